@@ -25,3 +25,8 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A kernel's helper that is too hot to pay for a call."""
     return _compile(function, forceinline=True)
+
+
+def borrowing(function: Function) -> Function:
+    """An inlined kernel that allocates nothing, and so need not count references to its arrays."""
+    return _compile(function, forceinline=True, _nrt=False)

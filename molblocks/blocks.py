@@ -1,0 +1,73 @@
+"""Many MolBlocks as flat arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+HYDROGEN = 1
+
+
+class Problem(NamedTuple):
+    """Why a block is unusable: a stable code and the cause in words."""
+
+    code: str
+    detail: str
+
+
+class Molecules(NamedTuple):
+    """What kernels take. Block i owns atoms `atom_start[i]:atom_start[i + 1]`, and likewise bonds."""
+
+    ok: NDArray[np.bool_]
+    """False for a null or faulty block, whose share of the other arrays means nothing."""
+    atom_start: NDArray[np.int64]
+    bond_start: NDArray[np.int64]
+    elements: NDArray[np.uint8]
+    xyz: NDArray[np.float64]
+    bonds: NDArray[np.int16]
+    """Two atoms, counted from 0 within the block, and the V2000 bond type."""
+    chemistry: NDArray[np.uint64]
+    """Equal for blocks that differ only in header, coordinates, parity flags and wedges."""
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The result of a scan."""
+
+    texts: pa.Array
+    molecules: Molecules
+    problems: Mapping[int, Problem]
+    """By block, for each one that is neither ok nor null."""
+    declared_2d: NDArray[np.bool_]
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @property
+    def ok(self) -> NDArray[np.bool_]:
+        return self.molecules.ok
+
+    @property
+    def chemistry(self) -> NDArray[np.uint64]:
+        return self.molecules.chemistry
+
+    def text(self, block: int) -> str:
+        return bytes(self.texts[block].as_buffer()).decode(errors="replace")
+
+    def elements(self, block: int) -> NDArray[np.uint8]:
+        start = self.molecules.atom_start
+        return self.molecules.elements[start[block] : start[block + 1]]
+
+    def xyz(self, block: int) -> NDArray[np.float64]:
+        start = self.molecules.atom_start
+        return self.molecules.xyz[start[block] : start[block + 1]]
+
+    def bonds(self, block: int) -> NDArray[np.int16]:
+        start = self.molecules.bond_start
+        return self.molecules.bonds[start[block] : start[block + 1]]
+
+    def heavy_xyz(self, block: int) -> NDArray[np.float64]:
+        return np.compress(self.elements(block) != HYDROGEN, self.xyz(block), axis=0)

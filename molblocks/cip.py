@@ -1,0 +1,143 @@
+"""CIP labels from coordinates alone."""
+
+import itertools
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+from rdkit import Chem, rdBase
+from rdkit.Chem import rdCIPLabeler
+
+from molblocks.blocks import HYDROGEN
+from molblocks.slow_grammar import read_molecule
+
+Coordinates = NDArray[np.float64]
+
+MAX_CIP_ITERATIONS = 1_250_000
+"""About a second. Cages can need more than anyone would wait for."""
+PYRAMIDAL_ELEMENTS = (7, 15)
+_STEREO_SETTINGS = threading.RLock()
+
+
+class Unlabelled(Exception):
+    """RDKit cannot sanitise or label the molecule."""
+
+
+@contextmanager
+def pinned_stereo_settings() -> Iterator[None]:
+    """Hold RDKit's process-wide stereo switches at the values that the labels assume."""
+    with _STEREO_SETTINGS, rdBase.BlockLogs():
+        legacy, non_tetrahedral = Chem.GetUseLegacyStereoPerception(), Chem.GetAllowNontetrahedralChirality()
+        Chem.SetUseLegacyStereoPerception(True)
+        Chem.SetAllowNontetrahedralChirality(False)
+        try:
+            yield
+        finally:
+            Chem.SetUseLegacyStereoPerception(legacy)
+            Chem.SetAllowNontetrahedralChirality(non_tetrahedral)
+
+
+class Structure:
+    """One block's chemistry, read once for all conformers that share it.
+
+    Call the methods under `pinned_stereo_settings`.
+    """
+
+    def __init__(self, text: str) -> None:
+        molecule = read_molecule(text)
+        assert molecule is not None, "only blocks that the scanner accepts come here"
+        self.failure: str | None = None
+        try:
+            with rdBase.BlockLogs():
+                Chem.SanitizeMol(molecule)
+        except (Chem.MolSanitizeException, RuntimeError) as error:
+            self.failure = f"RDKit cannot sanitise it: {_first_line(error)}"
+            molecule.UpdatePropertyCache(strict=False)
+        Chem.RemoveStereochemistry(molecule)
+        molecule.GetConformer().Set3D(True)
+        self.molecule = molecule
+
+    def implicit_hydrogens(self) -> int:
+        return int(self.molecule.GetNumAtoms(onlyExplicit=False) - self.molecule.GetNumAtoms())
+
+    def without_hydrogens(self) -> Chem.Mol:
+        if self.failure:
+            raise Unlabelled(self.failure)
+        return Chem.RemoveAllHs(self.molecule)
+
+    def labels(self, xyz: Coordinates, atoms: Iterable[int]) -> dict[int, str]:
+        """R or S (r and s upper-cased) for those of the atoms that are stereocentres in this geometry."""
+        return self._label(self._tagged(xyz), list(atoms))
+
+    def other_centres(self, xyz: Coordinates, known: Iterable[int]) -> dict[int, str]:
+        """The labels of the stereocentres that are not among the known ones."""
+        molecule = self._tagged(xyz)
+        candidates = {
+            info.centeredOn
+            for info in Chem.FindPotentialStereo(Chem.Mol(self.molecule))
+            if info.type == Chem.StereoType.Atom_Tetrahedral
+        }
+        return self._label(
+            molecule, [atom for atom in candidates - set(known) if not self.is_pyramidal(atom)]
+        )
+
+    def legacy_labels(self, xyz: Coordinates) -> dict[int, str]:
+        """What RDKit's older, approximate labeller says."""
+        molecule = self._tagged(xyz)
+        Chem.AssignStereochemistryFrom3D(molecule)
+        return _read_labels(molecule, range(molecule.GetNumAtoms()))
+
+    def is_pyramidal(self, index: int) -> bool:
+        """A three-coordinate N or P, which may invert and which RDKit does not tag from 3D."""
+        atom = self.molecule.GetAtomWithIdx(index)
+        return atom.GetAtomicNum() in PYRAMIDAL_ELEMENTS and atom.GetTotalDegree() == 3
+
+    def lacks_hydrogen(self, index: int) -> bool:
+        atom = self.molecule.GetAtomWithIdx(index)
+        return bool(atom.GetAtomicNum() != HYDROGEN and atom.GetTotalNumHs())
+
+    def flatness(self, xyz: Coordinates, index: int) -> float:
+        """The smallest |determinant| of three unit bond vectors: 0.77 in a tetrahedron, 0 in a plane."""
+        neighbours = [atom.GetIdx() for atom in self.molecule.GetAtomWithIdx(index).GetNeighbors()]
+        vectors = xyz[neighbours] - xyz[index]
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        triples = itertools.combinations(vectors, 3)
+        return min((abs(float(np.linalg.det(np.array(triple)))) for triple in triples), default=np.inf)
+
+    def _tagged(self, xyz: Coordinates) -> Chem.Mol:
+        if self.failure:
+            raise Unlabelled(self.failure)
+        molecule = Chem.Mol(self.molecule)
+        conformer = molecule.GetConformer()
+        conformer.SetPositions(xyz)
+        try:
+            Chem.AssignAtomChiralTagsFromStructure(molecule)
+            # Two branches may differ only in a double bond's geometry (sequence rule 3).
+            Chem.SetDoubleBondNeighborDirections(molecule, conformer)
+            Chem.SetBondStereoFromDirections(molecule)
+        except (RuntimeError, ValueError) as error:
+            raise Unlabelled(f"RDKit cannot read its geometry: {_first_line(error)}") from None
+        return molecule
+
+    @staticmethod
+    def _label(molecule: Chem.Mol, atoms: list[int]) -> dict[int, str]:
+        if not atoms:
+            return {}  # To the labeller an empty list means every atom.
+        try:
+            rdCIPLabeler.AssignCIPLabels(
+                molecule, atomsToLabel=atoms, maxRecursiveIterations=MAX_CIP_ITERATIONS
+            )
+        except (RuntimeError, ValueError) as error:
+            raise Unlabelled(f"RDKit cannot label it: {_first_line(error)}") from None
+        return _read_labels(molecule, atoms)
+
+
+def _read_labels(molecule: Chem.Mol, indices: Iterable[int]) -> dict[int, str]:
+    atoms = ((index, molecule.GetAtomWithIdx(index)) for index in indices)
+    return {index: atom.GetProp("_CIPCode").upper() for index, atom in atoms if atom.HasProp("_CIPCode")}
+
+
+def _first_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:120]

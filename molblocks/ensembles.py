@@ -1,0 +1,142 @@
+"""Compare the conformers of each molecule. Ensemble i is the blocks `starts[i]:starts[i + 1]`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molblocks.blocks import HYDROGEN, Molecules
+from molblocks.hashing import SEED, mix
+from molblocks.jit import kernel
+
+Indices = NDArray[np.int64]
+Signatures = NDArray[np.uint64]
+
+NONE = -1
+
+
+class Signature(NamedTuple):
+    """Per block; 0 for one that is not ok."""
+
+    heavy_atoms: Signatures
+    """The heavy elements in file order."""
+    graph: Signatures
+    """All elements in file order, and the bonds in any order."""
+    hydrogens: Indices
+
+
+@kernel
+def signatures(molecules: Molecules) -> Signature:
+    n = len(molecules.ok)
+    heavy_atoms, graph, hydrogens = np.zeros(n, np.uint64), np.zeros(n, np.uint64), np.zeros(n, np.int64)
+    for block in range(n):
+        if not molecules.ok[block]:
+            continue
+        last = block - 1
+        if block and molecules.ok[last] and molecules.chemistry[block] == molecules.chemistry[last]:
+            heavy_atoms[block], graph[block], hydrogens[block] = (
+                heavy_atoms[last],
+                graph[last],
+                hydrogens[last],
+            )
+            continue
+        heavy = whole = SEED
+        for atom in range(molecules.atom_start[block], molecules.atom_start[block + 1]):
+            element = molecules.elements[atom]
+            whole = mix(whole, element)
+            if element == HYDROGEN:
+                hydrogens[block] += 1
+            else:
+                heavy = mix(heavy, element)
+        for bond in range(molecules.bond_start[block], molecules.bond_start[block + 1]):
+            first, second = np.int64(molecules.bonds[bond, 0]), np.int64(molecules.bonds[bond, 1])
+            whole += mix(mix(SEED, min(first, second) << 16 | max(first, second)), molecules.bonds[bond, 2])
+        heavy_atoms[block], graph[block] = heavy, whole
+    return Signature(heavy_atoms, graph, hydrogens)
+
+
+@kernel
+def typical_members(values: Signatures, counted: NDArray[np.bool_], starts: Indices) -> Indices:
+    """Per ensemble, the first counted block that has its most common value, or NONE.
+
+    Comparing with this block rather than the first blames the odd one out even where it comes first.
+    """
+    typical = np.full(len(starts) - 1, NONE, np.int64)
+    for ensemble in range(len(typical)):
+        stop, most = starts[ensemble + 1], 0
+        for block in range(starts[ensemble], stop):
+            if stop - block <= most:
+                break
+            if counted[block]:
+                alike = 0
+                for other in range(block, stop):
+                    alike += counted[other] and values[other] == values[block]
+                if alike > most:
+                    most, typical[ensemble] = alike, block
+    return typical
+
+
+@kernel
+def earlier_copies(molecules: Molecules, starts: Indices) -> Indices:
+    """Per block, the first earlier block of its ensemble with exactly its coordinates, or NONE."""
+    ok, atom_start, flat = molecules.ok, molecules.atom_start, molecules.xyz.reshape(-1)
+    copies = np.full(len(ok), NONE, np.int64)
+    for ensemble in range(len(starts) - 1):
+        for block in range(starts[ensemble] + 1, starts[ensemble + 1]):
+            at, size = 3 * atom_start[block], 3 * (atom_start[block + 1] - atom_start[block])
+            for earlier in range(starts[ensemble], block):
+                other = 3 * atom_start[earlier]
+                if ok[block] and ok[earlier] and 3 * atom_start[earlier + 1] - other == size:
+                    same = 0
+                    while same < size and flat[at + same] == flat[other + same]:
+                        same += 1
+                    if same == size:
+                        copies[block] = earlier
+                        break
+    return copies
+
+
+@kernel
+def bond_length_scatter(
+    molecules: Molecules, starts: Indices, typical: Indices, counted: NDArray[np.bool_]
+) -> tuple[float, int]:
+    """The sum of squared deviations of bond lengths within ensembles (Å²), and its degrees of freedom.
+
+    Counted blocks must have the graph of their ensemble's typical block.
+    """
+    xyz, squares, freedom = molecules.xyz, 0.0, 0
+    for ensemble in range(len(typical)):
+        model = typical[ensemble]
+        if model == NONE:
+            continue
+        for bond in range(molecules.bond_start[model], molecules.bond_start[model + 1]):
+            count, mean = 0, 0.0
+            for block in range(starts[ensemble], starts[ensemble + 1]):
+                if counted[block]:
+                    a = molecules.atom_start[block] + molecules.bonds[bond, 0]
+                    b = molecules.atom_start[block] + molecules.bonds[bond, 1]
+                    length = np.sqrt(
+                        (xyz[a, 0] - xyz[b, 0]) ** 2
+                        + (xyz[a, 1] - xyz[b, 1]) ** 2
+                        + (xyz[a, 2] - xyz[b, 2]) ** 2
+                    )
+                    count += 1
+                    step = length - mean
+                    mean += step / count
+                    squares += step * (length - mean)
+            freedom += max(count - 1, 0)
+    return squares, freedom
+
+
+@kernel
+def geometry_signatures(molecules: Molecules) -> Signatures:
+    """Per block, of its coordinates alone; 0 for one that is not ok."""
+    flat = molecules.xyz.reshape(-1)
+    result = np.zeros(len(molecules.ok), np.uint64)
+    for block in range(len(result)):
+        if molecules.ok[block]:
+            signature = SEED
+            for at in range(3 * molecules.atom_start[block], 3 * molecules.atom_start[block + 1]):
+                signature = mix(signature, np.int64(np.rint(flat[at] * 10_000)))
+            result[block] = signature
+    return result

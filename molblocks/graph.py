@@ -1,0 +1,88 @@
+"""What follows from one block's atoms and bonds alone."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molblocks.blocks import HYDROGEN
+from molblocks.hashing import SEED, mix
+from molblocks.jit import kernel
+
+Bonds = NDArray[np.int16]
+Elements = NDArray[np.uint8]
+
+SINGLE = 1
+REFINEMENT_ROUNDS = 8
+
+
+@kernel
+def ring_bonds(atoms: int, bonds: Bonds) -> NDArray[np.bool_]:
+    """Which bonds lie in a ring: those that close a cycle of a growing forest, and the cycle's others."""
+    in_ring = np.zeros(len(bonds), np.bool_)
+    parent, parent_bond, seen_by = np.full((3, atoms), -1, np.int64)
+    for bond in range(len(bonds)):
+        first, second = np.int64(bonds[bond, 0]), np.int64(bonds[bond, 1])
+        atom = first
+        while atom >= 0:
+            seen_by[atom] = bond
+            atom = parent[atom]
+        meeting = second
+        while meeting >= 0 and seen_by[meeting] != bond:
+            meeting = parent[meeting]
+        if meeting >= 0:
+            in_ring[bond] = True
+            for atom in (first, second):
+                while atom != meeting:
+                    in_ring[parent_bond[atom]] = True
+                    atom = parent[atom]
+        else:
+            # Hang the second atom's tree under the first atom, turning its path to the root round.
+            atom, above, joint = second, first, np.int64(bond)
+            while atom >= 0:
+                next_atom, next_joint = parent[atom], parent_bond[atom]
+                parent[atom], parent_bond[atom] = above, joint
+                atom, above, joint = next_atom, atom, next_joint
+    return in_ring
+
+
+@kernel
+def has_rotatable_bond(elements: Elements, bonds: Bonds) -> bool:
+    """Whether an acyclic single bond joins two heavy atoms that each have another heavy neighbour."""
+    degree = np.zeros(len(elements), np.int64)
+    for bond in range(len(bonds)):
+        first, second = bonds[bond, 0], bonds[bond, 1]
+        if elements[first] != HYDROGEN and elements[second] != HYDROGEN:
+            degree[first] += 1
+            degree[second] += 1
+    in_ring = ring_bonds(len(elements), bonds)
+    for bond in range(len(bonds)):
+        inner = degree[bonds[bond, 0]] > 1 and degree[bonds[bond, 1]] > 1
+        if inner and bonds[bond, 2] == SINGLE and not in_ring[bond]:
+            return True
+    return False
+
+
+@kernel
+def skeleton_signature(elements: Elements, bonds: Bonds) -> np.uint64:
+    """Of the heavy atoms and their bonds; the same for any atom order and any Kekulé form."""
+    colour = np.zeros(len(elements), np.uint64)
+    for bond in range(len(bonds)):
+        first, second = bonds[bond, 0], bonds[bond, 1]
+        if elements[first] != HYDROGEN and elements[second] != HYDROGEN:
+            colour[first] += np.uint64(bonds[bond, 2])
+            colour[second] += np.uint64(bonds[bond, 2])
+    for atom in range(len(elements)):
+        colour[atom] = mix(mix(SEED, elements[atom]), colour[atom])
+    for _ in range(REFINEMENT_ROUNDS):
+        around = np.zeros(len(elements), np.uint64)
+        for bond in range(len(bonds)):
+            first, second = bonds[bond, 0], bonds[bond, 1]
+            if elements[first] != HYDROGEN and elements[second] != HYDROGEN:
+                around[first] += colour[second]
+                around[second] += colour[first]
+        for atom in range(len(elements)):
+            colour[atom] = mix(mix(SEED, colour[atom]), around[atom])
+    signature = np.uint64(0)
+    for atom in range(len(elements)):
+        if elements[atom] != HYDROGEN:
+            signature += colour[atom]
+    return signature

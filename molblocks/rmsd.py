@@ -1,0 +1,118 @@
+"""RMSD between conformers: as they lie, and after the best proper rotation and translation."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molblocks.jit import kernel
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+NEWTON_STEPS = 50
+JACOBI_SWEEPS = 30
+
+
+@kernel
+def _largest_eigenvalue(matrix: Floats) -> float:
+    """Of a symmetric 4×4 matrix, which is overwritten. Jacobi rotations do not mind equal eigenvalues."""
+    for _ in range(JACOBI_SWEEPS):
+        rotated = False
+        for p in range(3):
+            for q in range(p + 1, 4):
+                if abs(matrix[p, q]) <= 1e-17 * (abs(matrix[p, p]) + abs(matrix[q, q])):
+                    continue
+                rotated = True
+                theta = (matrix[q, q] - matrix[p, p]) / (2 * matrix[p, q])
+                tangent = np.copysign(1.0, theta) / (abs(theta) + np.hypot(theta, 1.0))
+                cosine = 1 / np.hypot(tangent, 1.0)
+                matrix[p, p] -= tangent * matrix[p, q]
+                matrix[q, q] += tangent * matrix[p, q]
+                matrix[p, q] = matrix[q, p] = 0.0
+                for r in range(4):
+                    if r != p and r != q:
+                        left, right = matrix[r, p], matrix[r, q]
+                        matrix[r, p] = matrix[p, r] = cosine * (left - tangent * right)
+                        matrix[r, q] = matrix[q, r] = cosine * (right + tangent * left)
+        if not rotated:
+            break
+    return float(max(matrix[0, 0], matrix[1, 1], matrix[2, 2], matrix[3, 3]))
+
+
+@kernel
+def centred_rmsd(first: Floats, second: Floats, order: Indices) -> float:
+    """The least RMSD between `first` and `second[order]`, both already centred on the origin.
+
+    The best overlap is the largest eigenvalue of Horn's quaternion matrix. Newton's method on its
+    characteristic polynomial is fast, but loses digits at a double root (linear molecules) and near
+    zero RMSD; there the matrix is diagonalised instead.
+    """
+    n = len(order)
+    xx = xy = xz = yx = yy = yz = zx = zy = zz = squares = 0.0
+    for atom in range(n):
+        ax, ay, az = first[atom, 0], first[atom, 1], first[atom, 2]
+        other = np.uint64(order[atom])
+        bx, by, bz = second[other, 0], second[other, 1], second[other, 2]
+        xx, xy, xz = xx + ax * bx, xy + ax * by, xz + ax * bz
+        yx, yy, yz = yx + ay * bx, yy + ay * by, yz + ay * bz
+        zx, zy, zz = zx + az * bx, zy + az * by, zz + az * bz
+        squares += (ax * ax + ay * ay + az * az) + (bx * bx + by * by + bz * bz)
+
+    a, b, c, d = xx + yy + zz, yz - zy, zx - xz, xy - yx
+    e, f, g = xx - yy - zz, xy + yx, zx + xz
+    h, i, j = yy - xx - zz, yz + zy, zz - xx - yy
+    quadratic = -2 * (xx * xx + xy * xy + xz * xz + yx * yx + yy * yy + yz * yz + zx * zx + zy * zy + zz * zz)
+    linear = -8 * (xx * (yy * zz - yz * zy) - xy * (yx * zz - yz * zx) + xz * (yx * zy - yy * zx))
+    constant = (
+        (a * e - b * b) * (h * j - i * i)
+        - (a * f - b * c) * (f * j - g * i)
+        + (a * g - b * d) * (f * i - g * h)
+        + (b * f - c * e) * (c * j - d * i)
+        - (b * g - d * e) * (c * i - d * h)
+        + (c * g - d * f) ** 2
+    )
+    root, trusted = squares / 2, False
+    for _ in range(NEWTON_STEPS):
+        slope = (4 * root * root + 2 * quadratic) * root + linear
+        if not slope > 1e-3 * root**3:
+            break
+        step = (((root * root + quadratic) * root + linear) * root + constant) / slope
+        root -= step
+        if abs(step) < 1e-11 * root:
+            trusted = squares - 2 * root > 1e-4 * n
+            break
+    if not trusted:
+        root = _largest_eigenvalue(np.array(((a, b, c, d), (b, e, f, g), (c, f, h, i), (d, g, i, j))))
+    return float(np.sqrt(max(squares - 2 * root, 0.0) / n))
+
+
+@kernel
+def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
+    """All pairs of (conformers, atoms, 3), each at its least RMSD over the given atom orders."""
+    count, atoms = conformers.shape[:2]
+    centred = conformers.copy()
+    for conformer in range(count):
+        for axis in range(3):
+            total = 0.0
+            for atom in range(atoms):
+                total += conformers[conformer, atom, axis]
+            for atom in range(atoms):
+                centred[conformer, atom, axis] -= total / atoms
+    matrix = np.zeros((count, count))
+    for later in range(count):
+        for earlier in range(later):
+            least = np.inf
+            for order in range(len(orders)):
+                least = min(least, centred_rmsd(centred[later], centred[earlier], orders[order]))
+            matrix[later, earlier] = matrix[earlier, later] = least
+    return matrix
+
+
+def superposed(conformers: Floats) -> Floats:
+    """All pairs, with atoms matched in file order and no reflection."""
+    return superposed_matrix(conformers, np.arange(conformers.shape[1])[None])
+
+
+def raw(conformers: Floats) -> Floats:
+    """All pairs, with no superposition."""
+    squares = np.stack([np.square(conformers - one).sum(axis=(1, 2)) for one in conformers])
+    return np.asarray(np.sqrt(squares / conformers.shape[1]))

@@ -1,0 +1,44 @@
+"""The two ways a job ends badly: the data is at fault, or the job could not be done."""
+
+import difflib
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+
+class CannotRun(Exception):
+    """The job could not be done: wrong usage, no data, an unreachable Hub, a bad card or reference."""
+
+
+class InvalidData(ValueError):
+    """The data breaks a rule. `check` is the id that the audit would report, and that `allow` takes."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        check: str,
+        code: str,
+        config: str | None = None,
+        file: str | None = None,
+        row: int | None = None,
+        key: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.check, self.code, self.config = check, code, config
+        self.file, self.row, self.key = file, row, key
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} [{self.check}]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Raised in workers too, and the default would drop the keywords.
+        return functools.partial(type(self), check=self.check, code=self.code), self.args, self.__dict__
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that a name is unknown, with the nearest right one."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    return f"unknown {kind} {name!r}; {hint}"

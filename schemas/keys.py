@@ -1,0 +1,34 @@
+"""Key grammars. The patterns mean the same to Python's `re` and to Arrow's RE2."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+ACHIRAL = "achiral"
+_CENTRE = r"A[0-9]{1,9}:[RS]"
+CHIRALITY_KEY = (
+    rf"(?P<mol_id>CHEMBL[0-9]+)::en(?P<en_id>[0-9]+)_(?P<stereo>{ACHIRAL}|{_CENTRE}(?:;{_CENTRE})*)"
+)
+_FRAGMENT = r"[0-9]+-R[0-9]+B[0-9]+G[0-9]+"
+ROTATION_KEY = rf"{_FRAGMENT}_{_FRAGMENT}_[0-9]+_[0-9]+"
+"""Inferred from real keys; the card gives one example and no grammar."""
+
+
+class ChiralityKey(NamedTuple):
+    mol_id: str
+    en_id: str
+    centres: tuple[tuple[int, str], ...]
+    """Atom index and label, as listed; empty for `achiral`."""
+
+
+def parse_chirality_key(key: str | None) -> ChiralityKey | None:
+    match = re.fullmatch(CHIRALITY_KEY, key or "")
+    if match is None:
+        return None
+    centres = tuple((int(atom), label) for atom, label in re.findall(r"A([0-9]+):([RS])", match["stereo"]))
+    return ChiralityKey(match["mol_id"], match["en_id"], centres)
+
+
+def chirality_key(mol_id: str, en_id: int | str, centres: Mapping[int, str]) -> str:
+    stereo = ";".join(f"A{atom}:{label}" for atom, label in sorted(centres.items()))
+    return f"{mol_id}::en{en_id}_{stereo or ACHIRAL}"

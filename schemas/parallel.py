@@ -1,0 +1,165 @@
+"""Map a function over tasks in this process, in local workers or on Dask, with results in task order."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+from schemas.errors import CannotRun
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+TASKS_AHEAD = 8
+"""Per worker. Results wait for their turn, so this bounds the memory that they take."""
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# loky takes growth after a worker's first task for a leak and restarts it; ours is lazy imports.
+WORKER_ENVIRONMENT = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+CONNECT_SECONDS = 10
+NO_WORKER_SECONDS = 60
+
+
+def worker_count(jobs: int | None) -> int:
+    """None and -1 mean every core that this process may use."""
+    if jobs is None or jobs == -1:
+        import loky
+
+        return int(loky.cpu_count())
+    if jobs < 1:
+        raise CannotRun(f"the number of jobs must be 1 or more, or -1 for every core, not {jobs}")
+    return jobs
+
+
+def map_tasks(
+    function: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    *,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+) -> Generator[Result, None, None]:
+    """Yield each task's result. The function's own exceptions pass through; a lost worker is `CannotRun`.
+
+    Close the generator (`contextlib.closing`) to stop the workers at once when leaving early.
+    """
+    workers = worker_count(jobs)
+    if scheduler:
+        yield from _on_cluster(function, iter(tasks), scheduler)
+    elif workers == 1:
+        yield from map(function, tasks)
+    else:
+        yield from _in_processes(function, iter(tasks), workers)
+
+
+def _in_order(
+    submit: Callable[[Task], Any],
+    result: Callable[[Any], Any],
+    tasks: Iterator[Task],
+    ahead: Callable[[], int],
+) -> Iterator[Any]:
+    waiting: deque[Any] = deque()
+    while True:
+        waiting.extend(map(submit, islice(tasks, max(ahead() - len(waiting), 0))))
+        if not waiting:
+            return
+        yield result(waiting.popleft())
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers started here inherit the mask, so Ctrl-C reaches only this process, which then stops them."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _start_worker(parent: int) -> None:
+    def exit_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def _in_processes(
+    function: Callable[[Task], Result], tasks: Iterator[Task], workers: int
+) -> Iterator[Result]:
+    # Unlike multiprocessing, loky does not run the caller's script again in each worker.
+    import loky
+
+    try:
+        pool = loky.ProcessPoolExecutor(
+            workers, initializer=_start_worker, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
+        )
+    except OSError as error:
+        raise CannotRun(f"cannot start worker processes ({error}); try one job") from None
+
+    def submit(task: Task) -> Any:
+        with _interrupts_held():
+            return pool.submit(function, task)
+
+    try:
+        yield from _in_order(submit, lambda future: future.result(), tasks, lambda: TASKS_AHEAD * workers)
+    except loky.BrokenProcessPool:
+        raise CannotRun("a worker process died: it was killed, ran out of memory or crashed") from None
+    finally:
+        with _interrupts_held():
+            pool.shutdown(wait=True, kill_workers=True)
+
+
+def _on_cluster(function: Callable[[Task], Result], tasks: Iterator[Task], address: str) -> Iterator[Result]:
+    try:
+        import distributed
+    except ImportError:
+        raise CannotRun("a scheduler needs Dask: install 3dcs-check with its `cluster` extra") from None
+    from concurrent.futures import CancelledError
+
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CannotRun(f"cannot reach the Dask scheduler at {address}: {error}") from None
+
+    def threads() -> int:
+        if client.status != "running":
+            raise CancelledError
+        return sum(client.nthreads().values())
+
+    def result(future: Any) -> Any:
+        last_seen = time.monotonic()
+        while True:
+            try:
+                return future.result(timeout=1)
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+            if threads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
+                raise CannotRun(f"the cluster at {address} has had no worker for {NO_WORKER_SECONDS} s")
+
+    try:
+        yield from _in_order(
+            lambda task: client.submit(function, task, pure=False),
+            result,
+            tasks,
+            lambda: TASKS_AHEAD * max(threads(), 1),
+        )
+    except distributed.KilledWorker:
+        raise CannotRun("one task killed several Dask workers in turn; they may be short of memory") from None
+    except (CancelledError, distributed.comm.core.CommClosedError, ConnectionError) as error:
+        raise CannotRun(f"lost the Dask scheduler at {address} ({type(error).__name__})") from None
+    except ImportError as error:
+        raise CannotRun(f"the Dask workers need 3dcs-check installed: {error}") from None
+    finally:
+        client.close(timeout=CONNECT_SECONDS)

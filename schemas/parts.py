@@ -1,0 +1,153 @@
+"""Split a config into parts, and decode a part in bounded batches."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from schemas.column_types import arrow_schema, to_working_types
+from schemas.configs import COLUMNS, MOLBLOCK_COLUMN, narrow_columns
+from schemas.rows import Rows, Span, concatenate
+from schemas.sources.files import DECODE_ERRORS, Damage, DataFile, Group, brief, open_arrow, open_parquet
+from schemas.sources.source import ConfigFiles
+
+MB = 1 << 20
+BATCH_BYTES = 8 * MB
+MAX_BATCH_BYTES = 384 * MB
+MIN_BATCH_ROWS, MAX_BATCH_ROWS = 16, 65_536
+# About a second of work each: a chirality block costs hundreds of times more than another.
+PART_BYTES = {"chirality": 8 * MB, "rotation": 400 * MB, "traj_frames": 400 * MB, "traj_energies": 400 * MB}
+# Parquet cannot seek within a row group, so each piece of one decodes all that comes before it.
+# That is worth it only while decoding is cheap beside the checks, or cores would stand idle.
+MAX_PIECES = {"chirality": 12, "rotation": 2, "traj_frames": 2, "traj_energies": 1}
+
+
+class Lost(NamedTuple):
+    """Rows that could not be decoded."""
+
+    span: Span
+    damage: Damage
+
+
+def plan_parts(files: ConfigFiles) -> list[Span]:
+    """The same for any number of workers, so that results do not depend on it."""
+    target = PART_BYTES[files.config]
+    most_pieces = max(1, MAX_PIECES[files.config] // max(1, sum(len(file.groups) for file in files.files)))
+    parts = []
+    for file in files.files:
+        start = stop = size = 0
+        for group in file.groups:
+            pieces = max(1, min(group.stored_bytes // target, most_pieces if file.is_parquet else group.rows))
+            first = stop
+            for piece in range(1, pieces + 1):
+                stop, size = first + group.rows * piece // pieces, size + group.stored_bytes // pieces
+                if size >= target and stop > start:
+                    parts.append(Span(file, start, stop))
+                    start, size = stop, 0
+        if stop > start:
+            parts.append(Span(file, start, stop))
+    return parts
+
+
+def read_span(span: Span, columns: Sequence[str] | None = None) -> Iterator[Rows | Lost]:
+    """Decode rows in order. With no `columns`, every column is decoded and the card's are returned."""
+    pending: list[Rows] = []
+    size = 0
+    for piece in _decode(span, columns):
+        if isinstance(piece, Rows):
+            pending.append(piece)
+            size += piece.table.get_total_buffer_size() if span.file.is_parquet else piece.table.nbytes
+        # Tiny row groups are joined, or the fixed cost of a batch would swamp the work.
+        if pending and (isinstance(piece, Lost) or size >= BATCH_BYTES // 4):
+            yield concatenate(pending)
+            pending, size = [], 0
+        if isinstance(piece, Lost):
+            yield piece
+    if pending:
+        yield concatenate(pending)
+
+
+def read_narrow(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
+    """The narrow columns of a whole config, less what cannot be decoded."""
+    config, columns = files.config, narrow_columns(files.config)
+    pieces = [piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns)]
+    decoded = [piece for piece in pieces if isinstance(piece, Rows)]
+    nothing = to_working_types(config, arrow_schema(config).empty_table(), columns, frozenset(columns))
+    rows = concatenate(decoded) if decoded else Rows(config, nothing)
+    return rows, [piece for piece in pieces if isinstance(piece, Lost)]
+
+
+def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
+    file = span.file
+    wanted = list(COLUMNS[file.config] if columns is None else columns)
+    stored = None if columns is None else [name for name in wanted if name not in file.unusable_columns]
+    reader = _GroupReader(file, stored)
+    stop = 0
+    for index, group in enumerate(file.groups):
+        at, stop = stop, stop + group.rows
+        if stop <= span.start or at >= span.stop or not group.rows:
+            continue
+        done, end = max(at, span.start), min(stop, span.stop)
+        try:
+            for batch in reader.batches(index, group):
+                first, at = at, at + batch.num_rows
+                if at > stop:
+                    raise ValueError("it holds more rows than the footer says")
+                if at <= done:
+                    continue
+                batch = batch.slice(done - first, min(at, end) - done)
+                if batch.nbytes > MAX_BATCH_BYTES:
+                    detail = f"{batch.num_rows} rows decode to {batch.nbytes // MB} MB, over the limit of "
+                    yield Lost(
+                        Span(file, done, end), Damage("oversized", f"{detail}{MAX_BATCH_BYTES // MB} MB")
+                    )
+                    break
+                table = to_working_types(file.config, batch, wanted, file.unusable_columns)
+                _check_text(file.config, table)
+                yield Rows(file.config, table, (Span(file, done, done + batch.num_rows),))
+                done += batch.num_rows
+                if done == end:
+                    break
+            else:
+                raise ValueError("it holds fewer rows than the footer says")
+        except DECODE_ERRORS as error:
+            detail = f"rows {done} to {end - 1} cannot be decoded ({brief(error)})"
+            yield Lost(Span(file, done, end), Damage("damaged", detail))
+
+
+def _check_text(config: str, table: pa.Table) -> None:
+    """Parquet readers do not check UTF-8. MolBlocks are left to the scanner, which can blame one block."""
+    for name in table.schema.names:
+        if name != MOLBLOCK_COLUMN.get(config):
+            table[name].validate(full=True)
+
+
+class _GroupReader:
+    """Row groups of one file, asked for in rising order."""
+
+    def __init__(self, file: DataFile, columns: list[str] | None) -> None:
+        self.file, self.columns = file, columns
+        self.parquet = None
+        self.arrow: Iterator[tuple[int, pa.RecordBatch]] | None = None
+
+    def batches(self, index: int, group: Group) -> Iterable[pa.RecordBatch]:
+        rows = MAX_BATCH_ROWS
+        if self.columns is None or set(self.columns) - set(narrow_columns(self.file.config)):
+            # Equal batches, rather than full ones and a sliver.
+            even = math.ceil(group.rows / max(1, math.ceil(group.worst_bytes / BATCH_BYTES)))
+            rows = min(max(even, MIN_BATCH_ROWS if group.worst_bytes > group.stored_bytes else 1), rows)
+        if self.file.is_parquet:
+            parquet = self.parquet = self.parquet or open_parquet(self.file.path)
+            batches: Iterable[pa.RecordBatch] = parquet.iter_batches(
+                rows, [index], self.columns, use_threads=False
+            )
+            return batches
+        self.arrow = self.arrow or enumerate(open_arrow(self.file.path)[1])
+        batch = next((batch for number, batch in self.arrow if number == index), None)
+        if batch is None:
+            raise ValueError("the file has changed since it was opened")
+        batch = batch if self.columns is None else batch.select(self.columns)
+        # The kernels follow the offsets in these mapped bytes, so damaged ones must stop here.
+        batch.validate(full=True)
+        return [batch.slice(start, rows) for start in range(0, batch.num_rows, rows)]

@@ -1,0 +1,54 @@
+"""The one rule that tells float32-cast energies from float64 ones, by their values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from schemas.configs import LAST_FLOAT32_REVISION
+
+MAX_FLOAT32_SHARE = 0.01
+MIN_DISTINCT_SHARE = 0.5
+REMEDY = (
+    f"revision {LAST_FLOAT32_REVISION[:7]} and earlier hold float32 casts, and so does data that passed "
+    "through with_format('numpy'); get the current revision (`3dcs-check cache` finds stale copies)"
+)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Of one molecule's finite energies."""
+
+    count: int
+    non_zero: int
+    exact_float32: int
+    """Non-zero values that a float32 round trip leaves unchanged."""
+    distinct: int
+
+    @property
+    def is_float32(self) -> bool:
+        return self.exact_float32 > MAX_FLOAT32_SHARE * self.non_zero
+
+    @property
+    def is_quantised(self) -> bool:
+        """Catches a cast that a later shift or change of unit has hidden."""
+        return self.distinct < MIN_DISTINCT_SHARE * self.count
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.is_float32 or self.is_quantised
+
+    def __str__(self) -> str:
+        return (
+            f"{self.exact_float32:,} of {self.non_zero:,} non-zero energies survive a float32 round trip, "
+            f"and {self.distinct:,} of {self.count:,} are distinct"
+        )
+
+
+def precision_of(energies: ArrayLike) -> Precision:
+    values = np.asarray(energies, np.float64)
+    values = values[np.isfinite(values)]
+    non_zero = values[values != 0]
+    with np.errstate(over="ignore"):
+        exact = np.count_nonzero(non_zero.astype(np.float32) == non_zero)
+    return Precision(len(values), len(non_zero), int(exact), len(np.unique(values)))

@@ -1,0 +1,192 @@
+"""One parquet or Arrow file: what it holds, or why it cannot be read."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from schemas.column_types import TypeFault, type_faults
+
+PARQUET_MAGIC = b"PAR1"
+ARROW_STREAM_MAGIC = b"\xff\xff\xff\xff"
+ARROW_STREAM_END = ARROW_STREAM_MAGIC + bytes(4)
+ARROW_FILE_MAGIC = b"ARROW1"
+HEAD_BYTES = 256
+DECODE_ERRORS = (OSError, pa.ArrowException, ValueError, IndexError, KeyError)
+"""What pyarrow raises on damaged bytes. Its MemoryError, for an absurd length, is an ArrowException."""
+
+SHORTEST_MOLBLOCK = 100
+LONGEST_MOLBLOCK = 1_000_000
+
+
+class Damage(NamedTuple):
+    code: str
+    detail: str
+
+
+class Digest(NamedTuple):
+    """What a file's bytes should hash to, and who says so."""
+
+    algorithm: Literal["sha256", "git-sha1"]
+    value: str
+    origin: str
+
+
+class Group(NamedTuple):
+    """A parquet row group or an Arrow record batch."""
+
+    rows: int
+    stored_bytes: int
+    """Before compression."""
+    worst_bytes: int
+    """What it might decode to, where a dictionary stands for many repeats."""
+
+
+@dataclass(frozen=True)
+class DataFile:
+    name: str
+    """The path within the source."""
+    path: Path
+    size: int = 0
+    is_parquet: bool = True
+    damage: Damage | None = None
+    schema: pa.Schema | None = None
+    groups: tuple[Group, ...] = ()
+    digests: tuple[Digest, ...] = ()
+    config: str = ""
+    first_row: int | None = None
+    """Of the whole config; None after a missing or unreadable file."""
+    follows: bool = False
+    """Whether no rows are missing between this file and the one before, or the start of the config."""
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(group.rows for group in self.groups)
+
+    @cached_property
+    def type_faults(self) -> list[TypeFault]:
+        return [] if self.schema is None else type_faults(self.config, self.schema)
+
+    @cached_property
+    def unusable_columns(self) -> frozenset[str]:
+        return frozenset(fault.column for fault in self.type_faults if not fault.is_usable)
+
+
+def probe(path: Path, name: str) -> DataFile:
+    """Read a file's schema and row counts, going by its content rather than its suffix."""
+    is_parquet, size = path.suffix != ".arrow", 0
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            raise OSError(0, "it is not a regular file")
+        with path.open("rb") as stream:
+            head = stream.read(HEAD_BYTES)
+            stream.seek(max(size - len(ARROW_STREAM_END), 0))
+            tail = stream.read()
+    except OSError as error:
+        cause = (
+            "it is a link to a file that is gone"
+            if path.is_symlink() and not path.exists()
+            else error.strerror
+        )
+        return DataFile(name, path, size, is_parquet, Damage("inaccessible", f"it cannot be opened: {cause}"))
+    damage = _damage_at_the_ends(head, tail)
+    if damage:
+        return DataFile(name, path, size, is_parquet, damage)
+    is_parquet = head.startswith(PARQUET_MAGIC)
+    try:
+        schema, groups = _parquet_outline(path) if is_parquet else _arrow_outline(path)
+        schema.names  # noqa: B018  (decodes the names, which may be damaged)
+    except DECODE_ERRORS as error:
+        return DataFile(
+            name, path, size, is_parquet, Damage("damaged", f"its metadata is damaged ({brief(error)})")
+        )
+    return DataFile(name, path, size, is_parquet, None, schema.remove_metadata(), groups)
+
+
+def brief(error: BaseException) -> str:
+    return " ".join(str(error).split())[:160] or type(error).__name__
+
+
+def _damage_at_the_ends(head: bytes, tail: bytes) -> Damage | None:
+    if not head:
+        return Damage("empty", "it is empty (0 bytes)")
+    if head.startswith(b"version https://git-lfs"):
+        return Damage("lfs-pointer", "it is a Git LFS pointer, not the data; run `git lfs pull`")
+    if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
+        return Damage("html", "it is an HTML page, probably a saved error or login page; download it again")
+    endings = {
+        PARQUET_MAGIC: PARQUET_MAGIC,
+        ARROW_STREAM_MAGIC: ARROW_STREAM_END,
+        ARROW_FILE_MAGIC: ARROW_FILE_MAGIC,
+    }
+    for start, end in endings.items():
+        if head.startswith(start) or start.startswith(head):
+            whole = tail.endswith(end) and len(head) > 2 * len(start)
+            return None if whole else Damage("truncated", "it is truncated: its end marker is missing")
+    return Damage("unknown-format", f"it is neither parquet nor Arrow: it starts with {head[:12]!r}")
+
+
+def open_parquet(path: Path) -> pq.ParquetFile:
+    # Without these settings pyarrow holds a whole row group in memory, however small the batches.
+    return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+
+
+def _parquet_outline(path: Path) -> tuple[pa.Schema, tuple[Group, ...]]:
+    with open_parquet(path) as file:
+        metadata, groups = file.metadata, []
+        text_columns = [
+            index
+            for index in range(metadata.num_columns)
+            if file.schema.column(index).path.startswith("mol_block")
+        ]
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            worst = group.total_byte_size
+            for column in map(group.column, text_columns):
+                if column.total_uncompressed_size < SHORTEST_MOLBLOCK * column.num_values:
+                    worst += column.num_values * min(column.total_uncompressed_size, LONGEST_MOLBLOCK)
+            groups.append(Group(group.num_rows, group.total_byte_size, worst))
+        if (
+            any(min(group) < 0 for group in groups)
+            or sum(group.rows for group in groups) != metadata.num_rows
+        ):
+            raise ValueError("the row groups do not add up to the file's row count")
+        return file.schema_arrow, tuple(groups)
+
+
+def open_arrow(path: Path) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """The batches are mapped, not copied, and not yet validated."""
+    mapped = pa.memory_map(str(path))
+    is_file_format = mapped.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
+    mapped.seek(0)
+    if is_file_format:
+        file = pa.ipc.open_file(mapped)
+        return file.schema, map(file.get_batch, range(file.num_record_batches))
+    stream = pa.ipc.open_stream(mapped)
+    return stream.schema, iter(stream)
+
+
+def _arrow_outline(path: Path) -> tuple[pa.Schema, tuple[Group, ...]]:
+    schema, batches = open_arrow(path)
+    groups = []
+    for batch in batches:
+        batch.validate()
+        size = batch.get_total_buffer_size()
+        groups.append(Group(batch.num_rows, size, size))
+    return schema, tuple(groups)
+
+
+def hash_file(path: Path, algorithm: str = "sha256") -> str:
+    """The SHA-256 of a file, or its Git blob id."""
+    with path.open("rb") as stream:
+        if algorithm == "git-sha1":
+            header = b"blob %d\0" % path.stat().st_size
+            return hashlib.file_digest(
+                stream, lambda: hashlib.sha1(header, usedforsecurity=False)
+            ).hexdigest()
+        return hashlib.file_digest(stream, algorithm).hexdigest()

@@ -1,0 +1,78 @@
+"""Releases on disk: a repository's layout, a cache snapshot, `save_to_disk` output, or one file."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from schemas.errors import CannotRun
+from schemas.sources.files import Digest, hash_file
+from schemas.sources.layout import assemble, is_data_file
+from schemas.sources.readme import read_readme
+from schemas.sources.source import ListedFile, Source
+
+SHA1, SHA256 = re.compile("[0-9a-f]{40}"), re.compile("[0-9a-f]{64}")
+
+
+@dataclass(frozen=True)
+class LocalLocation:
+    label: str
+    path: Path
+    is_remote: bool = False
+
+    @property
+    def commit(self) -> str | None:
+        """Known inside a Hub cache's snapshot."""
+        folders = (self.path, *self.path.parents)
+        return next(
+            (f.name for f in folders if f.parent.name == "snapshots" and SHA1.fullmatch(f.name)), None
+        )
+
+    def open(self, configs: Sequence[str]) -> Source:
+        alone = not self.path.is_dir()
+        root = self.path.parent if alone else self.path
+        names, unlisted = ([self.path.name], []) if alone else _walk(root)
+        digests = {name: digest for name in names if (digest := blob_digest(root / name))}
+        readme = None if alone else read_readme(root / "README.md")
+        source = assemble(self.label, root, names, configs, readme=readme, digests=digests, alone=alone)
+        return replace(source, commit=self.commit, passed_over=(*source.passed_over, *unlisted))
+
+    def listing(self, config: str) -> list[ListedFile]:
+        try:
+            return [
+                ListedFile(file.name, file.size, Digest("sha256", hash_file(file.path), self.label))
+                for file in self.open([config]).files
+                if file.is_parquet
+            ]
+        except OSError as error:
+            raise CannotRun(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def blob_digest(path: Path) -> Digest | None:
+    """The digest that a Hub cache gives away in a blob's name."""
+    # One hop only: in the shared store the next name is a Xet hash, which looks like a SHA-256.
+    blob = path.readlink() if path.is_symlink() and path.parent.name != "blobs" else path
+    if blob.parent.name != "blobs":
+        return None
+    if SHA256.fullmatch(blob.name):
+        return Digest("sha256", blob.name, "its name in the cache")
+    return Digest("git-sha1", blob.name, "its name in the cache") if SHA1.fullmatch(blob.name) else None
+
+
+def _walk(root: Path) -> tuple[list[str], list[str]]:
+    """The data files under a folder, and the folders that could not be listed."""
+    names: list[str] = []
+    errors: list[OSError] = []
+    for folder, subfolders, files in os.walk(root, onerror=errors.append, followlinks=True):
+        here = Path(folder)
+        ancestors = {path.resolve() for path in (here, *here.parents)}
+        subfolders[:] = sorted(
+            name
+            for name in subfolders
+            if not name.startswith(".") and (here / name).resolve() not in ancestors
+        )
+        names += filter(is_data_file, ((here / name).relative_to(root).as_posix() for name in sorted(files)))
+    if any(Path(error.filename) == root for error in errors):
+        raise CannotRun(f"cannot list {root}: {errors[0].strerror}")
+    return names, [Path(error.filename).relative_to(root).as_posix() for error in errors]

@@ -1,0 +1,183 @@
+"""The rMD17 reference: a folder of .npz files or the official archive, unpacked once for mapping."""
+
+import lzma
+import os
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from schemas.configs import ATOM_ORDER, MOL_TYPES, NUCLEAR_CHARGES, OFFICIAL_FRAMES
+from schemas.errors import CannotRun
+from schemas.precision import precision_of
+
+REQUIRED_ARRAYS = ("nuclear_charges", "coords", "energies")
+MAX_NPZ_BYTES = 1 << 30
+READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+FrameCounts = Callable[[str], set[int]]
+"""The numbers of frames that the release under audit gives for a molecule."""
+
+
+class BadReference(Exception):
+    """A file is not the rMD17 file that its name promises."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    label: str
+    folder: Path
+    frames: Mapping[str, int]
+    """For each molecule that is there and sound."""
+    problems: Mapping[str, str]
+    """For each molecule whose file is bad."""
+
+    def array(self, mol_type: str, name: str) -> NDArray[np.float64] | None:
+        """`coords`, `energies` or `old_energies`, memory-mapped."""
+        path = self.folder / f"{mol_type}.{name}.npy"
+        return None if name == "old_energies" and not path.exists() else np.load(path, mmap_mode="r")
+
+
+def unpack_reference(path: Path, scratch: Path, release_frames: FrameCounts) -> Reference:
+    """Check each molecule's file and copy its arrays into `scratch`. A bad file spoils its molecule alone."""
+    if not path.exists():
+        raise CannotRun(f"the rMD17 reference {path} does not exist")
+    frames, problems = {}, {}
+    try:
+        for mol_type, name, file in _molecule_files(path, scratch):
+            try:
+                arrays = _read_arrays(file, mol_type, release_frames)
+            except BadReference as error:
+                problems[mol_type] = f"the rMD17 reference {name} is bad: {error}"
+                continue
+            frames[mol_type] = len(arrays["energies"])
+            for array_name, array in arrays.items():
+                np.save(scratch / f"{mol_type}.{array_name}.npy", array)
+    except BadReference as error:
+        problems |= dict.fromkeys(set(MOL_TYPES) - set(frames), f"the rMD17 reference {path} is bad: {error}")
+    except OSError as error:
+        raise CannotRun(f"cannot unpack rMD17 into {scratch}: {error.strerror or error}") from None
+    if not frames and not problems:
+        problems = dict.fromkeys(MOL_TYPES, f"the rMD17 reference {path} holds no rmd17_<molecule>.npz file")
+    return Reference(str(path), scratch, frames, problems)
+
+
+def _molecule_of(name: str) -> str | None:
+    path = PurePosixPath(name.lower())
+    return path.stem if path.suffix == ".npz" and path.stem in MOL_TYPES else None
+
+
+def _molecule_files(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path]]:
+    if path.is_dir():
+        found: dict[str, Path] = {}
+        files = [Path(folder, name) for folder, _, names in os.walk(path) for name in names]
+        for file in sorted(files, key=lambda file: (len(file.parts), file)):
+            hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
+            if not hidden and (mol_type := _molecule_of(file.name)):
+                found.setdefault(mol_type, file)
+        yield from ((mol_type, str(file), file) for mol_type, file in found.items())
+        if not found and (path / "rmd17.tar.bz2").is_file():
+            yield from _archive_members(path / "rmd17.tar.bz2", scratch)
+    elif mol_type := _molecule_of(path.name):
+        yield mol_type, str(path), path
+    else:
+        yield from _archive_members(path, scratch)
+
+
+def _archive_members(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path]]:
+    """Member names only choose what to read; they never become paths."""
+    copy = scratch / "member.npz"
+    try:
+        with tarfile.open(path, "r|*") as archive:
+            for member in archive:
+                mol_type = _molecule_of(member.name)
+                if mol_type and member.isfile():
+                    if member.size > MAX_NPZ_BYTES:
+                        raise BadReference(
+                            f"{member.name} is {member.size:,} bytes, more than any rMD17 file"
+                        )
+                    with archive.extractfile(member) as packed, copy.open("wb") as unpacked:  # type: ignore[union-attr]
+                        shutil.copyfileobj(packed, unpacked)
+                    yield mol_type, f"{member.name} in {path}", copy
+    except (tarfile.TarError, EOFError) as error:
+        raise BadReference(_diagnosis(path) or f"it is not a whole tar archive ({error})") from None
+    finally:
+        copy.unlink(missing_ok=True)
+
+
+def _diagnosis(path: Path) -> str | None:
+    try:
+        with path.open("rb") as stream:
+            head = stream.read(64)
+    except OSError as error:
+        return f"it cannot be opened ({error.strerror})"
+    if head.lstrip().startswith(b"<"):
+        return "it is an HTML page, not data; download it again"
+    if head.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer; run `git lfs pull`"
+    return None if head else "it is empty"
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    npy = np.lib.format
+    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read(stream)
+    return shape, dtype
+
+
+def _read_arrays(file: Path, mol_type: str, release_frames: FrameCounts) -> dict[str, NDArray[np.float64]]:
+    try:
+        with zipfile.ZipFile(file) as npz:
+            present = {name.removesuffix(".npy") for name in npz.namelist()}
+            if {"E", "R", "z"} <= present:
+                raise BadReference("it is the original MD17 (arrays E, R, z), not the revised one")
+            if missing := [name for name in REQUIRED_ARRAYS if name not in present]:
+                raise BadReference(f"it has no array {missing[0]!r}")
+            headers = {
+                name: _header(npz.open(f"{name}.npy"))
+                for name in (*REQUIRED_ARRAYS, "old_energies")
+                if name in present
+            }
+            _check_headers(headers, mol_type, release_frames)
+            arrays = {name: np.lib.format.read_array(npz.open(f"{name}.npy")) for name in headers}
+    except (KeyError, *READ_ERRORS) as error:
+        raise BadReference(_diagnosis(file) or f"it is not a readable .npz file ({error})") from None
+    if tuple(arrays.pop("nuclear_charges").tolist()) != NUCLEAR_CHARGES[mol_type]:
+        raise BadReference(f"its atoms are not {ATOM_ORDER[mol_type]}")
+    if not (np.isfinite(arrays["coords"]).all() and np.isfinite(arrays["energies"]).all()):
+        raise BadReference("it holds NaN or infinite values")
+    if (precision := precision_of(arrays["energies"])).is_reduced:
+        raise BadReference(f"its own energies have lost precision: {precision}")
+    return {name: np.ascontiguousarray(array, np.float64) for name, array in arrays.items()}
+
+
+def _check_headers(
+    headers: Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]], mol_type: str, release_frames: FrameCounts
+) -> None:
+    """Before anything is inflated, so that a small file cannot claim all memory."""
+    atoms, official = len(ATOM_ORDER[mol_type]), OFFICIAL_FRAMES[mol_type]
+    frames = next(iter(headers["energies"][0]), 0)
+    if frames != official and frames not in (counts := release_frames(mol_type)):
+        ours = (
+            f"the release's {' or '.join(f'{count:,}' for count in sorted(counts))}"
+            if counts
+            else "the release's"
+        )
+        raise BadReference(f"it has {frames:,} frames, which is neither the official {official:,} nor {ours}")
+    if frames * atoms * 3 * 8 > MAX_NPZ_BYTES:
+        raise BadReference(f"its {frames:,} frames would inflate to more than {MAX_NPZ_BYTES >> 20} MB")
+    shapes = {"nuclear_charges": (atoms,), "coords": (frames, atoms, 3)}
+    for name, (shape, dtype) in headers.items():
+        if shape != shapes.get(name, (frames,)):
+            raise BadReference(f"{name} has the shape {shape}, not {shapes.get(name, (frames,))}")
+        if dtype.kind not in "iuf" or (name in ("coords", "energies") and dtype.str[1:] != "f8"):
+            raise BadReference(
+                f"{name} is {dtype}, not {'an integer' if name == 'nuclear_charges' else 'float64'}"
+            )

@@ -1,0 +1,75 @@
+"""Put a config's files in order by their `-NNNNN-of-MMMMM` names, and see what is missing or extra."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from schemas.sources.files import DataFile
+from schemas.sources.source import ConfigFiles, LayoutFault
+
+NUMBERED = re.compile(r"-([0-9]{5})-of-([0-9]{5})(?![0-9])")
+
+
+class Position(NamedTuple):
+    number: int
+    total: int
+
+
+def position_of(name: str) -> Position | None:
+    match = NUMBERED.search(PurePosixPath(name).name)
+    return Position(int(match[1]), int(match[2])) if match else None
+
+
+def natural_order(name: str) -> list[str]:
+    return [piece.zfill(12) if piece.isdigit() else piece for piece in re.split(r"([0-9]+)", name)]
+
+
+def arrange(
+    config: str, files: Sequence[DataFile], faults: Sequence[LayoutFault], *, alone: bool
+) -> ConfigFiles:
+    """`alone`: the user named this one file, so its siblings are not missing."""
+    positions = {file.name: position_of(file.name) for file in files}
+    series: defaultdict[tuple[int, str], dict[int, DataFile]] = defaultdict(dict)
+    for file in sorted(files, key=lambda file: (len(file.name), file.name)):
+        position = positions[file.name]
+        if position and position.number < position.total:
+            series[position.total, file.path.suffix].setdefault(position.number, file)
+    if not series:
+        ordered = sorted(files, key=lambda file: natural_order(file.name))
+        return ConfigFiles(config, _number_rows(config, dict(enumerate(ordered))), tuple(faults))
+
+    # An upload with another file count leaves the old series behind: read the most complete one.
+    total, suffix = max(series, key=lambda key: (len(series[key]) / key[0], key[1] == ".parquet", key[0]))
+    chosen = dict(sorted(series[total, suffix].items()))
+    found, example = list(faults), next(iter(chosen.values())).name
+    for number in range(0 if alone else total):
+        if number not in chosen:
+            name = NUMBERED.sub(f"-{number:05}-of-{total:05}", example)
+            found.append(
+                LayoutFault("missing-file", name, f"{name} is missing from a series of {total} files")
+            )
+    for file in files:
+        position = positions[file.name]
+        twin = chosen.get(position.number) if position and position.total == total else None
+        if twin is None:
+            message = f"{file.name} is left over: it is not one of the {total} in the series of {example}"
+            found.append(LayoutFault("leftover-file", file.name, message))
+        elif twin is not file:
+            found.append(
+                LayoutFault("double-file", file.name, f"{file.name} has the same number as {twin.name}")
+            )
+    return ConfigFiles(config, _number_rows(config, chosen), tuple(found), is_excerpt=alone and total > 1)
+
+
+def _number_rows(config: str, by_number: dict[int, DataFile]) -> tuple[DataFile, ...]:
+    numbered = []
+    row: int | None = 0
+    for number, file in by_number.items():
+        follows = number == 0 or (number - 1 in by_number and by_number[number - 1].damage is None)
+        row = row if follows else None
+        numbered.append(replace(file, config=config, first_row=row, follows=follows))
+        row = None if row is None else row + file.rows
+    return tuple(numbered)

@@ -1,0 +1,91 @@
+"""A release whose files are on this machine, sorted into configs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from schemas.sources.files import DataFile, Digest
+from schemas.sources.readme import Readme
+
+
+class LayoutFault(NamedTuple):
+    """A file that is missing from a config, or that should not be there."""
+
+    code: str
+    file: str
+    message: str
+
+
+@dataclass(frozen=True)
+class ConfigFiles:
+    config: str
+    files: tuple[DataFile, ...]
+    """The train split, in row order."""
+    faults: tuple[LayoutFault, ...] = ()
+    is_excerpt: bool = False
+    """One file out of several, named on its own."""
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    @property
+    def is_parquet(self) -> bool:
+        return all(file.is_parquet for file in self.files)
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why these files are not all of the config's rows, if they are not."""
+        if self.is_excerpt:
+            return f"{self.files[0].name} is one file out of several"
+        lost = [f"{file.name} is unreadable" for file in self.files if file.damage]
+        lost += [f"{fault.file} is missing" for fault in self.faults if fault.code == "missing-file"]
+        return lost[0] if lost else None if self.files else "it has no train split"
+
+
+@dataclass(frozen=True)
+class Source:
+    label: str
+    root: Path
+    configs: Mapping[str, ConfigFiles]
+    readme: Readme | None = None
+    unidentified: tuple[DataFile, ...] = ()
+    """Unreadable files whose config nothing gives away."""
+    passed_over: tuple[str, ...] = ()
+    """Folders that were not read: a deeper copy of a config, or one that cannot be listed."""
+    repo: str | None = None
+    """Set for a source on the Hub, with the revision as it was asked for."""
+    revision: str | None = None
+    commit: str | None = None
+
+    @property
+    def files(self) -> list[DataFile]:
+        return [file for config in self.configs.values() for file in config.files]
+
+
+class ListedFile(NamedTuple):
+    """A file as far as it is known without fetching it."""
+
+    name: str
+    size: int
+    digest: Digest
+
+
+class Location(Protocol):
+    """Where a release is. On the Hub it is pinned to one commit, and nothing is fetched until `open`."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def commit(self) -> str | None: ...
+
+    @property
+    def is_remote(self) -> bool: ...
+
+    def open(self, configs: Sequence[str]) -> Source:
+        """Those of the configs that exist here."""
+
+    def listing(self, config: str) -> list[ListedFile]:
+        """The config's parquet files in row order; empty if it has none."""

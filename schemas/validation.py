@@ -1,0 +1,99 @@
+"""Run the rules as pandera checks on Arrow tables."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandera.pyarrow as pandera
+import pyarrow as pa
+from pandera.config import ValidationDepth, config_context
+from pandera.errors import SchemaErrorReason, SchemaErrors
+
+from schemas.column_types import arrow_type, to_working_types, type_faults
+from schemas.configs import COLUMNS, config_named, narrow_columns
+from schemas.rows import Rows
+from schemas.rules import RULES
+from schemas.rules.rule import Judgement, Rule
+
+MAX_FAILURE_CASES = 100
+"""Pandera's report costs about 400 bytes a case; the full mask is kept regardless."""
+
+
+class Schema(pandera.DataFrameSchema):
+    """A pandera schema that no PANDERA_* variable can switch off."""
+
+    @classmethod
+    def get_backend(cls, *args: Any, **kwargs: Any) -> Any:
+        # Backends are registered by exact class.
+        return pandera.DataFrameSchema.get_backend(*args, **kwargs)
+
+    def validate(self, check_obj: pa.Table, *args: Any, **kwargs: Any) -> pa.Table:
+        with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+            return super().validate(check_obj, *args, **kwargs)
+
+
+def _checks_by_column(
+    rules: Sequence[Rule], judge: Callable[[Rule, pa.Table], Judgement]
+) -> defaultdict[str, list[pandera.Check]]:
+    def as_check(rule: Rule) -> pandera.Check:
+        return pandera.Check(
+            lambda data: pa.array(~judge(rule, data.table).broken),
+            name=f"{rule.check}: {rule.name}",
+            ignore_na=False,
+            n_failure_cases=MAX_FAILURE_CASES,
+        )
+
+    checks = defaultdict(list)
+    for rule in rules:
+        # A failure case holds its column's value, which must not be a list of MolBlocks.
+        narrow = narrow_columns(rule.config)
+        checks[rule.needs[0] if rule.needs[0] in narrow else narrow[0]].append(as_check(rule))
+    return checks
+
+
+def schema_for(config: str) -> pandera.DataFrameSchema:
+    """The pandera schema of a whole config: the card's columns and types, and every rule on them."""
+    config = config_named(config)
+
+    def judge(rule: Rule, table: pa.Table) -> Judgement:
+        unusable = frozenset(
+            fault.column for fault in type_faults(config, table.schema) if not fault.is_usable
+        )
+        return rule.judge(
+            Rows(config, to_working_types(config, table, COLUMNS[config], unusable)).without_text()
+        )
+
+    checks = _checks_by_column([rule for rule in RULES if rule.config == config and not rule.advisory], judge)
+    columns = {
+        name: pandera.Column(arrow_type(kind), checks=checks[name]) for name, kind in COLUMNS[config].items()
+    }
+    return Schema(columns, strict=True, name=config)
+
+
+def apply_rules(rows: Rows, rules: Sequence[Rule]) -> dict[Rule, Judgement]:
+    """Validate the rows. Nothing that pandera leaves out or swallows can look like a pass."""
+    if not len(rows):
+        return {}
+    judgements: dict[Rule, Judgement] = {}
+
+    def judge(rule: Rule, _: pa.Table) -> Judgement:
+        judgements[rule] = rule.judge(rows)
+        return judgements[rule]
+
+    checks = _checks_by_column(rules, judge)
+    schema = Schema({name: pandera.Column(nullable=True, checks=found) for name, found in checks.items()})
+    failed = set()
+    try:
+        schema.validate(rows.table.select(list(checks)), lazy=True)
+    except SchemaErrors as errors:
+        for error in errors.schema_errors:
+            if error.reason_code != SchemaErrorReason.DATAFRAME_CHECK:
+                raise RuntimeError(f"a rule on {rows.config} crashed: {error}") from None
+            failed.add(error.check.name)
+    for rule in rules:
+        if rule not in judgements or np.any(judgements[rule].broken) != (
+            f"{rule.check}: {rule.name}" in failed
+        ):
+            raise RuntimeError(f"pandera did not apply the rule {rule.name!r}")
+    return {rule: judgements[rule] for rule in rules}
