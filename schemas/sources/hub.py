@@ -1,0 +1,185 @@
+"""Releases on the Hugging Face Hub: which of a commit's files make up each config."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import PurePosixPath
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from huggingface_hub import get_session, hf_hub_url
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+
+from schemas.errors import CannotRun
+from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_file, probe
+from schemas.sources.folder import blob_digest
+from schemas.sources.hub_calls import bounded
+from schemas.sources.hub_repo import PinnedRepo, pin
+from schemas.sources.layout import (
+    _one_copy,
+    assemble,
+    config_by_columns,
+    config_by_folder,
+    config_by_name,
+    is_data_file,
+    split_of,
+)
+from schemas.sources.readme import Readme, read_readme
+from schemas.sources.series import arrange, position_of
+from schemas.sources.source import ListedFile, Source
+
+__all__ = ["HubLocation", "locate_on_hub"]
+
+README = "README.md"
+UNKNOWN = "?"
+"""In place of a config, for a file whose columns cannot be read."""
+FOOTER_BYTES = (1 << 16, 1 << 24)
+"""How much of a file's end to ask for, at first and at most."""
+
+
+def locate_on_hub(spec: str) -> "HubLocation":
+    """Pin `OWNER/NAME[@REVISION]`, or its `hf://datasets/` form, to a commit. No file is fetched yet."""
+    return HubLocation(spec, pin(spec))
+
+
+@dataclass(frozen=True)
+class HubLocation:
+    label: str
+    pinned: PinnedRepo
+    """Fetches any other file of the commit."""
+    is_remote: bool = True
+    _configs: dict[str, str | None] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def commit(self) -> str:
+        return self.pinned.commit
+
+    def open(self, configs: Sequence[str]) -> Source:
+        pinned = self.pinned
+        names = [name for name in self._data_files if self._config_of(name) in (*configs, UNKNOWN)]
+        pinned.fetch(names)
+        digests = {name: digest for name in names if (digest := self._digest(name))}
+        source = assemble(self.label, pinned.root, names, configs, readme=self._readme, digests=digests)
+        if pinned.tree is None:
+            for config in configs:
+                self._require_whole(config, source)
+        return replace(source, repo=pinned.repo, revision=pinned.revision, commit=pinned.commit)
+
+    def listing(self, config: str) -> list[ListedFile]:
+        tree = self.pinned.tree
+        if tree is None:
+            return [self._as_cached(file) for file in self.open([config]).files if file.is_parquet]
+        names = [name for name in self._data_files if name.endswith(".parquet")]
+        folders = {PurePosixPath(name).parent for name in names if self._config_of(name) == config}
+        files = [
+            DataFile(name, self.pinned.root / name, tree[name].size)
+            for name in names
+            if self._config_of(name) in (config, UNKNOWN)
+            and PurePosixPath(name).parent in folders
+            and split_of(name, self._readme) == "train"
+        ]
+        files, _ = _one_copy(config, files, self.label, self._readme)
+        ordered = arrange(config, files, (), alone=False).files
+        return [ListedFile(file.name, file.size, tree[file.name].digest) for file in ordered]
+
+    @cached_property
+    def _data_files(self) -> list[str]:
+        return list(filter(is_data_file, self.pinned.names))
+
+    @cached_property
+    def _readme(self) -> Readme | None:
+        if README not in self.pinned.names:
+            return None
+        (path,) = self.pinned.fetch([README], quietly=True)
+        # It decides which files are read, and no check hashes it.
+        digest = self._digest(README)
+        if digest and _hash(DataFile(README, path), digest.algorithm) != digest.value:
+            raise CannotRun(
+                f"{README} of {self.pinned} differs from its digest; delete {path.resolve()} and try again"
+            )
+        return read_readme(path)
+
+    def _digest(self, name: str) -> Digest | None:
+        tree = self.pinned.tree
+        return blob_digest(self.pinned.root / name) if tree is None else tree[name].digest
+
+    def _as_cached(self, file: DataFile) -> ListedFile:
+        digest = self._digest(file.name) or Digest("sha256", _hash(file, "sha256"), self.label)
+        return ListedFile(file.name, file.size, digest)
+
+    def _config_of(self, name: str) -> str | None:
+        if name not in self._configs:
+            self._configs[name] = self._config_by_description(name) or self._config_by_content(name)
+        return self._configs[name]
+
+    def _config_by_description(self, name: str) -> str | None:
+        readme = self._readme
+        if config := config_by_name(name, readme):
+            return config
+        claim = readme.claim(name) if readme else None
+        info = readme.infos.get(claim[0]) if readme and claim else None
+        if info and info.features and (config := config_by_columns(info.features)):
+            return config
+        is_default_config = PurePosixPath(name).parent.name == "data"
+        return config_by_folder(self.pinned.repo.partition("/")[2]) if is_default_config else None
+
+    def _config_by_content(self, name: str) -> str | None:
+        path = self.pinned.root / name
+        if path.is_file():
+            schema = probe(path, name).schema
+        elif self.pinned.endpoint and name.endswith(".parquet"):
+            schema = bounded(f"read the footer of {name} in {self.pinned}", partial(self._footer, name))
+        else:
+            schema = None
+        return UNKNOWN if schema is None else config_by_columns(schema.names)
+
+    def _footer(self, name: str) -> pa.Schema | None:
+        """None if the file does not end as parquet does."""
+        first, most = FOOTER_BYTES
+        tail = self._tail(name, first)
+        needed = int.from_bytes(tail[-8:-4], "little") + 8
+        if len(tail) < needed <= most:
+            tail = self._tail(name, needed)
+        try:
+            return pq.read_schema(io.BytesIO(tail))
+        except DECODE_ERRORS:
+            return None
+
+    def _tail(self, name: str, length: int) -> bytes:
+        # Not through HfFileSystem, which resolves and lists the repository again.
+        pinned = self.pinned
+        size = pinned.tree[name].size if pinned.tree else 0
+        if size == 0:
+            return b""
+        url = hf_hub_url(
+            pinned.repo, name, repo_type="dataset", revision=pinned.commit, endpoint=pinned.endpoint
+        )
+        headers = build_hf_headers() | {"Range": f"bytes={max(size - length, 0)}-{size - 1}"}
+        with get_session().stream("GET", url, headers=headers) as response:
+            hf_raise_for_status(response)
+            is_whole_file = response.status_code == 200 and size > length
+            return b"" if is_whole_file else response.read()
+
+    def _require_whole(self, config: str, source: Source) -> None:
+        """Without a listing, a file that is not cached looks like one that the release lacks."""
+        readme, found = self._readme, source.configs.get(config)
+        if found is None or not found.files:
+            if not readme or not readme.patterns or config in readme.patterns:
+                raise self.pinned.not_cached(f"it has no file of {config}")
+            return
+        for fault in found.faults:
+            if fault.code == "missing-file":
+                raise self.pinned.not_cached(f"it lacks {fault.file}")
+        claim = readme.claim(found.files[0].name) if readme else None
+        info = readme.infos.get(claim[0]) if readme and claim else None
+        adds_up = info is not None and info.download_size == sum(file.size for file in found.files)
+        if not adds_up and not position_of(found.files[0].name):
+            raise self.pinned.not_cached(f"nothing shows that it has every file of {config}")
+
+
+def _hash(file: DataFile, algorithm: str) -> str:
+    try:
+        return hash_file(file.path, algorithm)
+    except OSError as error:
+        raise CannotRun(f"cannot read {file.path}: {error.strerror}") from None
