@@ -1,0 +1,20 @@
+"""Score molecular embeddings on the geometry, chirality and energy axes of 3DCS."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gce_eval.chirality import evaluate_chirality
+    from gce_eval.plan import Scores
+    from gce_eval.rotation import evaluate_rotation
+    from gce_eval.traj import evaluate_traj
+
+__all__ = ["Scores", "evaluate_chirality", "evaluate_rotation", "evaluate_traj"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that --help waits for neither RDKit nor numba.
+    if name in __all__:
+        module = "plan" if name == "Scores" else name.removeprefix("evaluate_")
+        return getattr(importlib.import_module(f"gce_eval.{module}"), name)
+    raise AttributeError(f"gce_eval has no attribute {name!r}")

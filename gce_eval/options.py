@@ -1,0 +1,110 @@
+"""Every option, once: its name, default, range and help. The command's flags are made from these."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+MetricVersion = Literal["paper", "v2"]
+Space = Literal["cosine", "euclidean"]
+TrajDistance = Literal["cosine", "euclidean", "tanimoto"]
+AngularVariant = Literal[
+    "mean_delta_circular", "median_delta_circular", "median_halfdelta_circular", "median_dz_linear"
+]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """The options of this group, out of a command's flags or a function's arguments."""
+        return cls(**{name: value for name, value in values.items() if name in cls.model_fields})
+
+
+class RunOptions(Options):
+    dataset_dir: str = Field(description="The dataset: a folder, a parquet or Arrow file, or a Hub id.")
+    embeddings: Path = Field(description="An .npz, .npy or .pkl file, or a folder of them.")
+    embedding_key: str | None = Field(None, description="The .npz array or dict entry to read.")
+    model_name: str = Field("custom", description="Names the model in the output.")
+    output_dir: Path | None = Field(None, description="Default: results/TASK/MODEL.")
+    n_jobs: int = Field(1, ge=-1, description="Worker processes; -1 uses every core.")
+    scheduler: str | None = Field(None, description="Run on the Dask cluster at this address.")
+    dry_run: bool = Field(False, description="Check the data and the embeddings, then stop.")
+
+    @field_validator("model_name")
+    @classmethod
+    def _fits_a_file_name(cls, name: str) -> str:
+        if not name.strip(". ") or not name.isprintable() or {"/", "\\"} & set(name):
+            raise ValueError("it becomes part of file names: use printable text without slashes")
+        return name
+
+
+class MetricOptions(Options):
+    metric_version: MetricVersion = Field("paper", description="The published definitions, or the revised.")
+
+    @property
+    def paper(self) -> bool:
+        return self.metric_version == "paper"
+
+
+class ChiralityOptions(MetricOptions):
+    distance: Space = Field("euclidean", description="For vectors; fingerprints use Tanimoto.")
+    unsup_kmax: int | None = Field(None, ge=2, description="Most clusters to try, or n-1 (the default).")
+    per_mol_min_n: int = Field(2, ge=1, description="Skip parents with fewer conformers.")
+    max_molecules: int | None = Field(None, ge=1, description="Score the first parents only.")
+    do_unsup_when_single_en: bool = Field(False, description="Cluster parents with one stereoisomer too.")
+
+    @field_validator("unsup_kmax", mode="before")
+    @classmethod
+    def _no_limit(cls, value: object) -> object:
+        return None if value == "n-1" else value
+
+
+class RotationOptions(MetricOptions):
+    metrics: list[Space] = Field(["cosine", "euclidean"], min_length=1, description="cosine, euclidean.")
+    lie_k: int | None = Field(None, ge=1, description="LIE's neighbours. Default: paper 10, v2 3.")
+    lie_self: Literal["include", "exclude"] | None = Field(None, description="Default: only paper includes.")
+    as_variant: AngularVariant | None = Field(None, description="Default: the metric version's.")
+    extra_metrics: bool = Field(False, description="Add dCor, Mantel, stress and triplet order.")
+
+
+class RotationSelection(Options):
+    layout: Literal["flat", "by-shard", "by-key"] | None = Field(
+        None, description="Default: by-shard for a folder, flat for a file."
+    )
+    offset_mode: Literal["auto", "per-shard", "global"] = Field("auto", description="What `offset` counts.")
+    shard_file_pattern: str | None = Field(None, description="Such as 'emb_{shard}.npy'.")
+    shards: list[int] | None = Field(None, description="Score these shards only.")
+    molecule_list: Path | None = Field(None, description="Score these keys only: one a line, or .gz.")
+    min_conformers: int = Field(2, ge=1, description="Skip molecules with fewer conformers.")
+    sample_ratio: float | None = Field(None, gt=0, le=1, description="Score this share of each shard.")
+    sample_seed: int = Field(2027, ge=0, description="Seed of --sample-ratio.")
+    max_keys: int | None = Field(None, ge=1, description="Score the first molecules only.")
+    replicate_offset_drift: bool = Field(False, description="Add the metrics with the published runs' slip.")
+
+    @field_validator("shard_file_pattern")
+    @classmethod
+    def _names_the_shard(cls, pattern: str | None) -> str | None:
+        if pattern is not None and not re.fullmatch(r"[^{}]*(\{shard(:0?[0-9]?d?)?\}[^{}]*)+", pattern):
+            raise ValueError("it must hold {shard}, and no other braces")
+        return pattern
+
+
+class TrajOptions(MetricOptions):
+    n_samples: int = Field(100, ge=1, description="Windows per molecule.")
+    window: int = Field(2000, ge=2, description="Frames per window.")
+    random_seed: int = Field(2025, ge=0, description="Seed of the window starts.")
+    window_scheme: Literal["legacy", "shared"] = Field("legacy", description="How starts are drawn.")
+    legacy_traj_len: int = Field(100_000, ge=1, description="The length that `legacy` assumes.")
+    metric_embed: TrajDistance = Field("cosine", description="For arrays; fingerprints use Tanimoto.")
+    molecules: list[str] | None = Field(
+        None, min_length=1, description="Score these only, with or without rmd17_."
+    )
+    time_ordered: bool = Field(False, description="v2: frames are in time order; adds TS and Smoothness.")
+    energy_precision_check: Literal["error", "warn", "ignore"] = Field(
+        "error", description="What to do about energies that were cast to float32."
+    )
+    block_size: int = Field(4096, ge=1, description="Accepted for the toolkit's scripts; has no effect.")

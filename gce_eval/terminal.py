@@ -1,0 +1,37 @@
+"""What the commands show. Text from the data or the user is never read as markup or escape codes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+
+from schemas.output import printable
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str, *, stderr: bool = False) -> None:
+    _console(stderr).print(printable(text), soft_wrap=True)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column holds names, and the others numbers."""
+    numbers = (Column(heading, justify="right") for heading in headings[1:])
+    table = Table(Column(headings[0], overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    _console().print(table)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of the work done and its total. Shows nothing unless stderr is a terminal."""
+    console = _console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task(label, total=None)
+        yield lambda done, total: progress.update(bar, completed=done, total=total)

@@ -1,0 +1,63 @@
+"""`gce-eval verify`: embedding files against their manifest.csv."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from gce_eval.errors import listed
+from gce_eval.manifest import disagreement, read_manifest
+from gce_eval.terminal import progress_bar, say, show_table
+from schemas import CannotRun
+from schemas.sources import is_hub_id
+from schemas.sources.hub_repo import pin
+
+MANIFEST = "manifest.csv"
+
+
+def verify_files(source: str, task: str | None, model: str | None) -> bool:
+    """Report on the files of the given task and model, or on all; True if they all agree."""
+    fetch = _hub_files(source) if is_hub_id(source) else _local_files(Path(source))
+    if not (manifest := fetch(MANIFEST)).is_file():
+        raise CannotRun(f"there is no {MANIFEST} in {source}")
+    entries = read_manifest(manifest)
+    chosen = [
+        entry
+        for entry in entries
+        if (task or entry.task).lower() == entry.task.lower()
+        and (model or entry.model).lower() == entry.model.lower()
+    ]
+    if not chosen:
+        groups = sorted({f"{entry.task}/{entry.model}" for entry in entries})
+        raise CannotRun(f"the manifest has no file of that task and model, only {listed(groups)}")
+    faults = []
+    with progress_bar("Verifying") as on_progress:
+        for done, entry in enumerate(chosen):
+            on_progress(done, len(chosen))
+            if cause := disagreement(entry, fetch(entry.path)):
+                faults.append((entry, cause))
+    totals = Counter(f"{entry.task}/{entry.model}" for entry in chosen)
+    faulty = Counter(f"{entry.task}/{entry.model}" for entry, _ in faults)
+    show_table(
+        ("task/model", "files", "faulty"), ((name, str(n), str(faulty[name])) for name, n in totals.items())
+    )
+    for entry, cause in faults:
+        say(f"{entry.path} (line {entry.line}): {cause}")
+    say(f"{len(chosen) - len(faults):,} of {len(chosen):,} files agree with the manifest.")
+    return not faults
+
+
+def _local_files(source: Path) -> Callable[[str], Path]:
+    if source.is_file():  # the manifest itself, under any name
+        return lambda name: source if name == MANIFEST else source.parent / name
+    return source.joinpath
+
+
+def _hub_files(source: str) -> Callable[[str], Path]:
+    repo = pin(source)
+
+    def fetch(name: str) -> Path:
+        # A file that the commit lacks is the release's fault; `fetch` would call it the user's.
+        lacking = repo.tree is not None and name not in repo.tree
+        return repo.root / name if lacking else repo.fetch([name])[0]
+
+    return fetch
