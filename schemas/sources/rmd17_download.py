@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx2
-from huggingface_hub.utils import tqdm
+from huggingface_hub.utils.tqdm import tqdm
 from rich.filesize import decimal
 
 from schemas.configs import ATOM_ORDER, OFFICIAL_FRAMES

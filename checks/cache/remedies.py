@@ -1,0 +1,68 @@
+"""What to do about a copy."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from checks.cache.forms import Place
+from checks.cache.report import Cause, Form
+from schemas.configs import PUBLISHED_REPO
+
+LOAD = f'load_dataset("{PUBLISHED_REPO}", "traj_energies", split="train")'
+OWN_CAST = (
+    "your own code cast these values, so downloading again will not cure it: stop casting "
+    '(with_format("numpy") and "torch" do, unless given a float64 dtype)'
+)
+MAYBE_CAST = 'if the new copy is float32 too, your own code casts it, as with_format("numpy") does'
+
+
+def command(*words: str | Path) -> str:
+    return f"`{shlex.join(map(str, words))}`"
+
+
+def for_float32(path: Path, place: Place, cause: Cause, obstacle: str | None, named: Sequence[Path]) -> str:
+    """`obstacle` is why `--fix` leaves a file in a cache; `named`, the paths that the scan was given."""
+    if obstacle is None:
+        removal = f"run {command('3dcs-check', 'cache', *named, '--fix')}"
+        if cause == "own-cast":
+            return f"{OWN_CAST}, then {removal}"
+        return f"{removal}, then load the dataset again while online, at its current revision"
+    steps = _by_hand(path, place) or f"--fix leaves it, as {obstacle}; {_delete(path, place)}"
+    if cause == "own-cast":
+        return f"{OWN_CAST}; then {steps}"
+    return f"{steps}; {MAYBE_CAST}" if cause == "unknown" else steps
+
+
+def for_unreadable(path: Path, place: Place) -> str:
+    if place.form == Form.PARTIAL_DOWNLOAD:
+        return f"nothing loads it; unless a download is under way, free its space with {command('rm', path)}"
+    return _by_hand(path, place) or _delete(path, place)
+
+
+def _by_hand(path: Path, place: Place) -> str | None:
+    """For the forms that are not caches."""
+    git = ("git", "-C", place.home)
+    match place.form:
+        case Form.SAVED_DATASET:
+            is_dict = place.home != path.parent
+            load = LOAD.replace(', split="train"', "") if is_dict else LOAD
+            return f"move {place.home} aside and, while online, run {load}.save_to_disk({str(place.home)!r})"
+        case Form.LOCAL_DIR:
+            repo = f"{PUBLISHED_REPO}-traj-energies" if place.name.startswith("data/") else PUBLISHED_REPO
+            download = ("hf", "download", repo, place.name, "--repo-type", "dataset", "--force-download")
+            return f"run {command(*download, '--local-dir', place.home)}"
+        case Form.GIT_CLONE | Form.LFS_POINTER:
+            return f"run {command(*git, 'pull')} and {command(*git, 'lfs', 'pull')}"
+        case Form.LFS_OBJECT:
+            return f"run {command(*git, 'pull')}, then {command(*git, 'lfs', 'prune')} to drop old versions"
+        case Form.FILE:
+            return f"make it again, while online, from {LOAD}"
+    return None
+
+
+def _delete(path: Path, place: Place) -> str:
+    if place.form == Form.ARROW_CACHE:
+        what = f"the folder {place.home}"
+    else:
+        what = "it and the links to it" if place.form in (Form.HUB_BLOB, Form.SHARED_BLOB) else "it"
+    return f"if you can do without it, delete {what}; then, while online, run {LOAD}"

@@ -1,0 +1,140 @@
+"""Find the copies of traj_energies, and work out where each float32 one came from."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from checks.cache import remedies
+from checks.cache.contents import Contents, examine
+from checks.cache.forms import Place, place_of, read_json
+from checks.cache.removal import HUB_FORMS, is_as_downloaded, obstacle_to_removal
+from checks.cache.report import CacheReport, Cause, Copy, Form
+from checks.cache.walk import Walk, default_roots, named_roots, walk
+from schemas.configs import LAST_FLOAT32_REVISION
+from schemas.sources.files import hash_file
+from schemas.sources.layout import config_by_folder
+
+PathName = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class _Found:
+    path: Path
+    links: tuple[Path, ...]
+    contents: Contents
+    place: Place
+
+    @property
+    def is_original(self) -> bool:
+        """Whether it holds the values of a published revision, untouched by the user's code."""
+        if not self.place.is_published or self.contents.is_narrow:
+            return False
+        if self.place.form in HUB_FORMS:
+            return is_as_downloaded(self.path, self.links, self.place)
+        return self.place.form in (Form.DATASETS_DOWNLOAD, Form.ARROW_CACHE)
+
+    @cached_property
+    def sha256(self) -> str | None:
+        with suppress(OSError):
+            return hash_file(self.path)
+        return None
+
+    @cached_property
+    def download_size(self) -> object:
+        """Of the parquet file behind it. `datasets` carries the figure through every map and save."""
+        if self.path.suffix == ".arrow":
+            return read_json(self.path.with_name("dataset_info.json")).get("download_size")
+        with suppress(OSError):
+            return self.path.stat().st_size
+        return None
+
+
+def scan_caches(paths: PathName | Iterable[PathName] | None = None) -> CacheReport:
+    """Look, offline and read-only, for copies of traj_energies and judge each by its values.
+
+    Without `paths`: the Hugging Face caches in use, and `data/hf` under the current folder. A named path
+    that cannot be scanned raises `CannotRun`; what is out of reach below it goes into `unexamined`.
+    """
+    named = named_roots([paths] if isinstance(paths, str | os.PathLike) else paths or ())
+    roots = named or default_roots()
+    walked = walk(roots)
+    found = list(_recognise(walked))
+    originals = [one for one in found if one.is_original]
+    stale = {one.path for one in found if one.contents.status == "float32"}
+    absolute = [root.absolute() for root in roots]
+    copies = [_describe(one, originals, walked, stale, absolute if named else ()) for one in found]
+    return CacheReport(tuple(dict.fromkeys(absolute)), len(walked.sniffed), tuple(copies), walked.gaps())
+
+
+def _recognise(walked: Walk) -> Iterator[_Found]:
+    for name in sorted(walked.candidates):
+        path = Path(name)
+        try:
+            contents = examine(path)
+        except OSError as error:
+            walked.unexamined[name] = f"it cannot be read: {error.strerror}"
+            continue
+        if contents is None:
+            continue
+        links = tuple(sorted(map(Path, walked.links.get(name, ()))))
+        place = place_of(path, links)
+        if _is_a_copy(path, contents, place):
+            yield _Found(path, links, contents, place)
+
+
+def _is_a_copy(path: Path, contents: Contents, place: Place) -> bool:
+    """Where the bytes cannot say, the repository or the nearest folders must name the config."""
+    listed = place.name and config_by_folder(str(PurePosixPath(f"{place.name}_").parent))
+    if contents.status == "unreadable" and listed and listed != "traj_energies":
+        return False
+    if contents.is_recognised:
+        return True
+    if place.repos and not any("3dcs" in repo.lower() for repo in place.repos):
+        return False
+    nearby = [place.name.rpartition("/")[0]] if place.name else ["/".join(path.parts[-4:-1])]
+    is_named = "traj_energies" in map(config_by_folder, (*nearby, *place.repos))
+    if path.suffix == ".arrow":
+        is_named |= read_json(path.with_name("dataset_info.json")).get("config_name") == "traj_energies"
+    return is_named
+
+
+def _describe(
+    found: _Found, originals: Sequence[_Found], walked: Walk, stale: set[Path], named: Sequence[Path]
+) -> Copy:
+    path, contents, place = found.path, found.contents, found.place
+    twins = [
+        one for one in originals if one.download_size == found.download_size and one.sha256 == found.sha256
+    ]
+    # The same bytes are in several revisions, and in the mirror's: name the best-known one.
+    revisions = [twin.place.revision for twin in twins if twin.place.revision]
+    revision = place.revision or max(revisions, key=LAST_FLOAT32_REVISION.__eq__, default=None)
+    cause, remedy, removable = None, None, False
+    if contents.status == "float32":
+        cause = "old-revision" if twins else _cause(found, originals)
+        obstacle = obstacle_to_removal(path, found.links, place, walked, stale)
+        remedy, removable = remedies.for_float32(path, place, cause, obstacle, named), obstacle is None
+    elif contents.status == "unreadable":
+        remedy = remedies.for_unreadable(path, place)
+    form = Form.LFS_POINTER if contents.is_pointer else place.form
+    return Copy(
+        path, found.links, form, contents.status, contents.evidence, revision, cause, remedy, removable
+    )
+
+
+def _cause(found: _Found, originals: Sequence[_Found]) -> Cause:
+    """The values cannot tell: the old revision is the same cast of the same energies."""
+    place = found.place
+    if place.revision == LAST_FLOAT32_REVISION:
+        return "old-revision"
+    for relatives in (
+        [one for one in originals if one.place.form == Form.ARROW_CACHE and one.place.home == place.home],
+        [one for one in originals if place.revision and one.place.revision == place.revision],
+        [one for one in originals if found.download_size and one.download_size == found.download_size],
+    ):
+        statuses = {one.contents.status for one in relatives} - {"unreadable"}
+        if len(statuses) == 1:
+            return "old-revision" if "float32" in statuses else "own-cast"
+    return "own-cast" if found.contents.is_narrow else "unknown"

@@ -1,0 +1,143 @@
+"""Where the caches are, and the files in them whose first bytes could start a table."""
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from checks.cache.report import Unexamined
+from schemas.errors import CannotRun
+from schemas.sources.files import ARROW_FILE_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC
+from schemas.sources.layout import DATA_SUFFIXES
+
+MAGICS = (PARQUET_MAGIC, ARROW_STREAM_MAGIC, ARROW_FILE_MAGIC)
+HEAD_BYTES = max(map(len, MAGICS))
+
+
+def default_roots() -> list[Path]:
+    """The caches in use, as huggingface_hub and `datasets` would choose them, and the toolkit's data."""
+    home = _setting("HF_HOME") or (_setting("XDG_CACHE_HOME") or _expanded("~/.cache")) / "huggingface"
+    roots = [
+        _setting("HF_HUB_CACHE") or _setting("HUGGINGFACE_HUB_CACHE") or home / "hub",
+        _setting("HF_DATASETS_CACHE") or home / "datasets",
+        _setting("HF_DATASETS_DOWNLOADED_DATASETS_PATH"),
+        _setting("HF_DATASETS_EXTRACTED_DATASETS_PATH"),
+        _setting("HF_XET_CACHE") or home / "xet",
+        Path("data/hf"),
+    ]
+    return [root for root in roots if root and not _is_absent(root)]
+
+
+def named_roots(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    roots = []
+    for path in paths:
+        root = os.path.expanduser(path)
+        try:
+            if stat.S_ISDIR(os.stat(root).st_mode):
+                os.scandir(root).close()
+        except OSError as error:
+            raise CannotRun(f"cannot scan {root!r}: {error.strerror}") from None
+        roots.append(Path(root))
+    return roots
+
+
+def _setting(name: str) -> Path | None:
+    return _expanded(os.environ[name]) if os.environ.get(name) else None
+
+
+def _expanded(text: str) -> Path:
+    return Path(os.path.expandvars(os.path.expanduser(text)))
+
+
+def _is_absent(path: Path) -> bool:
+    """Not merely out of reach, which the walk must report."""
+    try:
+        path.lstat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+@dataclass
+class Walk:
+    """All paths are real but for a link's own name. They stay strings, as there may be millions."""
+
+    candidates: set[str] = field(default_factory=set)
+    links: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By the file that they lead to."""
+    folders: set[str] = field(default_factory=set)
+    unexamined: dict[str, str] = field(default_factory=dict)
+    sniffed: set[str] = field(default_factory=set)
+
+    def covers(self, folder: Path) -> bool:
+        """Whether every link inside the folder has been seen."""
+        missed = (path for path in self.unexamined if path in self.folders)
+        return str(folder) in self.folders and not any(Path(path).is_relative_to(folder) for path in missed)
+
+    def gaps(self) -> tuple[Unexamined, ...]:
+        return tuple(Unexamined(Path(path), reason) for path, reason in sorted(self.unexamined.items()))
+
+
+def walk(roots: Iterable[Path]) -> Walk:
+    found = Walk()
+    pending: list[str] = []
+    for root in roots:
+        _follow(os.path.normpath(os.path.join(os.path.realpath(root.parent), root.name)), found, pending)
+    while pending:
+        folder = pending.pop()
+        if folder in found.folders:
+            continue
+        found.folders.add(folder)
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.is_symlink():
+                        _follow(entry.path, found, pending, inside=folder)
+                    elif entry.is_dir():
+                        pending.append(entry.path)
+                    elif entry.is_file():
+                        _sniff(entry.path, found)
+        except OSError as error:
+            found.unexamined[folder] = f"it cannot be listed: {error.strerror}"
+    return found
+
+
+def _follow(path: str, found: Walk, pending: list[str], inside: str | None = None) -> None:
+    try:
+        mode = os.stat(path).st_mode
+    except OSError as error:
+        if isinstance(error, PermissionError) or inside is None:  # A broken link or a loop hides nothing.
+            found.unexamined[path] = f"it cannot be reached: {error.strerror}"
+        return
+    real = os.path.realpath(path)
+    if stat.S_ISREG(mode):
+        if real != path:
+            found.links[real].add(path)
+        _sniff(real, found)
+        if path.endswith(DATA_SUFFIXES):
+            found.candidates.add(real)
+    elif stat.S_ISDIR(mode) and not (inside and Path(inside).is_relative_to(real)):
+        pending.append(real)  # A link upwards, to the home folder or to /, would widen the scan to all of it.
+
+
+def _sniff(path: str, found: Walk) -> None:
+    if path in found.sniffed:
+        return
+    found.sniffed.add(path)
+    if path.endswith(DATA_SUFFIXES):  # Even if damaged, or a pointer.
+        found.candidates.add(path)
+        return
+    try:
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+        try:
+            # The files of /proc have no size, and a read can have effects there.
+            if os.fstat(descriptor).st_size and os.read(descriptor, HEAD_BYTES).startswith(MAGICS):
+                found.candidates.add(path)
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        pass  # A lock or a draft of a download that is under way.
+    except OSError as error:
+        found.unexamined[path] = f"it cannot be read: {error.strerror}"

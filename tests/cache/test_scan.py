@@ -1,0 +1,266 @@
+import json
+import os
+import shutil
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from checks.cache import scan_caches
+from schemas.configs import LAST_FLOAT32_REVISION as OLD
+from schemas.errors import CannotRun
+from tests.cache.layouts import (
+    CURRENT,
+    MIRROR,
+    MIRRORED,
+    NEW,
+    OLD_MIRROR,
+    STALE,
+    STALE_SHA,
+    arrow,
+    clone,
+    download,
+    old_style_download,
+    put,
+    share,
+    state,
+)
+from tests.hub.repos import ENERGIES, FRAMES, REPO, energies, parquet, release
+from tests.loopback_hub import lfs_pointer
+
+
+def outline(copy):
+    return copy.form, copy.status, copy.revision, copy.cause, copy.removable
+
+
+def only_copy(*paths):
+    (copy,) = scan_caches(paths).copies
+    return copy
+
+
+def test_all_that_the_real_libraries_wrote_is_classified_without_a_trace(used, hub):
+    before = state(used.home)
+    assert Counter(map(outline, scan_caches([used.home]).copies)) == {
+        ("hub-blob", "float64", NEW, None, False): 1,
+        ("arrow-cache", "float64", NEW, None, False): 1,
+        ("saved-dataset", "float64", NEW, None, False): 1,
+        ("map-cache", "float32", NEW, "own-cast", True): 1,
+        ("saved-dataset", "float32", None, "own-cast", False): 1,
+        ("hub-blob", "float32", OLD, "old-revision", True): 1,
+        ("hub-blob", "float32", OLD_MIRROR, "old-revision", True): 1,
+        ("arrow-cache", "float32", OLD, "old-revision", True): 1,
+        ("arrow-cache", "float32", OLD_MIRROR, "old-revision", True): 1,
+        ("map-cache", "float32", OLD, "old-revision", True): 1,
+        ("saved-dataset", "float32", OLD, "old-revision", False): 2,
+        ("local-dir", "float32", OLD, "old-revision", False): 1,
+    }
+    assert (state(used.home), hub.requests) == (before, [])
+
+
+def test_by_default_the_caches_and_the_toolkits_folder_are_scanned(used):
+    report = scan_caches()
+    assert report.roots == (used.hub, used.datasets, used.work / "data/hf")
+    saved = [copy for copy in report.copies if copy.path.is_relative_to(used.work)]
+    assert [copy.path.parent for copy in saved] == [used.work / "data/hf/traj/energies"]
+    assert saved[0].remedy.endswith(f'split="train").save_to_disk({str(saved[0].path.parent)!r})')
+
+
+def test_the_remedy_for_an_own_cast_is_not_another_download(used):
+    for copy in scan_caches([used.home]).float32:
+        assert ("downloading again will not cure it" in copy.remedy) == (copy.cause == "own-cast")
+
+
+def test_a_saved_copy_on_its_own_is_not_blamed_on_either_cause(used):
+    copy = only_copy(used.work / "saved-cast")
+    assert (copy.cause, copy.revision, "your own code casts it" in copy.remedy) == ("unknown", None, True)
+
+
+def test_a_saved_copy_of_an_older_datasets_names_its_revision(used):
+    checksums = {f"hf://datasets/{REPO}@{OLD}/{ENERGIES}": {"num_bytes": 1}}
+    put(used.work / "saved-dict/train/dataset_info.json", json.dumps({"download_checksums": checksums}))
+    assert outline(only_copy(used.work / "saved-dict")) == (
+        "saved-dataset",
+        "float32",
+        OLD,
+        "old-revision",
+        False,
+    )
+
+
+def test_a_shared_blob_is_one_copy_with_all_its_links(clean):
+    snapshots = [download(), download(MIRROR, MIRRORED, "main")]
+    blobs = [path.resolve() for path in snapshots]
+    shared = share(clean.hub)
+    copy = only_copy()
+    assert (copy.path, set(copy.links)) == (shared, {*snapshots, *blobs})
+    assert outline(copy) == ("shared-blob", "float32", OLD, "old-revision", True)
+
+
+def test_a_cache_without_symlinks(clean, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_SYMLINKS", True)
+    path = download()
+    assert (only_copy().path, outline(only_copy())) == (
+        path,
+        ("hub-snapshot", "float32", OLD, "old-revision", True),
+    )
+
+
+def test_a_blob_that_nothing_links_to(clean):
+    download().unlink()
+    assert outline(only_copy()) == ("hub-blob", "float32", None, "old-revision", True)
+
+
+def test_a_download_without_a_suffix(clean):
+    old_style_download(clean.datasets / "downloads")
+    assert outline(only_copy()) == ("datasets-download", "float32", OLD, "old-revision", True)
+
+
+@pytest.mark.parametrize("suffix", [".incomplete", ".0123abcd.incomplete"])
+def test_a_partial_download_is_told_from_that_of_another_config(clean, suffix):
+    blobs = clean.hub / "datasets--EscheWang--3dcs" / "blobs"
+    put(blobs / f"{STALE_SHA}{suffix}", STALE[:1000])
+    put(blobs / f"{'d' * 64}{suffix}", release()[FRAMES[0]][:1000])
+    assert outline(only_copy()) == ("partial-download", "unreadable", None, None, False)
+
+
+def test_a_clone_with_its_old_objects_and_one_with_pointers(clean):
+    clone(clean.work / "a")
+    put(clean.work / "a/.git/lfs/objects" / STALE_SHA[:2] / STALE_SHA[2:4] / STALE_SHA, STALE)
+    clone(clean.work / "b", lfs_pointer(STALE))
+    put(clean.work / "b" / FRAMES[0], lfs_pointer(b"frames"))
+    copies = scan_caches([clean.work]).copies
+    assert list(map(outline, copies)) == [
+        ("lfs-object", "float32", None, "unknown", False),
+        ("git-clone", "float32", OLD, "old-revision", False),
+        ("lfs-pointer", "unreadable", OLD, None, False),
+    ]
+    assert f"`git -C {clean.work / 'a'} lfs prune`" in copies[0].remedy
+
+
+def with_energies(change, kind=None):
+    rows = [change(index, np.array(row)) for index, row in enumerate(energies()["energies"].to_pylist())]
+    return energies().set_column(2, "energies", pa.array(rows, kind))
+
+
+@pytest.mark.parametrize(
+    ("table", "status", "cause"),
+    [
+        (energies(), "float64", None),
+        (energies().slice(3, 1), "float64", None),
+        (energies(np.float32), "float32", "unknown"),
+        (
+            with_energies(lambda i, row: row.astype("f4").astype("f8") if i == 9 else row),
+            "float32",
+            "unknown",
+        ),
+        (with_energies(lambda i, row: np.round(row, -1) * 0.0433641), "float32", "unknown"),
+        (with_energies(lambda i, row: row, pa.large_list(pa.float32())), "float32", "own-cast"),
+        (with_energies(lambda i, row: None, pa.list_(pa.float64())), "unreadable", None),
+    ],
+    ids=["current", "one molecule", "cast", "one cast", "quantised in eV", "narrow type", "no values"],
+)
+def test_a_file_is_judged_by_its_values_whatever_its_name_and_format(clean, table, status, cause):
+    for name, content in enumerate((parquet(table), arrow(table), arrow(table, pa.ipc.new_file))):
+        put(clean.work / str(name), content)
+    assert list(map(outline, scan_caches(clean.work).copies)) == [("file", status, None, cause, False)] * 3
+
+
+def test_other_data_is_left_out(clean):
+    stale = energies(np.float32)
+    others = {
+        "other-molecules.parquet": parquet(stale.set_column(0, "mol_type", pa.array(["water"] * 10))),
+        "nameless.arrow": arrow(stale.select(["energies"])),
+        "scalars.parquet": parquet(pa.table({"mol_type": ["rmd17_uracil"], "energies": [1.5]})),
+        "traj_energies/frames.parquet": release()[FRAMES[0]],
+        "traj_energies/notes.txt": b"rmd17_aspirin energies",
+        "damaged.parquet": b"PAR1 energies \xff\xff\xff\x7fPAR1",
+        "empty.arrow": b"",
+        "weights": b"\xff" * 500,
+    }
+    for name, content in others.items():
+        put(clean.work / name, content)
+    report = scan_caches([clean.work])
+    assert (report.files, report.copies, report.unexamined) == (len(others), (), ())
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>", STALE[:-9], STALE[:200] + bytes(900) + STALE[1100:]])
+def test_a_damaged_blob_is_unreadable_not_absent(clean, content):
+    download().write_bytes(content)
+    assert outline(only_copy()) == ("hub-blob", "unreadable", OLD, None, False)
+
+
+def test_links_of_every_kind_and_odd_files_do_not_stop_the_scan(clean):
+    tree = clean.work / "tree"
+    odd = put(tree / os.fsdecode(b"caf\xe9") / "x", STALE)
+    elsewhere = put(clean.home / "disk" / "y", CURRENT)
+    put(clean.work / "outside", STALE)
+    targets = {
+        "broken": "gone",
+        "a": "b",
+        "b": "a",
+        "here": ".",
+        "up": "..",
+        "disk": elsewhere.parent,
+        "x": odd,
+    }
+    for name, target in targets.items():
+        (tree / name).symlink_to(target)
+    (elsewhere.parent / "back").symlink_to(tree)
+    os.mkfifo(tree / "pipe.parquet")
+    report = scan_caches([tree, tree / "here"])
+    assert [(copy.path, copy.links, copy.status) for copy in report.copies] == [
+        (elsewhere, (), "float64"),
+        (odd, (tree / "x",), "float32"),
+    ]
+
+
+def test_what_is_out_of_reach_is_listed(clean, monkeypatch):
+    locked = [put(clean.work / "folder/x", STALE).parent, put(clean.work / "secret", STALE)]
+    put(clean.work / "open", STALE)
+
+    def guarded(function):  # Modes do not stop root.
+        def call(path, *args, **options):
+            if str(path) in map(str, locked):
+                raise PermissionError(13, "Permission denied", str(path))
+            return function(path, *args, **options)
+
+        return call
+
+    monkeypatch.setattr(os, "scandir", guarded(os.scandir))
+    monkeypatch.setattr(os, "open", guarded(os.open))
+    report = scan_caches([clean.work])
+    assert ([gap.path for gap in report.unexamined], len(report.copies)) == (locked, 1)
+    with pytest.raises(CannotRun, match=r"cannot scan .*folder.*Permission denied"):
+        scan_caches([locked[0]])
+
+
+@pytest.mark.parametrize(
+    ("variables", "folder"),
+    [
+        ({}, ".cache/huggingface/hub"),
+        ({"XDG_CACHE_HOME": "~/x"}, "x/huggingface/datasets"),
+        ({"HF_HOME": "$HOME/x", "XDG_CACHE_HOME": "~/y"}, "x/hub"),
+        ({"HUGGINGFACE_HUB_CACHE": "~/x", "HF_HUB_CACHE": ""}, "x"),
+        ({"HF_HUB_CACHE": "~/x", "HUGGINGFACE_HUB_CACHE": "~/y"}, "x"),
+        ({"HF_DATASETS_CACHE": "~/x"}, "x"),
+        ({"HF_DATASETS_DOWNLOADED_DATASETS_PATH": "~/x"}, "x"),
+        ({"HF_DATASETS_EXTRACTED_DATASETS_PATH": "~/x"}, "x"),
+        ({"HF_XET_CACHE": "~/x"}, "x"),
+    ],
+)
+def test_the_variables_choose_the_caches(clean, monkeypatch, variables, folder):
+    monkeypatch.delenv("HF_HOME")
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    put(clean.home / "y/huggingface/hub/overruled", STALE)
+    path = put(clean.home / folder / "file", STALE)
+    assert only_copy().path == path
+
+
+def test_damaged_side_files_cost_only_the_revision(used):
+    for path in [*used.home.rglob("*.json"), *used.home.rglob("refs/main"), *used.home.rglob("*.metadata")]:
+        path.write_bytes(b"[\xff")
+    shutil.rmtree(used.hub / "datasets--EscheWang--3dcs-traj-energies" / "refs")
+    assert len(scan_caches([used.home]).float32) == 10
