@@ -70,6 +70,16 @@ class Walk:
     folders: set[str] = field(default_factory=set)
     unexamined: dict[str, str] = field(default_factory=dict)
     sniffed: set[str] = field(default_factory=set)
+    _real_folders: dict[str, str] = field(default_factory=dict)
+
+    def real_file(self, path: str) -> str:
+        """`realpath`, which would take most of a scan's time, once a folder instead of once a link."""
+        if not os.path.islink(path):
+            return path
+        folder, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(folder)
+        return self.real_file(os.path.join(self._real_folders[folder], name))
 
     def covers(self, folder: Path) -> bool:
         """Whether every link inside the folder has been seen."""
@@ -111,15 +121,18 @@ def _follow(path: str, found: Walk, pending: list[str], inside: str | None = Non
         if isinstance(error, PermissionError) or inside is None:  # A broken link or a loop hides nothing.
             found.unexamined[path] = f"it cannot be reached: {error.strerror}"
         return
-    real = os.path.realpath(path)
     if stat.S_ISREG(mode):
+        real = found.real_file(path)
         if real != path:
             found.links[real].add(path)
         _sniff(real, found)
         if path.endswith(DATA_SUFFIXES):
             found.candidates.add(real)
-    elif stat.S_ISDIR(mode) and not (inside and Path(inside).is_relative_to(real)):
-        pending.append(real)  # A link upwards, to the home folder or to /, would widen the scan to all of it.
+    elif stat.S_ISDIR(mode):
+        real = os.path.realpath(path)
+        # A link upwards, to the home folder or to /, would widen the scan to all of it.
+        if not (inside and Path(inside).is_relative_to(real)):
+            pending.append(real)
 
 
 def _sniff(path: str, found: Walk) -> None:

@@ -64,7 +64,7 @@ def download_rmd17() -> Path:
     missing = {name: file for name, file in OFFICIAL_FILES.items() if _md5(folder / name) != file.md5}
     if missing:
         size = sum(file.size for file in missing.values())
-        announce(f"Fetching up to {decimal(size)} of rMD17 from figshare into {folder}")
+        announce(f"Fetching about {decimal(size)} of rMD17 from figshare into {folder}")
         require_space(size, folder)
     for number, (name, file) in enumerate(missing.items(), 1):
         announce(f"  {number}/{len(missing)} {name}")

@@ -37,7 +37,7 @@ def test_the_addresses_and_checksums_are_the_official_ones():
 def test_sound_files_are_reused_and_a_damaged_one_is_replaced(figshare, capsys):
     folder = download_rmd17()
     assert (folder, contents(folder)) == (figshare.home / "3dcs-check" / "rmd17", CONTENTS)
-    assert capsys.readouterr().err.startswith("Fetching up to 5.0 kB")
+    assert capsys.readouterr().err.startswith("Fetching about 5.0 kB")
     assert (download_rmd17(), len(figshare.requests), capsys.readouterr().err) == (folder, 2, "")
 
     (folder / "rmd17_benzene.npz").write_bytes(b"c" * 2000)
