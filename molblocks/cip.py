@@ -4,13 +4,13 @@ import itertools
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdCIPLabeler
 
-from molblocks.blocks import HYDROGEN
 from molblocks.slow_grammar import read_molecule
 
 Coordinates = NDArray[np.float64]
@@ -59,6 +59,12 @@ class Structure:
         molecule.GetConformer().Set3D(True)
         self.molecule = molecule
 
+    @cached_property
+    def possible_centres(self) -> set[int]:
+        """The atoms that are stereocentres in some stereoisomer, and a few that only might be."""
+        found = Chem.FindPotentialStereo(Chem.Mol(self.molecule))
+        return {info.centeredOn for info in found if info.type == Chem.StereoType.Atom_Tetrahedral}
+
     def implicit_hydrogens(self) -> int:
         return int(self.molecule.GetNumAtoms(onlyExplicit=False) - self.molecule.GetNumAtoms())
 
@@ -73,15 +79,8 @@ class Structure:
 
     def other_centres(self, xyz: Coordinates, known: Iterable[int]) -> dict[int, str]:
         """The labels of the stereocentres that are not among the known ones."""
-        molecule = self._tagged(xyz)
-        candidates = {
-            info.centeredOn
-            for info in Chem.FindPotentialStereo(Chem.Mol(self.molecule))
-            if info.type == Chem.StereoType.Atom_Tetrahedral
-        }
-        return self._label(
-            molecule, [atom for atom in candidates - set(known) if not self.is_pyramidal(atom)]
-        )
+        others = [atom for atom in self.possible_centres - set(known) if not self.is_pyramidal(atom)]
+        return self.labels(xyz, others) if others else {}
 
     def legacy_labels(self, xyz: Coordinates) -> dict[int, str]:
         """What RDKit's older, approximate labeller says."""
@@ -93,10 +92,6 @@ class Structure:
         """A three-coordinate N or P, which may invert and which RDKit does not tag from 3D."""
         atom = self.molecule.GetAtomWithIdx(index)
         return atom.GetAtomicNum() in PYRAMIDAL_ELEMENTS and atom.GetTotalDegree() == 3
-
-    def lacks_hydrogen(self, index: int) -> bool:
-        atom = self.molecule.GetAtomWithIdx(index)
-        return bool(atom.GetAtomicNum() != HYDROGEN and atom.GetTotalNumHs())
 
     def flatness(self, xyz: Coordinates, index: int) -> float:
         """The smallest |determinant| of three unit bond vectors: 0.77 in a tetrahedron, 0 in a plane."""

@@ -52,3 +52,15 @@ def spreadsheet_safe(text: str) -> str:
     """A CSV cell that a spreadsheet shows as text instead of running as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+
+
+def refuse_unwritable(path: str | os.PathLike[str]) -> None:
+    """Raise now what `atomic_write` would raise after a long run, as far as that can be foreseen."""
+    target = Path(path).absolute()
+    if target.is_dir():
+        raise CannotRun(f"cannot write {path}: it is a folder")
+    if target.exists() and not target.is_file():
+        return
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise CannotRun(f"cannot write {path}: {folder} is not a folder that you may write to")

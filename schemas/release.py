@@ -13,6 +13,7 @@ from schemas.column_types import arrow_schema
 from schemas.configs import COLUMNS, MOLBLOCK_COLUMN, config_named, narrow_columns
 from schemas.errors import CannotRun, InvalidData, unknown
 from schemas.parts import MAX_BATCH_ROWS, Lost, plan_parts, read_narrow, read_span
+from schemas.precision import REMEDY
 from schemas.rows import Place, Rows, Span, place_in, to_mask
 from schemas.rules import RULES
 from schemas.rules.rule import Rule
@@ -196,7 +197,8 @@ def _enforce(rows: Rows, rules: Sequence[Rule]) -> None:
     if broken:
         row, rule, judgement = min(broken, key=lambda entry: entry[0])
         breach = judgement.explain(row)
-        raise _invalid(rule.check, breach.code, breach.message, rows.place(row))
+        remedy = f"; {REMEDY}" if rule.check == "traj_energies.float64" else ""
+        raise _invalid(rule.check, breach.code, breach.message + remedy, rows.place(row))
 
 
 def _in_card_types(rows: Rows, names: Sequence[str], allowed: frozenset[str]) -> pa.Table:

@@ -12,7 +12,7 @@ from pandera.errors import SchemaErrorReason, SchemaErrors
 
 from schemas.column_types import arrow_type, to_working_types, type_faults
 from schemas.configs import COLUMNS, config_named, narrow_columns
-from schemas.rows import Rows
+from schemas.rows import Rows, concatenate
 from schemas.rules import RULES
 from schemas.rules.rule import Judgement, Rule
 
@@ -60,9 +60,11 @@ def schema_for(config: str) -> pandera.DataFrameSchema:
         unusable = frozenset(
             fault.column for fault in type_faults(config, table.schema) if not fault.is_usable
         )
-        return rule.judge(
-            Rows(config, to_working_types(config, table, COLUMNS[config], unusable)).without_text()
-        )
+        batches = table.to_batches() or [table]
+        pieces = [
+            Rows(config, to_working_types(config, batch, COLUMNS[config], unusable)) for batch in batches
+        ]
+        return rule.judge(concatenate([piece.without_text() for piece in pieces]))
 
     checks = _checks_by_column([rule for rule in RULES if rule.config == config and not rule.advisory], judge)
     columns = {

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.configs import COLUMNS, MAX_CONFORMERS, MAX_STEREOISOMERS, MOL_TYPES, SHARDS
-from schemas.precision import REMEDY, precision_of
+from schemas.precision import precision_of
 from schemas.rows import Lists, Mask, Rows, to_mask
 from schemas.rules.rule import Breach, Judgement, Rule
 
@@ -110,7 +110,7 @@ def _energies_are_float64(rows: Rows) -> Judgement:
 
     def explain(row: int) -> Breach:
         code = "float32-values" if precisions[row].is_float32 else "few-distinct"
-        return Breach(code, f"the energies have lost precision: {precisions[row]}; {REMEDY}")
+        return Breach(code, f"the energies have lost precision: {precisions[row]}")
 
     return Judgement(
         np.array([precision.is_reduced for precision in precisions], np.bool_),

@@ -1,0 +1,63 @@
+"""`card`, `explain` and `sample`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from checks.cli import options
+from schemas.errors import CannotRun
+from schemas.output import printable
+
+
+def card(source: options.Source, config: options.Configs = None, jobs: options.Jobs = None) -> None:
+    """Print a card file with this release's figures and digests."""
+    from checks.cli.running import executor_with_progress
+    from checks.describing import card_of
+    from schemas.card import render_card
+
+    with executor_with_progress(jobs) as executor:
+        described = card_of(source, config, executor)
+    print(render_card(described), end="")
+
+
+def explain(
+    check_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Such as chirality.cip.", show_default=False)
+    ] = None,
+) -> None:
+    """List the checks, or say what one holds and what makes it fail."""
+    from checks.registry import CHECKS, checks_named
+    from checks.reports.catalogue import explanation
+
+    if check_id is None:
+        print("\n".join(f"{check.id:<23}{check.claim}" for check in CHECKS.values()))
+    else:
+        print("\n\n".join("\n".join(explanation(CHECKS[name])) for name in checks_named([check_id])))
+
+
+def sample(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="DIR", help="A new or empty folder.", show_default=False)
+    ] = None,
+    fault: options.Faults = None,
+    list_faults: Annotated[
+        bool, typer.Option("--list-faults", help="Name the defects that can be planted.")
+    ] = False,
+) -> None:
+    """Write a small synthetic release, with its card file, an rMD17 stand-in and toy embeddings."""
+    from checks.sample import FAULTS, build_sample
+
+    if list_faults:
+        print("\n".join(f"{name:<27}{found.check:<23}{found.description}" for name, found in FAULTS.items()))
+        return
+    if folder is None:
+        raise CannotRun("name the folder to write the sample into")
+    built = build_sample(folder, fault or ())
+    print(printable(f"Wrote a synthetic release to {folder}. It is not 3DCS data."))
+    for planted in built.planted:
+        where = "" if planted.row is None else f" at row {planted.row}"
+        print(f"Planted {planted.name}{where}, for {planted.check} to find.")
+    command = ["3dcs-check", "audit", folder, "--card", built.card, "--rmd17", built.rmd17]
+    print(printable(f"Audit it with: {shlex.join(map(str, command))}"))

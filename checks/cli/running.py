@@ -1,0 +1,99 @@
+"""Around a run: the progress bar, the report files, the summary and the exit code."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from checks.auditing import Executor, Interrupted
+from checks.report import Report
+from checks.reports.html import render_html
+from checks.reports.junit import render_junit
+from checks.reports.manifest import render_manifest
+from checks.reports.markdown import render_markdown
+from checks.reports.terminal import print_summary
+from schemas.errors import CannotRun
+from schemas.output import printable, refuse_unwritable, write_text
+
+RENDERERS: dict[str, Callable[[Report], str]] = {
+    "json": Report.to_json,
+    "html": render_html,
+    "junit": render_junit,
+    "markdown": render_markdown,
+    "manifest": render_manifest,
+}
+
+
+@contextmanager
+def executor_with_progress(jobs: int | None, scheduler: str | None = None) -> Iterator[Executor]:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
+    )
+    task = bar.add_task("")
+
+    def show(doing: str, done: float, total: float) -> None:
+        bar.update(task, description=doing, completed=done, total=total)
+        # Only while tasks run, so that it does not fight with a download's own bar.
+        if bar.disable:
+            return
+        if done < total:
+            bar.start()
+        else:
+            bar.stop()
+
+    try:
+        yield Executor(jobs, scheduler, show)
+    finally:
+        if not bar.disable:
+            bar.stop()
+
+
+def checked_outputs(**paths: Path | None) -> dict[str, Path]:
+    """Refuse a bad output path now rather than after the run."""
+    outputs = {name: path for name, path in paths.items() if path is not None}
+    seen: dict[str, str] = {}
+    for name, path in outputs.items():
+        refuse_unwritable(path)
+        if (other := seen.setdefault(os.path.realpath(path), name)) != name and not path.is_char_device():
+            raise CannotRun(f"--{other} and --{name} both name {path}")
+    return outputs
+
+
+def finish(run: Callable[[], Report], outputs: Mapping[str, Path]) -> NoReturn:
+    try:
+        report = run()
+    except Interrupted as interrupted:
+        # An older report left in place would pass for this run's.
+        _write(interrupted.report, outputs)
+        raise
+    written = _write(report, outputs)
+    print_summary(report, Console(highlight=False))
+    if "manifest" in outputs and (report.exit_code or not written):
+        stale = f"; {outputs['manifest']} is from an earlier run" if outputs["manifest"].exists() else ""
+        _complain(f"no manifest was written{stale}")
+    raise typer.Exit(report.exit_code or (0 if written else 2))
+
+
+def _write(report: Report, outputs: Mapping[str, Path]) -> bool:
+    """One file that cannot be written does not cost the others, nor the summary."""
+    written = True
+    for name, render in RENDERERS.items():
+        if name in outputs and (name != "manifest" or (written and report.exit_code == 0)):
+            try:
+                write_text(outputs[name], render(report))
+            except CannotRun as error:
+                _complain(str(error))
+                written = False
+    return written
+
+
+def _complain(message: str) -> None:
+    print(f"3dcs-check: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,88 @@
+"""The audit as pytest tests: `pytest -n auto -p checks.plugin --source=SOURCE`.
+
+There is no `pytest11` entry point, so other projects' test runs never import this.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+__all__: list[str] = []
+
+OPTIONS: dict[str, dict[str, str]] = {
+    "--source": {"metavar": "SOURCE", "help": "Audit this release, and run no other tests."},
+    "--sample": {"action": "store_true", "help": "Audit the synthetic sample, and run no other tests."},
+    "--config": {"action": "append", "metavar": "NAME", "help": "Only this config."},
+    "--card": {"metavar": "published|none|FILE", "help": "The figures to expect."},
+    "--rmd17": {"metavar": "PATH|download", "help": "The rMD17 reference."},
+    "--mirror": {"action": "append", "metavar": "CONFIG=SOURCE|published", "help": "A byte-identical copy."},
+    "--skip": {"action": "append", "metavar": "ID", "help": "Leave this check out."},
+    "--waivers": {"metavar": "FILE", "help": "Findings to accept."},
+    "--require-complete": {"action": "store_true", "help": "Fail if anything went unexamined."},
+    "--json": {"metavar": "FILE", "help": "Write the report here."},
+}
+BESIDE_TESTS = "audit_sample"
+
+
+def _destination(flag: str) -> str:
+    return "audit" + flag[1:].replace("-", "_")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("3dcs-check", "audit a 3DCS release")
+    for flag, settings in OPTIONS.items():
+        group.addoption(flag, dest=_destination(flag), **settings)
+    parser.addini(BESIDE_TESTS, "Audit the sample too, when all tests are run.", type="bool", default=False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    """Keep the surroundings out of an audit, and the audit out of the source."""
+    known = early_config.known_args_namespace
+    if known.audit_source is None and not known.audit_sample:
+        return
+    # A conftest may define one of our options, which would crash the run.
+    known.noconftest = True
+    args.append("--noconftest")
+    if known.audit_source and early_config.rootpath.resolve().is_relative_to(
+        Path(known.audit_source).resolve()
+    ):
+        # `--source X`, with a space, makes X the rootdir: its settings must not steer its own audit.
+        for name in ("cacheprovider", "stepwise"):
+            early_config.pluginmanager.set_blocked(name)
+        if early_config.getini("addopts"):
+            del args[: len(early_config.getini("addopts"))]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    option = config.option
+    alone = option.audit_source is not None or option.audit_sample
+    if option.audit_source is not None and option.audit_sample:
+        raise pytest.UsageError("pass --source or --sample, not both")
+    worker_input = getattr(config, "workerinput", None)
+    if worker_input is None:
+        given = [flag for flag in OPTIONS if getattr(option, _destination(flag))]
+        if not alone and not (
+            config.getini(BESIDE_TESTS) and config.args_source != pytest.Config.ArgsSource.ARGS
+        ):
+            if given:
+                raise pytest.UsageError(f"{given[0]} needs --source=SOURCE or --sample")
+            return
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each worker would start a full pool.
+    from checks.pytest_audit.controller import Controller
+    from checks.pytest_audit.items import PLAN, Runner
+
+    if alone:
+        config.args = []
+    if worker_input is None:
+        runner = Runner()
+        config.pluginmanager.register(runner)
+        config.pluginmanager.register(Controller(config, runner, alone))
+        if getattr(option, "dist", "no") != "no":
+            # A part's tests stay on one worker, which reads it once. A restart would only kill more workers.
+            option.dist, option.maxworkerrestart = "loadgroup", "0"
+    elif PLAN in worker_input:
+        option.loadgroup = True
+        config.pluginmanager.register(Runner.from_bytes(worker_input[PLAN]))

@@ -1,0 +1,168 @@
+"""The plugin's half that plans once, counts results against the plan, and makes the report."""
+
+import io
+import pickle
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pytest
+from rich.console import Console
+
+from checks.auditing import Executor
+from checks.declaration import Stage
+from checks.ledger import Ledger
+from checks.planning import Request, planned
+from checks.pytest_audit.items import OUTCOME, PLAN, ROOT, Case, Result, Runner, cases_of, judge, tasks_for
+from checks.registry import CHECKS
+from checks.report import Report
+from checks.reports.terminal import print_summary
+from checks.sample import SAMPLE_LABEL, with_sample
+from checks.tasks import Outcome, run_task
+from schemas.errors import CannotRun
+from schemas.output import printable, refuse_unwritable, write_text
+
+COULD_NOT_RUN = 2
+NO_RESULT = "some tests gave no result: a worker died, or the run was stopped"
+
+
+def _name(node_id: str) -> str | None:
+    """xdist appends `@group`."""
+    root, _, name = node_id.partition("::")
+    return name.partition("@")[0] if root == ROOT else None
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, runner: Runner, alone: bool) -> None:
+        self.config, self.runner, self.alone = config, runner, alone
+        self.resources = ExitStack()
+        self.selected: list[Case] = []
+        self.answered: set[str | None] = set()
+        self.outcomes: dict[int, Outcome] = {}
+        self.report: Report | None = None
+        self.write_error: str | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        option = self.config.option
+        request = Request(
+            option.audit_source or "",
+            option.audit_config,
+            option.audit_card or "published",
+            option.audit_rmd17,
+            option.audit_mirror or (),
+            skip=option.audit_skip or (),
+            waivers=option.audit_waivers,
+            require_complete=option.audit_require_complete,
+            outputs=[option.audit_json] if option.audit_json else [],
+        )
+        try:
+            for path in request.outputs:
+                refuse_unwritable(path)
+            if option.audit_source is None:
+                request = self.resources.enter_context(with_sample(request, own_card=not option.audit_card))
+            self.runner.plan = self.resources.enter_context(planned(request))
+        except CannotRun as error:
+            pytest.exit(printable(f"3dcs-check: {error}"), COULD_NOT_RUN)
+        self.ledger = Ledger(self.runner.plan)
+
+    def pytest_unconfigure(self) -> None:
+        self.resources.close()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[PLAN] = pickle.dumps(self.runner.plan)
+
+    def _select(self, node_ids: Iterable[str]) -> None:
+        names = set(map(_name, node_ids))
+        self.selected = [case for case in cases_of(self.runner.plan) if case.name in names]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._select(item.nodeid for item in session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._select(ids)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call":
+            self.answered.add(_name(report.nodeid))
+        if pickled := report.__dict__.pop(OUTCOME, None):
+            index, outcome = pickle.loads(pickled)
+            self.outcomes[index] = outcome
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        finished = False
+        try:
+            result = yield
+            finished = True
+            return result
+        finally:
+            if self.selected and not self.config.option.collectonly:
+                self._conclude(finished)
+
+    def _conclude(self, finished: bool) -> None:
+        plan, option = self.runner.plan, self.config.option
+        tasks = tasks_for(plan, self.selected)
+        silent = {
+            case.task for case in self.selected if case.task is not None and case.name not in self.answered
+        }
+        if finished and not silent:
+            # Tasks that only whole-check tests need have had no test to carry them to a worker.
+            left = [index for index, task in enumerate(tasks) if task.checks and index not in self.outcomes]
+            results: list[Outcome] = []
+            try:
+                costs = [tasks[index].cost for index in left]
+                Executor().run(
+                    "", partial(run_task, plan.context), [tasks[i] for i in left], costs, results.append
+                )
+            except CannotRun:
+                pass  # What is missing is counted below.
+            self.outcomes |= dict(zip(left, results, strict=False))
+
+        ledger = self.ledger
+        ledger.leave_out(set(CHECKS) - {case.check for case in self.selected}, "deselected")
+        for index, task in enumerate(tasks):
+            if task.checks and (index not in self.outcomes or index in silent):
+                ledger.add_partial(self.outcomes.get(index), NO_RESULT)
+            else:
+                ledger.add(self.outcomes.get(index, Outcome({}, {}, 0.0)))
+        ledger.conclude(Stage.FINISH, plan.context)
+        self.report = ledger.report()
+        if option.audit_source is None:
+            self.report = replace(self.report, source=SAMPLE_LABEL, synthetic=True)
+        for case in (case for case in self.selected if case.task is None):
+            self._announce(case, *judge(self.report[case.check], bool(ledger.tallies[case.check].problems)))
+        if option.audit_json:
+            try:
+                write_text(option.audit_json, self.report.to_json())
+            except CannotRun as error:
+                self.write_error = str(error)
+
+    def _announce(self, case: Case, outcome: Result, text: str) -> None:
+        hook, node_id, location = self.config.hook, f"{ROOT}::{case.name}", (ROOT, 0, case.name)
+        details = (ROOT, 1, f"Skipped: {text}") if outcome == "skipped" else text or None
+        hook.pytest_runtest_logstart(nodeid=node_id, location=location)
+        phase = partial(pytest.TestReport, node_id, location, {})
+        hook.pytest_runtest_logreport(report=phase("passed", None, "setup"))
+        hook.pytest_runtest_logreport(report=phase(outcome, details, "call"))
+        hook.pytest_runtest_logreport(report=phase("passed", None, "teardown"))
+        hook.pytest_runtest_logfinish(nodeid=node_id, location=location)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        code = (self.report.exit_code if self.report else 0) or (COULD_NOT_RUN if self.write_error else 0)
+        if code and (self.alone or not session.exitstatus):
+            session.exitstatus = code
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.report:
+            text = io.StringIO()
+            print_summary(self.report, Console(file=text, highlight=False, force_terminal=False))
+            terminalreporter.section("3dcs-check")
+            terminalreporter.write(text.getvalue())
+        if self.write_error:
+            terminalreporter.line(printable(f"3dcs-check: {self.write_error}"), red=True)

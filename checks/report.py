@@ -1,0 +1,190 @@
+"""The frozen result of an audit or a gate. Every output is rendered from it."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from schemas.errors import CannotRun
+
+FORMAT = 1
+Level = Literal["error", "warning"]
+Status = Literal["passed", "warned", "failed", "skipped", "not_run"]
+Verdict = Literal["pass", "incomplete", "fail"]
+
+
+@dataclass(frozen=True)
+class Depiction:
+    """What a report needs to draw a finding."""
+
+    molblock: str
+    atoms: tuple[int, ...] = ()
+    """To be marked."""
+    other_molblock: str | None = None
+    """The earlier member of a pair."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    code: str
+    config: str | None
+    file: str | None
+    file_row: int | None
+    row: int | None
+    key: str | None
+    conformer: int | None
+    message: str
+    waiver: str | None = None
+    """The reason given by the waiver that covers it."""
+    depiction: Depiction | None = None
+
+    @property
+    def location(self) -> str:
+        if self.row is not None:
+            where = f"{self.config} row {self.row}"
+        elif self.file_row is not None:
+            where = f"{self.file} row {self.file_row}"
+        else:
+            where = self.file or self.config or ""
+        item = "frame" if self.config == "traj_energies" else "conformer"
+        return where if self.conformer is None else f"{where} {item} {self.conformer}"
+
+    def __str__(self) -> str:
+        heading = " ".join(filter(None, (self.location, self.key and f"({self.key})")))
+        return f"{heading}: {self.message}" if heading else self.message
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    id: str
+    status: Status
+    reason: str | None
+    """Why it was skipped or not run, or why some units are unexamined."""
+    unit: str
+    examined: int
+    unexamined: int
+    errors: int
+    warnings: int
+    waived: int
+    findings: tuple[Finding, ...]
+    """The first 100: errors, then warnings, then waived ones, each in row order."""
+    unexamined_waived: int = 0
+    claim: str = ""
+    causes: Mapping[str, str] = field(default_factory=dict)
+    """The likely cause of each code among the findings."""
+    notes: tuple[str, ...] = ()
+    measurements: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.status != "not_run" and self.unexamined == self.unexamined_waived
+
+
+@dataclass(frozen=True)
+class WaiverUse:
+    check: str
+    code: str
+    key: str | None
+    reason: str
+    matched: int
+
+
+@dataclass(frozen=True)
+class RowChanges:
+    count: int = 0
+    keys: tuple[str, ...] = ()
+    """The first few."""
+
+
+@dataclass(frozen=True)
+class FigureChange:
+    figure: str
+    baseline: float | None
+    candidate: float | None
+
+
+@dataclass(frozen=True)
+class ConfigDiff:
+    config: str
+    state: Literal["identical", "compared", "new", "not_compared"]
+    identical_files: int = 0
+    added: RowChanges = RowChanges()
+    removed: RowChanges = RowChanges()
+    changed: RowChanges = RowChanges()
+    moved: RowChanges = RowChanges()
+    changed_columns: Mapping[str, int] = field(default_factory=dict)
+    schema: tuple[str, ...] = ()
+    precision: str | None = None
+    """Such as `float32 -> float64`, where the energies' precision changed."""
+    figures: tuple[FigureChange, ...] = ()
+
+
+@dataclass(frozen=True)
+class FindingChanges:
+    count: int = 0
+    examples: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Diff:
+    baseline: str
+    commit: str | None
+    configs: tuple[ConfigDiff, ...]
+    allow_breaking: bool = False
+    new_findings: FindingChanges = FindingChanges()
+    fixed_findings: FindingChanges = FindingChanges()
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    checks: tuple[CheckResult, ...]
+    command: Literal["audit", "gate"] = "audit"
+    require_complete: bool = False
+    source: str = ""
+    commit: str | None = None
+    files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """In row order, for each config that was asked for and found."""
+    card: str = ""
+    synthetic: bool = False
+    rmd17: str | None = None
+    skip: tuple[str, ...] = ()
+    """The checks that the user left out."""
+    problems: tuple[str, ...] = ()
+    """Why the job could not be done in full: a bad reference, a crashed check, a lost worker."""
+    waivers: tuple[WaiverUse, ...] = ()
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """SHA-256 by file."""
+    diff: Diff | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    timings: Mapping[str, float] = field(default_factory=dict)
+    """Seconds: `wall`, and the CPU time of each config's tasks."""
+
+    @property
+    def exit_code(self) -> int:
+        if self.verdict == "fail":
+            return 1
+        return 2 if self.problems or (self.require_complete and self.verdict == "incomplete") else 0
+
+    def __getitem__(self, check_id: str) -> CheckResult:
+        return {check.id: check for check in self.checks}[check_id]
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=2, allow_nan=False) + "\n"
+
+
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """Read back what `--json` wrote."""
+    from pydantic import TypeAdapter
+
+    try:
+        document = json.loads(Path(path).read_text(encoding="utf-8-sig"))
+        version = document.get("format") if isinstance(document, dict) else None
+        if version != FORMAT:
+            raise ValueError(f"its format is {version!r}, and this version reads format {FORMAT}")
+        return TypeAdapter(Report).validate_python(document)
+    except (OSError, ValueError) as error:
+        raise CannotRun(f"cannot read the report {path}: {error}") from None

@@ -1,0 +1,87 @@
+"""Histograms as plain numbers, which the HTML template draws."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from checks.report import Report
+from schemas.configs import MAX_CONFORMERS, RMSD_SPACING
+
+MIN_BAR = 0.03
+"""Of the plot's height, so that one row among a million still shows."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    counts: Sequence[int]
+    ticks: Sequence[tuple[float, str]]
+    """Positions from 0 to 1, and their labels."""
+    faulty: range = range(0)
+    """The bars to draw as faults."""
+    limit: float | None = None
+
+    @property
+    def heights(self) -> list[float]:
+        peak = max(self.counts) or 1
+        return [max(count / peak, MIN_BAR) if count else 0.0 for count in self.counts]
+
+
+def _spacing(measurements: Mapping[str, Any], errors: int) -> Chart:
+    width, rows = (
+        measurements["closest_pair_histogram"]["bin_width"],
+        measurements["closest_pair_histogram"]["rows"],
+    )
+    threshold = round(RMSD_SPACING / width)
+    shown = max(2 * threshold, *(index + 2 for index, count in enumerate(rows) if count))
+    rows = rows[:shown]
+    step = threshold if len(rows) <= 4 * threshold else 2 * threshold
+    return Chart(
+        "Closest pair in each chirality row",
+        f"Rows by {measurements['convention']} RMSD in Å; the line is the card's {RMSD_SPACING:.3f}. "
+        f"The least is {measurements['least_rmsd']:.4f}.",
+        rows,
+        [(index / len(rows), f"{index * width:.2f}") for index in range(0, len(rows) + 1, step)],
+        range(threshold if errors else 0),
+        threshold / len(rows),
+    )
+
+
+def _sizes(config: str, rows: Mapping[str, int]) -> Chart:
+    counts = [0] * (MAX_CONFORMERS + 1)
+    for size, count in rows.items():
+        counts[min(int(size), MAX_CONFORMERS + 1) - 1] += count  # An empty row joins the oversized ones.
+    return Chart(
+        f"Conformers per {config} row",
+        f"Rows by number of conformers; the card allows 1 to {MAX_CONFORMERS}.",
+        counts,
+        [((size - 0.5) / len(counts), str(size)) for size in (1, 5, 10, 15, 20)],
+        range(MAX_CONFORMERS, len(counts)),
+    )
+
+
+def _energies(molecules: Mapping[str, Any]) -> Chart:
+    reduced = [entry for entry in molecules.values() if entry["reduced"]]
+    histograms = [entry["remainder_histogram"] for entry in reduced or molecules.values()]
+    counts = [sum(column) for column in zip(*(histogram["counts"] for histogram in histograms), strict=True)]
+    modulus = histograms[0]["modulus"]
+    which = f"the {len(reduced)} of {len(molecules)} molecules that fail" if reduced else "all molecules"
+    return Chart(
+        "Spacing of the energies",
+        f"Energies of {which}, modulo {modulus} kcal/mol. Float64 values spread evenly; float32 "
+        "values form a comb.",
+        counts,
+        [(share, f"{share * modulus:g}") for share in (0, 0.5, 1)],
+        range(len(counts) if reduced else 0),
+    )
+
+
+def charts_of(report: Report) -> Iterator[Chart]:
+    if (spacing := report["chirality.rmsd"]).measurements:
+        yield _spacing(spacing.measurements, spacing.errors + spacing.waived)
+    if molecules := report["traj_energies.float64"].measurements:
+        yield _energies(molecules)
+    for config in ("chirality", "rotation"):
+        if rows := report[f"{config}.counts"].measurements.get("conformers_per_row"):
+            yield _sizes(config, rows)

@@ -1,0 +1,97 @@
+"""Pictures of the molecule behind a finding."""
+
+import base64
+from typing import NamedTuple
+
+import numpy as np
+from rdkit import Chem, rdBase
+from rdkit.Chem import rdDepictor
+from rdkit.Chem.Draw import rdMolDraw2D
+
+from checks.report import Depiction
+from molblocks.cip import pinned_stereo_settings
+from molblocks.slow_grammar import read_molecule
+
+WIDTH, HEIGHT, MARGIN = 340, 230, 18
+MARK = (1.0, 0.72, 0.68)
+THIS_COLOUR, OTHER_COLOUR = "#c62f26", "#2463b8"
+
+
+class Picture(NamedTuple):
+    uri: str
+    """An image, not inline SVG, so that no text of a MolBlock becomes part of the page."""
+    caption: str
+
+
+def _picture(svg: str, caption: str) -> Picture:
+    return Picture(f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}", caption)
+
+
+def _formula(molecule: Chem.Mol, marked: tuple[int, ...]) -> str:
+    molecule = Chem.Mol(molecule)
+    for index in marked:
+        molecule.GetAtomWithIdx(index).SetProp("atomNote", str(index))
+    with pinned_stereo_settings():
+        molecule.UpdatePropertyCache(strict=False)
+        if Chem.SanitizeMol(Chem.Mol(molecule), catchErrors=True) == Chem.SanitizeFlags.SANITIZE_NONE:
+            Chem.SanitizeMol(molecule)
+            Chem.AssignStereochemistryFrom3D(molecule)
+            if all(molecule.GetAtomWithIdx(index).GetAtomicNum() > 1 for index in marked):
+                molecule = Chem.RemoveHs(molecule)
+        rdDepictor.Compute2DCoords(molecule)
+        drawer = rdMolDraw2D.MolDraw2DSVG(WIDTH, HEIGHT)
+        drawer.drawOptions().annotationFontScale = 0.8
+        atoms = [atom.GetIdx() for atom in molecule.GetAtoms() if atom.HasProp("atomNote")]
+        drawer.DrawMolecule(molecule, highlightAtoms=atoms, highlightAtomColors=dict.fromkeys(atoms, MARK))
+    drawer.FinishDrawing()
+    return str(drawer.GetDrawingText())
+
+
+def _overlay(this: Chem.Mol, other: Chem.Mol) -> str | None:
+    """Both conformers' heavy atoms, superposed and seen along their thinnest axis."""
+    pair = (other, this)
+    heavy = [[atom.GetIdx() for atom in molecule.GetAtoms() if atom.GetAtomicNum() > 1] for molecule in pair]
+    if len(heavy[0]) != len(heavy[1]) or len(heavy[0]) < 3:
+        return None
+    first, second = (m.GetConformer().GetPositions()[atoms] for m, atoms in zip(pair, heavy, strict=True))
+    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
+    left, _, right = np.linalg.svd(second.T @ first)
+    second = second @ (left * [1, 1, np.sign(np.linalg.det(left @ right))]) @ right
+    flat = np.stack([first, second]) @ np.linalg.svd(first)[2][:2].T
+    half = np.array([WIDTH, HEIGHT]) / 2
+    flat = half + flat * np.min((half - MARGIN) / np.maximum(np.abs(flat).max(axis=(0, 1)), 1.0))
+    paths = []
+    for molecule, atoms, points, colour, width in zip(
+        pair, heavy, flat, (OTHER_COLOUR, THIS_COLOUR), (7, 3), strict=True
+    ):
+        spots = {atom: f"{x:.1f} {y:.1f}" for atom, (x, y) in zip(atoms, points, strict=True)}
+        ends = ((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in molecule.GetBonds())
+        lines = "".join(f"M{spots[a]}L{spots[b]}" for a, b in ends if a in spots and b in spots)
+        paths.append(f'<path d="{lines}" stroke="{colour}" stroke-width="{width}" stroke-linecap="round"/>')
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}">'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(paths)}</svg>'
+    )
+
+
+def pictures_of(depiction: Depiction) -> list[Picture]:
+    """Empty where RDKit cannot draw it: a missing picture must not cost the report."""
+    this = read_molecule(depiction.molblock)
+    other = read_molecule(depiction.other_molblock) if depiction.other_molblock else None
+    if this is None:
+        return []
+    try:
+        with rdBase.BlockLogs():
+            caption = "This conformer" + (", with the atoms in question marked" if depiction.atoms else "")
+            pictures = [_picture(_formula(this, depiction.atoms), caption)]
+            if other and Chem.MolToSmiles(other, isomericSmiles=False) != Chem.MolToSmiles(
+                this, isomericSmiles=False
+            ):
+                pictures.append(_picture(_formula(other, ()), "The conformer it was compared with"))
+            elif other and (overlay := _overlay(this, other)):
+                pictures.append(
+                    _picture(overlay, "The pair superposed: this conformer in red, the other in blue")
+                )
+            return pictures
+    except (RuntimeError, ValueError, np.linalg.LinAlgError):
+        return []

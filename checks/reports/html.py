@@ -1,0 +1,44 @@
+"""One self-contained page: no script, and nothing loaded from elsewhere."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from checks.report import Report
+from checks.reports import wording
+from checks.reports.charts import charts_of
+from checks.reports.drawings import pictures_of
+from schemas.output import printable
+
+FINDINGS_OPEN = 4
+
+
+def _with_code(text: str) -> Markup:
+    """For our own sentences, whose backticks mark code."""
+    pieces = text.split("`")
+    return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in enumerate(pieces))
+
+
+def _inert(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+def render_html(report: Report) -> str:
+    environment = Environment(
+        loader=PackageLoader("checks.reports", "."),
+        autoescape=True,
+        finalize=_inert,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"code": _with_code, "number": "{:,}".format, "pictures": pictures_of}
+    troubled = [check for check in report.checks if check.findings]
+    return environment.get_template("report.html").render(
+        report=report,
+        wording=wording,
+        charts=list(charts_of(report)),
+        troubled=sorted(troubled, key=lambda check: wording.STATUSES.index(check.status)),
+        findings_open=FINDINGS_OPEN,
+    )

@@ -1,0 +1,45 @@
+"""JUnit XML: a test case for each check."""
+
+from xml.etree import ElementTree
+
+from checks.report import CheckResult, Report
+from checks.reports import wording
+from schemas.output import printable
+
+FINDINGS_PER_CHECK = 100
+COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+
+
+def _outcome(check: CheckResult, report: Report) -> tuple[str, str] | None:
+    """The element and its message. What blocks the run must not look like a harmless skip."""
+    if check.errors:
+        return "failure", wording.finding_line(check.findings[0])
+    if not check.is_complete:
+        blocks = report.require_complete or any(
+            problem in (check.reason or "") for problem in report.problems
+        )
+        return "error" if blocks else "skipped", f"not examined in full: {check.reason}"
+    return ("skipped", f"{check.reason}") if check.status == "skipped" else None
+
+
+def render_junit(report: Report) -> str:
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name=f"3dcs-check {report.command}")
+    properties = ElementTree.SubElement(suite, "properties")
+    for name, value in (("verdict", report.verdict), ("source", wording.subject(report))):
+        ElementTree.SubElement(properties, "property", name=name, value=printable(value))
+    for check in report.checks:
+        case = ElementTree.SubElement(suite, "testcase", classname=check.id.partition(".")[0], name=check.id)
+        # XML cannot carry most control characters, even escaped.
+        details = map(printable, (wording.coverage(check), *wording.check_details(check, FINDINGS_PER_CHECK)))
+        if outcome := _outcome(check, report):
+            ElementTree.SubElement(case, outcome[0], message=printable(outcome[1])).text = "\n".join(details)
+        else:
+            ElementTree.SubElement(case, "system-out").text = "\n".join(details)
+    for element in (root, suite):
+        element.set("tests", str(len(report.checks)))
+        element.set("time", str(report.timings.get("wall", 0)))
+        for tag, counter in COUNTERS.items():
+            element.set(counter, str(len(suite.findall(f"testcase/{tag}"))))
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"

@@ -1,0 +1,81 @@
+"""The summary in the terminal: what needs attention, on one screen, and the verdict last."""
+
+from collections import defaultdict
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from checks.report import Report
+from checks.reports import wording
+from schemas.configs import CONFIGS
+from schemas.output import printable
+
+STYLES = {"failed": "bold red", "warned": "yellow", "not_run": "magenta", "passed": "green", "skipped": "dim"}
+VERDICT_STYLES = {"pass": "bold green", "incomplete": "bold yellow", "fail": "bold red"}
+FINDINGS_ON_A_SCREEN = 8
+LONGEST_LINE = 420
+LABEL_WIDTH = 9
+
+
+def print_summary(report: Report, console: Console) -> None:
+    def say(text: str, label: str = "", style: str = "") -> None:
+        text = printable(text if len(text) <= LONGEST_LINE else f"{text[:LONGEST_LINE]}...")
+        line = Text.assemble((label.ljust(LABEL_WIDTH), style), text)
+        if console.is_terminal and not label:
+            console.print(Padding(Text(text), (0, 0, 0, LABEL_WIDTH), expand=False))
+        else:  # In a pipe a finding stays on one line, for grep.
+            console.print(line, soft_wrap=True)
+
+    say(wording.subject(report), report.command, "bold")
+    for name in ("files", "revision", *CONFIGS):
+        passed = [
+            check for check in report.checks if check.status == "passed" and check.id.startswith(f"{name}.")
+        ]
+        if passed:
+            amounts = {
+                unit: max(c.examined for c in passed if c.unit == unit) for unit in {c.unit for c in passed}
+            }
+            sizes = [
+                wording.counted(amounts[unit], unit)
+                for unit in ("files", "rows", "conformers")
+                if unit in amounts
+            ]
+            names = ", ".join(check.id.partition(".")[2] for check in passed)
+            say(f"{name}: {names} ({', '.join(sizes)})".removesuffix(" ()"), "passed", STYLES["passed"])
+    for status in ("skipped", "not_run"):
+        by_reason = defaultdict(list)
+        for check in report.checks:
+            if check.status == status:
+                by_reason[check.reason].append(check.id)
+        for reason, ids in by_reason.items():
+            listed = ", ".join(ids) if len(ids) <= 4 else f"{len(ids)} checks"
+            say(f"{listed}: {reason}", wording.status_word(status), STYLES[status])
+
+    warned, failed = (
+        [check for check in report.checks if check.status == status] for status in ("warned", "failed")
+    )
+    gaps = [check for check in warned if not check.findings]
+    if gaps:
+        listed = ", ".join(f"{check.id} ({check.unexamined:,})" for check in gaps)
+        say(f"partly unexamined: {listed}: {gaps[0].reason}", "warned", STYLES["warned"])
+    for check in (check for check in (*warned, *failed) if check.findings):
+        say(f"{check.id}: {wording.coverage(check)}", check.status, STYLES[check.status])
+        most = min(3, max(1, FINDINGS_ON_A_SCREEN // len(failed))) if check.errors else 1
+        lines = list(wording.check_details(check, most))
+        for line in (
+            lines if check.errors and len(failed) <= FINDINGS_ON_A_SCREEN // 2 else [lines[0], *check.notes]
+        ):
+            say(line)
+
+    if report.diff:
+        say(f"{report.diff.baseline}; findings: {wording.finding_changes(report.diff)}", "baseline", "bold")
+        for diff in report.diff.configs:
+            for change in wording.config_changes(diff):
+                say(f"{diff.config}: {change}")
+    for remark in wording.remarks(report):
+        say(remark, "note", "bold yellow")
+    verdict = Text.assemble(
+        (report.verdict.upper(), VERDICT_STYLES[report.verdict]), f"  {wording.status_counts(report)}"
+    )
+    console.print(verdict.append(f". {wording.meaning(report)}"), soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Compare a candidate revision with its baseline."""

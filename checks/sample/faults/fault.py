@@ -1,0 +1,57 @@
+"""How a fault is declared."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from checks.sample.draft import Draft
+from checks.sample.recipes import Row
+
+Random = np.random.Generator
+Plant = Callable[[Draft, str, Random], int | None]
+"""Edits the draft in one config, and returns the row at which the finding must be, if it has one."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    description: str
+    check: str
+    config: str
+    plant: Plant
+    also: tuple[str, ...]
+    """Other claims that the defect may truly break. An error anywhere else is a cascade."""
+
+
+FAULTS: dict[str, Fault] = {}
+
+
+def fault(
+    name: str, check: str, configs: Sequence[str] = (), also: Sequence[str] = ()
+) -> Callable[[Plant], Plant]:
+    """With `configs`, one fault for each, and `{}` in the names and ids stands for the config."""
+
+    def register(plant: Plant) -> Plant:
+        for config in configs or [check.partition(".")[0]]:
+            related = tuple(other.format(config) for other in also)
+            described = Fault(plant.__doc__ or "", check.format(config), config, plant, related)
+            FAULTS[name.format(config.removeprefix("traj_"))] = described
+        return plant
+
+    return register
+
+
+def pick(
+    draft: Draft, config: str, rng: Random, where: Callable[[Row], object] = bool, first: int = 0
+) -> tuple[int, Row]:
+    rows = draft.rows[config]
+    index = int(rng.choice([index for index in range(first, len(rows)) if where(rows[index])]))
+    return index, rows[index]
+
+
+def edit_some_block(row: Row, rng: Random, edit: Callable[[str], str]) -> None:
+    if "mol_block" in row:
+        row["mol_block"] = edit(row["mol_block"])
+    else:
+        conformer = int(rng.integers(len(row["mol_blocks"])))
+        row["mol_blocks"][conformer] = edit(row["mol_blocks"][conformer])

@@ -1,0 +1,161 @@
+"""Rows made by the dataset card's recipes, with MMFF in place of xTB.
+
+Labels and RMSDs come from RDKit directly and not from `molblocks`, so that the sample tests the checks.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rdkit import Chem
+from rdkit.Chem import (
+    rdCIPLabeler,
+    rdDistGeom,
+    rdEnumerateStereoisomers,
+    rdForceFieldHelpers,
+    rdMolTransforms,
+)
+from rdkit.Numerics import rdAlignment
+
+from checks.sample.molecules import RINGS, SUBSTITUENTS, TRAJECTORIES
+from molblocks.cip import MAX_CIP_ITERATIONS, pinned_stereo_settings
+from schemas.configs import MAX_CONFORMERS, MAX_STEREOISOMERS, NUCLEAR_CHARGES, RMSD_SPACING
+from schemas.keys import chirality_key
+
+Row = dict[str, Any]
+Floats = NDArray[np.float64]
+Random = np.random.Generator
+
+NOISE = 0.09
+TORSION_SIGMA = 16.0
+"""Degrees; the median turn is then 11."""
+ROTATABLE = Chem.MolFromSmarts("[!#1]~[!#1]-&!@[!#1]~[!#1]")
+INTER_RING = Chem.MolFromSmarts("[a]:[a]-&!@[a]:[a]")
+
+
+def embedded(molecule: Chem.Mol, rng: Random) -> Chem.Mol | None:
+    """With hydrogens and one relaxed geometry; None for a stereoisomer that cannot exist."""
+    molecule = Chem.AddHs(molecule)
+    settings = rdDistGeom.ETKDGv3()
+    settings.randomSeed, settings.maxIterations = int(rng.integers(1, 2**30)), 8
+    if rdDistGeom.EmbedMolecule(molecule, settings) < 0:
+        return None
+    if rdForceFieldHelpers.MMFFHasAllMoleculeParams(molecule):
+        rdForceFieldHelpers.MMFFOptimizeMolecule(molecule, maxIters=100)
+    return molecule
+
+
+def block_of(molecule: Chem.Mol, xyz: Floats) -> str:
+    placed = Chem.Mol(molecule)
+    placed.GetConformer().SetPositions(xyz)
+    return str(Chem.MolToMolBlock(placed))
+
+
+def _labels(molecule: Chem.Mol, xyz: Floats) -> dict[int, str]:
+    placed = Chem.Mol(molecule)
+    placed.GetConformer().SetPositions(xyz)
+    Chem.RemoveStereochemistry(placed)
+    possible = [found.centeredOn for found in Chem.FindPotentialStereo(placed) if "Atom" in str(found.type)]
+    if not possible:
+        return {}
+    Chem.AssignAtomChiralTagsFromStructure(placed)
+    rdCIPLabeler.AssignCIPLabels(placed, atomsToLabel=possible, maxRecursiveIterations=MAX_CIP_ITERATIONS)
+    atoms = map(placed.GetAtomWithIdx, possible)
+    return {atom.GetIdx(): atom.GetProp("_CIPCode").upper() for atom in atoms if atom.HasProp("_CIPCode")}
+
+
+def _rmsd(first: Floats, second: Floats) -> float:
+    return float(np.sqrt(max(rdAlignment.GetAlignmentTransform(first, second)[0], 0) / len(first)))
+
+
+def _conformers(molecule: Chem.Mol, labels: dict[int, str], rng: Random, attempts: int) -> list[Floats]:
+    heavy = [atom.GetIdx() for atom in molecule.GetAtoms() if atom.GetAtomicNum() > 1]
+    torsions = {frozenset(match[1:3]): match for match in molecule.GetSubstructMatches(ROTATABLE)}
+    kept: list[Floats] = []
+    for _ in range(attempts):
+        conformer = Chem.Conformer(molecule.GetConformer())
+        for atoms in torsions.values():
+            angle = rdMolTransforms.GetDihedralDeg(conformer, *atoms) + rng.normal(0, TORSION_SIGMA)
+            rdMolTransforms.SetDihedralDeg(conformer, *atoms, angle)
+        xyz = np.round(conformer.GetPositions() + rng.normal(0, NOISE, (molecule.GetNumAtoms(), 3)), 4)
+        spaced = all(_rmsd(xyz[heavy], other[heavy]) > RMSD_SPACING for other in kept)
+        if spaced and np.isfinite(xyz).all() and _labels(molecule, xyz) == labels:
+            kept.append(xyz)
+        if len(kept) == (MAX_CONFORMERS if torsions else 1):
+            break
+    return kept
+
+
+def stereoisomer_rows(
+    mol_id: str, smiles: str, rng: Random, *, attempts: int = 12, most: int = MAX_STEREOISOMERS
+) -> list[Row]:
+    """The `chirality` rows of one parent, without offsets."""
+    rows: list[Row] = []
+    with pinned_stereo_settings():
+        options = rdEnumerateStereoisomers.StereoEnumerationOptions()
+        options.onlyUnassigned, options.maxIsomers, options.randomSeed = False, 32, 1
+        isomers = rdEnumerateStereoisomers.StereoisomerEnumerator(Chem.MolFromSmiles(smiles), options)
+        for isomer in islice(iter(isomers.next, None), most):
+            molecule = embedded(isomer, rng)
+            if molecule is None:
+                continue
+            labels = _labels(molecule, molecule.GetConformer().GetPositions())
+            if conformers := _conformers(molecule, labels, rng, attempts):
+                rows.append(
+                    {
+                        "key": chirality_key(mol_id, len(rows), labels),
+                        "mol_id": mol_id,
+                        "en_id": str(len(rows)),
+                        "mol_blocks": [block_of(molecule, xyz) for xyz in conformers],
+                    }
+                )
+    return rows
+
+
+def biaryls(rng: Random) -> Iterator[tuple[str, str]]:
+    """Keys shaped like the real ones, and SMILES."""
+    halves = [(ring, group) for ring in range(len(RINGS)) for group in range(len(SUBSTITUENTS))]
+    for pair in rng.permutation(len(halves) ** 2):
+        (left, right), names, smiles = divmod(int(pair), len(halves)), [], []
+        for half in (left, right):
+            ring, group = halves[half]
+            names.append(f"{half}-R{ring}B0G{group}")
+            smiles.append(RINGS[ring].format(SUBSTITUENTS[group]))
+        yield f"{'_'.join(names)}_0_0", f"c1(-{smiles[0].replace('1', '2')}){smiles[1][2:]}"
+
+
+def scan_row(key: str, smiles: str, count: int, rng: Random) -> Row:
+    """A `rotation` row, without shard and offset: a rigid scan on the 2.5° grid, hydrogens implicit."""
+    with pinned_stereo_settings():
+        molecule = Chem.RemoveHs(embedded(Chem.MolFromSmiles(smiles), rng))
+    atoms, conformer = molecule.GetSubstructMatch(INTER_RING), molecule.GetConformer()
+    angles = np.sort(rng.choice(144, count, replace=False)) * 2.5 - 180
+    blocks = []
+    for angle in angles:
+        rdMolTransforms.SetDihedralDeg(conformer, *atoms, float(angle))
+        blocks.append(Chem.MolToMolBlock(molecule))
+    return {"key": key, "mol_blocks": blocks, "torsion_deg": angles.tolist()}
+
+
+def trajectory(mol_type: str, frames: int, rng: Random) -> tuple[Chem.Mol, dict[str, NDArray[Any]]]:
+    """A molecule with its atoms in rMD17's order of elements, and arrays shaped like its .npz file."""
+    smiles, energy = TRAJECTORIES[mol_type]
+    with pinned_stereo_settings():
+        molecule = embedded(Chem.MolFromSmiles(smiles), rng)
+    assert molecule is not None
+    charges = np.array(NUCLEAR_CHARGES[mol_type], np.uint8)
+    order = np.empty(len(charges), np.int64)
+    order[np.argsort(charges, kind="stable")] = np.argsort(
+        [a.GetAtomicNum() for a in molecule.GetAtoms()], kind="stable"
+    )
+    molecule = Chem.RenumberAtoms(molecule, order.tolist())
+    shifts = rng.normal(0, 0.05, (frames, len(charges), 3))
+    energies = energy + 200 * np.square(shifts).sum(axis=(1, 2))
+    return molecule, {
+        "nuclear_charges": charges,
+        "coords": molecule.GetConformer().GetPositions() + shifts,
+        "energies": energies,
+        "old_energies": energies - 300 + rng.normal(0, 0.5, frames),
+    }
