@@ -1,4 +1,4 @@
-"""Seeded inputs of a realistic size and mix, for the evaluator's benchmark and tests. Nothing here is real."""
+"""Generated inputs of a realistic size and mix, for the evaluator's benchmarks and tests."""
 
 from itertools import product
 

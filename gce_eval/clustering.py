@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics.pairwise import euclidean_distances
 
 from gce_eval.estimators import Array
 from molblocks.jit import kernel
@@ -18,7 +19,8 @@ def kmeans_labels(vectors: Array, kmax: int) -> list[Array]:
     centred = vectors - vectors.mean(axis=0)
     squared = squareform(pdist(centred, "sqeuclidean"))
     tolerance = float(centred.var(axis=0).mean()) * _SHIFT_TOLERANCE
-    in_dtype = squared.astype(vectors.dtype)
+    # Rounded as in scikit-learn's seeding; a second array keeps it from taking the symmetric shortcut.
+    in_dtype = euclidean_distances(centred, centred.copy(), squared=True)
     return [
         _best_of_starts(squared, _seed_centres(in_dtype, k, _draws(k)), tolerance) for k in range(2, kmax + 1)
     ]
@@ -188,7 +190,7 @@ def _swap_medoids(delta: Array, medoids: Array) -> Array:
 def silhouette(delta: Array, labels: Array) -> float:
     """The mean silhouette, where singletons score 0; NaN unless there are 2 to n - 1 classes."""
     n = len(labels)
-    sums, sizes = _class_sums(delta, labels, n)
+    sums, sizes = _class_sums(delta.T.copy(), labels, n)  # rounding can leave rows unlike columns
     classes = 0
     for size in sizes:
         classes += size > 0

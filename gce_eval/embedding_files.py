@@ -1,11 +1,11 @@
 """The entries of one .npy, .npz or .pkl file."""
 
+import errno
 import math
 import os
 import shutil
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -157,9 +157,11 @@ def open_embeddings(path: Path) -> Iterator[EmbeddingFile]:
             yield EmbeddingFile(
                 path, {str(k): v for k, v in value.items()} if isinstance(value, dict) else {BARE: value}
             )
-    except InvalidData:
+    except (InvalidData, CannotRun, MemoryError):
         raise
-    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # on damaged bytes, zipfile and NumPy's header parser raise nearly anything
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:
+            raise
         raise bad_embeddings("unreadable", f"{path} is damaged, or no {suffix} file: {error}") from error
 
 

@@ -1,5 +1,6 @@
 """`gce-eval evaluate`: check the inputs, score them, write the files and show the means."""
 
+import errno
 import importlib
 import importlib.metadata
 import tempfile
@@ -35,7 +36,15 @@ def evaluate(task: str, run: RunOptions, *options: Options) -> None:
     shared = _writable(folder).resolve() if run.scheduler else None
     with tempfile.TemporaryDirectory(prefix=".gce-eval-", dir=shared) as scratch:
         with progress_bar("Checking the inputs"):
-            plan: Plan = axis.plan(release, run, Path(scratch), *options)
+            try:
+                plan: Plan = axis.plan(release, run, Path(scratch), *options)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+                where = f"{Path(scratch).parent}: {error.strerror}"
+                raise CannotRun(
+                    f"cannot unpack the embeddings into {where}; an .npy needs no room"
+                ) from error
         if run.dry_run:
             with progress_bar("Checking the data") as on_progress:
                 plan.check_rest(Workers(jobs, run.scheduler, on_progress))

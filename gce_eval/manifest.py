@@ -55,7 +55,7 @@ def _entry(line: int, header: list[str], row: list[str]) -> Entry:
         raise ValueError(f"the path {cell['path']!r:.80} does not lie inside the manifest's folder")
     if not re.fullmatch("[0-9a-fA-F]{64}", cell["sha256"]):
         raise ValueError(f"the sha256 {cell['sha256']!r:.80} is not 64 hexadecimal digits")
-    if not re.fullmatch(r"([0-9]+(\.0+)?)?", size):
+    if not re.fullmatch(r"([0-9]+(\.0)?)?", size):
         raise ValueError(f"size_bytes is {size!r:.80}, not a plain whole number")
     task, model, *_ = *path.parts, ""
     return Entry(
@@ -93,11 +93,14 @@ def _content_disagreement(entry: Entry, path: Path) -> str | None:
         if absent := [key for key in keys if key not in file.keys]:
             return f"it has no entry {listed(absent)}, only {listed(file.keys)}"
         found = [file.describe(key) for key in keys or file.keys]
-    # Fingerprints may be given by their count alone, and have no dtype of their own.
+    # Fingerprints may be given by their count or their bits alone, and have no dtype of their own.
     bits = [shape for shape, dtype in found if dtype is FINGERPRINTS]
     shapes, dtypes = [shape for shape, _ in found], [str(dtype) for _, dtype in found]
     for text in _SHAPE.findall(entry.shape.lower()):
-        if tuple(map(int, re.findall(r"\d+", text))) not in (*shapes, *(shape[:1] for shape in bits)):
+        if tuple(map(int, re.findall(r"\d+", text))) not in (
+            *shapes,
+            *((size,) for shape in bits for size in shape),
+        ):
             return f"its shape is {listed(shapes)}, but the manifest says {entry.shape}"
     if not bits and not set(_DTYPE.findall(entry.dtype.lower())) <= set(dtypes):
         return f"its dtype is {listed(dtypes)}, but the manifest says {entry.dtype}"

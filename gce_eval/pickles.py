@@ -1,5 +1,6 @@
 """Read a pickle of embeddings without running the code that it may name."""
 
+import math
 import pickle
 from collections import OrderedDict, defaultdict
 from pathlib import Path
@@ -10,16 +11,36 @@ from rdkit.DataStructs import ExplicitBitVect
 
 from gce_eval.errors import bad_embeddings
 
+
+class _Dtype:
+    """Takes only a byte order: NumPy's class also takes flags that turn data into pointers."""
+
+    def __init__(self, name: str, *_: Any) -> None:
+        self.real = np.dtype(name)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.real = self.real.newbyteorder(state[1])
+
+
+class _Array(np.ndarray[Any, Any]):
+    def __setstate__(self, state: Any) -> None:
+        _, shape, dtype, fortran_order, data = state
+        if dtype.real.hasobject and len(data) != math.prod(shape):
+            raise ValueError("an array's shape does not fit its items")
+        super().__setstate__((1, shape, dtype.real, fortran_order, data))
+
+
+def _from_buffer(data: bytes, dtype: _Dtype, shape: Any = (), order: Any = "C") -> Any:
+    return np.frombuffer(data, dtype.real).reshape(shape, order=order).view(_Array)
+
+
 _ADMITTED: dict[str, Any] = {
     "rdkit.DataStructs.cDataStructs.ExplicitBitVect": ExplicitBitVect,
-    "numpy.dtype": np.dtype,
-    # NumPy's pickles only name the class and then fill an empty array; calling it could forge pointers.
-    "numpy.ndarray": None,
-    "numpy.core.multiarray._reconstruct": lambda *_: np.empty(0, np.int8),
-    "numpy.core.multiarray.scalar": lambda dtype, data: np.frombuffer(data, dtype)[0],
-    "numpy.core.numeric._frombuffer": lambda data, dtype, shape, order: np.frombuffer(data, dtype).reshape(
-        shape, order=order
-    ),
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": None,  # only ever named, as the first argument of _reconstruct
+    "numpy.core.multiarray._reconstruct": lambda *_: _Array(0, np.int8),
+    "numpy.core.multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype).item(),
+    "numpy.core.numeric._frombuffer": _from_buffer,
     "_codecs.encode": lambda text, _: text.encode("latin1"),  # how protocol 2 spells bytes
     "collections.OrderedDict": OrderedDict,
     "collections.defaultdict": defaultdict,

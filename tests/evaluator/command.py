@@ -7,6 +7,7 @@ import json
 from typing import NamedTuple
 
 import pyarrow.parquet as pq
+from rdkit.DataStructs import CreateFromBitString
 
 from gce_eval.cli import main
 
@@ -55,3 +56,22 @@ def read_rows(task, folder):
             windows.append({name: line[name] for name in ("mol_type", "sample_start", "sample_end")})
         windows[-1][line["metric"]] = line["value"]
     return windows
+
+
+def results(folder):
+    """The bytes of every output file but config.json, which names the options."""
+    files = {path.name: path.read_bytes() for path in folder.iterdir() if path.name != "config.json"}
+    assert len(files) == 2
+    return files
+
+
+def assert_refused(outcome, status, *phrases):
+    assert outcome.status == status, outcome
+    assert len(outcome.stderr.splitlines()) == 1
+    for phrase in phrases:
+        assert phrase in outcome.stderr
+
+
+def bit_vectors(rows):
+    """Fingerprints with a bit set wherever a row is positive."""
+    return [CreateFromBitString("".join("01"[int(value > 0)] for value in row)) for row in rows]

@@ -1,0 +1,3 @@
+from gce_eval.cli import main
+
+main()

@@ -1,0 +1,163 @@
+"""The command as a process: flags, output, workers, and ways of being stopped."""
+
+import os
+import re
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.evaluator.command import assert_refused, read_csv, results
+from tests.evaluator.conftest import usual_flags
+
+TASKS = ("chirality", "rotation", "traj")
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "gce_eval", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("task", "flags", "phrase"),
+    [
+        ("chirality", ["--unsup-kmax", 1], "--unsup-kmax 1"),
+        ("chirality", ["--model-name", "../up"], "without slashes"),
+        ("chirality", ["--n-jobs", 0], "number of jobs"),
+        ("rotation", ["--metrics", "cosine", "l1"], "--metrics l1"),
+        ("rotation", ["--sample-ratio", "nan"], "--sample-ratio"),
+        ("rotation", ["--shards", 3], "no shard 3, only 0, 2, 10"),
+        ("rotation", ["--min-conformers", 21], "21 or more"),
+        ("rotation", ["--shard-file-pattern", "{x}.npz"], "{shard}"),
+        ("rotation", ["--replicate-offset-drift"], "by shard"),
+        ("traj", ["--molecules", "water"], "rmd17_toluene"),
+        ("traj", ["--window", 80], "--legacy-traj-len (80)"),
+        ("traj", ["--legacy-traj-len", 100_000], "has 80 frames"),
+        ("traj", ["--output-dir", os.devnull], "cannot write to"),
+    ],
+)
+def test_wrong_usage(task, flags, phrase, evaluate):
+    assert_refused(evaluate(task, *flags), 2, phrase)
+
+
+def test_the_toolkits_spellings_are_taken(evaluate):
+    assert evaluate("chirality", "--unsup-kmax", "n-1", "--n-jobs", -1, "--dry-run").status == 0
+    assert (
+        evaluate("traj", "--block-size", 512, "--molecules", "toluene", "naphthalene", "--dry-run").status
+        == 0
+    )
+
+
+def test_the_table_counts_the_molecules_behind_each_mean(data, evaluate, out):
+    shown = evaluate("rotation").stdout
+    summary = read_csv(out / "summary.csv")
+    assert len({row["n_finite"] for row in summary}) > 1
+    for row in summary:
+        assert re.search(rf"{row['metric']} \({row['space']}\) +{row['mean']:.4f} +{row['n_finite']} ", shown)
+    assert re.search(r"spearman +[-.\d]+ +2 ", evaluate("traj").stdout)
+
+
+def test_text_stays_text(data, evaluate, out, tmp_path):
+    outcome = evaluate("traj", "--model-name", "=[bold]A1")
+    assert "=[bold]A1" in outcome.stdout
+    assert {row["model"] for name in results(out) for row in read_csv(out / name)} == {"'=[bold]A1"}
+    np.savez(tmp_path / "odd.npz", **{"\x1b[2J": data.chirality, "[red]": data.chirality})
+    assert_refused(evaluate("chirality", "--embeddings", tmp_path / "odd.npz"), 2, r"\x1b[2J, [red]")
+
+
+def test_help_imports_nothing_heavy():
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    stdout, imports = start("evaluate", "rotation", "--help", env=environment).communicate()
+    assert "--sample-ratio" in stdout
+    assert "gce_eval.options" in imports
+    assert not re.search("rdkit|numba|pandera", imports)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_workers_give_the_serial_output_and_compile_nothing(task, data, evaluate, out, tmp_path):
+    assert evaluate(task).status == 0
+    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
+    process = start(*usual_flags(data, task, tmp_path / "two"), "--n-jobs", 2, env=environment)
+    stdout, stderr = process.communicate()
+    assert (process.returncode, stderr) == (0, "")
+    assert results(tmp_path / "two") == results(out)
+    assert "data loaded" in stdout
+    assert "data saved" not in stdout
+
+
+def test_a_dask_cluster_gives_the_serial_output(data, evaluate, out, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    np.savez_compressed(tmp_path / "packed.npz", data.rotation)  # unpacked where the workers can read it
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path / "dask")}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        for task in TASKS:
+            flags = ["--embeddings", tmp_path / "packed.npz"] if task == "rotation" else []
+            before = cluster.scheduler.n_tasks
+            outcome = evaluate(
+                task, *flags, "--scheduler", cluster.scheduler_address, "--output-dir", out / task
+            )
+            assert outcome.status == 0, outcome
+            assert cluster.scheduler.n_tasks > before
+            assert evaluate(task, "--output-dir", tmp_path / task).status == 0
+            assert results(out / task) == results(tmp_path / task)
+
+
+def a_worker_of(process):
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        for child in psutil.Process(process.pid).children():
+            if "LokyProcess" in " ".join(child.cmdline()) and child.cpu_times().user > 0.3:
+                return child
+        time.sleep(0.05)
+    raise AssertionError("no worker started")
+
+
+@pytest.mark.parametrize(
+    ("stop", "status", "message"),
+    [
+        (lambda process, worker: os.killpg(process.pid, signal.SIGINT), 130, "error: interrupted"),
+        (lambda process, worker: process.terminate(), 130, "error: interrupted"),
+        (lambda process, worker: worker.kill(), 2, "error: a worker process died"),
+    ],
+    ids=["ctrl-c", "terminated", "killed worker"],
+)
+def test_a_stopped_run_leaves_nothing(stop, status, message, data, out, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    process = start(
+        *usual_flags(data, "traj", out),
+        *("--n-samples", 100_000, "--n-jobs", 2),
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        env=os.environ | {"TMPDIR": str(scratch)},
+    )
+    try:
+        stop(process, a_worker_of(process))
+        _, stderr = process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert (process.returncode, len(stderr.splitlines())) == (status, 1), stderr
+    assert stderr.startswith(message)
+    assert [*out.iterdir(), *scratch.iterdir()] == []
+
+
+@pytest.mark.parametrize(
+    ("packed", "phrase"), [(False, "cannot write"), (True, "cannot unpack the embeddings")]
+)
+def test_a_full_disk_leaves_the_earlier_run_whole(packed, phrase, data, evaluate, out, tmp_path):
+    assert evaluate("rotation", "--metric-version", "v2").status == 0
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    np.savez_compressed(tmp_path / "packed.npz", np.tile(data.rotation, 4))
+    # Room for config.json and summary.csv, but not for the last file.
+    room = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, room[1]))
+    try:
+        outcome = evaluate("rotation", *(["--embeddings", tmp_path / "packed.npz"] if packed else []))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, room)
+    assert_refused(outcome, 2, phrase, "File too large")
+    assert {path: path.read_bytes() for path in out.iterdir()} == before

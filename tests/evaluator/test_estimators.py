@@ -1,0 +1,85 @@
+"""The shared statistics against SciPy and scikit-learn, on seeded draws with and without ties."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import squareform
+from sklearn import metrics
+
+from benchmarks import evaluator_plain as plain
+from gce_eval import estimators as est
+
+DRAWS = {
+    "distinct": lambda rng, shape: rng.random(shape),
+    "tied": lambda rng, shape: rng.integers(0, 4, shape) / 4,
+    "last bits": lambda rng, shape: 1 + rng.integers(0, 40, shape) * 2.0**-48,
+    "constant": lambda rng, shape: np.full(shape, 0.5),
+}
+every_draw = pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+
+
+def close(value):
+    return pytest.approx(value, abs=1e-11, nan_ok=True)
+
+
+@every_draw
+def test_stable_sort_is_numpys(draw):
+    values = draw(np.random.default_rng(0), (3, 500))
+    ordered, order = est.stable_sort(values)
+    assert np.array_equal(order, np.argsort(values, kind="stable"))
+    assert np.array_equal(ordered, np.sort(values))
+
+
+@every_draw
+@pytest.mark.parametrize("size", [1, 2, 3, 16, 17, 300])
+def test_rank_statistics(draw, size):
+    rng = np.random.default_rng(size)
+    xs, ys = draw(rng, (4, size)), np.vstack([DRAWS[kind](rng, size) for kind in DRAWS])
+    ranking = est.rank(xs, ys)
+    fits = est.isotonic_r2(ranking.x, ranking.y_by_x, True)
+    for row, (x, y) in enumerate(zip(xs, ys, strict=True)):
+        assert ranking.spearman[row] == close(plain.rank_correlation(stats.spearmanr, x, y))
+        assert ranking.kendall[row] == close(plain.rank_correlation(stats.kendalltau, x, y))
+        assert fits[row] == close(plain.isotonic(x, y))
+
+
+@every_draw
+def test_one_sort_of_rounded_values_gives_the_same_ranking(draw):
+    rng = np.random.default_rng(0)
+    x, y = draw(rng, (1, 900)).astype(np.float32).astype(float), (draw(rng, (1, 900)) ** 6).astype(np.float16)
+    quick, general = est.rank_rounded(x, y), est.rank(x, y.astype(float))
+    for name in ("x", "y", "spearman", "kendall"):
+        assert getattr(quick, name) == close(getattr(general, name))
+    assert est.isotonic_r2(quick.x, quick.y_by_x, False) == close(
+        est.isotonic_r2(general.x, general.y_by_x, False)
+    )
+
+
+@every_draw
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_curve_areas(draw, share):
+    rng = np.random.default_rng(0)
+    scores, positive = draw(rng, 200), rng.random(200) < share
+    expected = [
+        plain.area(f, positive, scores) for f in (metrics.roc_auc_score, metrics.average_precision_score)
+    ]
+    assert list(est.curve_areas(np.sort(scores), scores[positive])) == close(expected)
+
+
+@every_draw
+@pytest.mark.parametrize("n", [2, 3, 4, 30])
+def test_kernel_statistics(draw, n):
+    rng = np.random.default_rng(n)
+    a, b = draw(rng, (1, n * (n - 1) // 2)), rng.random((1, n * (n - 1) // 2)) ** 4
+    widths = [est.bandwidth(np.sort(side)) for side in (a, b)]
+    assert widths[0] == close(plain.bandwidth(a))
+    assert est.bandwidth(np.sort(a), np.sort(b)) == close(plain.bandwidth(np.hstack([a, b])))
+    square_a, square_b = squareform(a[0]), squareform(b[0])
+    assert est.distance_correlation(a, b, n) == close(plain.dcor(square_a, square_b))
+    expected = plain.align(plain.rbf(square_a, widths[0]), plain.rbf(square_b, widths[1]))
+    assert est.alignment(est.rbf(a, widths[0]), est.rbf(b, widths[1]), n) == close(expected)
+
+
+def test_the_series_is_exp_to_the_last_digits():
+    values = np.geomspace(1e-9, 100, 5000)[None]
+    np.testing.assert_allclose(est.gaussian(values, np.ones(1)), np.expm1(-(values**2)), rtol=1e-14)
