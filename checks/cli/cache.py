@@ -21,7 +21,7 @@ def cache(
     paths: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[PATH]...",
+            metavar="PATH",
             help="Folders or files to scan. Default: the Hugging Face caches and ./data/hf.",
             show_default=False,
         ),

@@ -10,13 +10,13 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import httpx2
 from huggingface_hub import errors, get_session
-from huggingface_hub.utils import parse_ratelimit_headers, tqdm
+from huggingface_hub.utils import parse_ratelimit_headers, tqdm  # type: ignore[attr-defined]
 
 from schemas.errors import CannotRun
 from schemas.output import printable
@@ -159,19 +159,18 @@ def _watched(call: Callable[[], T], watch: _Watch) -> T:
         except BaseException as error:  # noqa: BLE001  (raised again on the caller's thread)
             outcome.set_exception(error)
 
-    thread = threading.Thread(target=work, name="hub call", daemon=True)
-    thread.start()
+    threading.Thread(target=work, name="hub call", daemon=True).start()
     try:
-        while thread.is_alive():
+        while not outcome.done():
             if (left := watch.deadline - time.monotonic()) <= 0:
                 raise _GiveUp(
                     f"it stalled for {watch.seconds:g} s ({PATIENCE_VARIABLE} sets this limit); the Hub "
                     "is not answering, or another process is fetching the same file"
                 )
-            thread.join(left)
+            wait([outcome], left)  # Not `join`, which returns at once after a Ctrl-C.
     finally:
         watch.abandoned = True
-        thread.join(CLEAN_UP_SECONDS)  # Lets the client delete its partial file and free its lock.
+        wait([outcome], CLEAN_UP_SECONDS)  # Lets the client delete its partial file and free its lock.
     return outcome.result()
 
 

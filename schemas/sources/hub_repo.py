@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from huggingface_hub import HfApi, RepoFile, constants
 from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 from rich.filesize import decimal
 
 from schemas.errors import CannotRun

@@ -1,5 +1,9 @@
 """Each of these would hang, or be answered from the cache, if the client were left to itself."""
 
+import signal
+import threading
+import time
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -85,6 +89,35 @@ def test_a_slow_download_is_not_a_stalled_one(hub, monkeypatch):
     hub.commit("o/slow", {"x.npz": bytes(40)})
     hub.fail("download", transfer="trickle")  # Twice the time-out in all.
     assert locate_on_hub("o/slow").pinned.fetch(["x.npz"])[0].read_bytes() == bytes(40)
+
+
+def test_a_transfer_outside_the_session_lives_by_its_progress_bar():
+    def like_xet():
+        with hub_calls.WatchedProgress(disable=True) as bar:
+            for _ in range(15):
+                time.sleep(0.1)
+                bar.update(hub_calls.MIN_PROGRESS_BYTES)
+        return "done"
+
+    assert hub_calls.bounded("fetch", like_xet) == "done"
+
+
+def test_ctrl_c_leaves_no_partial_file(stale, monkeypatch):
+    def press_ctrl_c(watch, size):
+        if list(stale.cache.rglob("*.incomplete")) and not pressed:
+            pressed.append(True)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    pressed = []
+    monkeypatch.setattr(hub_calls._Watch, "advance", press_ctrl_c)
+    stale.fail("download", transfer="trickle")
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            read_energies()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert list(stale.cache.rglob("*.incomplete")) == []
 
 
 def test_a_listing_that_never_ends_is_given_up(stale, monkeypatch):

@@ -1,0 +1,208 @@
+"""The audit and the gate on the sample, served by the loopback Hub."""
+
+import hashlib
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import checks
+from checks.cli import main
+from checks.sample import build_sample
+from schemas.configs import CONFIGS
+from schemas.sources import rmd17_download
+from tests.hub.repos import ENERGIES, REPO, mirror, parquet
+from tests.loopback_hub import files_of, set_offline
+
+PULL_REQUEST = f"{REPO}@refs/pr/1"
+ROTATION = "rotation/train-00001-of-00003.parquet"
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    return build_sample(tmp_path_factory.mktemp("hub") / "sample")
+
+
+@pytest.fixture(scope="module")
+def sound(sample):
+    return {
+        name: data for name, data in files_of(sample.folder).items() if name.endswith((".parquet", ".md"))
+    }
+
+
+@pytest.fixture(scope="module")
+def legacy(tmp_path_factory, sound):
+    files = files_of(build_sample(tmp_path_factory.mktemp("hub") / "legacy", ["float32-energies"]).folder)
+    return {name: files[name] for name in sound}
+
+
+@pytest.fixture
+def options(sample):
+    return {"card": sample.card, "rmd17": sample.rmd17, "jobs": 1}
+
+
+@pytest.fixture
+def command(sample, monkeypatch, capsys):
+    """Runs `3dcs-check` in this process; gives its exit code and all that it printed."""
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        monkeypatch.setenv(name, "1")
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["3dcs-check", *map(str, words), "--card", str(sample.card)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def mirror_of(config):
+    return f"{REPO}-{config.replace('_', '-')}"
+
+
+def publish_mirrors(hub, files):
+    for config in CONFIGS:
+        hub.commit(mirror_of(config), mirror(files, config))
+
+
+def result(report, check_id):
+    return next(check for check in report.checks if check.id == check_id)
+
+
+def failed(report):
+    return {check.id for check in report.checks if check.status == "failed"}
+
+
+def test_the_published_repository_at_main_implies_mirrors_which_are_not_downloaded(hub, sound, options):
+    commit = hub.commit(REPO, sound)
+    publish_mirrors(hub, sound)
+    hub.page_size = 4
+    report = checks.audit(REPO, **options)
+    assert (report.verdict, report.commit) == ("pass", commit)
+    assert [result(report, f"files.{name}").status for name in ("checksum", "mirror")] == ["passed"] * 2
+    assert result(report, "files.mirror").examined == 4
+    assert sorted(hub.downloads) == [(REPO, name) for name in sorted(sound) if name != "README.md"]
+
+    pinned = checks.audit(f"{REPO}@{commit}", only=["files.mirror"], **options)
+    assert result(pinned, "files.mirror").status == "skipped"
+
+
+def test_a_named_mirror_that_was_re_encoded_fails(hub, sound, command):
+    hub.commit("o/release", sound)
+    hub.commit("o/same", mirror(sound, "rotation"))
+    recoded = parquet(pq.read_table(io.BytesIO(sound[ROTATION])), compression="gzip")
+    hub.commit("o/recoded", mirror(sound | {ROTATION: recoded}, "rotation"))
+    audit = ("audit", "o/release", "--config", "rotation", "--only", "files.mirror", "--mirror")
+
+    assert command(*audit, "rotation=o/same")[0] == 0
+    assert {repo for repo, _ in hub.downloads} == {"o/release"}
+    assert {name.partition("/")[0] for _, name in hub.downloads} == {"rotation"}
+    code, output = command(*audit, "rotation=o/recoded")
+    assert (code, "only the encoding differs" in output) == (1, True)
+
+
+def test_a_mirror_that_cannot_be_reached_blocks_the_gate(hub, sound, options):
+    hub.commit(REPO, sound)
+    report = checks.gate(REPO, **options)
+    assert (report.verdict, report.exit_code, result(report, "files.mirror").status) == (
+        "incomplete",
+        2,
+        "not_run",
+    )
+
+
+def test_the_gate_passes_a_pull_request_that_restores_float64(hub, sound, legacy, options, tmp_path):
+    baseline, candidate = hub.commit(REPO, legacy), hub.commit(REPO, sound, ref="refs/pr/1")
+    publish_mirrors(hub, sound)
+    manifest = tmp_path / "manifest.json"
+    report = checks.gate(PULL_REQUEST, baseline=REPO, mirrors=["published"], manifest=manifest, **options)
+    assert (report.verdict, report.diff.commit) == ("pass", baseline)
+    assert {diff.config: diff.precision or diff.state for diff in report.diff.configs} == dict.fromkeys(
+        CONFIGS, "identical"
+    ) | {"traj_energies": "float32 -> float64"}
+    assert json.loads(manifest.read_text())["commit"] == candidate
+    assert [r.path for r in hub.requests if r.route == "download" and r.revision == baseline] == [ENERGIES]
+
+
+def test_the_gate_stops_the_reverse(hub, sound, legacy, options):
+    hub.commit(REPO, sound)
+    hub.commit(REPO, legacy, ref="refs/pr/1")
+    report = checks.gate(PULL_REQUEST, baseline=REPO, skip=["files.mirror"], **options)
+    assert (report.exit_code, failed(report)) == (1, {"traj_energies.float64", "traj_energies.rmd17"})
+
+
+def test_the_gate_stops_reordered_rows(hub, sound, options):
+    table = pq.read_table(io.BytesIO(sound[ROTATION]))
+    hub.commit(REPO, sound)
+    hub.commit(REPO, sound | {ROTATION: parquet(table.take(np.arange(len(table))[::-1]))}, ref="refs/pr/1")
+    report = checks.gate(PULL_REQUEST, baseline=REPO, configs=["rotation"], skip=["files.mirror"], **options)
+    assert (report.exit_code, "revision.compatible" in failed(report)) == (1, True)
+
+
+def test_the_gate_stops_a_byte_flipped_in_transit(hub, sound, options):
+    hub.commit(REPO, sound, ref="refs/pr/1")
+    hub.fail("download", path=ENERGIES, transfer="flip")
+    report = checks.gate(PULL_REQUEST, skip=["files.mirror"], **options)
+    assert (report.exit_code, [finding.file for finding in result(report, "files.checksum").findings]) == (
+        1,
+        [ENERGIES],
+    )
+
+
+@pytest.mark.usefixtures("impatient")
+@pytest.mark.parametrize(
+    ("route", "fault", "cause"),
+    [
+        ("revision", {"status": 401}, "401"),
+        ("tree", {"status": 429, "headers": {"Retry-After": "86400"}}, "429"),
+        ("head", {"status": 503, "path": ENERGIES}, "503"),
+        ("download", {"transfer": "stall", "path": ENERGIES}, "stalled"),
+    ],
+)
+def test_a_fault_of_the_hub_exits_with_2_though_a_sound_revision_is_cached(
+    hub, sound, legacy, command, route, fault, cause
+):
+    audit = ("audit", "o/release", "--config", "traj_energies")
+    hub.commit("o/release", sound)
+    assert command(*audit)[0] == 0
+    hub.commit("o/release", legacy)
+    hub.fail(route, **fault)
+    code, output = command(*audit)
+    assert (code, cause in output.splitlines()[-1], "PASS" in output) == (2, True, False)
+
+
+@pytest.mark.usefixtures("impatient")
+def test_the_process_ends_though_the_hub_never_answers(hub, sound):
+    hub.commit(REPO, sound)
+    hub.fail("tree", transfer="silence")
+    words = [sys.executable, "-m", "checks", "audit", REPO]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=120, check=False)
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert done.stderr.splitlines()[-1].startswith(f"3dcs-check: cannot list {REPO}@main: it stalled")
+
+
+def test_offline_a_cached_config_is_audited_and_the_others_are_not_blamed(hub, sound, command, monkeypatch):
+    hub.commit("o/release", sound)
+    command("audit", "o/release", "--config", "traj_energies")
+    set_offline(monkeypatch)
+    assert command("audit", "o/release", "--config", "traj_energies")[0] == 0
+    code, output = command("audit", "o/release")
+    assert (code, "only partly cached" in output) == (2, True)
+
+
+def test_the_reference_can_be_downloaded(hub, sample, options, monkeypatch):
+    hub.static = files_of(sample.rmd17)
+    files = {
+        name: rmd17_download.OfficialFile(
+            f"{hub.url}/static/{name}", hashlib.md5(data).hexdigest(), len(data)
+        )
+        for name, data in hub.static.items()
+    }
+    monkeypatch.setattr(rmd17_download, "OFFICIAL_FILES", files)
+    report = checks.audit(sample.folder, only=["traj_energies.rmd17"], **options | {"rmd17": "download"})
+    assert (result(report, "traj_energies.rmd17").status, len(hub.requests)) == ("passed", 10)
