@@ -14,10 +14,14 @@ from rdkit.Chem import rdCIPLabeler
 from molblocks.slow_grammar import read_molecule
 
 Coordinates = NDArray[np.float64]
+Memo = dict[tuple[object, ...], dict[int, str]]
 
 MAX_CIP_ITERATIONS = 1_250_000
 """About a second. Cages can need more than anyone would wait for."""
 PYRAMIDAL_ELEMENTS = (7, 15)
+MAY_BE_CHIRAL = Chem.MolFromSmarts("[!X0;!X1;!X2;!$([#6X3]);!$([X4;H2,H3;!$(*[#1;!0])])]")
+"""All but atoms with under three neighbours, trigonal carbons, and those with two plain hydrogens."""
+DOUBLE_BOND = Chem.MolFromSmarts("[!D1]=[!D1]")
 _STEREO_SETTINGS = threading.RLock()
 
 
@@ -73,9 +77,32 @@ class Structure:
             raise Unlabelled(self.failure)
         return Chem.RemoveAllHs(self.molecule)
 
-    def labels(self, xyz: Coordinates, atoms: Iterable[int]) -> dict[int, str]:
+    @cached_property
+    def _stereo_sites(self) -> tuple[list[int], list[int]]:
+        """Every atom and bond whose arrangement in space could bear on a label."""
+        atoms, bonds = (
+            self.molecule.GetSubstructMatches(pattern, maxMatches=10_000)
+            for pattern in (MAY_BE_CHIRAL, DOUBLE_BOND)
+        )
+        return [atom for (atom,) in atoms], [
+            self.molecule.GetBondBetweenAtoms(*ends).GetIdx() for ends in bonds
+        ]
+
+    def labels(self, xyz: Coordinates, atoms: Iterable[int], known: Memo | None = None) -> dict[int, str]:
         """R or S (r and s upper-cased) for those of the atoms that are stereocentres in this geometry."""
-        return self._label(self._tagged(xyz), list(atoms))
+        molecule, wanted = self._tagged(xyz), list(atoms)
+        if known is None:
+            return self._label(molecule, wanted)
+        # The labeller sees no coordinates, only these tags; conformers that share them share its answer.
+        sites, double_bonds = self._stereo_sites
+        tags = [molecule.GetAtomWithIdx(site).GetChiralTag() for site in sites]
+        sides = [
+            (bond.GetStereo(), *bond.GetStereoAtoms()) for bond in map(molecule.GetBondWithIdx, double_bonds)
+        ]
+        question = (self, *wanted, None, *tags, *sides)
+        if question not in known:
+            known[question] = self._label(molecule, wanted)
+        return known[question]
 
     def other_centres(self, xyz: Coordinates, known: Iterable[int]) -> dict[int, str]:
         """The labels of the stereocentres that are not among the known ones."""

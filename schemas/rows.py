@@ -59,9 +59,13 @@ class Lists(NamedTuple):
         return np.repeat(np.arange(len(self.starts) - 1), self.lengths)
 
 
+def _filled(array: pa.Array, value: int) -> pa.Array:
+    return array.fill_null(value) if array.null_count else array
+
+
 def to_mask(flags: pa.Array | pa.ChunkedArray) -> Mask:
     """A null counts as False."""
-    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), np.bool_)
+    return np.asarray(_filled(flags, False).to_numpy(zero_copy_only=False), np.bool_)
 
 
 @dataclass(frozen=True)
@@ -87,14 +91,14 @@ class Rows:
 
     def integers(self, name: str) -> NDArray[np.int64]:
         """With 0 for null."""
-        return np.asarray(self.column(name).fill_null(0).to_numpy(), np.int64)
+        return np.asarray(_filled(self.column(name), 0).to_numpy(), np.int64)
 
     def lists(self, name: str) -> Lists:
         """A column of single values counts as lists of one."""
         column = self.column(name)
         if not pa.types.is_list(column.type):
             return Lists(np.arange(len(column) + 1), column)
-        lengths = column.value_lengths().fill_null(0).to_numpy()
+        lengths = _filled(column.value_lengths(), 0).to_numpy()
         return Lists(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), column.flatten())
 
     def key(self, index: int) -> str | None:

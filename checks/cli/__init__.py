@@ -68,6 +68,6 @@ def main() -> None:
         raise
     except Exception as error:
         # Python's own exit code for a crash is 1, which here would blame the data.
-        if os.environ.get("THREEDCS_CHECK_TRACEBACK"):
+        if os.environ.get("THREEDCS_TRACEBACK"):
             raise
-        _stop(f"crashed: {error!r}; set THREEDCS_CHECK_TRACEBACK=1 to see where", 2)
+        _stop(f"crashed: {error!r}; set THREEDCS_TRACEBACK=1 to see where", 2)

@@ -150,7 +150,7 @@ check(
     "more are distinct.",
     errors={
         "float32-values": "This is revision 40c6cfa or earlier, or current data that other code cast "
-        "to float32.",
+        "to float32. Get the current revision; `3dcs-check cache` finds stale copies.",
         "few-distinct": "The energies were rounded, or cast to float32 and then shifted or converted.",
     },
 )(report_broken_rules)

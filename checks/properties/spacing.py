@@ -119,7 +119,8 @@ def summarise_spacing(context: Context, out: Tally) -> None:
     too_close = out.sums.get("too_close")
     if too_close and (holds := [name for name in looser if not too_close[name]]):
         out.notes.append(
-            f'The spacing would hold under the {holds[0]} RMSD; if that was the filter, set rmsd = "{holds[0]}" in the card file.'
+            f"The spacing would hold under the {holds[0]} RMSD; "
+            f'if that was the filter, set rmsd = "{holds[0]}" in the card file.'
         )
 
 

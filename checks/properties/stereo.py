@@ -6,7 +6,7 @@ from checks.context import Target
 from checks.declaration import Stage, check
 from checks.subjects import Batch
 from checks.tally import Tally
-from molblocks.cip import Unlabelled, pinned_stereo_settings
+from molblocks.cip import Memo, Unlabelled, pinned_stereo_settings
 from schemas.keys import parse_chirality_key
 
 Labels = Mapping[int, str]
@@ -58,6 +58,7 @@ def _check_row(batch: Batch, out: Tally, blocks: list[int], listed: Labels) -> N
 
     expected: dict[int, Labels] = {}
     found: dict[int, Labels] = {}
+    memo: Memo = {}
     for block in blocks:
         structure, xyz = batch.structure(block), batch.blocks.xyz(block)
         judged = {}
@@ -71,7 +72,7 @@ def _check_row(batch: Batch, out: Tally, blocks: list[int], listed: Labels) -> N
             else:
                 judged[atom] = label
         try:
-            found[block], expected[block] = structure.labels(xyz, judged), judged
+            found[block], expected[block] = structure.labels(xyz, judged, memo), judged
             out.examine(1)
         except Unlabelled as error:
             report_once("unlabelled", str(error), block, 0)

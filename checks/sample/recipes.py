@@ -35,13 +35,15 @@ ROTATABLE = Chem.MolFromSmarts("[!#1]~[!#1]-&!@[!#1]~[!#1]")
 INTER_RING = Chem.MolFromSmarts("[a]:[a]-&!@[a]:[a]")
 
 
-def embedded(molecule: Chem.Mol, rng: Random) -> Chem.Mol | None:
+def embedded(molecule: Chem.Mol, rng: Random, retries: int = 200) -> Chem.Mol | None:
     """With hydrogens and one relaxed geometry; None for a stereoisomer that cannot exist."""
     molecule = Chem.AddHs(molecule)
     settings = rdDistGeom.ETKDGv3()
     settings.randomSeed, settings.maxIterations = int(rng.integers(1, 2**30)), 8
     if rdDistGeom.EmbedMolecule(molecule, settings) < 0:
-        return None
+        settings.useRandomCoords, settings.maxIterations = True, retries
+        if not retries or rdDistGeom.EmbedMolecule(molecule, settings) < 0:
+            return None
     if rdForceFieldHelpers.MMFFHasAllMoleculeParams(molecule):
         rdForceFieldHelpers.MMFFOptimizeMolecule(molecule, maxIters=100)
     return molecule
@@ -98,10 +100,13 @@ def stereoisomer_rows(
         options.onlyUnassigned, options.maxIsomers, options.randomSeed = False, 32, 1
         isomers = rdEnumerateStereoisomers.StereoisomerEnumerator(Chem.MolFromSmiles(smiles), options)
         for isomer in islice(iter(isomers.next, None), most):
-            molecule = embedded(isomer, rng)
+            molecule = embedded(isomer, rng, retries=0)
             if molecule is None:
                 continue
-            labels = _labels(molecule, molecule.GetConformer().GetPositions())
+            try:
+                labels = _labels(molecule, molecule.GetConformer().GetPositions())
+            except RuntimeError:
+                continue  # A cage beyond the labeller's bound.
             if conformers := _conformers(molecule, labels, rng, attempts):
                 rows.append(
                     {

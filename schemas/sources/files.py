@@ -1,6 +1,7 @@
 """One parquet or Arrow file: what it holds, or why it cannot be read."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -134,7 +135,9 @@ def _damage_at_the_ends(head: bytes, tail: bytes) -> Damage | None:
 
 def open_parquet(path: Path) -> pq.ParquetFile:
     # Without these settings pyarrow holds a whole row group in memory, however small the batches.
-    return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+    return pq.ParquetFile(
+        pa.OSFile(os.fsencode(path)), pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+    )
 
 
 def _parquet_outline(path: Path) -> tuple[pa.Schema, tuple[Group, ...]]:
@@ -161,7 +164,7 @@ def _parquet_outline(path: Path) -> tuple[pa.Schema, tuple[Group, ...]]:
 
 def open_arrow(path: Path) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     """The batches are mapped, not copied, and not yet validated."""
-    mapped = pa.memory_map(str(path))
+    mapped = pa.memory_map(os.fsencode(path))
     is_file_format = mapped.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
     mapped.seek(0)
     if is_file_format:

@@ -17,7 +17,7 @@ from schemas.sources.folder import blob_digest
 from schemas.sources.hub_calls import bounded
 from schemas.sources.hub_repo import PinnedRepo, pin
 from schemas.sources.layout import (
-    _one_copy,
+    one_copy,
     assemble,
     config_by_columns,
     config_by_folder,
@@ -79,7 +79,7 @@ class HubLocation:
             and PurePosixPath(name).parent in folders
             and split_of(name, self._readme) == "train"
         ]
-        files, _ = _one_copy(config, files, self.label, self._readme)
+        files, _ = one_copy(config, files, self.label, self._readme)
         ordered = arrange(config, files, (), alone=False).files
         return [ListedFile(file.name, file.size, tree[file.name].digest) for file in ordered]
 

@@ -94,7 +94,7 @@ def assemble(
             else:
                 message = f"{file.name} belongs to the split {split!r}, but train is the only split"
                 faults.append(LayoutFault("other-split", file.name, message))
-        train, others = _one_copy(config, train, label, readme)
+        train, others = one_copy(config, train, label, readme)
         passed_over += others
         found[config] = arrange(config, train, faults, alone=alone)
     return Source(label, root, found, readme, tuple(unidentified), tuple(passed_over))
@@ -118,7 +118,7 @@ def _identify(files: list[DataFile], root: Path, readme: Readme | None) -> list[
     ]
 
 
-def _one_copy(
+def one_copy(
     config: str, files: list[DataFile], label: str, readme: Readme | None
 ) -> tuple[list[DataFile], list[str]]:
     """Where several folders hold a config: those that the README names, else the outermost."""

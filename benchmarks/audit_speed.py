@@ -1,0 +1,133 @@
+"""Time the audit of a built release beside a bare decode and bare RDKit loops, all in one run.
+
+    python -m benchmarks.audit_speed DIR [STEP ...]
+
+Steps: rotation, chirality, scaling (one job, two jobs, pytest), memory, gate. All but `gate` by default.
+Memory is the largest resident size of any one process.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow.parquet as pq
+from rdkit import Chem, RDLogger
+from rdkit.Chem import rdCIPLabeler
+
+import checks
+from schemas.keys import parse_chirality_key
+
+RDKIT_LOOP_BLOCKS = 200_000
+"""The loop over all of `rotation` would take a quarter of an hour; it is timed on the first blocks."""
+
+
+class Usage(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.wall:.1f} s wall, {self.cpu:.1f} s CPU, {self.megabytes:.0f} MB"
+
+
+def timed(folder, *command):
+    """Run a command on the release, and make sure that it found the planted faults and no others."""
+    with tempfile.TemporaryDirectory() as scratch:
+        options = [f"--card={folder / 'card.toml'}", "--json=report.json"]
+        options += [f"--rmd17={folder / 'rmd17'}"] * (folder / "rmd17").exists()
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, "-m", *command, *options], cwd=scratch, stdout=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        wall, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+        report = checks.load_report(Path(scratch, "report.json"))
+    assert not report.problems, report.problems
+    found = {result.id: result.findings[0].row for result in report.checks if result.errors}
+    planted = json.loads((folder / "planted.json").read_text())
+    if planted and "rotation" in report.files:
+        assert found == planted, found
+    errors = sum(result.errors for result in report.checks)
+    print(f"  {' '.join(map(str, command))}: {report.verdict}, {errors:,} errors", flush=True)
+    return Usage(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3)
+
+
+def batches(folder, config):
+    for path in sorted((folder / config).iterdir()):
+        file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+        yield from file.iter_batches(1024, use_threads=False)
+
+
+def rotation(folder):
+    started = time.process_time()
+    blocks = sum(len(batch["mol_blocks"].values) for batch in batches(folder, "rotation"))
+    decode, parsed, started = time.process_time() - started, 0, time.process_time()
+    for batch in batches(folder, "rotation"):
+        for block in batch["mol_blocks"].values.to_pylist():
+            parsed += Chem.MolFromMolBlock(block, removeHs=False, sanitize=False) is not None
+        if parsed >= RDKIT_LOOP_BLOCKS:
+            break
+    loop = (time.process_time() - started) / parsed * blocks
+    audit = timed(folder, "checks", "audit", folder, "--config=rotation", "--jobs=1")
+    print(f"rotation, {blocks:,} blocks: {audit}")
+    print(f"  {audit.cpu / decode:.2f}× the bare decode ({decode:.1f} s)")
+    print(f"  {loop / audit.cpu:.1f}× faster than the RDKit loop ({loop:.0f} s, from {parsed:,} blocks)")
+
+
+def chirality(folder):
+    started, atoms, count = time.process_time(), 0, 0
+    for row in (row for batch in batches(folder, "chirality") for row in batch.to_pylist()):
+        centres = [atom for atom, _ in parse_chirality_key(row["key"]).centres]
+        for block in row["mol_blocks"]:
+            molecule = Chem.MolFromMolBlock(block, removeHs=False, sanitize=False)
+            Chem.SanitizeMol(molecule)
+            Chem.AssignAtomChiralTagsFromStructure(molecule)
+            if centres:
+                rdCIPLabeler.AssignCIPLabels(molecule, atomsToLabel=centres)
+            atoms, count = atoms + molecule.GetNumHeavyAtoms(), count + 1
+    loop = time.process_time() - started
+    audit = timed(folder, "checks", "audit", folder, "--config=chirality", "--jobs=1")
+    print(f"chirality, {count:,} conformers of {atoms / count:.1f} heavy atoms: {audit}")
+    print(f"  {audit.cpu / loop:.2f}× the RDKit loop ({loop:.1f} s)")
+
+
+def scaling(folder):
+    one, two = (timed(folder, "checks", "audit", folder, f"--jobs={jobs}") for jobs in (1, 2))
+    tests = timed(folder, "pytest", "-n", "2", "-p", "checks.plugin", f"--source={folder}")
+    print(f"one job: {one}\ntwo jobs: {two}; {one.wall / two.wall:.2f}× as fast")
+    print(f"pytest: {tests}; {tests.wall / two.wall:.2f}× the command")
+
+
+def memory(folder):
+    print("with --failures:", timed(folder, "checks", "audit", folder, "--jobs=2", "--failures=all.parquet"))
+
+
+def gate(folder):
+    """Against a baseline whose `rotation` has the same rows in other bytes, so that every row is compared."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as baseline:
+        Path(baseline, "rotation").mkdir()
+        for path in (folder / "rotation").iterdir():
+            file = pq.ParquetFile(path)
+            with pq.ParquetWriter(
+                Path(baseline, "rotation", path.name), file.schema_arrow, compression="lz4"
+            ) as writer:
+                for batch in file.iter_batches(2000):
+                    writer.write_batch(batch)
+        print(
+            "gate:",
+            timed(
+                folder, "checks", "gate", folder, "--config=rotation", f"--baseline={baseline}", "--jobs=2"
+            ),
+        )
+
+
+if __name__ == "__main__":
+    RDLogger.DisableLog("rdApp.*")
+    steps = {step.__name__: step for step in (rotation, chirality, scaling, memory, gate)}
+    for name in sys.argv[2:] or list(steps)[:-1]:
+        steps[name](Path(sys.argv[1]).resolve())

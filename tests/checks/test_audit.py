@@ -1,0 +1,197 @@
+"""The runner: verdicts, selection, waivers, bounds, and the files as a whole."""
+
+import shutil
+from dataclasses import replace
+
+import pyarrow.parquet as pq
+import pytest
+
+import checks
+from checks.declaration import DeclarationError, Stage, check
+from checks.registry import CHECKS
+from checks.sample import plant
+from schemas import CannotRun, parts
+from tests.helpers import failed, found
+
+
+def waiver_file(folder, *entries):
+    lines = ["format = 1"]
+    for check_id, code, key in entries:
+        lines += ["[[waiver]]", f'check = "{check_id}"', f'code = "{code}"', 'reason = "known"']
+        lines += [f'key = "{key}"'] * (key is not None)
+    (folder / "waivers.toml").write_text("\n".join(lines))
+    return folder / "waivers.toml"
+
+
+def test_a_finding_in_full(bench, draft):
+    row = draft.rows["chirality"][5]
+    row["offset"] += 1
+    message = f"offset is {row['offset']}, but earlier rows hold {row['offset'] - 1} conformers"
+    file = "chirality/train-00000-of-00001.parquet"
+    assert bench.check(draft, "chirality.offsets").findings == (
+        checks.Finding("error", "not-running-sum", "chirality", file, 5, 5, row["key"], None, message),
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [
+        ("empty-file", "empty"),
+        ("lfs-pointer", "lfs-pointer"),
+        ("html-page", "html"),
+        ("truncated-rotation", "truncated"),
+    ],
+)
+def test_the_cause_of_an_unreadable_file_is_named(bench, draft, fault, code):
+    plant(draft, fault)
+    assert found(bench.check(draft, "files.readable")) == [(code, None)]
+
+
+def test_after_an_unreadable_file_the_rest_is_checked_and_nothing_of_its_config_passes(bench, draft):
+    draft.rows["rotation"][40]["mol_blocks"][0] = "junk"
+    draft.folder_edits.append(lambda folder: (folder / draft.file_names("rotation")[1]).write_bytes(b""))
+    report = bench.audit(draft)
+    assert failed(report) == ["files.readable", "rotation.molblocks"]
+    (finding,) = report["rotation.molblocks"].findings
+    assert (finding.row, finding.file, finding.file_row) == (None, draft.file_names("rotation")[2], 8)
+    assert not [
+        result.id for result in report.checks if result.id.startswith("rotation") and result.is_complete
+    ]
+    assert report["chirality.cip"].status == "passed"
+
+
+def test_a_damaged_row_group_costs_its_own_rows_alone(bench, draft):
+    written = bench.write(draft, row_group_size=10)
+    path = written.folder / draft.file_names("chirality")[0]
+    with path.open("r+b") as stream:
+        stream.seek(pq.read_metadata(path).row_group(1).column(0).data_page_offset)
+        stream.write(b"\xff" * 12)
+    report = checks.audit(written.folder, card=written.card, configs=["chirality"])
+    assert (failed(report), found(report["files.readable"])) == (["files.readable"], [("damaged", 10)])
+    assert (report["chirality.lengths"].unexamined, report["chirality.offsets"].unexamined) == (10, 11)
+    assert report["chirality.counts"].status == "not_run"
+
+
+def test_a_config_with_no_rows_does_not_pass(bench, draft):
+    draft.rows["chirality"] = []
+    report = bench.audit(draft, "chirality", card="none")
+    assert (failed(report), report["chirality.cip"].status) == (["chirality.schema"], "not_run")
+
+
+def test_another_width_fails_the_schema_with_its_cause_and_the_rest_still_runs(bench, draft):
+    draft.table_edits.append(("rotation", lambda table: type(table).from_pylist(table.to_pylist())))
+    report = bench.audit(draft, "rotation", skip=["files.metadata"])
+    assert [finding.key for finding in report["rotation.schema"].findings] == [
+        "shard",
+        "n_conformers",
+        "torsion_deg",
+    ]
+    assert "Python objects" in report["rotation.schema"].findings[0].message
+    assert {r.status for r in report.checks if r.id.startswith("rotation") and r.id != "rotation.schema"} == {
+        "passed"
+    }
+
+
+def test_a_missing_config_is_not_run_but_an_unasked_one_is_skipped(sample):
+    alone = checks.audit(sample.folder / "chirality", card=sample.card)
+    assert (alone.verdict, alone.exit_code, alone["rotation.key"].status) == ("incomplete", 0, "not_run")
+    assert checks.audit(sample.folder / "chirality", card=sample.card, require_complete=True).exit_code == 2
+    asked = checks.audit(sample.folder, card=sample.card, configs=["chirality"])
+    assert (asked.verdict, asked["rotation.key"].status) == ("pass", "skipped")
+
+
+def test_a_run_in_which_everything_is_skipped_does_not_pass(sample):
+    assert checks.audit(sample.folder, only=["files.mirror"]).verdict == "incomplete"
+
+
+def test_the_published_card_is_the_default_and_none_checks_invariants_alone(sample):
+    report = checks.audit(sample.folder, only=["*.counts"])
+    assert len(failed(report)) == 4
+    assert "rows is 32, but the card says 14,903" in [f.message for f in report["chirality.counts"].findings]
+    assert checks.audit(sample.folder, only=["*.counts"], card="none")["chirality.counts"].status == "skipped"
+
+
+def test_a_stale_size_only_warns(bench, draft):
+    draft.card = replace(draft.card, figures={"traj_energies": {"size_mb": 1.7}})
+    assert bench.check(draft, "traj_energies.counts").status == "warned"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "code"),
+    [
+        ("cc-by-sa-4.0", "mit", "warned", "licence"),
+        ("configs:\n", "configs:\n- config_name: extra\n  data_files: extra/*\n", "warned", "unknown-config"),
+        ("split: train\n    path: chirality", "split: test\n    path: nothing", "failed", "other-split"),
+        ("list: float64", "list: float32", "failed", "features"),
+        ("license: cc", "license: [cc", "failed", "unparsable"),
+    ],
+)
+def test_metadata(bench, draft, old, new, status, code):
+    folder = bench.write(draft).folder
+    (folder / "README.md").write_text((folder / "README.md").read_text().replace(old, new))
+    result = checks.audit(folder, only=["files.metadata"])["files.metadata"]
+    assert (result.status, found(result)) == (status, [(code, None)])
+
+
+def test_findings_are_capped_in_row_order_and_failures_holds_all(bench, draft, tmp_path, monkeypatch):
+    monkeypatch.setattr("checks.tally.PACK_SIZE", 300)
+    monkeypatch.setitem(parts.PART_BYTES, "traj_frames", 100_000)
+    for row in draft.rows["traj_frames"]:
+        row["mol_block"] = row["mol_block"].replace("3D", "2D") if row["frame_idx"] < 150 else "junk"
+    result = bench.check(draft, "traj_frames.molblocks", failures=tmp_path / "all.parquet")
+    assert (result.errors, result.warnings) == (500, 1500)
+    assert [finding.row for finding in result.findings] == [*range(150, 200), *range(350, 400)]
+    assert sorted(pq.read_table(tmp_path / "all.parquet")["row"].to_pylist()) == list(range(2000))
+
+
+def test_a_waived_finding_stays_visible_and_covers_what_it_kept_from_being_examined(bench, draft, tmp_path):
+    row = draft.rows["chirality"][2]
+    row["mol_blocks"][0] += "junk"
+    entries = [("chirality.molblocks", "text-after-end", key) for key in (row["key"], "another", None)]
+    report = bench.audit(draft, "chirality", waivers=waiver_file(tmp_path, *entries), require_complete=True)
+    result = report["chirality.molblocks"]
+    assert (report.verdict, result.status, result.errors, result.waived) == ("pass", "warned", 0, 1)
+    assert (result.findings[0].waiver, report["chirality.cip"].unexamined) == ("known", 1)
+    assert [waiver.matched for waiver in report.waivers] == [1, 0, 0]
+    assert bench.audit(draft, "chirality", waivers=waiver_file(tmp_path, *entries[1:])).verdict == "fail"
+
+
+@pytest.mark.parametrize("stage", [Stage.BATCH, Stage.FINISH])
+def test_a_crashed_check_is_not_run_and_the_others_go_on(bench, draft, monkeypatch, stage):
+    monkeypatch.setitem(CHECKS["chirality.rmsd"].steps, stage, lambda *_: 1 / 0)
+    report = bench.audit(draft, "chirality")
+    assert (report["chirality.rmsd"].status, report["chirality.cip"].status) == ("not_run", "passed")
+    assert (report.verdict, report.exit_code) == ("incomplete", 2)
+    assert "ZeroDivisionError" in report["chirality.rmsd"].reason
+
+
+@pytest.mark.parametrize(
+    ("options", "hint"),
+    [
+        ({"skip": ["chirality.rmds"]}, "did you mean 'chirality.rmsd'"),
+        ({"configs": ["traj-frames"]}, "did you mean 'traj_frames'"),
+        ({"mirrors": ["rotation"]}, "CONFIG=SOURCE"),
+        ({"rmd17": "/no/such/folder"}, "does not exist"),
+        ({"jobs": 0}, "1 or more"),
+        ({"skip": ["*"]}, "no check is left"),
+    ],
+)
+def test_mistakes_stop_the_run(sample, options, hint):
+    with pytest.raises(CannotRun, match=hint):
+        checks.audit(sample.folder, **options)
+
+
+def test_an_input_is_never_overwritten(sample, tmp_path):
+    shutil.copytree(sample.folder / "chirality", tmp_path / "copy")
+    (path,) = (tmp_path / "copy").iterdir()
+    with pytest.raises(CannotRun, match="is an input"):
+        checks.audit(path.parent, failures=path)
+    assert pq.read_metadata(path).num_rows == 32
+
+
+@pytest.mark.parametrize("check_id", ["chirality.cip", "nonsense.name", "chirality.no_codes"])
+def test_a_faulty_declaration_is_refused(check_id):
+    with pytest.raises(DeclarationError):
+        check(
+            check_id, Stage.BATCH, unit="rows", claim="", errors={} if "no_codes" in check_id else {"x": "y"}
+        )

@@ -1,0 +1,191 @@
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from rdkit import Chem
+
+from checks.sample import recipes
+from checks.sample.block_edits import coordinates, mirrored, overwritten, with_coordinates
+from molblocks import cip, rmsd
+from schemas.keys import parse_chirality_key
+from tests.helpers import failed, found
+from tests.shared_data import shared
+
+
+def with_rows(draft, rows):
+    draft.rows = {"chirality": rows}
+    draft.recount("chirality")
+    draft.settle_card()
+    return draft
+
+
+def one_row(draft, smiles, stereo=None):
+    """A draft of one conformer of the SMILES as written."""
+    molecule = recipes.embedded(Chem.MolFromSmiles(smiles), np.random.default_rng(3))
+    row = {"key": f"CHEMBL1::en0_{stereo or 'achiral'}", "mol_id": "CHEMBL1", "en_id": "0"}
+    return with_rows(draft, [row | {"mol_blocks": [Chem.MolToMolBlock(molecule)]}]).rows["chirality"][0]
+
+
+@pytest.mark.parametrize(
+    ("smiles", "stereo", "status", "codes"),
+    [
+        ("N[C@@H](C)C(=O)O", "A1:S", "passed", []),
+        ("N[C@@H](C)C(=O)O", "A1:R", "failed", ["opposite-label"]),
+        ("N[C@@H](C)C(=O)O", "A1:S;A2:R", "failed", ["not-a-centre"]),
+        ("N[C@@H](C)C(=O)O", "A1:S;A3:R", "failed", ["not-a-centre"]),
+        ("N[C@@H](C)C(=O)O", "A1:S;A13:R", "failed", ["no-such-atom"]),
+        ("N[C@@H](C)C(=O)O", None, "warned", ["omitted-centre"]),
+        ("CN(CC)CCC", "A1:R", "warned", ["pyramidal-centre"]),
+        ("C[S@](=O)CC", "A1:S", "passed", []),
+        ("C[S@](=O)CC", "A1:R", "warned", ["legacy-labels"]),
+        ("C[C@H]1CC[C@@H](C)CC1", "A1:S;A4:S", "passed", []),
+        ("C/C=C/[C@H](C)/C=C\\C", "A3:S", "passed", []),
+        ("N[C@@H](C)C(=O)[O-].[Na+].O.[Fe]", "A1:S", "passed", []),
+        ("N[C@@H](C)C[CH2]", "A1:S", "passed", []),
+    ],
+)
+def test_labels(bench, draft, smiles, stereo, status, codes):
+    one_row(draft, smiles, stereo)
+    result = bench.check(draft, "chirality.cip")
+    assert (result.status, [finding.code for finding in result.findings], result.examined) == (
+        status,
+        codes,
+        1,
+    )
+
+
+def test_one_mirrored_conformer_is_not_excused_by_the_legacy_labeller(bench, draft):
+    blocks = one_row(draft, "C[S@](=O)CC", "A1:S")["mol_blocks"]
+    blocks.append(mirrored(blocks[0]))
+    (finding,) = bench.check(draft, "chirality.cip").findings
+    assert (finding.level, finding.conformer, finding.depiction.atoms) == ("error", 1, (1,))
+
+
+def test_a_mismatch_at_a_flat_centre_only_warns(bench, draft):
+    blocks = one_row(draft, "N[C@@H](C)C(=O)O", "A1:R")["mol_blocks"]
+    xyz = coordinates(blocks[0])
+    centre, (a, b, c) = xyz[1].copy(), xyz[[0, 2, 3]]
+    xyz[1] = (a + b + c) / 3 + 0.1 * (centre - (a + b + c) / 3)
+    blocks[0] = with_coordinates(blocks[0], xyz)
+    assert found(bench.check(draft, "chirality.cip")) == [("flat-centre", 0)]
+
+
+@pytest.mark.parametrize("obstacle", ["valence", "bound"])
+def test_what_rdkit_cannot_label_is_unexamined_until_waived(bench, draft, tmp_path, monkeypatch, obstacle):
+    row = one_row(draft, "C[C@H]1CC[C@@H](C)CC1", "A1:S;A4:S")
+    if obstacle == "valence":
+        row["mol_blocks"][0] = overwritten(row["mol_blocks"][0], 4, 31, "F ")
+    else:
+        monkeypatch.setattr(cip, "MAX_CIP_ITERATIONS", 1)
+    report = bench.audit(draft, only=["chirality.cip"])
+    assert (report.verdict, report["chirality.cip"].unexamined, report.exit_code) == ("incomplete", 1, 0)
+    waiver = f'check = "chirality.cip"\ncode = "unlabelled"\nkey = "{row["key"]}"\nreason = "known"'
+    (tmp_path / "waivers.toml").write_text(f"format = 1\n[[waiver]]\n{waiver}\n")
+    assert (
+        bench.audit(draft, only=["chirality.cip", "chirality.key"], waivers=tmp_path / "waivers.toml").verdict
+        == "pass"
+    )
+
+
+def test_rdkits_global_setting_changes_nothing_and_is_kept(bench, draft):
+    one_row(draft, "C[S@](=O)CC", "A1:R")
+    before = Chem.GetUseLegacyStereoPerception()
+    try:
+        results = []
+        for legacy in (True, False):
+            Chem.SetUseLegacyStereoPerception(legacy)
+            results.append(bench.check(draft, "chirality.cip"))
+            assert Chem.GetUseLegacyStereoPerception() == legacy
+    finally:
+        Chem.SetUseLegacyStereoPerception(before)
+    assert results[0] == results[1]
+
+
+def add_conformer_at(row, distance):
+    """A uniformly stretched copy, whose RMSD no rotation can lower."""
+    block = row["mol_blocks"][0]
+    heavy = np.array([line[31] != "H" for line in block.split("\n")[4 : 4 + len(coordinates(block))]])
+    xyz = coordinates(block)
+    centred = xyz - xyz[heavy].mean(axis=0)
+    stretched = xyz + centred * distance / np.sqrt(np.square(centred[heavy]).sum(axis=1).mean())
+    row["mol_blocks"].append(with_coordinates(block, stretched))
+    pair = np.stack([coordinates(text)[heavy] for text in row["mol_blocks"]])
+    assert rmsd.superposed(pair)[0, 1] == pytest.approx(distance, abs=4e-5)
+
+
+@pytest.mark.parametrize(("distance", "expected"), [(0.3501, []), (0.3499, []), (0.3497, [("too-close", 0)])])
+def test_spacing_allows_for_rounding_and_no_more(bench, draft, distance, expected):
+    add_conformer_at(one_row(draft, "CCCCCCO"), distance)
+    result = bench.check(draft, "chirality.rmsd")
+    assert found(result) == expected
+    assert result.measurements["least_rmsd"] == pytest.approx(distance, abs=4e-5)
+
+
+def test_the_convention_is_the_card_files(bench, draft):
+    blocks = one_row(draft, "CCc1ccccc1")["mol_blocks"]
+    xyz = coordinates(blocks[0])
+    xyz[[3, 4, 6, 7]] = xyz[[7, 6, 4, 3]]  # The same shape, with the ring flipped.
+    blocks.append(with_coordinates(blocks[0], xyz))
+    assert bench.check(draft, "chirality.rmsd").status == "passed"
+    draft.card = replace(draft.card, rmsd="symmetric")
+    result = bench.check(draft, "chirality.rmsd")
+    (finding,) = result.findings
+    assert finding.conformer == 1
+    assert finding.message.startswith(
+        "it is 0.0000 Å from conformer 0 (symmetric; superposed 0.7280, raw 1.7069)"
+    )
+    assert "would hold under the superposed RMSD" in result.notes[0]
+
+
+def test_a_missing_hydrogen_warns_and_a_molecule_without_any_passes(bench, draft):
+    one_row(draft, "FC(Cl)(Br)I")
+    assert bench.check(draft, "chirality.hydrogens").status == "passed"
+    blocks = one_row(draft, "CCO")["mol_blocks"]
+    molecule = Chem.RWMol(Chem.MolFromMolBlock(blocks[0], removeHs=False))
+    molecule.RemoveAtom(8)
+    molecule.UpdatePropertyCache()
+    blocks[0] = Chem.MolToMolBlock(molecule)
+    assert found(bench.check(draft, "chirality.hydrogens")) == [("some-implicit", 0)]
+
+
+def test_the_odd_conformer_is_blamed_even_when_it_comes_first(bench, draft):
+    index, row = next((i, row) for i, row in enumerate(draft.rows["chirality"]) if row["n_conformers"] > 2)
+    row["mol_blocks"][0] = draft.rows["chirality"][-1]["mol_blocks"][0]
+    report = bench.audit(draft, "chirality")
+    assert failed(report) == ["chirality.molblocks"]
+    assert [(f.code, f.row, f.conformer) for f in report["chirality.molblocks"].findings] == [
+        ("atoms-differ", index, 0)
+    ]
+    assert (report["chirality.cip"].unexamined, report["chirality.rmsd"].unexamined) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("sigma", "status"), [(0.06, "warned"), (0.075, "passed"), (0.105, "passed"), (0.12, "warned")]
+)
+def test_the_noise_is_recovered_from_bond_lengths(bench, draft, sigma, status):
+    rng = np.random.default_rng(0)
+    for row in draft.rows["chirality"]:
+        block, xyz = row["mol_blocks"][0], coordinates(row["mol_blocks"][0])
+        row["mol_blocks"] = [with_coordinates(block, rng.normal(xyz, sigma)) for _ in range(20)]
+    result = bench.check(draft, "chirality.noise")
+    assert (result.status, result.measurements["sigma"]) == (status, pytest.approx(sigma, rel=0.03))
+
+
+def test_real_chembl_molecules_pass_and_their_mirror_images_fail(bench, draft):
+    with shared("real/molecules/chembl_stereo.csv").open() as stream:
+        parents = [row for row in csv.DictReader(stream) if len(row["smiles"]) < 75]
+    parents = list({row["chembl_id"]: row["smiles"] for row in parents[:: len(parents) // 220]}.items())
+    rng = np.random.default_rng(0)
+    rows = [row for parent in parents for row in recipes.stereoisomer_rows(*parent, rng, attempts=4, most=1)]
+    assert len(rows) > 200
+    assert sum("." in smiles for _, smiles in parents) > 20
+    report = bench.audit(with_rows(draft, rows), "chirality")
+    assert (report.verdict, report["chirality.noise"].status) == ("pass", "passed")
+
+    chiral = [i for i, row in enumerate(rows) if len(parse_chirality_key(row["key"]).centres) == 1][:90]
+    for index in chiral:
+        rows[index]["mol_blocks"][-1] = mirrored(rows[index]["mol_blocks"][-1])
+    result = bench.check(draft, "chirality.cip")
+    assert sorted(finding.row for finding in result.findings) == chiral
+    assert result.errors > 0.95 * len(chiral)  # The legacy labeller agrees with a few, which then only warn.

@@ -1,0 +1,34 @@
+"""A quick slice of the fault campaign."""
+
+import pytest
+
+import checks
+from benchmarks.fault_campaign import try_fault, try_rewrite
+from benchmarks.rewrites import REWRITES
+from checks.registry import CHECKS
+from checks.sample import FAULTS
+from checks.sample.draft import SEED
+from schemas.configs import CONFIGS
+
+
+def test_the_sample_passes_with_nothing_unexamined(sample):
+    report = checks.audit(sample.folder, card=sample.card, rmd17=sample.rmd17, require_complete=True)
+    assert (report.verdict, report.exit_code, report.synthetic) == ("pass", 0, True)
+    others = {result.id: result.status for result in report.checks if result.status != "passed"}
+    assert others == dict.fromkeys(["files.checksum", "files.mirror", "revision.compatible"], "skipped")
+
+
+def test_every_check_of_one_release_has_a_fault():
+    assert set(CHECKS) - {fault.check for fault in FAULTS.values()} == {"files.mirror", "revision.compatible"}
+
+
+@pytest.mark.parametrize("seed", [SEED, 1])
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_caught_at_its_row_without_a_cascade(name, seed):
+    assert try_fault((name, seed)) is None
+
+
+@pytest.mark.parametrize("config", CONFIGS)
+@pytest.mark.parametrize("name", REWRITES)
+def test_a_harmless_rewrite_raises_no_alarm(name, config):
+    assert try_rewrite((name, config, 0)) is None

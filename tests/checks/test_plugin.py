@@ -1,0 +1,132 @@
+import json
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+
+import checks
+from checks.sample import plant
+from tests.helpers import flags, run
+
+SPY = """
+import os
+from checks import tasks
+from schemas import parts
+
+parts.PART_BYTES["chirality"] = 40_000
+original = tasks.read_span
+
+def read_span(span):
+    with open("reads.log", "a") as log:
+        print(span.file.name, span.start, file=log)
+    if span.file.config == os.environ.get("DIE_IN"):
+        os._exit(9)
+    return original(span)
+
+tasks.read_span = read_span
+"""
+
+
+@pytest.fixture
+def audit(tmp_path):
+    """Runs pytest in a user's folder, whose own conftest and tests must stay out of it."""
+    home = tmp_path / "user"
+    home.mkdir()
+    (home / "spy.py").write_text(SPY)
+    (home / "conftest.py").write_text("def pytest_addoption(parser): parser.addoption('--source')")
+    (home / "test_own.py").write_text("def test_own(): assert False")
+
+    def invoke(*arguments, **env):
+        done = run(
+            "-p",
+            "checks.plugin",
+            "-p",
+            "spy",
+            "--json=report.json",
+            *arguments,
+            module="pytest",
+            cwd=home,
+            env=env,
+        )
+        report = checks.load_report(home / "report.json") if (home / "report.json").exists() else None
+        return done, report
+
+    invoke.home = home
+    return invoke
+
+
+def test_xdist_reads_each_part_once_and_finds_what_the_command_finds(audit, bench, draft):
+    row = plant(draft, "mirrored-conformer").row
+    for name in ("wrong-offset-rotation", "explicit-hydrogen"):
+        plant(draft, name)
+    release = bench.write(draft)
+    done, report = audit(
+        "-n", "2", "-rs", f"--source={release.folder}", f"--card={release.card}", "--junitxml=j.xml"
+    )
+    assert done.returncode == 1
+    assert f"chirality row {row} conformer" in done.stdout
+    assert "not_run: no rMD17 reference was named" in done.stdout
+    reads = (audit.home / "reads.log").read_text().splitlines()
+    assert len(reads) == len(set(reads)) > 6
+
+    expected = checks.audit(release.folder, card=release.card)
+    assert [replace(c, measurements={}) for c in report.checks] == [
+        replace(c, measurements={}) for c in expected.checks
+    ]
+    junit = ElementTree.parse(audit.home / "j.xml")
+    failures = {
+        case.get("name").split("[")[0] for case in junit.iter("testcase") if case.find("failure") is not None
+    }
+    assert failures == {"chirality.cip", "rotation.offsets", "rotation.counts"}
+    assert junit.find(".//property") is None
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_k_selects_checks_even_those_judged_at_the_end(audit, bench, draft, workers):
+    for name in ("explicit-hydrogen", "mirrored-conformer"):
+        plant(draft, name)
+    release = bench.write(draft)
+    done, report = audit(
+        "-n", workers, f"--source={release.folder}", *flags(release), "-k", "rotation.counts or rigid"
+    )
+    assert done.returncode == 1
+    ran = {result.id: result.status for result in report.checks if result.status != "skipped"}
+    assert ran == {"chirality.rigid": "passed", "rotation.counts": "failed"}
+
+
+def test_a_dead_worker_fails_the_run(audit, sample):
+    done, report = audit("-n", "2", f"--source={sample.folder}", *flags(sample), DIE_IN="traj_frames")
+    assert (done.returncode, report.verdict, report["traj_frames.rmd17"].status) == (
+        2,
+        "incomplete",
+        "not_run",
+    )
+    assert (audit.home / "reads.log").read_text().count("traj_frames") == 1
+
+
+def test_require_complete_turns_a_skip_into_exit_2(audit, sample):
+    arguments = [f"--source={sample.folder}", f"--card={sample.card}", "--config=traj_energies"]
+    assert [audit(*arguments, *more)[0].returncode for more in ([], ["--require-complete"])] == [0, 2]
+
+
+def test_a_source_cannot_steer_its_own_audit_and_is_not_written_to(audit, bench, draft):
+    plant(draft, "float32-energies")
+    release = bench.write(draft)
+    (release.folder / "pytest.ini").write_text("[pytest]\naddopts = --collect-only\n")
+    before = set(release.folder.rglob("*"))
+    done, _ = audit("--source", release.folder, "--card=none", "--config=traj_energies")
+    assert done.returncode == 1
+    assert set(release.folder.rglob("*")) == before
+
+
+def test_a_source_without_data_exits_2(audit):
+    done, report = audit("--source=nowhere")
+    assert (done.returncode, report) == (2, None)
+    assert "no file or folder 'nowhere'" in done.stderr + done.stdout
+
+
+def test_the_plugin_has_no_entry_point(tmp_path):
+    (tmp_path / "test_own.py").write_text(
+        "import sys, json\ndef test_own(): print(json.dumps('checks' in sys.modules))"
+    )
+    assert json.dumps(False) in run("-qs", module="pytest", cwd=tmp_path).stdout

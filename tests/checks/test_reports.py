@@ -1,0 +1,151 @@
+import base64
+import io
+import json
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+import checks
+from benchmarks.fault_campaign import sound_draft
+from checks.registry import CHECKS
+from checks.reports.charts import charts_of
+from checks.reports.html import render_html
+from checks.reports.junit import render_junit
+from checks.reports.markdown import render_markdown
+from checks.reports.terminal import print_summary
+from checks.sample import FAULTS, Sample, plant
+from schemas import CannotRun
+
+HOSTILE = "=cmd|<script>alert(1)</script>``[bold red]x[/]\x1b[2J\x00\u202e\n# ![i](//h) @all |"
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory, sample):
+    draft = sound_draft().copy()
+    for name in (
+        "mirrored-conformer",
+        "close-conformers",
+        "float32-energies",
+        "wrong-torsion",
+        "other-element-rotation",
+    ):
+        plant(draft, name)
+    draft.rows["chirality"][0]["key"] = draft.rows["rotation"][1]["key"] = HOSTILE
+    draft.rows["rotation"][2]["mol_blocks"][0] += HOSTILE
+    written = Sample(tmp_path_factory.mktemp("hostile"))
+    draft.write(written.folder)
+    return checks.gate(written.folder, baseline=sample.folder, card=written.card, jobs=1)
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def summary(report, **options):
+    output = io.StringIO()
+    print_summary(report, Console(file=output, **options))
+    return output.getvalue()
+
+
+def test_json_has_the_contracts_fields_and_reads_back(report, tmp_path):
+    document = json.loads(report.to_json())
+    assert (document["format"], document["verdict"]) == (1, "fail")
+    assert [check["id"] for check in document["checks"]] == list(CHECKS)
+    entry = next(check for check in document["checks"] if check["id"] == "chirality.key")
+    assert {"status", "reason", "unit", "examined", "unexamined", "errors", "warnings", "waived"} <= set(
+        entry
+    )
+    assert {"level", "code", "config", "file", "file_row", "row", "key", "conformer", "message"} <= set(
+        entry["findings"][0]
+    )
+    assert entry["findings"][0]["key"] == HOSTILE
+    (tmp_path / "report.json").write_text(report.to_json())
+    assert checks.load_report(tmp_path / "report.json") == report
+    (tmp_path / "report.json").write_text(json.dumps(document | {"format": 2}))
+    with pytest.raises(CannotRun, match="format is 2"):
+        checks.load_report(tmp_path / "report.json")
+
+
+def test_html_is_self_contained_and_shows_data_as_text(report):
+    html = render_html(report)
+    page = Page(html)
+    assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
+    links = [
+        value for _, attributes in page.tags for name, value in attributes.items() if name in ("src", "href")
+    ]
+    assert all(link.startswith(("#", "data:image/svg+xml")) for link in links)
+    assert "<script>alert(1)</script>" in page.text
+    assert not set("\x1b\x00\u202e") & set(html)
+    assert (
+        html.index("<h1>fail")
+        < html.index("claims</h2>")
+        < html.index("Changes since")
+        < html.index("Findings</h2>")
+    )
+    assert all(check_id in page.text for check_id in CHECKS)
+
+
+def test_html_draws_the_centre_and_the_pair(report):
+    images = {
+        attributes["alt"]: attributes["src"]
+        for tag, attributes in Page(render_html(report)).tags
+        if tag == "img"
+    }
+    drawings = {alt: base64.b64decode(src.partition(",")[2]).decode() for alt, src in images.items()}
+    assert "<ellipse" in next(svg for alt, svg in drawings.items() if "marked" in alt)
+    assert next(svg for alt, svg in drawings.items() if "superposed" in alt).count("<path") == 2
+
+
+def test_float32_shows_as_a_comb(report, sample):
+    def filled_bins(report):
+        (chart,) = (chart for chart in charts_of(report) if "energies" in chart.title)
+        return sum(map(bool, chart.counts)) / len(chart.counts)
+
+    assert filled_bins(report) <= 0.25
+    assert filled_bins(checks.audit(sample.folder, only=["traj_energies.float64"])) > 0.95
+
+
+def test_junit_parses_and_what_blocks_is_no_skip(report):
+    suite = ElementTree.fromstring(render_junit(report)).find("testsuite")
+    cases = {case.get("name"): case for case in suite.iter("testcase")}
+    assert list(cases) == list(CHECKS)
+    assert int(suite.get("failures")) == sum(check.status == "failed" for check in report.checks)
+    assert "<script>" in cases["chirality.key"].find("failure").text
+    assert cases["traj_frames.rmd17"].find("error") is not None
+    assert cases["files.checksum"].find("skipped") is not None
+
+
+def test_markdown_keeps_data_inside_code_spans(report):
+    page = Page(MarkdownIt("commonmark").enable("table").render(render_markdown(report)))
+    tags = [tag for tag, _ in page.tags]
+    assert not {"script", "img", "a", "h1"} & set(tags)
+    assert tags.count("td") == 3 * len(CHECKS)
+    assert "=cmd|<script>alert(1)</script>``[bold red]" in page.text
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_the_terminal_gets_no_markup_or_escape_from_the_data(report, terminal):
+    text = summary(report, force_terminal=terminal, color_system=None, width=500)
+    assert "[bold red]x[/]\\x1b[2J\\x00\\u202e\\n#" in text
+    assert "\x1b" not in text
+    assert text.splitlines()[-1].startswith("FAIL")
+
+
+def test_the_summary_of_a_sound_release_and_of_a_wreck_both_fit_a_screen(bench, draft):
+    assert len(summary(bench.audit(draft)).splitlines()) < 12
+    for name in FAULTS:
+        if name.startswith(("broken-block", "wrong-offset", "duplicate-key", "nan-")):
+            plant(draft, name)
+    assert len(summary(bench.audit(draft, card="published")).splitlines()) < 45

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from rdkit import Chem
+
+from checks.sample import recipes
+from checks.sample.block_edits import with_loose_hydrogen
+from tests.helpers import found
+
+
+def long_row(draft):
+    return next((index, row) for index, row in enumerate(draft.rows["rotation"]) if row["n_conformers"] > 8)
+
+
+def wrapped(angle):
+    return (angle + 180) % 360 - 180
+
+
+def test_both_ends_of_the_range_pass(bench, draft):
+    draft.rows["rotation"][0]["torsion_deg"][0], draft.rows["rotation"][1]["torsion_deg"][0] = 180.0, -180.0
+    assert bench.check(draft, "rotation.schema").status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("edit", "warns"),
+    [
+        (lambda angles: [wrapped(100 - angle) for angle in angles], False),
+        (lambda angles: [wrapped(angles[0] + 19.5), *angles[1:]], False),
+        (lambda angles: [wrapped(angles[0] + 20.5), *angles[1:]], True),
+        (lambda angles: np.radians(angles).tolist(), True),
+    ],
+    ids=["other sign and origin", "9.75 degrees either side", "10.25 degrees either side", "radians"],
+)
+def test_torsions_up_to_sign_and_a_constant(bench, draft, edit, warns):
+    index, row = long_row(draft)
+    row["torsion_deg"] = edit(row["torsion_deg"])
+    assert found(bench.check(draft, "rotation.torsions")) == [("not-followed", index)] * warns
+
+
+def test_every_inter_ring_bond_is_tried(bench, draft):
+    row = recipes.scan_row(
+        "0-R0B0G0_0-R0B0G0_0_0", "c1ccccc1-c1ccc(cc1)-c1ccccn1", 8, np.random.default_rng(0)
+    )
+    molecules = map(Chem.MolFromMolBlock, row["mol_blocks"])
+    backwards = []
+    for molecule in molecules:
+        editable = Chem.RWMol(molecule)
+        first, second = molecule.GetSubstructMatch(recipes.INTER_RING)[1:3]
+        editable.RemoveBond(first, second)
+        editable.AddBond(first, second, Chem.BondType.SINGLE)  # Now the scanned bond comes last.
+        backwards.append(Chem.MolToMolBlock(editable))
+    draft.rows["rotation"][0] |= row | {"mol_blocks": backwards}
+    result = bench.check(draft, "rotation.torsions")
+    assert (result.status, result.measurements["share_on_grid"]) == ("passed", 1)
+
+
+def test_a_molecule_that_is_no_biaryl_warns(bench, draft):
+    row = next(row for row in draft.rows["chirality"] if row["n_conformers"] > 1)
+    draft.rows["rotation"][0] |= {"mol_blocks": row["mol_blocks"], "torsion_deg": [0.0] * row["n_conformers"]}
+    assert found(bench.check(draft, "rotation.torsions")) == [("no-inter-ring-bond", 0)]
+
+
+def test_a_loose_hydrogen_as_in_the_real_release_only_warns(bench, draft):
+    index, row = long_row(draft)
+    molecule = Chem.MolFromMolBlock(with_loose_hydrogen(row["mol_blocks"][0]), removeHs=False)
+    last = molecule.GetNumAtoms() - 1
+    row["mol_blocks"][0] = Chem.MolToMolBlock(Chem.RenumberAtoms(molecule, [last, *range(last)]))
+    report = bench.audit(draft, "rotation", card="none")
+    assert (report.verdict, report["rotation.torsions"].status) == ("pass", "passed")
+    assert sorted(found(report["rotation.molblocks"])) == [
+        ("bonds-differ", index),
+        ("explicit-hydrogen", index),
+    ]
+    assert report["rotation.counts"].measurements["figures"]["blocks_with_hydrogen"] == 1
+
+
+def test_a_repeated_conformer_and_a_2d_header_warn(bench, draft):
+    index, row = long_row(draft)
+    row["mol_blocks"][5] = row["mol_blocks"][2]
+    row["mol_blocks"][7] = row["mol_blocks"][7].replace("3D", "2D")
+    result = bench.check(draft, "rotation.molblocks")
+    assert [(f.level, f.code, f.row, f.conformer) for f in result.findings] == [
+        ("warning", "same-coordinates", index, 5),
+        ("warning", "declared-2d", index, 7),
+    ]
+    assert "conformer 2" in result.findings[0].message
+
+
+def test_global_offsets_are_recognised_once_a_shard(bench, draft):
+    total = 0
+    for row in draft.rows["rotation"]:
+        row["offset"], total = total, total + row["n_conformers"]
+    assert found(bench.check(draft, "rotation.offsets")) == [
+        ("global-offsets", row) for row in range(3, 48, 3)
+    ]
+
+
+def test_a_key_of_another_shape_only_warns(bench, draft):
+    draft.rows["rotation"][7]["key"] = "biphenyl"
+    result = bench.check(draft, "rotation.key")
+    assert (result.status, found(result)) == ("warned", [("unusual", 7)])

@@ -1,0 +1,52 @@
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import checks
+from benchmarks.fault_campaign import sound_draft
+from checks.sample import Sample, build_sample
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """The sound sample on disk. Tests must not change it."""
+    return build_sample(tmp_path_factory.mktemp("sound") / "sample")
+
+
+@pytest.fixture
+def draft():
+    """The sample's rows, to edit."""
+    return sound_draft().copy()
+
+
+@dataclass
+class Bench:
+    """Writes drafts and audits them."""
+
+    folder: Path
+    numbers: itertools.count
+
+    def write(self, draft, **parquet_options):
+        folder = self.folder / f"release{next(self.numbers)}"
+        draft.write(folder, **parquet_options)
+        return Sample(folder)
+
+    def audit(self, draft, *configs, **options):
+        written = self.write(draft)
+        defaults = {"card": written.card, "rmd17": written.rmd17, "jobs": 1, "configs": configs}
+        return checks.audit(written.folder, **defaults | options)
+
+    def check(self, draft, check_id, **options):
+        """The result of one check, run alone."""
+        return self.audit(draft, only=[check_id], **options)[check_id]
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path, itertools.count())

@@ -1,0 +1,34 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+def found(result):
+    """The code and row of each finding."""
+    return [(finding.code, finding.row) for finding in result.findings]
+
+
+def failed(report):
+    return [result.id for result in report.checks if result.status == "failed"]
+
+
+def run(*arguments, module="checks", cwd=None, env=None, **options):
+    """A command in a process of its own."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    outer = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    environment = outer | {"COLUMNS": "200"} | (env or {})
+    return subprocess.run(
+        command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def flags(sample):
+    return [f"--card={sample.card}", f"--rmd17={sample.rmd17}"]
+
+
+def sdf_blocks(path):
+    records = path.read_bytes().split(b"$$$$\n")
+    return [record[: record.index(b"M  END") + 7] for record in records if b"M  END" in record]

@@ -1,0 +1,136 @@
+import pytest
+
+from checks.waivers import load_waivers
+from schemas import CannotRun
+from schemas.card import PUBLISHED, load_card, render_card
+from schemas.sources.readme import parse_readme, read_readme
+
+WAIVERS = """format = 1
+
+[[waiver]]
+check = "chirality.cip"
+code = "opposite-label"
+key = "CHEMBL1::en0_A1:R"
+reason = "Known"
+
+[[waiver]]
+check = "files.metadata"
+code = "licence"
+reason = "Private"
+"""
+README = """---
+license: cc-by-sa-4.0
+configs:
+- config_name: rotation
+  data_files:
+  - split: train
+    path: rotation/train-*
+dataset_info:
+  config_name: rotation
+  features:
+  - name: torsion_deg
+    sequence: float32
+  splits:
+  - name: train
+    num_examples: 3
+---
+"""
+RESAVES = {
+    "bom": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
+    "letter case": lambda text: (
+        text.replace("[rotation", "[Rotation")
+        .replace("rows =", "ROWS =")
+        .replace('check = "chirality.cip', 'Check = "Chirality.CIP')
+        .replace("license: cc", "License: CC")
+    ),
+}
+
+
+@pytest.mark.parametrize("resave", RESAVES)
+@pytest.mark.parametrize(
+    ("load", "text"),
+    [(load_card, PUBLISHED.read_text()), (load_waivers, WAIVERS), (read_readme, README)],
+    ids=["card", "waivers", "readme"],
+)
+def test_files_survive_being_saved_again(tmp_path, load, text, resave):
+    (tmp_path / "plain").write_bytes(text.encode())
+    (tmp_path / "resaved").write_bytes(RESAVES[resave](text).encode())
+    assert load(tmp_path / "resaved") == load(tmp_path / "plain")
+
+
+def test_the_published_card_adds_up():
+    figures = load_card("published").figures
+    chirality, rotation = figures["chirality"], figures["rotation"]
+    assert sum(chirality["stereoisomers_per_parent"].values()) == chirality["parents"] == 3903
+    assert (
+        sum(int(k) * n for k, n in chirality["stereoisomers_per_parent"].items())
+        == chirality["rows"]
+        == 14_903
+    )
+    assert sum(rotation["rows_per_shard"].values()) == rotation["rows"] == 1_559_779
+    assert (
+        sum(figures["traj_frames"]["frames_per_molecule"].values())
+        == figures["traj_frames"]["rows"]
+        == 999_988
+    )
+
+
+def test_a_card_round_trips(tmp_path):
+    (tmp_path / "card.toml").write_text(render_card(load_card("published")))
+    assert load_card(tmp_path / "card.toml") == load_card("published")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[chirality]\n", "line 1: the file must start with `format = 1`"),
+        ("format = 2\n", "line 1: format 2 is unknown"),
+        ("format = 1\n\n[chiralty]\n", "line 3: .*did you mean 'chirality'"),
+        ("format = 1\n[chirality]\nrows = 1\n[rotation]\nrows = -1\n", "line 5: rows must be finite"),
+        ("format = 1\n[rotation]\nconformer = 1\n", "line 3: .*did you mean 'conformers'"),
+        ('format = 1\n[rotation]\nrows = "1,000"\n', "line 3: rows must be a whole number"),
+        ("format = 1\n[rotation]\nrows = true\n", "line 3: rows must be a whole number"),
+        ("format = 1\n[rotation]\nrows = 1,000\n", "not valid TOML.*line 3"),
+        ('format = 1\nrmsd = "symetric"\n', "line 2: .*did you mean 'symmetric'"),
+        ('format = 1\n[rotation.sha256]\n"a.parquet" = "abc"\n', "line 3: .*64 hexadecimal"),
+        ("format = 1\n[traj_frames.frames_per_molecule]\naspirin = 1\n", "line 3: .*'rmd17_aspirin'"),
+    ],
+)
+def test_a_bad_card_names_its_line(tmp_path, text, message):
+    (tmp_path / "card.toml").write_text(text)
+    with pytest.raises(CannotRun, match=message):
+        load_card(tmp_path / "card.toml")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("files.metadata", "files.metdata", "line 10: .*did you mean 'files.metadata'"),
+        ('"licence"', '"license"', "line 11: .*did you mean 'licence'"),
+        ('reason = "Private"', "", "line 9: this waiver has no reason"),
+        ("key =", "keys =", "line 6: .*did you mean 'key'"),
+        ("[[waiver]]", "[[waivers]]", "line 3: .*did you mean 'waiver'"),
+    ],
+)
+def test_a_bad_waiver_names_its_line(tmp_path, old, new, message):
+    (tmp_path / "waivers.toml").write_text(WAIVERS.replace(old, new))
+    with pytest.raises(CannotRun, match=message):
+        load_waivers(tmp_path / "waivers.toml")
+
+
+def test_a_readme_is_understood():
+    readme = parse_readme(README)
+    assert readme.claim("rotation/train-00000-of-00001.parquet") == ("rotation", "train")
+    assert readme.claim("old/rotation/train-00000-of-00001.parquet") is None
+    assert readme.infos["rotation"].features == {"torsion_deg": "list<float32>"}
+    assert parse_readme("# No YAML here") is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [("  - split", "\t- split", 6), ("num_examples: 3", "num_examples: 3,000", 15), ("3\n---", "3", 1)],
+)
+def test_bad_yaml_names_its_line(old, new, line):
+    assert parse_readme(README.replace(old, new)).problem.startswith(f"line {line}:")
