@@ -35,8 +35,10 @@ def score_window(rows: Array, energies: Array, options: TrajOptions) -> dict[str
     delta_scale = est.quantile(sorted_delta, 0.9) + EPS
     gap_scale = (_sampled_gap_quantile(energies) if paper else est.quantile(sorted_gaps, 0.9)) + EPS
     scales, threshold = (delta_scale, gap_scale), 0.2 * gap_scale
-    units = (1.0, 1.0) if paper else scales
-    ks, w1 = _cdf_distances(sorted_delta, sorted_gaps, *units) if enough else (np.nan, np.nan)
+    if not paper:
+        sorted_delta /= delta_scale
+        sorted_gaps /= gap_scale
+    ks, w1 = _cdf_distances(sorted_delta, sorted_gaps) if enough else (np.nan, np.nan)
     steps = np.cumsum(np.arange(n, 1, -1)) - n  # where the pairs (k, k + 1) lie
     if paper:
         ts, used = _smoothness(delta, gaps, *scales, threshold)
@@ -150,19 +152,16 @@ def _sampled_gap_quantile(energies: Array) -> float:
 
 
 @kernel
-def _cdf_distances(a: Array, b: Array, unit_a: float, unit_b: float) -> tuple[float, float]:
+def _cdf_distances(a: Array, b: Array) -> tuple[float, float]:
     """The largest gap and the area between the empirical CDFs of two sorted lists of one length."""
-    size = len(a)
-    area, lead, j = 0.0, 0, 0
-    for i in range(size):
-        value = a[i] / unit_a
-        area += abs(value - b[i] / unit_b)
-        if i == 0 or a[i - 1] / unit_a != value:  # b's lead peaks just before a step of a ...
-            while j < size and b[j] / unit_b < value:
-                j += 1
-            lead = max(lead, j - i)
-        if i == size - 1 or a[i + 1] / unit_a != value:  # ... and a's just after it
-            while j < size and b[j] / unit_b <= value:
-                j += 1
-            lead = max(lead, i + 1 - j)
-    return lead / size, area / size
+    size, previous = len(a), -np.inf
+    i = j = lead = 0
+    while i < size and j < size:  # a merge without branches; the gap counts only between distinct values
+        u, v = a[np.uint64(i)], b[np.uint64(j)]
+        lead, previous = max(lead, abs(i - j) * (min(u, v) != previous)), min(u, v)
+        i, j = i + (not u > v), j + (not v > u)  # written so that even a NaN advances
+    area, behind = 0.0, 0
+    for k in range(size):
+        area += abs(a[k] - b[k])
+        behind += (a[k] > previous) + (b[k] > previous)  # what is left once one list has ended
+    return max(lead, behind) / size, area / size

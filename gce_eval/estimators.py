@@ -33,6 +33,8 @@ def stable_sort(values: Array) -> tuple[Array, Array]:
     order = values.view(np.int64) & ~index_mask
     order |= np.arange(values.shape[1], dtype=np.int32)
     order.sort()
+    if not np.bitwise_or.reduce(values.view(np.int64), axis=None) & index_mask:  # as with float32 values
+        return (order & ~index_mask).view(np.float64), np.bitwise_and(order, index_mask, out=order)
     order &= index_mask
     ordered = along(values, order)
     if (ordered[:, 1:] < ordered[:, :-1]).any():  # some values differ in those bits alone

@@ -15,6 +15,7 @@ from gce_eval.estimators import Array
 
 Embeddings = ArrayLike | Sequence[ExplicitBitVect]
 _CHUNK_BYTES = 64 << 20
+_LARGEST = np.float32(1e15)  # sums of squares must not overflow float32
 
 
 def is_matrix(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -29,11 +30,10 @@ def check_header(name: str, shape: tuple[int, ...], dtype: np.dtype[Any], rows: 
 
 
 def _check_finite(name: str, rows: Array, first_row: int = 0) -> None:
-    if rows.dtype.kind == "f" and not (finite := np.isfinite(rows)).all():
+    if rows.dtype.kind == "f" and not (finite := np.abs(rows) < _LARGEST).all():
         row, column = np.argwhere(~finite)[0]
-        raise bad_embeddings(
-            "not-finite", f"{name} holds {rows[row, column]} in row {first_row + row}, column {column}"
-        )
+        found = f"{name} holds {rows[row, column]:g} in row {first_row + row}, column {column}"
+        raise bad_embeddings("not-finite", f"{found}; values must be finite and within ±{_LARGEST:g}")
 
 
 def _as_vectors(rows: Array) -> Array:

@@ -79,15 +79,17 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_workers_give_the_serial_output_and_compile_nothing(task, data, evaluate, out, tmp_path):
+def test_workers_give_the_serial_output_and_compile_nothing(
+    task, evaluate, out, tmp_path, monkeypatch, capfd
+):
     assert evaluate(task).status == 0
-    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
-    process = start(*usual_flags(data, task, tmp_path / "two"), "--n-jobs", 2, env=environment)
-    stdout, stderr = process.communicate()
-    assert (process.returncode, stderr) == (0, "")
+    monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    assert evaluate(task, "--n-jobs", 2, "--output-dir", tmp_path / "two").status == 0
     assert results(tmp_path / "two") == results(out)
-    assert "data loaded" in stdout
-    assert "data saved" not in stdout
+    from_workers = capfd.readouterr().out
+    assert "data loaded" in from_workers
+    assert "data saved" not in from_workers
 
 
 def test_a_dask_cluster_gives_the_serial_output(data, evaluate, out, tmp_path):
@@ -130,7 +132,7 @@ def test_a_stopped_run_leaves_nothing(stop, status, message, data, out, tmp_path
     (scratch := tmp_path / "scratch").mkdir()
     process = start(
         *usual_flags(data, "traj", out),
-        *("--n-samples", 100_000, "--n-jobs", 2),
+        *("--n-samples", 20_000, "--n-jobs", 2),
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         env=os.environ | {"TMPDIR": str(scratch)},

@@ -117,6 +117,7 @@ FAULTS = {
     "nan.npy": (lambda path, rows: np.save(path, with_nan(rows)), 1, "nan in row 7, column 3"),
     "nan.npz": (lambda path, rows: np.savez_compressed(path, with_nan(rows)), 1, "nan in row 7, column 3"),
     "nan.pkl": (lambda path, rows: dump(path, with_nan(rows)), 1, "nan in row 7, column 3"),
+    "overflow.npy": (lambda path, rows: np.save(path, rows.astype(float) * 1e200), 1, "within ±1e+15"),
     "one_axis.npy": (lambda path, rows: np.save(path, rows[:, 0]), 1, "not a 2-D array"),
     "objects.npy": (lambda path, rows: np.save(path, rows.astype(object)), 1, "object of shape"),
     "ambiguous.npz": (lambda path, rows: np.savez(path, a=rows, b=rows), 2, "its keys: a, b"),

@@ -8,6 +8,7 @@ from sklearn import metrics
 
 from benchmarks import evaluator_plain as plain
 from gce_eval import estimators as est
+from gce_eval.energy_metrics import _cdf_distances
 
 DRAWS = {
     "distinct": lambda rng, shape: rng.random(shape),
@@ -83,3 +84,13 @@ def test_kernel_statistics(draw, n):
 def test_the_series_is_exp_to_the_last_digits():
     values = np.geomspace(1e-9, 100, 5000)[None]
     np.testing.assert_allclose(est.gaussian(values, np.ones(1)), np.expm1(-(values**2)), rtol=1e-14)
+
+
+@every_draw
+@pytest.mark.parametrize("other", DRAWS.values(), ids=DRAWS)
+def test_cdf_distances(draw, other):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        a, b = np.sort(draw(rng, 12)), np.sort(other(rng, 12))
+        expected = [stats.ks_2samp(a, b, method="asymp").statistic, stats.wasserstein_distance(a, b)]
+        assert list(_cdf_distances(a, b)) == close(expected)
