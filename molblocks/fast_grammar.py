@@ -116,7 +116,7 @@ def _is_bare_atom(text: Bytes, at: int) -> bool:
 
 @borrowing
 def _atom_flags(text: Bytes, at: int, end: int) -> int:
-    """The charge and valence fields as one number. Parity may be set; all other fields must be 0."""
+    """The charge, valence and map number in one. Parity may be set; all other fields must be 0."""
     width = end - at
     if width == 0:
         return 0
@@ -130,7 +130,7 @@ def _atom_flags(text: Bytes, at: int, end: int) -> int:
     flags = 0
     for field in range(width // 3):
         value = _index(text, at + 2 + 3 * field)
-        largest = 7 if field == 0 else 3 if field == 1 else 15 if field == 4 else 0
+        largest = 7 if field == 0 else 3 if field == 1 else 15 if field == 4 else 999 if field == 8 else 0
         if value < 0 or value > largest:
             return DECLINED
         if field != 1:

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, cast
 
 import pyarrow as pa
 
 from schemas.column_types import arrow_schema, to_working_types
 from schemas.configs import COLUMNS, MOLBLOCK_COLUMN, narrow_columns
-from schemas.rows import Rows, Span, concatenate
+from schemas.errors import CannotRun
+from schemas.rows import Rows, Span, concatenate, gathered
 from schemas.sources.files import DECODE_ERRORS, Damage, DataFile, Group, brief, open_arrow, open_parquet
 from schemas.sources.source import ConfigFiles
 
@@ -52,20 +54,11 @@ def plan_parts(files: ConfigFiles) -> list[Span]:
 
 def read_span(span: Span, columns: Sequence[str] | None = None) -> Iterator[Rows | Lost]:
     """Decode rows in order. With no `columns`, every column is decoded and the card's are returned."""
-    pending: list[Rows] = []
-    size = 0
-    for piece in _decode(span, columns):
-        if isinstance(piece, Rows):
-            pending.append(piece)
-            size += piece.table.get_total_buffer_size() if span.file.is_parquet else piece.table.nbytes
-        # Tiny row groups are joined, or the fixed cost of a batch would swamp the work.
-        if pending and (isinstance(piece, Lost) or size >= BATCH_BYTES // 4):
-            yield concatenate(pending)
-            pending, size = [], 0
-        if isinstance(piece, Lost):
-            yield piece
-    if pending:
-        yield concatenate(pending)
+    for is_lost, run in groupby(_decode(span, columns), lambda piece: isinstance(piece, Lost)):
+        if is_lost:
+            yield from run
+        else:  # Tiny row groups are joined, or the fixed cost of a batch would swamp the work.
+            yield from gathered(cast(Iterable[Rows], run), BATCH_BYTES // 4)
 
 
 def read_narrow(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
@@ -111,6 +104,11 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
                     break
             else:
                 raise ValueError("it holds fewer rows than the footer says")
+        except (FileNotFoundError, PermissionError):
+            # It opened when the run was planned, so this is not the data's fault.
+            raise CannotRun(
+                f"cannot open {file.path} any more; on a cluster, every worker must see it"
+            ) from None
         except DECODE_ERRORS as error:
             detail = f"rows {done} to {end - 1} cannot be decoded ({brief(error)})"
             yield Lost(Span(file, done, end), Damage("damaged", detail))

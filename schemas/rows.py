@@ -1,6 +1,6 @@
 """Rows of a config that remember where they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -159,3 +159,17 @@ def concatenate(pieces: Sequence[Rows]) -> Rows:
         return pieces[0]
     table = pa.concat_tables([piece.table for piece in pieces]).combine_chunks()
     return Rows(pieces[0].config, table, tuple(span for piece in pieces for span in piece.spans))
+
+
+def gathered(pieces: Iterable[Rows], at_least_bytes: int) -> Iterator[Rows]:
+    """Join small pieces, where each has a fixed cost."""
+    pending: list[Rows] = []
+    size = 0
+    for piece in pieces:
+        pending.append(piece)
+        size += piece.table.nbytes
+        if size >= at_least_bytes:
+            yield concatenate(pending)
+            pending, size = [], 0
+    if pending:
+        yield concatenate(pending)

@@ -1,5 +1,6 @@
 """The `3dcs-check` command. Nothing heavy is imported until a subcommand runs."""
 
+import io
 import os
 import signal
 import sys
@@ -53,6 +54,8 @@ def main() -> None:
     # The work is spread over processes; thread pools inside each would only compete.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an Å.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="3dcs-check")

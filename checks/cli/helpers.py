@@ -1,6 +1,7 @@
 """`card`, `explain` and `sample`."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +20,7 @@ def card(source: options.Source, config: options.Configs = None, jobs: options.J
 
     with executor_with_progress(jobs) as executor:
         described = card_of(source, config, executor)
-    print(render_card(described), end="")
+    sys.stdout.buffer.write(render_card(described).encode())  # TOML is UTF-8 in any locale.
 
 
 def explain(

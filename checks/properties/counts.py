@@ -77,7 +77,10 @@ for config in CONFIGS:
         unit="figures",
         claim=f"The totals are the card file's: {CLAIMS[config]}.",
         errors={
-            "differs": "The release is not the revision that the card file describes, or is a subset of it."
+            "differs": (
+                "The release is not the revision that the card file describes, or is a subset of it. "
+                "Name its own card file with --card, or pass --card none."
+            )
         },
         warnings={"size": "The files were written again, or the card's size is stale."},
         gathers=True,

@@ -73,7 +73,9 @@ def print_summary(report: Report, console: Console) -> None:
         for diff in report.diff.configs:
             for change in wording.config_changes(diff):
                 say(f"{diff.config}: {change}")
-    for remark in wording.remarks(report):
+    for remark in wording.remarks(
+        report, " ".join(f"{c.reason}" for c in report.checks if c.status == "not_run")
+    ):
         say(remark, "note", "bold yellow")
     verdict = Text.assemble(
         (report.verdict.upper(), VERDICT_STYLES[report.verdict]), f"  {wording.status_counts(report)}"

@@ -72,9 +72,9 @@ def check_details(check: CheckResult, most: int) -> Iterator[str]:
     yield from check.notes
 
 
-def remarks(report: Report) -> Iterator[str]:
-    """What concerns the run rather than one check."""
-    yield from (f"Could not finish: {problem}" for problem in report.problems)
+def remarks(report: Report, said: str = "") -> Iterator[str]:
+    """What concerns the run rather than one check, less the problems that were `said` already."""
+    yield from (f"Could not finish: {problem}" for problem in report.problems if problem not in said)
     for waiver in report.waivers:
         if not waiver.matched:
             key = f", key {waiver.key}" if waiver.key else ", no key"

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
+from checks import planning
 from checks.declaration import DeclarationError, Stage, check
 from checks.registry import CHECKS
 from checks.sample import plant
@@ -81,11 +82,8 @@ def test_a_config_with_no_rows_does_not_pass(bench, draft):
 def test_another_width_fails_the_schema_with_its_cause_and_the_rest_still_runs(bench, draft):
     draft.table_edits.append(("rotation", lambda table: type(table).from_pylist(table.to_pylist())))
     report = bench.audit(draft, "rotation", skip=["files.metadata"])
-    assert [finding.key for finding in report["rotation.schema"].findings] == [
-        "shard",
-        "n_conformers",
-        "torsion_deg",
-    ]
+    columns = [finding.key for finding in report["rotation.schema"].findings]
+    assert columns == ["shard", "n_conformers", "torsion_deg"] * draft.files["rotation"]
     assert "Python objects" in report["rotation.schema"].findings[0].message
     assert {r.status for r in report.checks if r.id.startswith("rotation") and r.id != "rotation.schema"} == {
         "passed"
@@ -195,3 +193,16 @@ def test_a_faulty_declaration_is_refused(check_id):
         check(
             check_id, Stage.BATCH, unit="rows", claim="", errors={} if "no_codes" in check_id else {"x": "y"}
         )
+
+
+def test_a_file_that_vanishes_during_the_run_is_not_blamed_on_the_data(bench, draft, monkeypatch):
+    written, make_plan = bench.write(draft), planning.make_plan
+
+    def plan_and_remove(*arguments):
+        shutil.rmtree(written.folder / "rotation")
+        return make_plan(*arguments)
+
+    monkeypatch.setattr(planning, "make_plan", plan_and_remove)
+    report = checks.audit(written.folder, card=written.card, jobs=1)
+    assert (report.exit_code, failed(report), report["chirality.cip"].status) == (2, [], "passed")
+    assert "every worker must see it" in report["rotation.molblocks"].reason

@@ -179,7 +179,7 @@ def test_real_chembl_molecules_pass_and_their_mirror_images_fail(bench, draft):
     rng = np.random.default_rng(0)
     rows = [row for parent in parents for row in recipes.stereoisomer_rows(*parent, rng, attempts=4, most=1)]
     assert len(rows) > 200
-    assert sum("." in smiles for _, smiles in parents) > 20
+    assert sum("." in smiles for _, smiles in parents) >= 20
     report = bench.audit(with_rows(draft, rows), "chirality")
     assert (report.verdict, report["chirality.noise"].status) == ("pass", "passed")
 

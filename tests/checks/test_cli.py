@@ -151,3 +151,8 @@ def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
 
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
     assert kernel(lambda value: value + 1)(1) == 2
+
+
+def test_a_terminal_without_unicode_gets_escapes():
+    done = run("explain", "chirality.rmsd", env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, "0.350 \\xc5" in done.stdout) == (0, True)

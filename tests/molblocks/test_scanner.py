@@ -44,6 +44,7 @@ def test_a_block_becomes_arrays():
         (WATER.rstrip(), "fast"),
         (WATER.replace("M  END", "M  CHG  1   1  -1\nM  ISO  1   2   2\nM  END"), "fast"),
         (overwritten(WATER, 4, 48, " 15"), "fast"),
+        (overwritten(WATER, 4, 60, " 12"), "fast"),
         (WATER + "\n \n", "slow"),
         ("Wasser ä" + WATER, "slow"),
         (overwritten(WATER, 4, 0, "     -.001"), "slow"),

@@ -1,0 +1,71 @@
+"""What a release has promised. The files in `1/` were written by that release: add to them, never edit them."""
+
+import importlib
+import inspect
+import json
+import tomllib
+from dataclasses import asdict
+from pathlib import Path
+
+import typer
+
+import checks
+from checks.registry import CHECKS
+from checks.reports.manifest import render_manifest
+from checks.waivers import load_waivers
+from schemas.card import load_card, render_card
+
+STORED = Path(__file__).with_name("1")
+
+
+def within(old, new):
+    """Whether everything in the old document is in the new one."""
+    if isinstance(old, dict):
+        return all(name in new and within(value, new[name]) for name, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(within, old, new))
+    return old == new
+
+
+def public_names():
+    for check in CHECKS.values():
+        yield from (f"check {check.id} {code}" for code in check.causes)
+    for package in ("schemas", "checks", "gce_eval"):
+        module = importlib.import_module(package)
+        for name in module.__all__:
+            yield f"python {package}.{name}"
+            if inspect.isfunction(value := getattr(module, name)):
+                yield from (f"python {package}.{name}({argument})" for argument in inspect.signature(value).parameters)
+    for package in ("checks", "gce_eval"):
+        yield from flags(package, typer.main.get_command(importlib.import_module(f"{package}.cli").app))
+
+
+def flags(path, command):
+    yield from (f"flag {path} {flag}" for option in command.params for flag in option.opts if flag.startswith("--"))
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from flags(f"{path} {name}", subcommand)
+
+
+def test_no_promised_name_is_gone():
+    assert set((STORED / "names.txt").read_text().splitlines()) - set(public_names()) == set()
+
+
+def test_a_stored_card_opens_whole():
+    stored = tomllib.loads((STORED / "card.toml").read_text())
+    assert within(stored, tomllib.loads(render_card(load_card(STORED / "card.toml"))))
+
+
+def test_stored_waivers_open_whole():
+    (entry,) = tomllib.loads((STORED / "waivers.toml").read_text())["waiver"]
+    assert load_waivers(STORED / "waivers.toml") == {(entry["check"], entry["code"], entry["key"]): entry["reason"]}
+
+
+def test_a_stored_report_opens_whole():
+    stored = json.loads((STORED / "report.json").read_text())
+    assert stored.pop("format") == 1
+    assert within(stored, asdict(checks.load_report(STORED / "report.json")))
+
+
+def test_manifests_keep_their_fields():
+    current = json.loads(render_manifest(checks.load_report(STORED / "report.json")))
+    assert within(json.loads((STORED / "manifest.json").read_text()), current)
