@@ -128,6 +128,8 @@ def rotation(folder, options, rng):
         (int(i), parts[i]) for i in rng.permutation(len(parts))[: min(BIARYL_POOL, len(shards) // 20 + 1)]
     ]
     blocks, bonds, moves, starts = zip(*map_tasks(_biaryl, tasks, jobs=None), strict=True)
+    if options.all_faulty:
+        blocks = [block.replace("M  END", "") for block in blocks]
     templates, bonds, moves, starts = (
         Templates(blocks),
         np.array(bonds),
@@ -141,8 +143,6 @@ def rotation(folder, options, rng):
         xyz = posed(
             templates.xyz, templates.atom_start, chosen, bonds, moves, angles - starts[chosen], 0.02, rng
         )
-        if options.all_faulty:
-            xyz[:, 2] = 0
         columns = {
             "key": [f"{r % 48}-R{r % 17}B{r % 5}G{r % 16}_{r % 37}-R1B0G3_0_{r}" for r in rows.tolist()],
             "shard": shards[rows],

@@ -67,6 +67,14 @@ def edited(raw, pieces, rng):
     return bytes(data)
 
 
+def on_a_grid(raw, rng):
+    """Atoms that coincide, or lie on a line or in a plane, strain RDKit's perception of stereochemistry."""
+    lines, reach = raw.split(b"\n"), rng.choice((1, 2, 4))
+    for index in range(4, 4 + int(lines[3][:3])):
+        lines[index] = b"%10.4f" * 3 % tuple(rng.randint(-reach, reach) for _ in "xyz") + lines[index][30:]
+    return b"\n".join(lines)
+
+
 def seed_blocks(files=()):
     import numpy as np
     from rdkit import Chem
@@ -91,7 +99,8 @@ def fuzz_blocks(task):
     seed, count, blocks = task
     rng, verdicts = random.Random(seed), Counter()
     for _ in range(count):
-        raw = edited(rng.choice(blocks), BLOCK_PIECES, rng)
+        raw = rng.choice(blocks)
+        raw = on_a_grid(raw, rng) if rng.random() < 0.1 else edited(raw, BLOCK_PIECES, rng)
         try:
             verdicts[verdict(raw)] += 1
         except Exception as error:  # noqa: BLE001  (any exception is a finding of the fuzzer)

@@ -89,7 +89,8 @@ def _coordinate(text: Bytes, at: int) -> float:
             sign = -1
             first += 1
         units = _number(text, first, at + 5 - first)
-        if units == DECLINED or _byte(text, first) == SPACE:
+        # A digit in the first column touches the number before it, and RDKit reads on into it.
+        if units == DECLINED or _byte(text, first) == SPACE or first == at:
             return np.nan
     pairs = (decimals & 0x000F000F) * 10 + (decimals >> 8 & 0x000F000F)
     # Dividing two exact integers rounds once, as strtod does.
@@ -280,6 +281,10 @@ def read_bodies(
                 at = following
             if not good:
                 break
+            # RDKit cannot always perceive stereochemistry at a bond of no length.
+            here, there = np.uint64(first_atom + a), np.uint64(first_atom + b)
+            if xyz[here, 0] == xyz[there, 0]:
+                good = xyz[here, 1] != xyz[there, 1] or xyz[here, 2] != xyz[there, 2]
             # RDKit refuses a repeated bond. The bit set rules that out cheaply for nearly all.
             if partners[np.uint64(low)] >> (high & 63) & 1:
                 for earlier in range(first_bond, bond):

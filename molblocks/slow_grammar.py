@@ -60,7 +60,13 @@ def parse(raw: bytes) -> Parsed:
 
     molecule = read_molecule(text)
     if molecule is None or (molecule.GetNumAtoms(), molecule.GetNumBonds()) != (n_atoms, n_bonds):
-        raise Faulty("malformed", "RDKit cannot read it")
+        coincide = [f"; bonded atoms {a} and {b} are at one point" for a, b, _ in bonds if xyz[a] == xyz[b]]
+        raise Faulty("malformed", f"RDKit cannot read it{''.join(coincide[:1])}")
+    for atom, position in enumerate(molecule.GetConformer().GetPositions().tolist()):
+        if position != xyz[atom]:
+            raise Faulty(
+                "bad-number", f"line {HEADER_LINES + atom + 1} has coordinates that run into each other"
+            )
     elements = [molecule.GetAtomWithIdx(index).GetAtomicNum() for index in range(n_atoms)]
     if not all(elements):
         raise Faulty("not-an-element", f"atom {elements.index(0)} is a query or a placeholder")

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 from schemas.errors import CannotRun
@@ -99,6 +100,8 @@ def _in_processes(
     import loky
 
     try:
+        # Starting a tracker unblocks SIGINT, so that must not happen while workers are being started.
+        resource_tracker.ensure_running()
         pool = loky.ProcessPoolExecutor(
             workers, initializer=_start_worker, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
         )

@@ -21,15 +21,23 @@ PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh") or blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "sh") or blocks(p, "python")], ids=lambda p: p.name
+)
 def test_the_examples_run(page, sample, tmp_path):
     script, program = "\n".join(blocks(page, "sh")), "\n".join(blocks(page, "python"))
     if "3dcs-check sample sample\n" not in script:
         shutil.copytree(sample.folder, tmp_path / "sample")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGINGFACE_", "PYTEST_"))}
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("HF_", "HUGGINGFACE_", "PYTEST_"))
+    }
     env |= {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1"}
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     for command in (["bash", "-euc", script], [sys.executable, "-c", program]):
@@ -39,7 +47,9 @@ def test_the_examples_run(page, sample, tmp_path):
 
 
 def test_the_example_files_load(tmp_path):
-    for text, load in zip(blocks(CHECKOUT / "docs/formats.md", "toml"), (load_card, load_waivers), strict=True):
+    for text, load in zip(
+        blocks(CHECKOUT / "docs/formats.md", "toml"), (load_card, load_waivers), strict=True
+    ):
         (tmp_path / "example.toml").write_text(text, encoding="utf-8")
         assert load(tmp_path / "example.toml")
 

@@ -35,13 +35,17 @@ def public_names():
         for name in module.__all__:
             yield f"python {package}.{name}"
             if inspect.isfunction(value := getattr(module, name)):
-                yield from (f"python {package}.{name}({argument})" for argument in inspect.signature(value).parameters)
+                yield from (
+                    f"python {package}.{name}({argument})" for argument in inspect.signature(value).parameters
+                )
     for package in ("checks", "gce_eval"):
         yield from flags(package, typer.main.get_command(importlib.import_module(f"{package}.cli").app))
 
 
 def flags(path, command):
-    yield from (f"flag {path} {flag}" for option in command.params for flag in option.opts if flag.startswith("--"))
+    yield from (
+        f"flag {path} {flag}" for option in command.params for flag in option.opts if flag.startswith("--")
+    )
     for name, subcommand in getattr(command, "commands", {}).items():
         yield from flags(f"{path} {name}", subcommand)
 
@@ -57,7 +61,9 @@ def test_a_stored_card_opens_whole():
 
 def test_stored_waivers_open_whole():
     (entry,) = tomllib.loads((STORED / "waivers.toml").read_text())["waiver"]
-    assert load_waivers(STORED / "waivers.toml") == {(entry["check"], entry["code"], entry["key"]): entry["reason"]}
+    assert load_waivers(STORED / "waivers.toml") == {
+        (entry["check"], entry["code"], entry["key"]): entry["reason"]
+    }
 
 
 def test_a_stored_report_opens_whole():

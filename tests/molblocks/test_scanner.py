@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from benchmarks import fuzz
 from benchmarks.scanner_oracle import verdict
-from checks.sample.block_edits import BREAKAGES, overwritten
+from checks.sample.block_edits import BREAKAGES, FIRST_ATOM, overwritten
 from molblocks.scanner import scan
 from tests.helpers import sdf_blocks
 from tests.shared_data import shared
@@ -54,6 +54,8 @@ def test_a_block_becomes_arrays():
         (overwritten(WATER, 4, 0, "       inf"), "bad-number"),
         (overwritten(WATER, 4, 0, "  - 1.0000"), "bad-number"),
         (overwritten(WATER, 4, 36, "  x"), "bad-number"),
+        (overwritten(WATER, 4, 10, "13000.8941"), "bad-number"),
+        (overwritten(WATER, 4, 0, "13000.8941"), "slow"),
         (overwritten(WATER, 4, 31, "Xx"), "not-an-element"),
         (overwritten(WATER, 4, 31, "* "), "not-an-element"),
         (overwritten(WATER, 7, 6, "  0"), "bond-type"),
@@ -77,6 +79,14 @@ def test_what_rdkit_would_let_through_is_refused(breakage):
     for seed in SEEDS:
         broken = BREAKAGES[breakage](seed.decode(), np.random.default_rng(len(seed)))
         assert verdict(broken.encode()) not in ("fast", "slow")
+
+
+def test_bonded_atoms_at_one_point_are_left_to_rdkit():
+    verdicts = set()
+    for seed in map(bytes.decode, SEEDS):
+        for first, second in scan(pa.array([seed])).bonds(0)[:, :2] + FIRST_ATOM:
+            verdicts.add(verdict(overwritten(seed, second, 0, seed.split("\n")[first][:30]).encode()))
+    assert verdicts == {"slow", "malformed"}
 
 
 def test_bytes_that_are_not_text_spoil_one_block():
