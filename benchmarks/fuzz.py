@@ -15,6 +15,7 @@ SMILES = (
     "C[C@H](N)C(=O)[O-].[Na+]",
     "[13CH3][CH]Cl",
     "c1ccsc1Br",
+    "CS(=O)(=O)N",
     "C/C=C/C#N",
     "[2H]O[Si](C)=O",
     "C1CC1[N+](=O)[O-]",

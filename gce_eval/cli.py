@@ -1,6 +1,7 @@
 """The `gce-eval` command. It imports the evaluator itself only once there is work to do."""
 
 import inspect
+import os
 import signal
 import sys
 import warnings
@@ -124,5 +125,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(CANNOT_RUN, ": ".join(filter(None, (str(error.filename or ""), error.strerror or str(error)))))
     except MemoryError:
         _fail(CANNOT_RUN, "out of memory; try fewer jobs or a smaller --window")
+    except Exception as error:
+        # Python's own exit code for a crash is 1, which here would blame the data.
+        if os.environ.get("THREEDCS_TRACEBACK"):
+            raise
+        _fail(CANNOT_RUN, f"crashed: {error!r}; set THREEDCS_TRACEBACK=1 to see where")
     finally:
         signal.signal(signal.SIGTERM, earlier_handler)

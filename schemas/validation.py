@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ from schemas.rules.rule import Judgement, Rule
 
 MAX_FAILURE_CASES = 100
 """Pandera's report costs about 400 bytes a case; the full mask is kept regardless."""
+
+# Pandera keeps every check function that it has seen, so one that closed over the rows would leak them.
+_UNDER_VALIDATION: ContextVar[tuple[Rows, dict[Rule, Judgement]]] = ContextVar("under_validation")
 
 
 class Schema(pandera.DataFrameSchema):
@@ -73,26 +78,35 @@ def schema_for(config: str) -> pandera.DataFrameSchema:
     return Schema(columns, strict=True, name=config)
 
 
+def _judge_rows_under_validation(rule: Rule, _: pa.Table) -> Judgement:
+    rows, judgements = _UNDER_VALIDATION.get()
+    judgements[rule] = rule.judge(rows)
+    return judgements[rule]
+
+
+@cache
+def _schema_of(rules: tuple[Rule, ...]) -> Schema:
+    checks = _checks_by_column(rules, _judge_rows_under_validation)
+    return Schema({name: pandera.Column(nullable=True, checks=found) for name, found in checks.items()})
+
+
 def apply_rules(rows: Rows, rules: Sequence[Rule]) -> dict[Rule, Judgement]:
     """Validate the rows. Nothing that pandera leaves out or swallows can look like a pass."""
     if not len(rows):
         return {}
     judgements: dict[Rule, Judgement] = {}
-
-    def judge(rule: Rule, _: pa.Table) -> Judgement:
-        judgements[rule] = rule.judge(rows)
-        return judgements[rule]
-
-    checks = _checks_by_column(rules, judge)
-    schema = Schema({name: pandera.Column(nullable=True, checks=found) for name, found in checks.items()})
+    token = _UNDER_VALIDATION.set((rows, judgements))
     failed = set()
     try:
-        schema.validate(rows.table.select(list(checks)), lazy=True)
+        schema = _schema_of(tuple(rules))
+        schema.validate(rows.table.select(list(schema.columns)), lazy=True)
     except SchemaErrors as errors:
         for error in errors.schema_errors:
             if error.reason_code != SchemaErrorReason.DATAFRAME_CHECK:
                 raise RuntimeError(f"a rule on {rows.config} crashed: {error}") from None
             failed.add(error.check.name)
+    finally:
+        _UNDER_VALIDATION.reset(token)
     for rule in rules:
         if rule not in judgements or np.any(judgements[rule].broken) != (
             f"{rule.check}: {rule.name}" in failed

@@ -1,4 +1,4 @@
-"""What a release has promised. The files in `1/` were written by that release: add to them, never edit them."""
+"""What has been promised. A release wrote the files in `1/`: add to them, but never edit them."""
 
 import importlib
 import inspect

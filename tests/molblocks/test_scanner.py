@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks import fuzz
 from benchmarks.scanner_oracle import verdict
-from checks.sample.block_edits import BREAKAGES, FIRST_ATOM, overwritten
+from checks.sample.block_edits import BREAKAGES, overwritten
 from molblocks.scanner import scan
 from tests.helpers import sdf_blocks
 from tests.shared_data import shared
@@ -81,12 +83,12 @@ def test_what_rdkit_would_let_through_is_refused(breakage):
         assert verdict(broken.encode()) not in ("fast", "slow")
 
 
-def test_bonded_atoms_at_one_point_are_left_to_rdkit():
-    verdicts = set()
-    for seed in map(bytes.decode, SEEDS):
-        for first, second in scan(pa.array([seed])).bonds(0)[:, :2] + FIRST_ATOM:
-            verdicts.add(verdict(overwritten(seed, second, 0, seed.split("\n")[first][:30]).encode()))
-    assert verdicts == {"slow", "malformed"}
+def test_bonded_atoms_at_one_point_are_left_to_rdkit_which_refuses_some():
+    rng = random.Random(0)
+    crowded = [fuzz.on_a_grid(rng.choice(SEEDS), rng) for _ in range(1000)]
+    assert {"fast", "slow", "malformed"} <= set(map(verdict, crowded))
+    problems = scan(pa.array(map(bytes.decode, crowded))).problems.values()
+    assert all("are at one point" in problem.detail for problem in problems if problem.code == "malformed")
 
 
 def test_bytes_that_are_not_text_spoil_one_block():

@@ -1,4 +1,6 @@
 import csv
+import gc
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -117,3 +119,13 @@ def test_a_rule_that_crashes_is_not_blamed_on_the_data():
     crashing = Rule("rotation.key", "divides", ("key",), lambda rows: 1 / 0)
     with pytest.raises(RuntimeError, match="crashed"):
         apply_rules(Rows("rotation", pa.table({"key": ["a"]})), [crashing])
+
+
+@pytest.mark.parametrize("keys", [["a", "b"], ["a", "a"]])
+def test_validated_rows_are_not_kept_alive(keys):
+    rows = Rows("rotation", pa.table({"key": keys}))
+    apply_rules(rows, [rule for rule in RULES if rule.check == "rotation.key"])
+    alive = weakref.ref(rows)
+    del rows
+    gc.collect()
+    assert alive() is None
