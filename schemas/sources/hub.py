@@ -17,12 +17,12 @@ from schemas.sources.folder import blob_digest
 from schemas.sources.hub_calls import bounded
 from schemas.sources.hub_repo import PinnedRepo, pin
 from schemas.sources.layout import (
-    one_copy,
     assemble,
     config_by_columns,
     config_by_folder,
     config_by_name,
     is_data_file,
+    one_copy,
     split_of,
 )
 from schemas.sources.readme import Readme, read_readme
