@@ -71,21 +71,17 @@ def run_plan(ledger: Ledger, executor: Executor, doing: str = "auditing") -> boo
     try:
         costs = [task.cost for task in plan.tasks]
         executor.run(doing, partial(run_task, plan.context), plan.tasks, costs, ledger.add)
+        ledger.conclude(Stage.FINISH, plan.context)
     except CannotRun as error:
         ledger.abandon(str(error))
         return False
     except KeyboardInterrupt:
         raise interrupted(ledger) from None
-    ledger.conclude(Stage.FINISH, plan.context)
     return True
 
 
 def interrupted(ledger: Ledger) -> Interrupted:
     ledger.abandon("interrupted")
-    for check_id, tally in ledger.tallies.items():
-        unconcluded = Stage.FINISH in tally.check.steps or Stage.REVISION in tally.check.steps
-        if check_id not in ledger.plan.omitted and unconcluded and not tally.examined:
-            tally.cannot_run("interrupted")
     return Interrupted(ledger.report())
 
 

@@ -37,12 +37,12 @@ class Ledger:
         self.tallies = {check_id: plan.opening_tally(check_id) for check_id in CHECKS}
         self.digests: dict[str, str] = {}
         self.added = 0
+        self._concluded: set[Stage] = set()
         self._cpu_seconds: defaultdict[str, float] = defaultdict(float)
         self._started = time.monotonic()
 
     def add(self, outcome: Outcome) -> None:
         task = self.plan.tasks[self.added]
-        self.added += 1
         self.digests |= outcome.digests
         self._cpu_seconds[task.config or "release"] += outcome.cpu_seconds
         for check_id in task.checks:
@@ -51,6 +51,7 @@ class Ledger:
                 self.tallies[check_id].absorb(outcome.tallies[check_id])
             else:
                 self._miss(check_id, task, "some of its tasks were not run")
+        self.added += 1  # Last, so that a task interrupted half way counts as not added.
 
     def add_partial(self, outcome: Outcome | None, problem: str) -> None:
         """The next task did not end as it should. What it found counts, but none of its checks can pass."""
@@ -72,8 +73,16 @@ class Ledger:
         self.tallies |= {check_id: self.plan.opening_tally(check_id) for check_id in check_ids}
 
     def abandon(self, problem: str) -> None:
+        """Stop here. Neither a check with tasks left nor one that is judged at the end can pass."""
         while self.added < len(self.plan.tasks):
             self.add_partial(None, problem)
+        for check_id, tally in self.tallies.items():
+            if (
+                tally.check.gathers
+                and check_id not in self.plan.omitted
+                and Stage.FINISH not in self._concluded
+            ):
+                tally.cannot_run(problem)
 
     def conclude(self, stage: Stage, subject: object) -> None:
         """Run the steps that need the sums of all tasks."""
@@ -81,6 +90,7 @@ class Ledger:
             if check_id not in self.plan.omitted and not tally.problems:
                 run_step(tally, stage, subject)
             self._drain(tally)
+        self._concluded.add(stage)
 
     def report(self, diff: Diff | None = None) -> Report:
         assert self.added == len(self.plan.tasks), "a task without a result must be abandoned, not forgotten"

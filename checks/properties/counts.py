@@ -60,7 +60,9 @@ def gather_figures(batch: Batch, out: Tally) -> None:
             out.add("rows_per_shard", _value_counts(rows, "shard"))
         unknown_unless(known, "rows_per_shard")
         out.add("blocks_with_hydrogen", int(np.count_nonzero(batch.signature.hydrogens)))
-        unknown_unless(np.append(batch.blocks.ok, rows.present(items)), "blocks_with_hydrogen")
+        unread = Tally(out.id, out.waivers)  # Waived blocks count as having no hydrogen.
+        batch.miss_blocks(unread, ~batch.blocks.ok)
+        unknown_unless(np.array([unread.unexamined == unread.unexamined_waived]), "blocks_with_hydrogen")
     elif (known := is_among(rows, "mol_type", MOL_TYPES)).all() and rows.config == "traj_frames":
         out.add("frames_per_molecule", _value_counts(rows, "mol_type"))
     elif known.all() and rows.present(items).all():

@@ -7,10 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from checks import planning
+from checks import auditing, planning
 from checks.declaration import DeclarationError, Stage, check
 from checks.registry import CHECKS
 from checks.sample import plant
+from checks.tasks import run_task
 from schemas import CannotRun, parts
 from tests.helpers import failed, found
 
@@ -206,3 +207,27 @@ def test_a_file_that_vanishes_during_the_run_is_not_blamed_on_the_data(bench, dr
     report = checks.audit(written.folder, card=written.card, jobs=1)
     assert (report.exit_code, failed(report), report["chirality.cip"].status) == (2, [], "passed")
     assert "every worker must see it" in report["rotation.molblocks"].reason
+
+
+def test_a_waived_block_does_not_leave_the_hydrogen_count_unknown(bench, draft, tmp_path):
+    row = draft.rows["rotation"][2]
+    row["mol_blocks"][0] += "junk"
+    assert bench.check(draft, "rotation.counts").unexamined == 1
+    waivers = waiver_file(tmp_path, ("rotation.molblocks", "text-after-end", row["key"]))
+    assert bench.audit(draft, "rotation", waivers=waivers).verdict == "pass"
+
+
+@pytest.mark.parametrize("ending", [CannotRun("a worker died"), KeyboardInterrupt()], ids=["death", "ctrl-c"])
+def test_a_check_that_was_gathered_but_never_judged_does_not_pass(sample, monkeypatch, ending):
+    def run_until_the_files(context, task):
+        if task.name == "chirality-file0":
+            raise ending
+        return run_task(context, task)
+
+    monkeypatch.setattr(auditing, "run_task", run_until_the_files)
+    try:
+        report = checks.audit(sample.folder, card=sample.card, configs=["chirality"], jobs=1)
+    except KeyboardInterrupt as interrupted:
+        report = interrupted.report
+    statuses = [report[f"chirality.{name}"].status for name in ("cip", "noise", "parents", "counts")]
+    assert (statuses, report.exit_code) == (["passed", "not_run", "not_run", "not_run"], 2)
