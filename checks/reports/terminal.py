@@ -1,9 +1,9 @@
 """The summary in the terminal: what needs attention, on one screen, and the verdict last."""
 
+import textwrap
 from collections import defaultdict
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from checks.report import Report
@@ -21,11 +21,12 @@ LABEL_WIDTH = 9
 def print_summary(report: Report, console: Console) -> None:
     def say(text: str, label: str = "", style: str = "") -> None:
         text = printable(text if len(text) <= LONGEST_LINE else f"{text[:LONGEST_LINE]}...")
-        line = Text.assemble((label.ljust(LABEL_WIDTH), style), text)
-        if console.is_terminal and not label:
-            console.print(Padding(Text(text), (0, 0, 0, LABEL_WIDTH), expand=False))
-        else:  # In a pipe a finding stays on one line, for grep.
-            console.print(line, soft_wrap=True)
+        # In a pipe a finding stays on one line, for grep.
+        for line in (
+            textwrap.wrap(text, max(console.width - LABEL_WIDTH, 20)) if console.is_terminal else [text]
+        ):
+            console.print(Text.assemble((label.ljust(LABEL_WIDTH), style), line), soft_wrap=True)
+            label = ""
 
     say(wording.subject(report), report.command, "bold")
     for name in ("files", "revision", *CONFIGS):
@@ -80,4 +81,4 @@ def print_summary(report: Report, console: Console) -> None:
     verdict = Text.assemble(
         (report.verdict.upper(), VERDICT_STYLES[report.verdict]), f"  {wording.status_counts(report)}"
     )
-    console.print(verdict.append(f". {wording.meaning(report)}"), soft_wrap=True)
+    console.print(verdict.append(f". {wording.meaning(report)}"), soft_wrap=not console.is_terminal)
