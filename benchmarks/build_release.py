@@ -18,13 +18,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from rdkit import Chem
 
-from benchmarks.block_writer import Templates, posed
 from checks.sample import block_edits, recipes
 from checks.sample.molecules import FIRST_PARENT_ID, PARENTS, RINGS
 from schemas.card import Card, load_card, render_card
 from schemas.column_types import arrow_schema
 from schemas.configs import MAX_CONFORMERS, SHARDS
-from schemas.parallel import map_tasks
+from schemas.support.parallel import map_tasks
+from tests.builders.block_writer import Templates, posed
 
 PUBLISHED = load_card("published").figures
 PARENT_POOL, BIARYL_POOL = 400, 2000

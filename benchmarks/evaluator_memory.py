@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from rdkit import Chem
 from rdkit.Chem import rdDistGeom
 
-from benchmarks.evaluator_inputs import rotation_columns
+from tests.builders.evaluator_inputs import rotation_columns
 
 WIDTH, GROUP_ROWS, SHARDS = 128, 10_000, 16
 

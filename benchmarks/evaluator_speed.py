@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 import gce_eval
-from benchmarks import evaluator_inputs as inputs
-from benchmarks import evaluator_plain as plain
 from gce_eval.cli import main as command
+from tests.builders import evaluator_inputs as inputs
+from tests.oracles import evaluator as plain
 
 
 def timed(function, *arguments, **options):

@@ -13,7 +13,7 @@ from checks.planning import Mirrors, PathLike, Request, planned
 from checks.report import Report
 from checks.tasks import run_task
 from schemas.errors import CannotRun
-from schemas.parallel import map_tasks, worker_count
+from schemas.support.parallel import map_tasks, worker_count
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from checks.report import FORMAT, Finding
-from schemas.output import atomic_write
+from schemas.support.output import atomic_write
 
 Sink = Callable[[pa.Table], None]
 

@@ -12,8 +12,8 @@ from checks.reports.manifest import render_manifest
 from checks.revision.baseline import compare_with_baseline, digests_of
 from checks.revision.findings import FindingSet
 from schemas.errors import CannotRun
-from schemas.output import write_text
 from schemas.sources import locate
+from schemas.support.output import write_text
 
 
 def run_gate(

@@ -14,7 +14,7 @@ from checks.registry import CHECKS
 from checks.report import Diff, Report, Verdict, WaiverUse
 from checks.tally import Tally
 from checks.tasks import Outcome, Task, run_step
-from schemas.rows import Span
+from schemas.loading.rows import Span
 
 LIBRARIES = ("3dcs-check", "pandera", "pyarrow", "rdkit", "numpy", "numba", "huggingface_hub")
 

@@ -19,7 +19,7 @@ from checks.waivers import load_waivers
 from schemas.card import Card, load_card
 from schemas.configs import configs_named
 from schemas.errors import CannotRun
-from schemas.parts import plan_parts, read_narrow
+from schemas.loading.parts import plan_parts, read_narrow
 from schemas.sources import locate
 from schemas.sources.rmd17 import Reference, unpack_reference
 from schemas.sources.source import Source

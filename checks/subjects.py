@@ -15,7 +15,7 @@ from molblocks.cip import Structure
 from molblocks.ensembles import Signature, signatures, typical_members
 from molblocks.scanner import scan
 from schemas.configs import MOLBLOCK_COLUMN
-from schemas.rows import Lists, Mask, Place, Rows
+from schemas.loading.rows import Lists, Mask, Place, Rows
 from schemas.rules import RULES
 from schemas.rules.rule import Judgement, Rule
 from schemas.sources.files import DataFile, hash_file

@@ -12,7 +12,7 @@ from checks.declaration import DECLARED, Check, Omission
 from checks.failures import pack
 from checks.report import CheckResult, Depiction, Finding, Level, Status
 from schemas.configs import CONFIGS
-from schemas.rows import Place
+from schemas.loading.rows import Place
 from schemas.sources.series import natural_order
 
 MAX_FINDINGS = 100

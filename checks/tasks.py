@@ -11,8 +11,8 @@ from checks.registry import CHECKS
 from checks.subjects import Batch, Columns, HashedFile
 from checks.tally import Tally
 from schemas.errors import CannotRun
-from schemas.parts import Lost, read_narrow, read_span
-from schemas.rows import Rows, Span, gathered
+from schemas.loading.parts import Lost, read_narrow, read_span
+from schemas.loading.rows import Rows, Span, gathered
 from schemas.sources.files import DataFile, brief
 
 PART_STAGES = (Stage.BATCH, Stage.ROWS, Stage.DAMAGE)

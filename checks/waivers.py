@@ -6,7 +6,7 @@ from pathlib import Path
 from checks.context import Target
 from checks.registry import CHECKS
 from schemas.errors import unknown
-from schemas.typed_toml import read_toml
+from schemas.support.typed_toml import read_toml
 
 
 def load_waivers(path: str | os.PathLike[str]) -> dict[Target, str]:

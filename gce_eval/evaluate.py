@@ -11,7 +11,7 @@ from gce_eval.plan import Plan, Workers
 from gce_eval.result_files import write_results
 from gce_eval.terminal import progress_bar, say, show_table
 from schemas import CannotRun, open_release
-from schemas.parallel import worker_count
+from schemas.support.parallel import worker_count
 
 CONFIG_FORMAT = 1
 # Each task's module, which has `plan` and `means`, and its config.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from schemas.parallel import map_tasks
+from schemas.support.parallel import map_tasks
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

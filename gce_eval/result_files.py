@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import pyarrow.parquet as pq
 
 from gce_eval.plan import Scores
-from schemas.output import atomic_write, spreadsheet_safe
+from schemas.support.output import atomic_write, spreadsheet_safe
 
 
 def write_results(task: str, model: str, scores: Scores, config: dict[str, Any], folder: Path) -> None:

@@ -17,8 +17,8 @@ from gce_eval.plan import Mean, Plan, Scores, Workers
 from gce_eval.rotation import Batch, Scored, joined, score_batch, tabulate
 from gce_eval.rotation_inputs import OFFSETS_CHECK, locate_embeddings, read_index, select
 from schemas import CannotRun, Release
-from schemas.release import read_part
-from schemas.rows import Span
+from schemas.loading.release import read_part
+from schemas.loading.rows import Span
 
 _MOLECULES_PER_TASK = 8192
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
-from schemas.output import printable
+from schemas.support.output import printable
 
 
 def _console(stderr: bool = False) -> Console:

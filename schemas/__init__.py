@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from schemas.errors import CannotRun, InvalidData
 
 if TYPE_CHECKING:
-    from schemas.release import Release, open_release
+    from schemas.loading.release import Release, open_release
     from schemas.validation import schema_for
 
 __all__ = ["CannotRun", "InvalidData", "Release", "open_release", "schema_for"]
 
 # Imported on first use, so that a command's --help does not wait for pandera.
-_HOMES = {"Release": "release", "open_release": "release", "schema_for": "validation"}
+_HOMES = {"Release": "loading.release", "open_release": "loading.release", "schema_for": "validation"}
 
 
 def __getattr__(name: str) -> Any:

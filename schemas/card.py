@@ -9,7 +9,7 @@ from pathlib import Path
 
 from schemas.configs import CONFIGS, MAX_STEREOISOMERS, MOL_TYPES, SHARDS
 from schemas.errors import unknown
-from schemas.typed_toml import FORMAT, Section, read_toml
+from schemas.support.typed_toml import FORMAT, Section, read_toml
 
 Figure = int | float | Mapping[str, int]
 Figures = Mapping[str, Figure]

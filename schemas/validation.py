@@ -14,7 +14,7 @@ from pandera.errors import SchemaErrorReason, SchemaErrors
 
 from schemas.column_types import arrow_type, to_working_types, type_faults
 from schemas.configs import COLUMNS, config_named, narrow_columns
-from schemas.rows import Rows, concatenate
+from schemas.loading.rows import Rows, concatenate
 from schemas.rules import RULES
 from schemas.rules.rule import Judgement, Rule
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import settings
 
 import checks
-from benchmarks.fault_campaign import sound_draft
 from checks.sample import Sample, build_sample
+from tests.builders.trials import sound_draft
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")

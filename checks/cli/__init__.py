@@ -12,7 +12,7 @@ from checks.cli.auditing import audit, gate
 from checks.cli.cache import cache
 from checks.cli.helpers import card, explain, sample
 from schemas.errors import CannotRun, InvalidData
-from schemas.output import printable
+from schemas.support.output import printable
 
 INTERRUPTED = 130
 

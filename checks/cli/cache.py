@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from schemas.errors import CannotRun
-from schemas.output import printable, write_text
+from schemas.support.output import printable, write_text
 
 if TYPE_CHECKING:
     from checks.cache import CacheReport

@@ -9,7 +9,7 @@ import typer
 
 from checks.cli import options
 from schemas.errors import CannotRun
-from schemas.output import printable
+from schemas.support.output import printable
 
 
 def card(source: options.Source, config: options.Configs = None, jobs: options.Jobs = None) -> None:

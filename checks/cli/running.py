@@ -19,7 +19,7 @@ from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary
 from schemas.errors import CannotRun
-from schemas.output import printable, refuse_unwritable, write_text
+from schemas.support.output import printable, refuse_unwritable, write_text
 
 RENDERERS: dict[str, Callable[[Report], str]] = {
     "json": Report.to_json,

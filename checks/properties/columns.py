@@ -7,7 +7,7 @@ from checks.declaration import Stage, check, step
 from checks.subjects import Columns
 from checks.tally import Tally
 from schemas.configs import CONFIGS
-from schemas.rows import Place
+from schemas.loading.rows import Place
 
 
 def report_broken_rules(columns: Columns, out: Tally, *, count: bool = True) -> None:

@@ -14,7 +14,7 @@ from checks.tally import Tally
 from schemas.card import FIGURES, Figure, Figures
 from schemas.configs import CONFIGS, MOL_TYPES, MOLBLOCK_COLUMN
 from schemas.keys import ACHIRAL
-from schemas.rows import Mask, Place, Rows
+from schemas.loading.rows import Mask, Place, Rows
 from schemas.rules.values import in_range, is_among
 from schemas.sources.source import ConfigFiles
 

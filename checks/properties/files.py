@@ -6,8 +6,8 @@ from checks.context import Context
 from checks.declaration import Omission, Stage, check, step
 from checks.subjects import HashedFile
 from checks.tally import Tally
-from schemas.parts import Lost
-from schemas.rows import Place, place_in
+from schemas.loading.parts import Lost
+from schemas.loading.rows import Place, place_in
 from schemas.sources.files import Digest, hash_file
 
 

@@ -9,7 +9,7 @@ from checks.tally import Tally
 from schemas.column_types import type_name
 from schemas.configs import CONFIGS
 from schemas.errors import unknown
-from schemas.rows import Place
+from schemas.loading.rows import Place
 from schemas.sources.readme import DEFAULT_CONFIG, Info, Readme, matches
 from schemas.sources.source import ConfigFiles
 

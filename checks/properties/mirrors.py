@@ -13,7 +13,7 @@ from checks.tally import Tally
 from schemas.card import Card, load_card
 from schemas.configs import CONFIGS, PUBLISHED_REPO, config_named
 from schemas.errors import CannotRun
-from schemas.rows import Place, place_in
+from schemas.loading.rows import Place, place_in
 from schemas.sources import is_hub_id, locate
 from schemas.sources.files import DataFile, hash_file
 from schemas.sources.source import ConfigFiles, Source

@@ -18,7 +18,7 @@ from molblocks.graph import has_rotatable_bond
 from molblocks.symmetry import TooSymmetric, automorphisms
 from schemas.card import RMSD_CONVENTIONS
 from schemas.configs import RMSD_SPACING
-from schemas.rows import Place
+from schemas.loading.rows import Place
 
 Floats = NDArray[np.float64]
 

@@ -12,7 +12,7 @@ from checks.tally import Tally
 from molblocks.blocks import HYDROGEN
 from molblocks.ensembles import NONE, earlier_copies
 from molblocks.graph import skeleton_signature
-from schemas.rows import Place
+from schemas.loading.rows import Place
 
 BLOCK_ERRORS = {
     "malformed": "The text was cut, stripped or edited.",

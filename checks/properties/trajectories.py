@@ -11,9 +11,9 @@ from checks.properties.structures import BLOCK_ERRORS, BLOCK_WARNINGS, report_fa
 from checks.subjects import Batch
 from checks.tally import Tally
 from schemas.configs import ATOM_ORDER, MOL_TYPES, NUCLEAR_CHARGES
-from schemas.parts import read_narrow
+from schemas.loading.parts import read_narrow
+from schemas.loading.rows import Mask, Place, Rows
 from schemas.precision import precision_of
-from schemas.rows import Mask, Place, Rows
 from schemas.rules.values import is_among
 from schemas.sources.rmd17 import Reference
 

@@ -22,7 +22,7 @@ from checks.reports.terminal import print_summary
 from checks.sample import SAMPLE_LABEL, with_sample
 from checks.tasks import Outcome, run_task
 from schemas.errors import CannotRun
-from schemas.output import printable, refuse_unwritable, write_text
+from schemas.support.output import printable, refuse_unwritable, write_text
 
 COULD_NOT_RUN = 2
 NO_RESULT = "some tests gave no result: a worker died, or the run was stopped"

@@ -12,7 +12,7 @@ from checks.registry import CHECKS
 from checks.report import CheckResult
 from checks.reports import wording
 from checks.tasks import Outcome, Task, run_task
-from schemas.output import printable
+from schemas.support.output import printable
 
 Result = Literal["passed", "failed", "skipped"]
 

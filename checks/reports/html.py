@@ -9,7 +9,7 @@ from checks.report import Report
 from checks.reports import wording
 from checks.reports.charts import charts_of
 from checks.reports.drawings import pictures_of
-from schemas.output import printable
+from schemas.support.output import printable
 
 FINDINGS_OPEN = 4
 

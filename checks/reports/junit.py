@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from checks.report import CheckResult, Report
 from checks.reports import wording
-from schemas.output import printable
+from schemas.support.output import printable
 
 FINDINGS_PER_CHECK = 100
 COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}

@@ -4,7 +4,7 @@ import re
 
 from checks.report import Report
 from checks.reports import wording
-from schemas.output import printable
+from schemas.support.output import printable
 
 FINDINGS_PER_CHECK = 5
 LONGEST_TEXT = 300

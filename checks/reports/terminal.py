@@ -9,7 +9,7 @@ from rich.text import Text
 from checks.report import Report
 from checks.reports import wording
 from schemas.configs import CONFIGS
-from schemas.output import printable
+from schemas.support.output import printable
 
 STYLES = {"failed": "bold red", "warned": "yellow", "not_run": "magenta", "passed": "green", "skipped": "dim"}
 VERDICT_STYLES = {"pass": "bold green", "incomplete": "bold yellow", "fail": "bold red"}

@@ -19,8 +19,8 @@ from checks.revision.fingerprints import Fingerprints, Indices, fingerprint, joi
 from checks.revision.matching import Side, diff_rows
 from schemas.card import Card
 from schemas.errors import CannotRun
-from schemas.parts import plan_parts, read_narrow
-from schemas.rows import Rows
+from schemas.loading.parts import plan_parts, read_narrow
+from schemas.loading.rows import Rows
 from schemas.sources.files import hash_file
 from schemas.sources.source import ConfigFiles, Location, Source
 

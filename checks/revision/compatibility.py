@@ -11,7 +11,7 @@ from checks.revision.matching import RowDiff, Side
 from checks.tally import Tally
 from schemas.column_types import type_name
 from schemas.configs import COLUMNS
-from schemas.rows import Place
+from schemas.loading.rows import Place
 from schemas.sources.source import ConfigFiles
 
 

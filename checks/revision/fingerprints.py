@@ -13,8 +13,8 @@ from molblocks.hashing import SEED, mix
 from molblocks.jit import kernel
 from molblocks.scanner import scan, string_buffers
 from schemas.configs import COLUMNS, MOLBLOCK_COLUMN
-from schemas.parts import Lost, read_span
-from schemas.rows import Rows, Span, to_mask
+from schemas.loading.parts import Lost, read_span
+from schemas.loading.rows import Rows, Span, to_mask
 from schemas.sources.files import DataFile
 
 Signatures = NDArray[np.uint64]

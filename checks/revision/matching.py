@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from checks.revision.fingerprints import Fingerprints, Indices, Signatures, fold
 from molblocks.jit import kernel
-from schemas.rows import Mask, Rows
+from schemas.loading.rows import Mask, Rows
 from schemas.rules.identity import first_occurrences
 
 UNMATCHED = -1

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from schemas.keys import ROTATION_KEY, parse_chirality_key
-from schemas.rows import Mask, Rows, to_mask
+from schemas.loading.rows import Mask, Rows, to_mask
 from schemas.rules.rule import Breach, Judgement, Rule
 
 

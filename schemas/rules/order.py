@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from schemas.configs import MOL_TYPES
-from schemas.rows import Mask, Rows
+from schemas.loading.rows import Mask, Rows
 from schemas.rules.rule import Breach, Judgement, Rule
 from schemas.rules.values import in_range
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from schemas.rows import Mask, Rows
+from schemas.loading.rows import Mask, Rows
 
 
 class Breach(NamedTuple):

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.configs import COLUMNS, MAX_CONFORMERS, MAX_STEREOISOMERS, MOL_TYPES, SHARDS
+from schemas.loading.rows import Lists, Mask, Rows, to_mask
 from schemas.precision import precision_of
-from schemas.rows import Lists, Mask, Rows, to_mask
 from schemas.rules.rule import Breach, Judgement, Rule
 
 RANGES = {

@@ -19,7 +19,7 @@ from huggingface_hub import errors, get_session
 from huggingface_hub.utils import parse_ratelimit_headers, tqdm  # type: ignore[attr-defined]
 
 from schemas.errors import CannotRun
-from schemas.output import printable
+from schemas.support.output import printable
 
 __all__ = ["MIN_PROGRESS_BYTES", "WatchedProgress", "bounded", "patience"]
 

@@ -16,11 +16,11 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 from rich.filesize import decimal
 
 from schemas.errors import CannotRun
-from schemas.output import printable
 from schemas.sources import HUB_PREFIX
 from schemas.sources.folder import SHA1
 from schemas.sources.hub_calls import WatchedProgress, bounded
 from schemas.sources.hub_store import Entry, Store
+from schemas.support.output import printable
 
 __all__ = ["PinnedRepo", "announce", "pin", "require_space"]
 

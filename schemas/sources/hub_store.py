@@ -10,9 +10,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from schemas.errors import CannotRun
-from schemas.output import printable, write_text
 from schemas.sources.files import Digest
 from schemas.sources.folder import SHA1
+from schemas.support.output import printable, write_text
 
 __all__ = ["Entry", "Store"]
 

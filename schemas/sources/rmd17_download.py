@@ -13,11 +13,11 @@ from rich.filesize import decimal
 
 from schemas.configs import ATOM_ORDER, OFFICIAL_FRAMES
 from schemas.errors import CannotRun
-from schemas.output import atomic_write, printable
 from schemas.sources.files import brief
 from schemas.sources.hub_calls import MIN_PROGRESS_BYTES, patience
 from schemas.sources.hub_repo import announce, require_space
 from schemas.sources.rmd17 import MAX_NPZ_BYTES
+from schemas.support.output import atomic_write, printable
 
 __all__ = ["download_rmd17"]
 

@@ -12,7 +12,8 @@ from checks.declaration import DeclarationError, Stage, check
 from checks.registry import CHECKS
 from checks.sample import plant
 from checks.tasks import run_task
-from schemas import CannotRun, parts
+from schemas import CannotRun
+from schemas.loading import parts
 from tests.helpers import failed, found
 
 

@@ -13,8 +13,10 @@ import pytest
 
 import checks
 from checks.sample import plant
-from schemas import CannotRun, parallel, parts
-from schemas.output import write_text
+from schemas import CannotRun
+from schemas.loading import parts
+from schemas.support import parallel
+from schemas.support.output import write_text
 from tests.helpers import flags, run
 
 STALL = """

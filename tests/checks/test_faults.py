@@ -3,12 +3,12 @@
 import pytest
 
 import checks
-from benchmarks.fault_campaign import try_fault, try_rewrite
-from benchmarks.rewrites import REWRITES
 from checks.registry import CHECKS
 from checks.sample import FAULTS
 from checks.sample.draft import SEED
 from schemas.configs import CONFIGS
+from tests.builders.rewrites import REWRITES
+from tests.builders.trials import try_fault, try_rewrite
 
 
 def test_the_sample_passes_with_nothing_unexamined(sample):

@@ -6,13 +6,13 @@ import pyarrow as pa
 import pytest
 
 import checks
-from benchmarks.fault_campaign import sound_draft
-from benchmarks.rewrites import REWRITES
 from checks.revision import baseline as baseline_module
 from checks.sample import plant
 from checks.sample.block_edits import coordinates, with_coordinates
 from schemas.configs import CONFIGS
 from schemas.sources.files import hash_file
+from tests.builders.rewrites import REWRITES
+from tests.builders.trials import sound_draft
 from tests.helpers import failed, found
 
 

@@ -11,7 +11,7 @@ from tests.helpers import flags, run
 SPY = """
 import os
 from checks import tasks
-from schemas import parts
+from schemas.loading import parts
 
 parts.PART_BYTES["chirality"] = 40_000
 original = tasks.read_span

@@ -9,7 +9,6 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 import checks
-from benchmarks.fault_campaign import sound_draft
 from checks.registry import CHECKS
 from checks.reports.charts import charts_of
 from checks.reports.html import render_html
@@ -18,6 +17,7 @@ from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary
 from checks.sample import FAULTS, Sample, plant
 from schemas import CannotRun
+from tests.builders.trials import sound_draft
 
 HOSTILE = "=cmd|<script>alert(1)</script>``[bold red]x[/]\x1b[2J\x00\u202e\n# ![i](//h) @all |"
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks import evaluator_inputs as inputs
+from tests.builders import evaluator_inputs as inputs
 from tests.evaluator.command import gce_eval
 
 SHARDS = [0] * 4 + [10] * 4 + [2] * 4

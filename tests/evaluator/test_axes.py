@@ -8,11 +8,11 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import gce_eval
-from benchmarks import evaluator_inputs as inputs
-from benchmarks import evaluator_plain as plain
 from gce_eval import clustering, options
 from schemas import CannotRun
+from tests.builders import evaluator_inputs as inputs
 from tests.evaluator.command import bit_vectors, read_rows
+from tests.oracles import evaluator as plain
 
 both_versions = pytest.mark.parametrize("version", ["paper", "v2"])
 every_space = pytest.mark.parametrize("space", ["cosine", "euclidean", "tanimoto"])

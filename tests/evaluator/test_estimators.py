@@ -6,9 +6,9 @@ from scipy import stats
 from scipy.spatial.distance import squareform
 from sklearn import metrics
 
-from benchmarks import evaluator_plain as plain
 from gce_eval import estimators as est
 from gce_eval.energy_metrics import _cdf_distances
+from tests.oracles import evaluator as plain
 
 DRAWS = {
     "distinct": lambda rng, shape: rng.random(shape),

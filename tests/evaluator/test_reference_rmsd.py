@@ -9,8 +9,8 @@ import pytest
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom
 
-from benchmarks.evaluator_plain import best_rms
 from gce_eval.reference_rmsd import rmsd_matrices
+from tests.oracles.evaluator import best_rms
 from tests.shared_data import shared
 
 TOLERANCE = 1e-6  # Å

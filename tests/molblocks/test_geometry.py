@@ -9,13 +9,13 @@ from rdkit import Chem
 from rdkit.Chem import rdMolAlign
 from scipy.spatial.transform import Rotation
 
-from benchmarks.cip_validation import RIGHT, WRONG, judge, judge_file
 from checks.sample.recipes import embedded
 from molblocks import rmsd
 from molblocks.cip import Structure, pinned_stereo_settings
 from molblocks.graph import has_rotatable_bond, ring_bonds, skeleton_signature
 from molblocks.scanner import scan
 from tests.helpers import sdf_blocks
+from tests.oracles.cip_suite import RIGHT, WRONG, judge, judge_file
 from tests.shared_data import shared
 
 SHAPES = {"solid": [1, 1, 1], "planar": [1, 1, 0], "linear": [1, 0, 0]}

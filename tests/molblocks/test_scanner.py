@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import fuzz
-from benchmarks.scanner_oracle import verdict
 from checks.sample.block_edits import BREAKAGES, overwritten
 from molblocks.scanner import scan
 from tests.helpers import sdf_blocks
+from tests.oracles import fuzzing as fuzz
+from tests.oracles.scanner import verdict
 from tests.shared_data import shared
 
 WATER = """

@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import schemas
-from benchmarks.rewrites import REWRITES
 from checks.sample import plant
 from schemas import CannotRun, InvalidData, open_release
 from schemas.column_types import arrow_schema
 from schemas.configs import COLUMNS, CONFIGS
+from tests.builders.rewrites import REWRITES
 from tests.helpers import run
 
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas.keys import chirality_key, parse_chirality_key
+from schemas.loading.rows import Rows
 from schemas.precision import precision_of
-from schemas.rows import Rows
 from schemas.rules import RULES
 from schemas.rules.order import running_sum
 from schemas.rules.rule import Rule

@@ -6,9 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from schemas import CannotRun, parts
+from schemas import CannotRun
 from schemas.configs import CONFIGS
-from schemas.rows import Span
+from schemas.loading import parts
+from schemas.loading.rows import Span
 from schemas.sources import is_hub_id, locate
 from tests.helpers import failed, found
 

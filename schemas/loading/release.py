@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from schemas.column_types import arrow_schema
 from schemas.configs import COLUMNS, MOLBLOCK_COLUMN, config_named, narrow_columns
 from schemas.errors import CannotRun, InvalidData, unknown
-from schemas.parts import MAX_BATCH_ROWS, Lost, plan_parts, read_narrow, read_span
+from schemas.loading.parts import MAX_BATCH_ROWS, Lost, plan_parts, read_narrow, read_span
+from schemas.loading.rows import Place, Rows, Span, place_in, to_mask
 from schemas.precision import REMEDY
-from schemas.rows import Place, Rows, Span, place_in, to_mask
 from schemas.rules import RULES
 from schemas.rules.rule import Rule
 from schemas.sources import locate

@@ -10,7 +10,7 @@ import pyarrow as pa
 from schemas.column_types import arrow_schema, to_working_types
 from schemas.configs import COLUMNS, MOLBLOCK_COLUMN, narrow_columns
 from schemas.errors import CannotRun
-from schemas.rows import Rows, Span, concatenate, gathered
+from schemas.loading.rows import Rows, Span, concatenate, gathered
 from schemas.sources.files import DECODE_ERRORS, Damage, DataFile, Group, brief, open_arrow, open_parquet
 from schemas.sources.source import ConfigFiles
 

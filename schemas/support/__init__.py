@@ -1,0 +1,1 @@
+"""What both commands share: worker pools, whole-or-nothing output, typed TOML, exit codes."""

@@ -1,0 +1,1 @@
+"""Releases, MolBlocks and embeddings made for the tests and the benchmarks."""

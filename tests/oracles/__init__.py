@@ -1,0 +1,1 @@
+"""Plain implementations and known answers that our own code is compared with."""
