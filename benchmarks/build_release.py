@@ -20,9 +20,9 @@ from rdkit import Chem
 
 from checks.sample import block_edits, recipes
 from checks.sample.molecules import FIRST_PARENT_ID, PARENTS, RINGS
+from checks.sample.recipes import MAX_CONFORMERS, SHARDS
 from schemas.card import Card, load_card, render_card
-from schemas.column_types import arrow_schema
-from schemas.configs import MAX_CONFORMERS, SHARDS
+from schemas.models import MODELS
 from schemas.support.parallel import map_tasks
 from tests.builders.block_writer import Templates, posed
 
@@ -51,7 +51,7 @@ def lists(sizes, values):
 def write(folder, config, number, count, chunks, row_group):
     path = folder / config / f"train-{number:05}-of-{count:05}.parquet"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with pq.ParquetWriter(path, arrow_schema(config)) as writer:
+    with pq.ParquetWriter(path, MODELS[config].arrow_schema()) as writer:
         for chunk in chunks if row_group else [pa.concat_tables(chunks)]:
             writer.write_table(chunk, row_group or len(chunk))
 
@@ -93,7 +93,9 @@ def chirality(folder, options, rng):
         "offset": np.cumsum(sizes) - sizes,
         "mol_blocks": lists(sizes, templates.render(chosen, xyz)),
     }
-    write(folder, "chirality", 0, 1, [pa.table(columns, arrow_schema("chirality"))], options.row_group)
+    write(
+        folder, "chirality", 0, 1, [pa.table(columns, MODELS["chirality"].arrow_schema())], options.row_group
+    )
     return {"rows": len(rows), "conformers": int(sizes.sum()), "files": 1, "parents": len(isomers)}
 
 
@@ -153,7 +155,7 @@ def rotation(folder, options, rng):
         }
         if options.all_faulty:
             columns["key"] = ["same"] * len(rows)
-        return pa.table(columns, arrow_schema("rotation"))
+        return pa.table(columns, MODELS["rotation"].arrow_schema())
 
     for number, rows in enumerate(np.array_split(np.arange(len(shards)), options.files)):
         chunks = (chunk(rows[at : at + CHUNK_ROWS]) for at in range(0, len(rows), CHUNK_ROWS))
@@ -174,10 +176,14 @@ def trajectories(folder, options, rng):
         template = Templates([Chem.MolToMolBlock(molecule)])
         blocks = template.render(np.zeros(count, np.int64), arrays["coords"].reshape(-1, 3))
         frames.append(
-            pa.table([[mol_type] * count, np.arange(count), blocks], schema=arrow_schema("traj_frames"))
+            pa.table(
+                [[mol_type] * count, np.arange(count), blocks], schema=MODELS["traj_frames"].arrow_schema()
+            )
         )
         energies.append(
-            pa.table([[mol_type], [count], [arrays["energies"]]], schema=arrow_schema("traj_energies"))
+            pa.table(
+                [[mol_type], [count], [arrays["energies"]]], schema=MODELS["traj_energies"].arrow_schema()
+            )
         )
     write(folder, "traj_frames", 0, 1, frames, options.row_group)
     write(folder, "traj_energies", 0, 1, [pa.concat_tables(energies)], options.row_group)

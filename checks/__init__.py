@@ -4,18 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from checks.auditing import audit
     from checks.cache import scan_caches
-    from checks.gating import gate
-    from checks.report import CheckResult, Finding, Report, load_report
+    from checks.engine.report import CheckResult, Finding, Report, load_report
+    from checks.runs.audit import audit
+    from checks.runs.gate import gate
+    from checks.user_checks import row_check
 
-__all__ = ["CheckResult", "Finding", "Report", "audit", "gate", "load_report", "scan_caches"]
+__all__ = ["CheckResult", "Finding", "Report", "audit", "gate", "load_report", "row_check", "scan_caches"]
 
-# Imported on first use, so that a command's --help does not wait for RDKit and numba.
-_HOMES = {"audit": "auditing", "gate": "gating", "scan_caches": "cache"}
+# Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
+_HOMES = {"audit": "runs.audit", "gate": "runs.gate", "row_check": "user_checks", "scan_caches": "cache"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'report')}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'engine.report')}"), name)

@@ -1,4 +1,4 @@
-from checks.cli import main
+import threedcs_launch
 
 if __name__ == "__main__":
-    main()
+    threedcs_launch.check()

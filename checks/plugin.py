@@ -8,16 +8,24 @@ from pathlib import Path
 
 import pytest
 
+import threedcs_launch
+
 __all__: list[str] = []
 
 OPTIONS: dict[str, dict[str, str]] = {
     "--source": {"metavar": "SOURCE", "help": "Audit this release, and run no other tests."},
     "--sample": {"action": "store_true", "help": "Audit the synthetic sample, and run no other tests."},
-    "--config": {"action": "append", "metavar": "NAME", "help": "Only this config."},
-    "--card": {"metavar": "published|none|FILE", "help": "The figures to expect."},
+    "--config": {"dest": "audit_configs", "action": "append", "metavar": "NAME", "help": "Only this config."},
+    "--card": {"metavar": "published|none|FILE", "help": "The shape and figures to expect."},
     "--rmd17": {"metavar": "PATH|download", "help": "The rMD17 reference."},
-    "--mirror": {"action": "append", "metavar": "CONFIG=SOURCE|published", "help": "A byte-identical copy."},
+    "--mirror": {
+        "dest": "audit_mirrors",
+        "action": "append",
+        "metavar": "CONFIG=SOURCE|published",
+        "help": "A byte-identical copy.",
+    },
     "--skip": {"action": "append", "metavar": "ID", "help": "Leave this check out."},
+    "--checks": {"action": "append", "metavar": "FILE.py|MODULE", "help": "Your own checks."},
     "--waivers": {"metavar": "FILE", "help": "Findings to accept."},
     "--require-complete": {"action": "store_true", "help": "Fail if anything went unexamined."},
     "--json": {"metavar": "FILE", "help": "Write the report here."},
@@ -26,13 +34,13 @@ BESIDE_TESTS = "audit_sample"
 
 
 def _destination(flag: str) -> str:
-    return "audit" + flag[1:].replace("-", "_")
+    return OPTIONS[flag].get("dest", "audit" + flag[1:].replace("-", "_"))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("3dcs-check", "audit a 3DCS release")
     for flag, settings in OPTIONS.items():
-        group.addoption(flag, dest=_destination(flag), **settings)
+        group.addoption(flag, **settings | {"dest": _destination(flag)})
     parser.addini(BESIDE_TESTS, "Audit the sample too, when all tests are run.", type="bool", default=False)
 
 
@@ -70,7 +78,13 @@ def pytest_configure(config: pytest.Config) -> None:
             if given:
                 raise pytest.UsageError(f"{given[0]} needs --source=SOURCE or --sample")
             return
+        if alone and config.args_source == pytest.Config.ArgsSource.ARGS:
+            pytest.exit(
+                f"3dcs-check: an audit runs alone; run {config.args[0]} in a pytest call of its own", 2
+            )
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each worker would start a full pool.
+    if alone:
+        threedcs_launch.prefer_own_packages()
     from checks.pytest_audit.controller import Controller
     from checks.pytest_audit.items import PLAN, Runner
 

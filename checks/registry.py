@@ -1,46 +1,36 @@
 """All checks, in the order of a report."""
 
 import fnmatch
-import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from checks.declaration import DECLARED, SUBJECTS, Check
+from checks import chirality, files, revision, rotation, trajectories
+from checks.engine.check import Check
+from checks.user_checks import CheckSources, user_checks
 from schemas.errors import CannotRun, unknown
 
-MODULES = (
-    "properties.files",
-    "properties.metadata",
-    "properties.mirrors",
-    "revision.compatibility",
-    "properties.columns",
-    "properties.counts",
-    "properties.structures",
-    "properties.stereo",
-    "properties.spacing",
-    "properties.torsions",
-    "properties.trajectories",
-)
+BUILT_IN: Mapping[str, Check] = {
+    check.id: check
+    for subject in (files, revision, chirality, rotation, trajectories)
+    for check in subject.CHECKS
+}
 
 
-def _in_order() -> dict[str, Check]:
-    modules = [importlib.import_module(f"checks.{name}").__name__ for name in MODULES]
-
-    def position(check: Check) -> tuple[int, int]:
-        first_step = next(iter(check.steps.values()))
-        return SUBJECTS.index(check.id.partition(".")[0]), modules.index(first_step.__module__)
-
-    return {check.id: check for check in sorted(DECLARED.values(), key=position)}
-
-
-CHECKS = _in_order()
+def all_checks(sources: CheckSources = ()) -> dict[str, Check]:
+    """Ours, then the user's own."""
+    checks = dict(BUILT_IN)
+    for check in user_checks(sources):
+        if check.id in checks:
+            raise CannotRun(f"two checks have the id {check.id}; give yours another")
+        checks[check.id] = check
+    return checks
 
 
-def checks_named(patterns: Iterable[str]) -> list[str]:
-    """The ids that match; `*` is a wildcard. A name that matches nothing is refused."""
+def ids_matching(patterns: Iterable[str], checks: Mapping[str, Check]) -> list[str]:
+    """`*` is a wildcard. A name that matches nothing is refused."""
     chosen: set[str] = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        matched = fnmatch.filter(CHECKS, pattern.strip().lower())
+        matched = fnmatch.filter(checks, pattern.strip().lower())
         if not matched:
-            raise CannotRun(unknown("check id", pattern, CHECKS))
+            raise CannotRun(unknown("check id", pattern, checks))
         chosen.update(matched)
-    return [check_id for check_id in CHECKS if check_id in chosen]
+    return [check_id for check_id in checks if check_id in chosen]

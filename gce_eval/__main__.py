@@ -1,3 +1,4 @@
-from gce_eval.cli import main
+import threedcs_launch
 
-main()
+if __name__ == "__main__":
+    threedcs_launch.evaluate()

@@ -1,6 +1,5 @@
 """Score every parent of `chirality`."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,12 +15,13 @@ from gce_eval.embedding_files import flat_matrix
 from gce_eval.estimators import Array, finite, mean_and_median
 from gce_eval.matrices import Embeddings, checked_rows
 from gce_eval.options import ChiralityOptions, MetricVersion, RunOptions, Space
-from gce_eval.plan import Mean, Plan, Scores, Workers
+from gce_eval.plan import Evaluation, Mean, Scores, Workers
+from schemas.keys import parent_and_index
 
 if TYPE_CHECKING:
     from schemas import Release
 
-_KEY = re.compile(r"(.+)::en([0-9]+)(?:_.*)?")
+_DEFAULT = ChiralityOptions()
 _PARENTS_PER_TASK = 32
 _COVERED = ("ESA_AUC", "NN1_acc", "sil_sup", "DBI", "hopkins", "sil_unsup")
 
@@ -38,11 +38,11 @@ def evaluate_chirality(
     keys: Sequence[str],
     n_conformers: ArrayLike,
     *,
-    metric_version: MetricVersion = "paper",
-    distance: Space = "euclidean",
-    unsup_kmax: int | None = None,
-    per_mol_min_n: int = 2,
-    do_unsup_when_single_en: bool = False,
+    metric_version: MetricVersion = _DEFAULT.metric_version,
+    distance: Space = _DEFAULT.distance,
+    unsup_kmax: int | None = _DEFAULT.unsup_kmax,
+    per_mol_min_n: int = _DEFAULT.per_mol_min_n,
+    do_unsup_when_single_en: bool = _DEFAULT.do_unsup_when_single_en,
     n_jobs: int = 1,
 ) -> Scores:
     """Score a row of `embeddings` per conformer; `keys` and `n_conformers` are the dataset's columns.
@@ -57,12 +57,12 @@ def evaluate_chirality(
     return _score(_parents([str(key) for key in keys], counts), rows.__getitem__, options, Workers(n_jobs))
 
 
-def plan(release: "Release", run: RunOptions, scratch: Path, options: ChiralityOptions) -> Plan:
+def plan(release: "Release", run: RunOptions, scratch: Path, options: ChiralityOptions) -> Evaluation:
     table = release.table("chirality", ["key", "n_conformers"])
     counts = table["n_conformers"].to_numpy()
     matrix = flat_matrix(run.embeddings, run.embedding_key, int(counts.sum()), scratch)
     parents = _parents(table["key"].to_pylist(), counts)[: options.max_molecules]
-    return Plan(
+    return Evaluation(
         f"{len(parents):,} parents, from {matrix.name}", partial(_score, parents, matrix.read, options)
     )
 
@@ -72,12 +72,12 @@ def _parents(keys: list[str], counts: Array) -> list[Parent]:
     labels: dict[str, list[str]] = defaultdict(list)
     seen, start = set(), 0
     for key, count in zip(keys, counts.tolist(), strict=True):
-        match = _KEY.fullmatch(key)
+        match = parent_and_index(key)
         if match is None or key in seen:
             raise ValueError(f"the key {key!r} {'appears twice' if match else 'is not like PARENT::en0_…'}")
         seen.add(key)
-        conformers[match[1]] += range(start, start + count)
-        labels[match[1]] += [match[2]] * count
+        conformers[match[0]] += range(start, start + count)
+        labels[match[0]] += [match[1]] * count
         start += count
     return [
         Parent(name, np.array(rows), np.unique(labels[name], return_inverse=True)[1])

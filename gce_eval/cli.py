@@ -1,12 +1,10 @@
 """The `gce-eval` command. It imports the evaluator itself only once there is work to do."""
 
 import inspect
-import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
@@ -20,9 +18,9 @@ from gce_eval.options import (
     TrajOptions,
 )
 from gce_eval.terminal import say
-from schemas.errors import CannotRun, InvalidData
+from schemas.errors import CannotRun
+from schemas.support.command import DATA_AT_FAULT, run_command
 
-DATA_AT_FAULT, CANNOT_RUN, INTERRUPTED = 1, 2, 130
 # The toolkit takes `--shards 1 2`, where typer wants `--shards 1 --shards 2`.
 _LIST_FLAGS = ("--metrics", "--shards", "--molecules")
 # Typer has no form for these types; the options' own validation reads them.
@@ -97,38 +95,20 @@ def _one_value_per_flag(arguments: Sequence[str]) -> list[str]:
     return result
 
 
-def _fail(status: int, message: str) -> NoReturn:
-    say(f"error: {message}", stderr=True)
-    sys.exit(status)
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
-    # A batch system's SIGTERM then cleans up as Ctrl-C does.
-    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    def command() -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", stderr=True)
-            app(_one_value_per_flag(sys.argv[1:] if arguments is None else arguments), prog_name="gce-eval")
-    except SystemExit as ending:
-        if ending.code == INTERRUPTED:  # typer's answer to Ctrl-C
-            _fail(INTERRUPTED, "interrupted")
-        raise
-    except ValidationError as error:
-        first = error.errors()[0]
-        flag = "--" + str(first["loc"][0]).replace("_", "-")
-        _fail(CANNOT_RUN, f"{flag} {first['input']}: {first['msg'].removeprefix('Value error, ')}")
-    except InvalidData as error:
-        _fail(DATA_AT_FAULT, str(error))
-    except CannotRun as error:
-        _fail(CANNOT_RUN, str(error))
-    except OSError as error:
-        _fail(CANNOT_RUN, ": ".join(filter(None, (str(error.filename or ""), error.strerror or str(error)))))
-    except MemoryError:
-        _fail(CANNOT_RUN, "out of memory; try fewer jobs or a smaller --window")
-    except Exception as error:
-        # Python's own exit code for a crash is 1, which here would blame the data.
-        if os.environ.get("THREEDCS_TRACEBACK"):
-            raise
-        _fail(CANNOT_RUN, f"crashed: {error!r}; set THREEDCS_TRACEBACK=1 to see where")
-    finally:
-        signal.signal(signal.SIGTERM, earlier_handler)
+            try:
+                app(
+                    _one_value_per_flag(sys.argv[1:] if arguments is None else arguments),
+                    prog_name="gce-eval",
+                )
+            except ValidationError as error:
+                first = error.errors()[0]
+                flag = "--" + str(first["loc"][0]).replace("_", "-")
+                raise CannotRun(
+                    f"{flag} {first['input']}: {first['msg'].removeprefix('Value error, ')}"
+                ) from None
+
+    run_command(command, "error")

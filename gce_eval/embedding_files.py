@@ -9,15 +9,16 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 
 from gce_eval import pickles
-from gce_eval.errors import bad_embeddings, listed
+from gce_eval.errors import bad_embeddings
 from gce_eval.estimators import Array
 from gce_eval.matrices import Matrix, check_header, checked_rows, holds_fingerprints, is_matrix
-from schemas.errors import CannotRun, InvalidData
+from schemas.errors import CannotRun, InvalidData, listed
+from schemas.support.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header
 
 SUFFIXES = (".npz", ".npy", ".pkl")
 NPZ_DEFAULTS = ("arr_0", "embeddings", "gemnet", "mol_feature")
@@ -26,16 +27,8 @@ FINGERPRINTS = "fingerprints"
 BARE = ""  # the name of the entry of a file that names none
 
 
-class Header(NamedTuple):
-    shape: tuple[int, ...]
-    fortran_order: bool
-    dtype: np.dtype[Any]
-
-
-def _read_header(stream: IO[bytes], size: int) -> Header:
-    formats: Any = np.lib.format
-    old = formats.read_magic(stream) == (1, 0)
-    header = Header(*(formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(stream))
+def _read_header(stream: IO[bytes], size: int) -> ArrayHeader:
+    header = read_npy_header(stream)
     needed, present = math.prod(header.shape) * header.dtype.itemsize, size - stream.tell()
     if not header.dtype.hasobject and needed != present:
         raise ValueError(f"shape {header.shape} takes {needed:,} bytes, but it holds {present:,}")
@@ -56,7 +49,7 @@ class EmbeddingFile:
         return f"{self.path}[{key}]" if key else str(self.path)
 
     @contextmanager
-    def _array(self, key: str) -> Iterator[tuple[Header, IO[bytes]]]:
+    def _array(self, key: str) -> Iterator[tuple[ArrayHeader, IO[bytes]]]:
         """An array's header, and a stream that stands at its first value."""
         if isinstance(self._content, zipfile.ZipFile):
             stream, size = self._content.open(f"{key}.npy"), self._content.getinfo(f"{key}.npy").file_size
@@ -142,10 +135,8 @@ def open_embeddings(path: Path) -> Iterator[EmbeddingFile]:
     if suffix not in SUFFIXES:
         raise CannotRun(f"{path} is not an .npz, .npy or .pkl file")
     with path.open("rb") as file:
-        if file.read(23) == b"version https://git-lfs":
-            raise bad_embeddings(
-                "unreadable", f"{path} is a Git LFS pointer; fetch the file with `git lfs pull`"
-            )
+        if damage := placeholder(file.read(HEAD_BYTES)):
+            raise bad_embeddings("unreadable", f"{path}: {damage.detail}")
     try:
         if suffix == ".npz":
             with zipfile.ZipFile(path) as archive:

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from gce_eval.options import Options, RunOptions
-from gce_eval.plan import Plan, Workers
+from gce_eval.plan import Evaluation, Workers
 from gce_eval.result_files import write_results
 from gce_eval.terminal import progress_bar, say, show_table
 from schemas import CannotRun, open_release
@@ -29,15 +29,15 @@ def evaluate(task: str, run: RunOptions, *options: Options) -> None:
     folder = run.output_dir or Path("results", task, run.model_name)
     if not run.embeddings.exists():
         raise CannotRun(f"there is no file or folder {run.embeddings} for --embeddings")
-    release = open_release(run.dataset_dir)
-    if not release.parts(config, allow=["rotation.offsets"]):  # that axis checks its offsets itself
+    release = open_release(run.dataset_dir, run.card)
+    if not release.parts(config, allow=["rotation.offsets"]):  # --offset-mode decides which rule holds
         raise CannotRun(f"the {config} data in {run.dataset_dir} has no rows")
     # A cluster's workers cannot see this machine's temporary folder, but may share the output folder.
     shared = _writable(folder).resolve() if run.scheduler else None
     with tempfile.TemporaryDirectory(prefix=".gce-eval-", dir=shared) as scratch:
         with progress_bar("Checking the inputs"):
             try:
-                plan: Plan = axis.plan(release, run, Path(scratch), *options)
+                plan: Evaluation = axis.plan(release, run, Path(scratch), *options)
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                     raise

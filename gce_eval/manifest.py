@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from gce_eval.embedding_files import BARE, FINGERPRINTS, SUFFIXES, open_embeddings
-from gce_eval.errors import listed
 from schemas import CannotRun, InvalidData
+from schemas.errors import listed
 from schemas.sources.files import hash_file
 
 # No document fixes how these cells are spelled, so `(5, 3)`, `5x3` and `arr_0:[5,3]` all serve.
@@ -16,7 +16,7 @@ _DTYPE = re.compile(r"\b(?:(?:float|u?int)\d+|bool)\b")
 _KEY = re.compile(r"\w[\w.-]*")
 
 
-class Entry(NamedTuple):
+class ManifestLine(NamedTuple):
     line: int
     path: str
     sha256: str
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     dtype: str
 
 
-def read_manifest(path: Path) -> list[Entry]:
+def read_manifest(path: Path) -> list[ManifestLine]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
         for delimiter in ",;\t":
@@ -46,7 +46,7 @@ def read_manifest(path: Path) -> list[Entry]:
     raise CannotRun(f"{path} needs a header line with the columns path and sha256, and a line for each file")
 
 
-def _entry(line: int, header: list[str], row: list[str]) -> Entry:
+def _entry(line: int, header: list[str], row: list[str]) -> ManifestLine:
     if any(row[len(header) :]):
         raise ValueError(f"it has {len(row)} cells, but the header has {len(header)}")
     cell = dict.fromkeys(("path", "sha256"), "") | dict(zip(header, row, strict=False))
@@ -58,7 +58,7 @@ def _entry(line: int, header: list[str], row: list[str]) -> Entry:
     if not re.fullmatch(r"([0-9]+(\.0)?)?", size):
         raise ValueError(f"size_bytes is {size!r:.80}, not a plain whole number")
     task, model, *_ = *path.parts, ""
-    return Entry(
+    return ManifestLine(
         line,
         str(path),
         cell["sha256"].lower(),
@@ -71,7 +71,7 @@ def _entry(line: int, header: list[str], row: list[str]) -> Entry:
     )
 
 
-def disagreement(entry: Entry, path: Path) -> str | None:
+def disagreement(entry: ManifestLine, path: Path) -> str | None:
     """The first way in which a file differs from its line."""
     if not path.is_file():
         return "the file is missing"
@@ -87,7 +87,7 @@ def disagreement(entry: Entry, path: Path) -> str | None:
         return f"its SHA-256 is right, but {error.args[0]}"
 
 
-def _content_disagreement(entry: Entry, path: Path) -> str | None:
+def _content_disagreement(entry: ManifestLine, path: Path) -> str | None:
     with open_embeddings(path) as file:
         keys = [] if BARE in file.keys else _KEY.findall(entry.keys)
         if absent := [key for key in keys if key not in file.keys]:

@@ -26,13 +26,16 @@ class Options(BaseModel):
 
 class RunOptions(Options):
     dataset_dir: str = Field(description="The dataset: a folder, a parquet or Arrow file, or a Hub id.")
+    card: str = Field(
+        default="published", description="A card file, for a revision with other limits or molecules."
+    )
     embeddings: Path = Field(description="An .npz, .npy or .pkl file, or a folder of them.")
-    embedding_key: str | None = Field(None, description="The .npz array or dict entry to read.")
-    model_name: str = Field("custom", description="Names the model in the output.")
-    output_dir: Path | None = Field(None, description="Default: results/TASK/MODEL.")
-    n_jobs: int = Field(1, ge=-1, description="Worker processes; -1 uses every core.")
-    scheduler: str | None = Field(None, description="Run on the Dask cluster at this address.")
-    dry_run: bool = Field(False, description="Check the data and the embeddings, then stop.")
+    embedding_key: str | None = Field(default=None, description="The .npz array or dict entry to read.")
+    model_name: str = Field(default="custom", description="Names the model in the output.")
+    output_dir: Path | None = Field(default=None, description="Default: results/TASK/MODEL.")
+    n_jobs: int = Field(default=1, ge=-1, description="Worker processes; -1 uses every core.")
+    scheduler: str | None = Field(default=None, description="Run on the Dask cluster at this address.")
+    dry_run: bool = Field(default=False, description="Check the data and the embeddings, then stop.")
 
     @field_validator("model_name")
     @classmethod
@@ -43,7 +46,9 @@ class RunOptions(Options):
 
 
 class MetricOptions(Options):
-    metric_version: MetricVersion = Field("paper", description="The published definitions, or the revised.")
+    metric_version: MetricVersion = Field(
+        default="paper", description="The published definitions, or the revised."
+    )
 
     @property
     def paper(self) -> bool:
@@ -51,11 +56,15 @@ class MetricOptions(Options):
 
 
 class ChiralityOptions(MetricOptions):
-    distance: Space = Field("euclidean", description="For vectors; fingerprints use Tanimoto.")
-    unsup_kmax: int | None = Field(None, ge=2, description="Most clusters to try, or n-1 (the default).")
-    per_mol_min_n: int = Field(2, ge=1, description="Skip parents with fewer conformers.")
-    max_molecules: int | None = Field(None, ge=1, description="Score the first parents only.")
-    do_unsup_when_single_en: bool = Field(False, description="Cluster parents with one stereoisomer too.")
+    distance: Space = Field(default="euclidean", description="For vectors; fingerprints use Tanimoto.")
+    unsup_kmax: int | None = Field(
+        default=None, ge=2, description="Most clusters to try, or n-1 (the default)."
+    )
+    per_mol_min_n: int = Field(default=2, ge=1, description="Skip parents with fewer conformers.")
+    max_molecules: int | None = Field(default=None, ge=1, description="Score the first parents only.")
+    do_unsup_when_single_en: bool = Field(
+        default=False, description="Cluster parents with one stereoisomer too."
+    )
 
     @field_validator("unsup_kmax", mode="before")
     @classmethod
@@ -64,26 +73,36 @@ class ChiralityOptions(MetricOptions):
 
 
 class RotationOptions(MetricOptions):
-    metrics: list[Space] = Field(["cosine", "euclidean"], min_length=1, description="cosine, euclidean.")
-    lie_k: int | None = Field(None, ge=1, description="LIE's neighbours. Default: paper 10, v2 3.")
-    lie_self: Literal["include", "exclude"] | None = Field(None, description="Default: only paper includes.")
-    as_variant: AngularVariant | None = Field(None, description="Default: the metric version's.")
-    extra_metrics: bool = Field(False, description="Add dCor, Mantel, stress and triplet order.")
+    metrics: list[Space] = Field(
+        default=["cosine", "euclidean"], min_length=1, description="cosine, euclidean."
+    )
+    lie_k: int | None = Field(default=None, ge=1, description="LIE's neighbours. Default: paper 10, v2 3.")
+    lie_self: Literal["include", "exclude"] | None = Field(
+        default=None, description="Default: only paper includes."
+    )
+    as_variant: AngularVariant | None = Field(default=None, description="Default: the metric version's.")
+    extra_metrics: bool = Field(default=False, description="Add dCor, Mantel, stress and triplet order.")
 
 
 class RotationSelection(Options):
     layout: Literal["flat", "by-shard", "by-key"] | None = Field(
-        None, description="Default: by-shard for a folder, flat for a file."
+        default=None, description="Default: by-shard for a folder, flat for a file."
     )
-    offset_mode: Literal["auto", "per-shard", "global"] = Field("auto", description="What `offset` counts.")
-    shard_file_pattern: str | None = Field(None, description="Such as 'emb_{shard}.npy'.")
-    shards: list[int] | None = Field(None, description="Score these shards only.")
-    molecule_list: Path | None = Field(None, description="Score these keys only: one a line, or .gz.")
-    min_conformers: int = Field(2, ge=1, description="Skip molecules with fewer conformers.")
-    sample_ratio: float | None = Field(None, gt=0, le=1, description="Score this share of each shard.")
-    sample_seed: int = Field(2027, ge=0, description="Seed of --sample-ratio.")
-    max_keys: int | None = Field(None, ge=1, description="Score the first molecules only.")
-    replicate_offset_drift: bool = Field(False, description="Add the metrics with the published runs' slip.")
+    offset_mode: Literal["auto", "per-shard", "global"] = Field(
+        default="auto", description="What `offset` counts."
+    )
+    shard_file_pattern: str | None = Field(default=None, description="Such as 'emb_{shard}.npy'.")
+    shards: list[int] | None = Field(default=None, description="Score these shards only.")
+    molecule_list: Path | None = Field(default=None, description="Score these keys only: one a line, or .gz.")
+    min_conformers: int = Field(default=2, ge=1, description="Skip molecules with fewer conformers.")
+    sample_ratio: float | None = Field(
+        default=None, gt=0, le=1, description="Score this share of each shard."
+    )
+    sample_seed: int = Field(default=2027, ge=0, description="Seed of --sample-ratio.")
+    max_keys: int | None = Field(default=None, ge=1, description="Score the first molecules only.")
+    replicate_offset_drift: bool = Field(
+        default=False, description="Add the metrics with the published runs' slip."
+    )
 
     @field_validator("shard_file_pattern")
     @classmethod
@@ -94,17 +113,21 @@ class RotationSelection(Options):
 
 
 class TrajOptions(MetricOptions):
-    n_samples: int = Field(100, ge=1, description="Windows per molecule.")
-    window: int = Field(2000, ge=2, description="Frames per window.")
-    random_seed: int = Field(2025, ge=0, description="Seed of the window starts.")
-    window_scheme: Literal["legacy", "shared"] = Field("legacy", description="How starts are drawn.")
-    legacy_traj_len: int = Field(100_000, ge=1, description="The length that `legacy` assumes.")
-    metric_embed: TrajDistance = Field("cosine", description="For arrays; fingerprints use Tanimoto.")
+    n_samples: int = Field(default=100, ge=1, description="Windows per molecule.")
+    window: int = Field(default=2000, ge=2, description="Frames per window.")
+    random_seed: int = Field(default=2025, ge=0, description="Seed of the window starts.")
+    window_scheme: Literal["legacy", "shared"] = Field(default="legacy", description="How starts are drawn.")
+    legacy_traj_len: int = Field(default=100_000, ge=1, description="The length that `legacy` assumes.")
+    metric_embed: TrajDistance = Field(default="cosine", description="For arrays; fingerprints use Tanimoto.")
     molecules: list[str] | None = Field(
-        None, min_length=1, description="Score these only, with or without rmd17_."
+        default=None, min_length=1, description="Score these only, with or without rmd17_."
     )
-    time_ordered: bool = Field(False, description="v2: frames are in time order; adds TS and Smoothness.")
+    time_ordered: bool = Field(
+        default=False, description="v2: frames are in time order; adds TS and Smoothness."
+    )
     energy_precision_check: Literal["error", "warn", "ignore"] = Field(
-        "error", description="What to do about energies that were cast to float32."
+        default="error", description="What to do about energies that were cast to float32."
     )
-    block_size: int = Field(4096, ge=1, description="Accepted for the toolkit's scripts; has no effect.")
+    block_size: int = Field(
+        default=4096, ge=1, description="Accepted for the toolkit's scripts; has no effect."
+    )

@@ -58,7 +58,7 @@ def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
         return function(task)
 
 
-class Plan(NamedTuple):
+class Evaluation(NamedTuple):
     """A run whose data and embeddings have been checked."""
 
     description: str

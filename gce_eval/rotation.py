@@ -16,10 +16,11 @@ from gce_eval.options import AngularVariant, MetricVersion, RotationOptions, Spa
 from gce_eval.plan import Scores, Workers
 from gce_eval.reference_rmsd import rmsd_matrices
 
+_DEFAULT = RotationOptions()
 _MOLECULES_PER_BATCH = 1024
 
 
-class Batch(NamedTuple):
+class MoleculeBatch(NamedTuple):
     """Molecules whose conformers follow one another in the last three fields."""
 
     counts: Array
@@ -39,12 +40,12 @@ def evaluate_rotation(
     mol_blocks: Sequence[Sequence[str]],
     torsion_deg: Sequence[ArrayLike],
     *,
-    metric_version: MetricVersion = "paper",
-    metrics: Sequence[Space] = ("cosine", "euclidean"),
-    lie_k: int | None = None,
-    lie_self: Literal["include", "exclude"] | None = None,
-    as_variant: AngularVariant | None = None,
-    extra_metrics: bool = False,
+    metric_version: MetricVersion = _DEFAULT.metric_version,
+    metrics: Sequence[Space] = _DEFAULT.metrics,
+    lie_k: int | None = _DEFAULT.lie_k,
+    lie_self: Literal["include", "exclude"] | None = _DEFAULT.lie_self,
+    as_variant: AngularVariant | None = _DEFAULT.as_variant,
+    extra_metrics: bool = _DEFAULT.extra_metrics,
     n_jobs: int = 1,
 ) -> Scores:
     """Score a row of `embeddings` per conformer; the other two are the dataset's columns, a list a molecule.
@@ -62,11 +63,11 @@ def evaluate_rotation(
         raise ValueError("torsion_deg holds a value that is not finite")
     rows = checked_rows("embeddings", embeddings, len(torsions))
 
-    def batch(start: int) -> Batch:
+    def batch(start: int) -> MoleculeBatch:
         stop = min(start + _MOLECULES_PER_BATCH, len(counts))
         texts = pa.array([text for blocks in mol_blocks[start:stop] for text in blocks], pa.large_string())
         conformers = slice(offsets[start], offsets[stop])
-        return Batch(counts[start:stop], texts, torsions[conformers], rows[conformers])
+        return MoleculeBatch(counts[start:stop], texts, torsions[conformers], rows[conformers])
 
     starts = range(0, len(counts), _MOLECULES_PER_BATCH)
     results = Workers(n_jobs).map(partial(score_batch, options), map(batch, starts), len(starts))
@@ -77,7 +78,7 @@ def evaluate_rotation(
     return tabulate(molecules, kept, columns, is_fingerprint(rows), options, {"failed": failures})
 
 
-def score_batch(options: RotationOptions, batch: Batch) -> Scored:
+def score_batch(options: RotationOptions, batch: MoleculeBatch) -> Scored:
     matrices = rmsd_matrices(batch.mol_blocks, batch.counts)
     failures = {index: cause for index, cause in enumerate(matrices) if isinstance(cause, str)}
     shape = len(matrices), len(spaces(is_fingerprint(batch.rows), options)), len(metric_names(options))

@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from gce_eval.distances import is_fingerprint
 from gce_eval.embedding_files import NPZ_DEFAULTS, files_in, flat_matrix, open_embeddings
-from gce_eval.errors import bad_embeddings, listed
+from gce_eval.errors import bad_embeddings
 from gce_eval.estimators import Array
 from gce_eval.matrices import Matrix
 from gce_eval.options import RotationSelection, RunOptions
-from schemas import CannotRun, InvalidData, Release
+from schemas import CannotRun, Release
+from schemas.errors import listed
 
 OFFSETS_CHECK = "rotation.offsets"
 _SHARD_PATTERNS = (
@@ -32,7 +33,7 @@ _SHARD_PATTERNS = (
 
 
 class Index(NamedTuple):
-    """The narrow columns of the whole config."""
+    """The index columns of the whole config."""
 
     keys: pa.ChunkedArray
     shards: Array
@@ -43,23 +44,20 @@ class Index(NamedTuple):
 
 
 def read_index(release: Release, mode: str) -> Index:
-    """The loader knows only the card's per-shard offsets, so global ones are let through and checked here."""
+    """`auto` takes offsets for global if there are several shards and they are the config's running sum."""
     table = release.table("rotation", ["key", "shard", "n_conformers", "offset"], allow=[OFFSETS_CHECK])
     shards, counts, offsets = (table[name].to_numpy().astype(np.int64) for name in table.column_names[1:])
     flat_starts = counts.cumsum() - counts
     _, first_rows, runs = np.unique(shards, return_index=True, return_inverse=True)
-    shard_starts = flat_starts - flat_starts[first_rows][runs]
     if mode == "auto":
         mode = "global" if len(first_rows) > 1 and (offsets == flat_starts).all() else "per-shard"
-    stated = offsets - offsets[first_rows][runs] if mode == "global" else offsets
-    if (wrong := np.flatnonzero(stated != shard_starts)).size:
-        row = int(wrong[0])
-        message = (
-            f"rotation row {row}: read as {mode}, its offset puts it at conformer {stated[row]:,} of shard "
-            f"{shards[row]}, but earlier rows of that shard hold {shard_starts[row]:,}"
-        )
-        raise InvalidData(message, check=OFFSETS_CHECK, code="not-running-sum", config="rotation", row=row)
-    return Index(table["key"], shards, counts, flat_starts, shard_starts, mode)
+        if mode == "global":
+            message = (
+                "the offsets run through the config, against the card; reading them as --offset-mode global"
+            )
+            warnings.warn(message, stacklevel=1)
+    release.check_offsets(global_offsets=mode == "global")
+    return Index(table["key"], shards, counts, flat_starts, flat_starts - flat_starts[first_rows][runs], mode)
 
 
 def select(index: Index, choice: RotationSelection) -> tuple[Array, dict[str, Any]]:

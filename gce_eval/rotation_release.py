@@ -13,8 +13,8 @@ from gce_eval.estimators import Array
 from gce_eval.geometry_metrics import metric_names
 from gce_eval.matrices import Matrix
 from gce_eval.options import RotationOptions, RotationSelection, RunOptions
-from gce_eval.plan import Mean, Plan, Scores, Workers
-from gce_eval.rotation import Batch, Scored, joined, score_batch, tabulate
+from gce_eval.plan import Evaluation, Mean, Scores, Workers
+from gce_eval.rotation import MoleculeBatch, Scored, joined, score_batch, tabulate
 from gce_eval.rotation_inputs import OFFSETS_CHECK, locate_embeddings, read_index, select
 from schemas import CannotRun, Release
 from schemas.loading.release import read_part
@@ -23,7 +23,7 @@ from schemas.loading.rows import Span
 _MOLECULES_PER_TASK = 8192
 
 
-class Task(NamedTuple):
+class ScoringTask(NamedTuple):
     span: Span
     chosen: Array
     """Rows, counted from the span's start."""
@@ -31,7 +31,7 @@ class Task(NamedTuple):
     starts: Array
 
 
-class Molecules(NamedTuple):
+class Selected(NamedTuple):
     """The selected molecules: their rows in the dataset, and their first rows in their shard's matrix."""
 
     rows: Array
@@ -41,7 +41,7 @@ class Molecules(NamedTuple):
 
 def plan(
     release: Release, run: RunOptions, scratch: Path, options: RotationOptions, choice: RotationSelection
-) -> Plan:
+) -> Evaluation:
     layout = choice.layout or ("by-shard" if run.embeddings.is_dir() else "flat")
     if choice.replicate_offset_drift and layout != "by-shard":
         raise CannotRun(f"--replicate-offset-drift needs embeddings by shard, and these are {layout}")
@@ -49,11 +49,11 @@ def plan(
     rows, selection = select(index, choice)
     matrices, starts = locate_embeddings(index, rows, layout, run, choice.shard_file_pattern, scratch)
     parts, first = release.parts("rotation", [OFFSETS_CHECK]), next(iter(matrices.values()))
-    molecules, counts = Molecules(rows, index.shards[rows], starts), index.counts[rows]
+    molecules, counts = Selected(rows, index.shards[rows], starts), index.counts[rows]
     table = pa.table({"key": index.keys.take(rows), "shard": molecules.shards, "n_conformers": counts})
     details = {"layout": layout, "offset_mode": index.offset_mode, "selection": selection}
 
-    def score_some(some: Molecules, workers: Workers) -> Scored:
+    def score_some(some: Selected, workers: Workers) -> Scored:
         tasks = list(_tasks(parts, some, matrices))
         return joined(workers.map(partial(_score_task, options), tasks, len(tasks)), len(some.rows))
 
@@ -72,7 +72,7 @@ def plan(
             shifts, selection["offset_drift"] = _offset_drift(table, molecules, failed)
             drifted, moved = values.copy(), np.flatnonzero(shifts)
             if len(moved):
-                slipped = Molecules(rows[moved], molecules.shards[moved], (starts - shifts)[moved])
+                slipped = Selected(rows[moved], molecules.shards[moved], (starts - shifts)[moved])
                 drifted[moved] = score_some(slipped, workers).values
             columns |= {f"{name}__offset_drift": drifted[..., at] for at, name in enumerate(names)}
         kept = np.flatnonzero(~failed)
@@ -84,14 +84,14 @@ def plan(
         tasks = list(_tasks(parts, molecules, matrices))
         return sum(workers.map(_count_batches, tasks, len(tasks)))
 
-    return Plan(
+    return Evaluation(
         f"{len(rows):,} molecules, from {first.name if layout == 'flat' else run.embeddings}",
         score,
         check_rest,
     )
 
 
-def _tasks(parts: list[Span], molecules: Molecules, matrices: dict[int, Matrix]) -> Iterator[Task]:
+def _tasks(parts: list[Span], molecules: Selected, matrices: dict[int, Matrix]) -> Iterator[ScoringTask]:
     """Runs of molecules that share a part and a shard; the same for any number of workers."""
     part_starts = np.cumsum([0, *(part.rows for part in parts)])
     part_of = np.searchsorted(part_starts, molecules.rows, side="right") - 1
@@ -101,10 +101,10 @@ def _tasks(parts: list[Span], molecules: Molecules, matrices: dict[int, Matrix])
         for some in np.array_split(run, -(-len(run) // _MOLECULES_PER_TASK)):
             in_file = molecules.rows[some] - part_starts[part_of[run[0]]] + part.start
             span = Span(part.file, int(in_file[0]), int(in_file[-1]) + 1)
-            yield Task(span, in_file - span.start, matrix, molecules.starts[some])
+            yield ScoringTask(span, in_file - span.start, matrix, molecules.starts[some])
 
 
-def _batches(task: Task) -> Iterator[Batch]:
+def _batches(task: ScoringTask) -> Iterator[MoleculeBatch]:
     done = 0
     for batch in read_part(task.span, ["n_conformers", "mol_blocks", "torsion_deg"], [OFFSETS_CHECK]):
         here = slice(*np.searchsorted(task.chosen, [done, done + len(batch)]))
@@ -116,18 +116,18 @@ def _batches(task: Task) -> Iterator[Batch]:
                 counts.sum()
             )
             torsions = some["torsion_deg"].flatten().to_numpy()
-            yield Batch(counts, some["mol_blocks"].flatten(), torsions, task.matrix.read(conformers))
+            yield MoleculeBatch(counts, some["mol_blocks"].flatten(), torsions, task.matrix.read(conformers))
 
 
-def _score_task(options: RotationOptions, task: Task) -> Scored:
+def _score_task(options: RotationOptions, task: ScoringTask) -> Scored:
     return joined((score_batch(options, batch) for batch in _batches(task)), len(task.chosen))
 
 
-def _count_batches(task: Task) -> int:
+def _count_batches(task: ScoringTask) -> int:
     return sum(1 for _ in _batches(task))
 
 
-def _offset_drift(table: pa.Table, molecules: Molecules, failed: Array) -> tuple[Array, dict[str, Any]]:
+def _offset_drift(table: pa.Table, molecules: Selected, failed: Array) -> tuple[Array, dict[str, Any]]:
     """How far back the published runs read each molecule, having not advanced past the failed ones."""
     shifts, record = np.zeros(len(failed), np.int64), {}
     for shard in np.unique(molecules.shards[failed]):

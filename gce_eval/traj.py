@@ -14,18 +14,21 @@ from numpy.typing import ArrayLike
 from gce_eval.distances import is_fingerprint
 from gce_eval.embedding_files import files_in, open_embeddings
 from gce_eval.energy_metrics import score_window
-from gce_eval.errors import listed
 from gce_eval.estimators import Array, finite
 from gce_eval.matrices import Embeddings, Matrix, checked_rows
 from gce_eval.options import MetricVersion, RunOptions, TrajDistance, TrajOptions
-from gce_eval.plan import Mean, Plan, Scores, Workers
-from schemas.errors import CannotRun, InvalidData
-from schemas.precision import REMEDY, precision_of
+from gce_eval.plan import Evaluation, Mean, Scores, Workers
+from schemas.errors import CannotRun, InvalidData, listed
+from schemas.loading.rows import Rows
+from schemas.model.rule import Rule
+from schemas.precision import REMEDY
+from schemas.traj_energies import TrajEnergies
 
 if TYPE_CHECKING:
     from schemas import Release
 
 WINDOW_COLUMNS = ("mol_type", "sample_start", "sample_end")
+_DEFAULT = TrajOptions()
 _PRECISION_CHECK = "traj_energies.float64"
 _LEGACY_ORDER = (
     "aspirin azobenzene benzene ethanol malonaldehyde toluene naphthalene paracetamol salicylic uracil"
@@ -37,15 +40,15 @@ def evaluate_traj(
     embeddings: Mapping[str, Embeddings],
     energies: Mapping[str, ArrayLike],
     *,
-    metric_version: MetricVersion = "paper",
-    n_samples: int = 100,
-    window: int = 2000,
-    random_seed: int = 2025,
-    window_scheme: Literal["legacy", "shared"] = "legacy",
-    legacy_traj_len: int = 100_000,
-    metric_embed: TrajDistance = "cosine",
-    time_ordered: bool = False,
-    energy_precision_check: Literal["error", "warn", "ignore"] = "error",
+    metric_version: MetricVersion = _DEFAULT.metric_version,
+    n_samples: int = _DEFAULT.n_samples,
+    window: int = _DEFAULT.window,
+    random_seed: int = _DEFAULT.random_seed,
+    window_scheme: Literal["legacy", "shared"] = _DEFAULT.window_scheme,
+    legacy_traj_len: int = _DEFAULT.legacy_traj_len,
+    metric_embed: TrajDistance = _DEFAULT.metric_embed,
+    time_ordered: bool = _DEFAULT.time_ordered,
+    energy_precision_check: Literal["error", "warn", "ignore"] = _DEFAULT.energy_precision_check,
     n_jobs: int = 1,
 ) -> Scores:
     """Score each molecule in `embeddings`, a row per frame; `energies` is as from `Release.energies()`.
@@ -64,14 +67,14 @@ def evaluate_traj(
     return _score(starts, {name: rows[name].__getitem__ for name in rows}, series, options, Workers(n_jobs))
 
 
-def plan(release: "Release", run: RunOptions, scratch: Path, options: TrajOptions) -> Plan:
+def plan(release: "Release", run: RunOptions, scratch: Path, options: TrajOptions) -> Evaluation:
     energies = release.energies(allow=[_PRECISION_CHECK])  # applied below, to the selected molecules
     starts = _draw_windows(energies, options)
     readers = {name: _matrix(run, name, len(energies[name]), scratch / name).read for name in starts}
     description = (
         f"{sum(map(len, starts.values())):,} windows of {len(starts)} molecules, from {run.embeddings}"
     )
-    return Plan(description, partial(_score, starts, readers, energies, options))
+    return Evaluation(description, partial(_score, starts, readers, energies, options))
 
 
 def _matrix(run: RunOptions, name: str, frames: int, scratch: Path) -> Matrix:
@@ -123,12 +126,19 @@ def _draw_windows(energies: Mapping[str, Array], options: TrajOptions) -> dict[s
 
 
 def _check_precision(name: str, energies: Array, options: TrajOptions) -> None:
-    if options.energy_precision_check != "ignore" and (precision := precision_of(energies)).is_reduced:
-        message = f"the energies of {name} have lost precision: {precision}; {REMEDY}"
-        if options.energy_precision_check == "error":
-            message += ", or score them as they are with --energy-precision-check warn"
-            raise InvalidData(message, check=_PRECISION_CHECK, code="reduced-precision", key=name)
-        warnings.warn(message, stacklevel=4)
+    """The loaders' rule, on one molecule."""
+    if options.energy_precision_check == "ignore":
+        return
+    row = Rows(pa.table({"mol_type": [name], "energies": [energies]}), TrajEnergies)
+    for failure in row.failures([Rule(_PRECISION_CHECK)]):
+        for failed in failure.rows():
+            message = f"{name}: {row.message(failed)}; {REMEDY}"
+            if options.energy_precision_check == "error":
+                message += ", or score them as they are with --energy-precision-check warn"
+                raise InvalidData(
+                    message, check=_PRECISION_CHECK, code=failed.code, config=row.config, key=name
+                )
+            warnings.warn(message, stacklevel=4)
 
 
 def _score_one(options: TrajOptions, task: tuple[Array, Array]) -> dict[str, float]:

@@ -7,8 +7,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from molblocks.blocks import Blocks, Molecules, Problem
+from molblocks.elements import ELEMENTS
 from molblocks.fast_grammar import MAX_ATOMS, read_bodies, read_headers
-from molblocks.slow_grammar import ELEMENTS, Faulty, parse
+from molblocks.slow_grammar import Faulty, parse
 
 SYMBOLS = np.zeros(1 << 16, np.uint8)
 SYMBOLS[[int.from_bytes(symbol.ljust(2).encode(), "little") for symbol in ELEMENTS]] = list(ELEMENTS.values())

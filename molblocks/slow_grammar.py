@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rdkit import Chem, rdBase
 
 from molblocks.blocks import Problem
+from molblocks.elements import ELEMENTS
 from molblocks.fast_grammar import MAX_BLOCK_BYTES
 
 DECIMAL = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+) *", re.ASCII)
@@ -14,7 +15,6 @@ COUNT = re.compile(r" *\d+ *", re.ASCII)
 OPTIONAL_INTEGER = re.compile(r" *([-+]?\d+)? *", re.ASCII)
 KNOWN_BOND_TYPES = range(1, 9)
 HEADER_LINES = 4
-ELEMENTS = {Chem.GetPeriodicTable().GetElementSymbol(number): number for number in range(1, 119)}
 
 
 class Parsed(NamedTuple):
@@ -36,6 +36,16 @@ def read_molecule(text: str) -> Chem.Mol | None:
     """RDKit's reading of a block, hydrogens kept and not sanitised, without its log messages."""
     with rdBase.BlockLogs():
         return Chem.MolFromMolBlock(text, removeHs=False, sanitize=False)
+
+
+def read_for_queries(text: str) -> Chem.Mol:
+    """An accepted block, sanitised in all but valence: without aromaticity, SMARTS would miss in silence."""
+    molecule = read_molecule(text)
+    assert molecule is not None, "only blocks that the scanner accepts come here"
+    with rdBase.BlockLogs():
+        molecule.UpdatePropertyCache(strict=False)
+        Chem.SanitizeMol(molecule, Chem.SANITIZE_ALL ^ Chem.SANITIZE_PROPERTIES, catchErrors=True)
+    return molecule
 
 
 def parse(raw: bytes) -> Parsed:

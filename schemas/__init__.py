@@ -6,16 +6,30 @@ from typing import TYPE_CHECKING, Any
 from schemas.errors import CannotRun, InvalidData
 
 if TYPE_CHECKING:
+    from schemas.chirality import Chirality
     from schemas.loading.release import Release, open_release
-    from schemas.validation import schema_for
+    from schemas.models import schema_for
+    from schemas.rotation import Rotation
+    from schemas.traj_energies import TrajEnergies
+    from schemas.traj_frames import TrajFrames
 
-__all__ = ["CannotRun", "InvalidData", "Release", "open_release", "schema_for"]
+__all__ = [
+    "CannotRun",
+    "Chirality",
+    "InvalidData",
+    "Release",
+    "Rotation",
+    "TrajEnergies",
+    "TrajFrames",
+    "open_release",
+    "schema_for",
+]
 
-# Imported on first use, so that a command's --help does not wait for pandera.
-_HOMES = {"Release": "loading.release", "open_release": "loading.release", "schema_for": "validation"}
+# Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
+_HOMES = {"Release": "loading.release", "open_release": "loading.release"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'models')}"), name)

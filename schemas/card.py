@@ -1,15 +1,16 @@
-"""Card files: the figures, digests and mirrors that belong to one revision."""
+"""Card files: the shape, figures, digests and mirrors that belong to one revision."""
 
-import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from schemas.configs import CONFIGS, MAX_STEREOISOMERS, MOL_TYPES, SHARDS
-from schemas.errors import unknown
-from schemas.support.typed_toml import FORMAT, Section, read_toml
+from schemas.card_shape import read_shape, shape_lines
+from schemas.configs import CONFIGS, MOL_TYPES
+from schemas.models import limits_of
+from schemas.shape import PUBLISHED_SHAPE, Shape
+from schemas.support.typed_toml import FORMAT, Section, quoted, read_toml, toml_name
 
 Figure = int | float | Mapping[str, int]
 Figures = Mapping[str, Figure]
@@ -22,11 +23,6 @@ FIGURES = {
     "traj_frames": (*_COMMON, "frames_per_molecule"),
     "traj_energies": (*_COMMON, "frames_per_molecule"),
 }
-TABLE_ENTRIES = {
-    "stereoisomers_per_parent": [str(count) for count in range(1, MAX_STEREOISOMERS + 1)],
-    "rows_per_shard": [str(shard) for shard in range(SHARDS)],
-    "frames_per_molecule": list(MOL_TYPES),
-}
 PUBLISHED = Path(__file__).with_name("published.toml")
 
 
@@ -37,10 +33,33 @@ class Card:
     name: str = "none"
     synthetic: bool = False
     rmsd: str = RMSD_CONVENTIONS[0]
+    shape: Shape = PUBLISHED_SHAPE
     figures: Mapping[str, Figures] = field(default_factory=dict)
     mirrors: Mapping[str, str] = field(default_factory=dict)
     sha256: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By config, then by file name without its folder, so that a card fits any layout."""
+
+
+def table_entries(shape: Shape) -> dict[str, list[str]]:
+    """The figures that are tables, and the entries that each may have."""
+    limits = limits_of(shape)
+    return {
+        "stereoisomers_per_parent": [str(count + 1) for count in range(limits["stereoisomers_per_parent"])],
+        "rows_per_shard": [str(shard) for shard in range(limits["shards"])],
+        "frames_per_molecule": [*MOL_TYPES, *dict(shape.molecules)],
+    }
+
+
+def paired_figures(first: Figures, second: Figures) -> Iterator[tuple[str, float, float]]:
+    """The figures that both have, a table giving one for each entry on either side."""
+    for name in (name for name in first if name in second):
+        one, other = first[name], second[name]
+        if isinstance(one, Mapping) and isinstance(other, Mapping):
+            yield from (
+                (f"{name}.{entry}", one.get(entry, 0), other.get(entry, 0)) for entry in {**one, **other}
+            )
+        elif not isinstance(one, Mapping) and not isinstance(other, Mapping):
+            yield name, one, other
 
 
 def load_card(card: str | os.PathLike[str]) -> Card:
@@ -53,28 +72,37 @@ def load_card(card: str | os.PathLike[str]) -> Card:
 
 
 def card_from(top: Section, default_name: str) -> Card:
-    names = top.names(("format", "name", "synthetic", "rmsd", *CONFIGS), "setting or config")
-    rmsd = top.get("rmsd", str, RMSD_CONVENTIONS[0]).strip().lower()
-    if rmsd not in RMSD_CONVENTIONS:
-        top.fail("rmsd", unknown("RMSD convention", rmsd, RMSD_CONVENTIONS))
+    names = top.names(
+        ("format", "name", "synthetic", "rmsd", "limits", "molecules", *CONFIGS), "setting or config"
+    )
+    shape = read_shape(top)
+    entries = table_entries(shape)
     figures, mirrors, sha256 = {}, {}, {}
     for config in (config for config in CONFIGS if config in names):
         section = top.table(config)
-        given = section.names((*FIGURES[config], "mirror", "sha256"))
-        figures[config] = {name: _figure(section, name) for name in FIGURES[config] if name in given}
+        given = section.names((*FIGURES[config], "mirror", "sha256", "columns"))
+        if stated := {name: _figure(section, name, entries) for name in FIGURES[config] if name in given}:
+            figures[config] = stated
         if "mirror" in given:
             mirrors[config] = section.get("mirror", str)
         if "sha256" in given:
             sha256[config] = _digests(section.table("sha256"))
     return Card(
-        top.get("name", str, default_name), top.get("synthetic", bool, False), rmsd, figures, mirrors, sha256
+        name=top.get("name", str, default_name),
+        synthetic=top.get("synthetic", bool, False),
+        rmsd=top.choice("rmsd", RMSD_CONVENTIONS, "RMSD convention"),
+        shape=shape,
+        figures=figures,
+        mirrors=mirrors,
+        sha256=sha256,
     )
 
 
-def _figure(section: Section, name: str) -> Figure:
-    if name in TABLE_ENTRIES:
+def _figure(section: Section, name: str, entries: Mapping[str, list[str]]) -> Figure:
+    if name in entries:
         table = section.table(name)
-        return {entry: table.get(entry, int) for entry in table.names(TABLE_ENTRIES[name], "entry")}
+        advice = " (a revision declares more under [limits] or [molecules])"
+        return {entry: table.get(entry, int) for entry in table.names(entries[name], "entry", advice)}
     value: int | float = section.get(name, float if name == "size_mb" else int)
     return value
 
@@ -90,8 +118,9 @@ def _digests(table: Section) -> dict[str, str]:
 
 def render_card(card: Card) -> str:
     """TOML that `load_card` reads back as the same card."""
-    lines = [f"format = {FORMAT}", f"name = {_quoted(card.name)}"]
-    lines += ["synthetic = true"] * card.synthetic + [f"rmsd = {_quoted(card.rmsd)}"]
+    lines = [f"format = {FORMAT}", f"name = {quoted(card.name)}"]
+    lines += ["synthetic = true"] * card.synthetic + [f"rmsd = {quoted(card.rmsd)}"]
+    lines += shape_lines(card.shape)
     for config in CONFIGS:
         if not any(config in part for part in (card.figures, card.mirrors, card.sha256)):
             continue
@@ -99,16 +128,15 @@ def render_card(card: Card) -> str:
         lines += ["", f"[{config}]"]
         lines += [f"{name} = {value}" for name, value in figures.items() if not isinstance(value, Mapping)]
         if config in card.mirrors:
-            lines.append(f"mirror = {_quoted(card.mirrors[config])}")
+            lines.append(f"mirror = {quoted(card.mirrors[config])}")
         for name, table in figures.items():
             if isinstance(table, Mapping):
-                lines += ["", f"[{config}.{name}]", *(f"{entry} = {count}" for entry, count in table.items())]
+                lines += [
+                    "",
+                    f"[{config}.{name}]",
+                    *(f"{toml_name(entry)} = {n}" for entry, n in table.items()),
+                ]
         if config in card.sha256:
             lines += ["", f"[{config}.sha256]"]
-            lines += [f'{_quoted(name)} = "{digest}"' for name, digest in card.sha256[config].items()]
+            lines += [f'{quoted(name)} = "{digest}"' for name, digest in card.sha256[config].items()]
     return "\n".join(lines) + "\n"
-
-
-def _quoted(text: str) -> str:
-    # JSON's escapes are TOML's, but for surrogate pairs and the DEL character.
-    return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")

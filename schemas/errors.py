@@ -2,7 +2,8 @@
 
 import difflib
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 from typing import Any
 
 
@@ -36,9 +37,14 @@ class InvalidData(ValueError):
         return functools.partial(type(self), check=self.check, code=self.code), self.args, self.__dict__
 
 
+def listed(names: Collection[object], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return (", ".join(map(str, islice(names, most))) or "none") + more
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that a name is unknown, with the nearest right one."""
     choices = list(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {listed(choices, 60)}"
     return f"unknown {kind} {name!r}; {hint}"

@@ -1,4 +1,5 @@
 import itertools
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import checks
+from checks import cli
 from checks.sample import Sample, build_sample
 from tests.builders.trials import sound_draft
 
@@ -50,3 +52,17 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path):
     return Bench(tmp_path, itertools.count())
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs the command in this process, and gives its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*arguments):
+        monkeypatch.setattr(sys, "argv", ["3dcs-check", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return invoke

@@ -1,7 +1,10 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+
+from schemas.models import MODELS
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
@@ -32,3 +35,17 @@ def flags(sample):
 def sdf_blocks(path):
     records = path.read_bytes().split(b"$$$$\n")
     return [record[: record.index(b"M  END") + 7] for record in records if b"M  END" in record]
+
+
+def small_parts(patch, config, size):
+    """Make the config's parts about `size` bytes. `patch` is a `setattr`."""
+    patch(MODELS[config], "_traits", replace(MODELS[config].traits(), part_megabytes=size / 2**20))
+
+
+def waiver_file(folder, *entries):
+    lines = ["format = 1"]
+    for check_id, code, key in entries:
+        lines += ["[[waiver]]", f'check = "{check_id}"', f'code = "{code}"', 'reason = "known"']
+        lines += [f'key = "{key}"'] * (key is not None)
+    (folder / "waivers.toml").write_text("\n".join(lines))
+    return folder / "waivers.toml"

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from checks.engine.waivers import load_waivers
+from checks.registry import BUILT_IN
 from checks.reports.catalogue import with_current_table
-from checks.waivers import load_waivers
 from schemas.card import load_card
 from tests.helpers import CHECKOUT
 
@@ -47,11 +48,11 @@ def test_the_examples_run(page, sample, tmp_path):
 
 
 def test_the_example_files_load(tmp_path):
-    for text, load in zip(
-        blocks(CHECKOUT / "docs/formats.md", "toml"), (load_card, load_waivers), strict=True
-    ):
-        (tmp_path / "example.toml").write_text(text, encoding="utf-8")
-        assert load(tmp_path / "example.toml")
+    examples, path = [text for page in PAGES for text in blocks(page, "toml")], tmp_path / "example.toml"
+    assert len(examples) > 2
+    for text in examples:
+        path.write_text(text, encoding="utf-8")
+        assert load_waivers(path, BUILT_IN) if "[[waiver]]" in text else load_card(path)
 
 
 def test_the_table_of_checks_is_current():

@@ -20,7 +20,7 @@ VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 NOTE_BYTES = 1 << 20
 
 
-class Place(NamedTuple):
+class Origin(NamedTuple):
     form: Form
     home: Path
     """The folder that the form is about: a repository's in the Hub cache, a saved dataset, a clone."""
@@ -35,7 +35,7 @@ class Place(NamedTuple):
         return bool(self.repos) and all(repo.lower() in PUBLISHED_REPOS for repo in self.repos)
 
 
-def place_of(path: Path, links: Sequence[Path]) -> Place:
+def origin_of(path: Path, links: Sequence[Path]) -> Origin:
     # What the user made comes first, so that it is never taken for a cache, wherever it lies.
     return (
         _saved_dataset(path)
@@ -44,7 +44,7 @@ def place_of(path: Path, links: Sequence[Path]) -> Place:
         or _hub_cache(path, links)
         or _datasets_download(path)
         or _arrow_cache(path)
-        or Place(Form.FILE, path.parent)
+        or Origin(Form.FILE, path.parent)
     )
 
 
@@ -86,7 +86,7 @@ def _commit(text: str) -> str | None:
     return text if SHA1.fullmatch(text) else None
 
 
-def _hub_cache(path: Path, links: Sequence[Path]) -> Place | None:
+def _hub_cache(path: Path, links: Sequence[Path]) -> Origin | None:
     home = repo_folder_of(path)
     paths = [path, *links]
     if home is None:
@@ -110,7 +110,7 @@ def _hub_cache(path: Path, links: Sequence[Path]) -> Place | None:
                 preferred.append(read_note(folder / "refs" / "main").strip())
                 name = "/".join(inside)
     revision = next((commit for commit in (*preferred, *sorted(commits)) if commit in commits), None)
-    return Place(form, home, tuple(sorted(repos)), revision, name or _listed_name(home, path.name[:64]))
+    return Origin(form, home, tuple(sorted(repos)), revision, name or _listed_name(home, path.name[:64]))
 
 
 def _listed_name(home: Path, sha256: str) -> str:
@@ -123,7 +123,7 @@ def _listed_name(home: Path, sha256: str) -> str:
     return ""
 
 
-def _datasets_download(path: Path) -> Place | None:
+def _datasets_download(path: Path) -> Origin | None:
     if not re.fullmatch(r"[0-9a-f]{64}(\.incomplete)?", path.name):
         return None
     url = read_json(path.with_suffix(".json")).get("url")
@@ -131,11 +131,11 @@ def _datasets_download(path: Path) -> Place | None:
         return None
     form = Form.PARTIAL_DOWNLOAD if path.suffix else Form.DATASETS_DOWNLOAD
     if match := HUB_URL.search(url):
-        return Place(form, path.parent, (match[1],), match[2], url[match.end() :])
-    return Place(form, path.parent)
+        return Origin(form, path.parent, (match[1],), match[2], url[match.end() :])
+    return Origin(form, path.parent)
 
 
-def _arrow_cache(path: Path) -> Place | None:
+def _arrow_cache(path: Path) -> Origin | None:
     """`<owner>___<name>/<config>/<version>/<commit or hash>/*.arrow`"""
     if path.suffix != ".arrow" or len(path.parts) < 6 or not VERSION.fullmatch(path.parts[-3]):
         return None
@@ -147,7 +147,7 @@ def _arrow_cache(path: Path) -> Place | None:
     repos = (dataset.replace("___", "/"),) if "___" in dataset else ()
     if dataset.endswith("___parquet") and repo:  # Older versions name the folder after the builder.
         repos = (repo,)
-    return Place(form, path.parent, repos, commit or (_commit(folder) if repos else None), f"{config}/")
+    return Origin(form, path.parent, repos, commit or (_commit(folder) if repos else None), f"{config}/")
 
 
 def _downloaded_from(folder: Path) -> tuple[str | None, str | None]:
@@ -157,26 +157,26 @@ def _downloaded_from(folder: Path) -> tuple[str | None, str | None]:
     return (match[1], match[2]) if match else (None, None)
 
 
-def _saved_dataset(path: Path) -> Place | None:
+def _saved_dataset(path: Path) -> Origin | None:
     folder = path.parent
     if path.suffix != ".arrow" or not os.path.lexists(folder / "state.json"):
         return None
     repo, commit = _downloaded_from(folder)
     home = folder.parent if os.path.lexists(folder.parent / "dataset_dict.json") else folder
-    return Place(Form.SAVED_DATASET, home, (repo,) if repo else (), commit)
+    return Origin(Form.SAVED_DATASET, home, (repo,) if repo else (), commit)
 
 
-def _local_dir(path: Path) -> Place | None:
+def _local_dir(path: Path) -> Origin | None:
     for folder in path.parents:
         name = path.relative_to(folder).as_posix()
         if note := read_note(folder / ".cache" / "huggingface" / "download" / f"{name}.metadata"):
-            return Place(Form.LOCAL_DIR, folder, (), _commit(note.partition("\n")[0].strip()), name)
+            return Origin(Form.LOCAL_DIR, folder, (), _commit(note.partition("\n")[0].strip()), name)
     return None
 
 
-def _git(path: Path) -> Place | None:
+def _git(path: Path) -> Origin | None:
     if path.parts[-6:-3] == (".git", "lfs", "objects"):
-        return Place(Form.LFS_OBJECT, path.parents[5])
+        return Origin(Form.LFS_OBJECT, path.parents[5])
     home = next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
     if home is None or path.suffix != ".parquet":
         return None
@@ -186,8 +186,8 @@ def _git(path: Path) -> Place | None:
         r"url = \S*[/:]datasets/([\w.-]+/[\w.-]+?)(\.git)?/?$", read_note(git / "config"), re.M
     )
     if not remote:
-        return Place(Form.GIT_CLONE, home) if len(inside.parts) == 2 and inside.match("train-*") else None
+        return Origin(Form.GIT_CLONE, home) if len(inside.parts) == 2 and inside.match("train-*") else None
     head = read_note(git / "HEAD").strip().removeprefix("ref: ")
     packed = re.search(rf"^(\S+) {re.escape(head)}$", read_note(git / "packed-refs"), re.M)
     loose = read_note(git / head).strip() if re.fullmatch(r"refs(/[\w-][\w.-]*)+", head) else head
-    return Place(Form.GIT_CLONE, home, (remote[1],), _commit(loose or (packed[1] if packed else "")))
+    return Origin(Form.GIT_CLONE, home, (remote[1],), _commit(loose or (packed[1] if packed else "")))

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from checks.cache.forms import Place
+from checks.cache.forms import Origin
 from checks.cache.report import Cause, Form
 from schemas.configs import PUBLISHED_REPO
 
@@ -20,7 +20,7 @@ def command(*words: str | Path) -> str:
     return f"`{shlex.join(map(str, words))}`"
 
 
-def for_float32(path: Path, place: Place, cause: Cause, obstacle: str | None, named: Sequence[Path]) -> str:
+def for_float32(path: Path, place: Origin, cause: Cause, obstacle: str | None, named: Sequence[Path]) -> str:
     """`obstacle` is why `--fix` leaves a file in a cache; `named`, the paths that the scan was given."""
     if obstacle is None:
         removal = f"run {command('3dcs-check', 'cache', *named, '--fix')}"
@@ -33,13 +33,13 @@ def for_float32(path: Path, place: Place, cause: Cause, obstacle: str | None, na
     return f"{steps}; {MAYBE_CAST}" if cause == "unknown" else steps
 
 
-def for_unreadable(path: Path, place: Place) -> str:
+def for_unreadable(path: Path, place: Origin) -> str:
     if place.form == Form.PARTIAL_DOWNLOAD:
         return f"nothing loads it; unless a download is under way, free its space with {command('rm', path)}"
     return _by_hand(path, place) or _delete(path, place)
 
 
-def _by_hand(path: Path, place: Place) -> str | None:
+def _by_hand(path: Path, place: Origin) -> str | None:
     """For the forms that are not caches."""
     git = ("git", "-C", place.home)
     match place.form:
@@ -60,7 +60,7 @@ def _by_hand(path: Path, place: Place) -> str | None:
     return None
 
 
-def _delete(path: Path, place: Place) -> str:
+def _delete(path: Path, place: Origin) -> str:
     if place.form == Form.ARROW_CACHE:
         what = f"the folder {place.home}"
     else:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from checks.cache.forms import BLOB_NAME, MAP_RESULT, Place, read_json, repo_folder_of
+from checks.cache.forms import BLOB_NAME, MAP_RESULT, Origin, read_json, repo_folder_of
 from checks.cache.remedies import command
 from checks.cache.report import CacheReport, Copy, Form
 from checks.cache.walk import Walk
@@ -21,7 +21,7 @@ SET_ASIDE = ".removing-"
 
 
 def obstacle_to_removal(
-    path: Path, links: Sequence[Path], place: Place, walk: Walk, stale: set[Path]
+    path: Path, links: Sequence[Path], place: Origin, walk: Walk, stale: set[Path]
 ) -> str | None:
     """Why a float32 copy must stay. `stale` holds all the float32 copies found."""
     if place.form not in CACHE_FORMS:
@@ -45,7 +45,7 @@ def obstacle_to_removal(
     return None
 
 
-def is_as_downloaded(path: Path, links: Sequence[Path], place: Place) -> bool:
+def is_as_downloaded(path: Path, links: Sequence[Path], place: Origin) -> bool:
     """A write through a snapshot's link changes the blob, and users do put files into snapshots."""
     if place.form == Form.HUB_SNAPSHOT:
         commit = path.relative_to(place.home).parts[1]
@@ -65,7 +65,7 @@ def is_as_downloaded(path: Path, links: Sequence[Path], place: Place) -> bool:
         return False
 
 
-def _is_energies_config(place: Place) -> bool:
+def _is_energies_config(place: Origin) -> bool:
     is_mirror = place.repos[0].lower().endswith("traj-energies")
     return is_mirror or place.name.startswith("traj_energies")
 

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from checks.cache import remedies
 from checks.cache.contents import Contents, examine
-from checks.cache.forms import Place, place_of, read_json
+from checks.cache.forms import Origin, origin_of, read_json
 from checks.cache.removal import HUB_FORMS, is_as_downloaded, obstacle_to_removal
 from checks.cache.report import CacheReport, Cause, Copy, Form
 from checks.cache.walk import Walk, default_roots, named_roots, walk
@@ -25,7 +25,7 @@ class _Found:
     path: Path
     links: tuple[Path, ...]
     contents: Contents
-    place: Place
+    place: Origin
 
     @property
     def is_original(self) -> bool:
@@ -80,12 +80,12 @@ def _recognise(walked: Walk) -> Iterator[_Found]:
         if contents is None:
             continue
         links = tuple(sorted(map(Path, walked.links.get(name, ()))))
-        place = place_of(path, links)
+        place = origin_of(path, links)
         if _is_a_copy(path, contents, place):
             yield _Found(path, links, contents, place)
 
 
-def _is_a_copy(path: Path, contents: Contents, place: Place) -> bool:
+def _is_a_copy(path: Path, contents: Contents, place: Origin) -> bool:
     """Where the bytes cannot say, the repository or the nearest folders must name the config."""
     listed = place.name and config_by_folder(str(PurePosixPath(f"{place.name}_").parent))
     if contents.status == "unreadable" and listed and listed != "traj_energies":

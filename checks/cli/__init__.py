@@ -1,20 +1,14 @@
 """The `3dcs-check` command. Nothing heavy is imported until a subcommand runs."""
 
-import io
 import os
-import signal
-import sys
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from checks.cli.auditing import audit, gate
+from checks.cli.audit_and_gate import audit, gate
 from checks.cli.cache import cache
 from checks.cli.helpers import card, explain, sample
-from schemas.errors import CannotRun, InvalidData
-from schemas.support.output import printable
-
-INTERRUPTED = 130
+from schemas.support.command import run_command
 
 app = typer.Typer(
     help="Check the 3DCS conformer dataset against its card.",
@@ -45,32 +39,8 @@ def _options(
     """Check the 3DCS conformer dataset against its card."""
 
 
-def _stop(message: str, code: int) -> NoReturn:
-    print("\n".join(map(printable, f"3dcs-check: {message}".split("\n"))), file=sys.stderr)
-    sys.exit(code)
-
-
 def main() -> None:
     # The work is spread over processes; thread pools inside each would only compete.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an Å.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        app(prog_name="3dcs-check")
-    except InvalidData as error:
-        _stop(str(error), 1)
-    except CannotRun as error:
-        _stop(str(error), 2)
-    except OSError as error:
-        _stop(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}", 2)
-    except SystemExit as stopped:
-        if stopped.code == INTERRUPTED:
-            _stop("interrupted", INTERRUPTED)
-        raise
-    except Exception as error:
-        # Python's own exit code for a crash is 1, which here would blame the data.
-        if os.environ.get("THREEDCS_TRACEBACK"):
-            raise
-        _stop(f"crashed: {error!r}; set THREEDCS_TRACEBACK=1 to see where", 2)
+    run_command(lambda: app(prog_name="3dcs-check"), "3dcs-check")

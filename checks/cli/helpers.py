@@ -13,29 +13,37 @@ from schemas.support.output import printable
 
 
 def card(source: options.Source, config: options.Configs = None, jobs: options.Jobs = None) -> None:
-    """Print a card file with this release's figures and digests."""
+    """Print a card file with this release's shape, figures and digests."""
     from checks.cli.running import executor_with_progress
-    from checks.describing import card_of
+    from checks.runs.describe import card_of
     from schemas.card import render_card
 
     with executor_with_progress(jobs) as executor:
-        described = card_of(source, config, executor)
+        described = card_of(source, config or (), executor)
     sys.stdout.buffer.write(render_card(described).encode())  # TOML is UTF-8 in any locale.
 
 
 def explain(
-    check_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Such as chirality.cip.", show_default=False)
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[ID|CODE]", help="Such as chirality.cip, or opposite-label.", show_default=False
+        ),
     ] = None,
+    checks: options.Checks = None,
 ) -> None:
     """List the checks, or say what one holds and what makes it fail."""
-    from checks.registry import CHECKS, checks_named
+    from checks.registry import all_checks, ids_matching
     from checks.reports.catalogue import explanation
 
-    if check_id is None:
-        print("\n".join(f"{check.id:<23}{check.claim}" for check in CHECKS.values()))
+    known = all_checks(checks or ())
+    if name is None:
+        width = max(map(len, known)) + 2
+        print("\n".join(f"{check.id:<{width}}{check.claim}" for check in known.values()))
+    elif with_code := [check for check in known.values() if name.lower() in check.causes]:
+        print("\n\n".join(explanation(check, [name.lower()]) for check in with_code))
     else:
-        print("\n\n".join("\n".join(explanation(CHECKS[name])) for name in checks_named([check_id])))
+        print("\n\n".join(explanation(known[one], known[one].causes) for one in ids_matching([name], known)))
 
 
 def sample(

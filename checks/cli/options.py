@@ -21,7 +21,9 @@ Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_
 Configs = Annotated[list[str] | None, _option("--config", "NAME", "Only this config. Repeatable.", CHECKING)]
 CardFile = Annotated[
     str | None,
-    _option("--card", "published|none|FILE", "The figures to expect. Default: published.", CHECKING),
+    _option(
+        "--card", "published|none|FILE", "The shape and figures to expect. Default: published.", CHECKING
+    ),
 ]
 Rmd17 = Annotated[
     str | None,
@@ -37,6 +39,9 @@ Only = Annotated[
     list[str] | None, _option("--only", "ID", "Only this check; * is a wildcard. Repeatable.", CHECKING)
 ]
 Skip = Annotated[list[str] | None, _option("--skip", "ID", "Leave this check out. Repeatable.", CHECKING)]
+Checks = Annotated[
+    list[str] | None, _option("--checks", "FILE.py|MODULE", "Your own checks. Repeatable.", CHECKING)
+]
 Waivers = Annotated[Path | None, _option("--waivers", "FILE", "Findings to accept, in TOML.", CHECKING)]
 Faults = Annotated[
     list[str] | None,

@@ -5,19 +5,20 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from checks.auditing import Executor, Interrupted
-from checks.report import Report
+from checks.engine.executor import Executor, Interrupted
+from checks.engine.report import Report
 from checks.reports.html import render_html
 from checks.reports.junit import render_junit
 from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary
+from checks.runs.request import Request
 from schemas.errors import CannotRun
 from schemas.support.output import printable, refuse_unwritable, write_text
 
@@ -67,9 +68,13 @@ def checked_outputs(**paths: Path | None) -> dict[str, Path]:
     return outputs
 
 
-def finish(run: Callable[[], Report], outputs: Mapping[str, Path]) -> NoReturn:
+def run_and_report(run: Callable[[Request, Executor], Report], arguments: Mapping[str, Any]) -> NoReturn:
+    """`arguments` are the command's, by name."""
+    outputs = checked_outputs(**{name: arguments.get(name) for name in (*RENDERERS, "failures")})
+    request = Request.among({**arguments, "outputs": outputs.values()})
     try:
-        report = run()
+        with executor_with_progress(arguments["jobs"], arguments["scheduler"]) as executor:
+            report = run(request, executor)
     except Interrupted as interrupted:
         # An older report left in place would pass for this run's.
         _write(interrupted.report, outputs)

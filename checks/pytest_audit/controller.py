@@ -4,27 +4,34 @@ import io
 import pickle
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import cloudpickle
 import pytest
 from rich.console import Console
 
-from checks.auditing import Executor
-from checks.declaration import Stage
-from checks.ledger import Ledger
-from checks.planning import Request, planned
-from checks.pytest_audit.items import OUTCOME, PLAN, ROOT, Case, Result, Runner, cases_of, judge, tasks_for
-from checks.registry import CHECKS
-from checks.report import Report
+from checks.engine.collector import Collector
+from checks.engine.executor import Executor
+from checks.engine.report import Report
+from checks.engine.tasks import TaskResult, run_task
+from checks.pytest_audit.items import (
+    PLAN,
+    ROOT,
+    TASK_RESULT,
+    Case,
+    Runner,
+    TestOutcome,
+    cases_of,
+    judge,
+    tasks_for,
+)
 from checks.reports.terminal import print_summary
-from checks.sample import SAMPLE_LABEL, with_sample
-from checks.tasks import Outcome, run_task
+from checks.runs.request import Request, planned
 from schemas.errors import CannotRun
+from schemas.support.command import CANNOT_RUN
 from schemas.support.output import printable, refuse_unwritable, write_text
 
-COULD_NOT_RUN = 2
 NO_RESULT = "some tests gave no result: a worker died, or the run was stopped"
 
 
@@ -40,40 +47,30 @@ class Controller:
         self.resources = ExitStack()
         self.selected: list[Case] = []
         self.answered: set[str | None] = set()
-        self.outcomes: dict[int, Outcome] = {}
+        self.results: dict[int, TaskResult] = {}
         self.report: Report | None = None
         self.write_error: str | None = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        option = self.config.option
-        request = Request(
-            option.audit_source or "",
-            option.audit_config,
-            option.audit_card or "published",
-            option.audit_rmd17,
-            option.audit_mirror or (),
-            skip=option.audit_skip or (),
-            waivers=option.audit_waivers,
-            require_complete=option.audit_require_complete,
-            outputs=[option.audit_json] if option.audit_json else [],
-        )
+        given = {
+            name[6:]: value for name, value in vars(self.config.option).items() if name.startswith("audit_")
+        }
+        request = Request.among(given | {"outputs": given["json"] and [given["json"]]})
         try:
             for path in request.outputs:
                 refuse_unwritable(path)
-            if option.audit_source is None:
-                request = self.resources.enter_context(with_sample(request, own_card=not option.audit_card))
             self.runner.plan = self.resources.enter_context(planned(request))
         except CannotRun as error:
-            pytest.exit(printable(f"3dcs-check: {error}"), COULD_NOT_RUN)
-        self.ledger = Ledger(self.runner.plan)
+            pytest.exit(printable(f"3dcs-check: {error}"), CANNOT_RUN)
+        self.collector = Collector(self.runner.plan)
 
     def pytest_unconfigure(self) -> None:
         self.resources.close()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[PLAN] = pickle.dumps(self.runner.plan)
+        node.workerinput[PLAN] = cloudpickle.dumps(self.runner.plan)
 
     def _select(self, node_ids: Iterable[str]) -> None:
         names = set(map(_name, node_ids))
@@ -90,9 +87,9 @@ class Controller:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call":
             self.answered.add(_name(report.nodeid))
-        if pickled := report.__dict__.pop(OUTCOME, None):
-            index, outcome = pickle.loads(pickled)
-            self.outcomes[index] = outcome
+        if pickled := report.__dict__.pop(TASK_RESULT, None):
+            index, result = pickle.loads(pickled)
+            self.results[index] = result
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
@@ -113,8 +110,8 @@ class Controller:
         }
         if finished and not silent:
             # Tasks that only whole-check tests need have had no test to carry them to a worker.
-            left = [index for index, task in enumerate(tasks) if task.checks and index not in self.outcomes]
-            results: list[Outcome] = []
+            left = [index for index, task in enumerate(tasks) if task.checks and index not in self.results]
+            results: list[TaskResult] = []
             try:
                 costs = [tasks[index].cost for index in left]
                 Executor().run(
@@ -122,28 +119,28 @@ class Controller:
                 )
             except CannotRun:
                 pass  # What is missing is counted below.
-            self.outcomes |= dict(zip(left, results, strict=False))
+            self.results |= dict(zip(left, results, strict=False))
 
-        ledger = self.ledger
-        ledger.leave_out(set(CHECKS) - {case.check for case in self.selected}, "deselected")
+        collector = self.collector
+        collector.leave_out(set(plan.checks) - {case.check for case in self.selected}, "deselected")
         for index, task in enumerate(tasks):
-            if task.checks and (index not in self.outcomes or index in silent):
-                ledger.add_partial(self.outcomes.get(index), NO_RESULT)
+            if task.checks and (index not in self.results or index in silent):
+                collector.add_partial(self.results.get(index), NO_RESULT)
             else:
-                ledger.add(self.outcomes.get(index, Outcome({}, {}, 0.0)))
-        ledger.conclude(Stage.FINISH, plan.context)
-        self.report = ledger.report()
-        if option.audit_source is None:
-            self.report = replace(self.report, source=SAMPLE_LABEL, synthetic=True)
+                collector.add(self.results.get(index, TaskResult()))
+        collector.conclude()
+        self.report = collector.report()
         for case in (case for case in self.selected if case.task is None):
-            self._announce(case, *judge(self.report[case.check], bool(ledger.tallies[case.check].problems)))
+            self._announce(
+                case, *judge(self.report[case.check], bool(collector.recorders[case.check].problems))
+            )
         if option.audit_json:
             try:
                 write_text(option.audit_json, self.report.to_json())
             except CannotRun as error:
                 self.write_error = str(error)
 
-    def _announce(self, case: Case, outcome: Result, text: str) -> None:
+    def _announce(self, case: Case, outcome: TestOutcome, text: str) -> None:
         hook, node_id, location = self.config.hook, f"{ROOT}::{case.name}", (ROOT, 0, case.name)
         details = (ROOT, 1, f"Skipped: {text}") if outcome == "skipped" else text or None
         hook.pytest_runtest_logstart(nodeid=node_id, location=location)
@@ -154,7 +151,7 @@ class Controller:
         hook.pytest_runtest_logfinish(nodeid=node_id, location=location)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        code = (self.report.exit_code if self.report else 0) or (COULD_NOT_RUN if self.write_error else 0)
+        code = (self.report.exit_code if self.report else 0) or (CANNOT_RUN if self.write_error else 0)
         if code and (self.alone or not session.exitstatus):
             session.exitstatus = code
 

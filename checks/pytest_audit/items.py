@@ -2,23 +2,22 @@
 
 import pickle
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+import cloudpickle
 import pytest
 
-from checks.planning import Plan
-from checks.registry import CHECKS
-from checks.report import CheckResult
+from checks.engine.plan import Plan
+from checks.engine.report import CheckResult
+from checks.engine.tasks import Task, TaskResult, run_task
 from checks.reports import wording
-from checks.tasks import Outcome, Task, run_task
 from schemas.support.output import printable
 
-Result = Literal["passed", "failed", "skipped"]
+TestOutcome = Literal["passed", "failed", "skipped"]
 
 ROOT = "3dcs"
 PLAN = "audit_plan"
-OUTCOME = "audit_outcome"
+TASK_RESULT = "audit_task_result"
 """An attribute of a test's report. Unlike `record_property`, it stays out of JUnit files."""
 FINDINGS_SHOWN = 10
 
@@ -35,26 +34,26 @@ def cases_of(plan: Plan) -> list[Case]:
     """A task's cases are adjacent, and the order is the same in every process."""
     cases = []
     for index, task in enumerate(plan.tasks):
-        for check in (CHECKS[check_id] for check_id in task.checks):
-            if not check.gathers:
+        for check in task.checks:
+            if not check.judged_at_end:
                 label = task.name.removeprefix(f"{check.config}-") if task.config else "files"
                 cases.append(
                     Case(check.id, index, f"{check.id}[{'all' if label == check.config else label}]")
                 )
     on_tasks = {case.check for case in cases}
-    return cases + [Case(check_id, None, check_id) for check_id in CHECKS if check_id not in on_tasks]
+    return cases + [Case(check_id, None, check_id) for check_id in plan.checks if check_id not in on_tasks]
 
 
 def tasks_for(plan: Plan, cases: Iterable[Case]) -> list[Task]:
     """The plan's tasks, each cut down to the checks that the selected cases need of it."""
     wanted = {(case.check, case.task) for case in cases}
     return [
-        replace(task, checks=tuple(c for c in task.checks if (c, index) in wanted or (c, None) in wanted))
+        task.keeping([name for name in plan.checks if (name, index) in wanted or (name, None) in wanted])
         for index, task in enumerate(plan.tasks)
     ]
 
 
-def judge(result: CheckResult, could_not_run: bool) -> tuple[Result, str]:
+def judge(result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
     if result.errors:
         lines = (f"{result.id}: {wording.coverage(result)}", *wording.check_details(result, FINDINGS_SHOWN))
         return "failed", "\n".join(map(printable, lines))
@@ -79,10 +78,16 @@ class AuditItem(pytest.Item):
 
     def runtest(self) -> None:
         assert self.case.task is not None
-        tally = self.runner.outcome(self.case.task).tallies[self.case.check]
+        recorder = self.runner.result(self.case.task).recorders[self.case.check]
         # A step that only looks for faults, beside another that counts the units, has nothing to show.
-        if tally.examined or tally.unexamined or tally.omission or tally.problems or tally.counts.total():
-            outcome, text = judge(tally.result(), bool(tally.problems))
+        if (
+            recorder.examined
+            or recorder.unexamined
+            or recorder.why_not_run
+            or recorder.problems
+            or recorder.counts.total()
+        ):
+            outcome, text = judge(recorder.result(), bool(recorder.problems))
             if outcome == "failed":
                 raise CheckFailed(text)
             if outcome == "skipped":
@@ -119,7 +124,7 @@ class Runner:
 
     def __init__(self) -> None:
         self._tasks: list[Task] = []
-        self._outcomes: dict[int, Outcome] = {}
+        self._results: dict[int, TaskResult] = {}
         self._unsent: dict[int, bytes] = {}
 
     @classmethod
@@ -128,11 +133,11 @@ class Runner:
         runner.plan = pickle.loads(pickled_plan)
         return runner
 
-    def outcome(self, index: int) -> Outcome:
-        if index not in self._outcomes:
-            self._outcomes[index] = run_task(self.plan.context, self._tasks[index])
-            self._unsent[index] = pickle.dumps((index, self._outcomes[index]))
-        return self._outcomes[index]
+    def result(self, index: int) -> TaskResult:
+        if index not in self._results:
+            self._results[index] = run_task(self.plan.context, self._tasks[index])
+            self._unsent[index] = cloudpickle.dumps((index, self._results[index]))
+        return self._results[index]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -159,5 +164,5 @@ class Runner:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, AuditItem) and item.case.task in self._unsent:
-            setattr(report, OUTCOME, self._unsent.pop(item.case.task))
+            setattr(report, TASK_RESULT, self._unsent.pop(item.case.task))
         return report

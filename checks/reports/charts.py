@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from checks.report import Report
-from schemas.configs import MAX_CONFORMERS, RMSD_SPACING
+from checks.engine.report import Report
+from schemas.models import limits_of
+from schemas.shape import PUBLISHED_SHAPE
 
 MIN_BAR = 0.03
 """Of the plot's height, so that one row among a million still shows."""
@@ -33,13 +34,14 @@ def _spacing(measurements: Mapping[str, Any], errors: int) -> Chart:
         measurements["closest_pair_histogram"]["bin_width"],
         measurements["closest_pair_histogram"]["rows"],
     )
-    threshold = round(RMSD_SPACING / width)
+    spacing = measurements.get("spacing", PUBLISHED_SHAPE.rmsd_spacing)
+    threshold = min(max(round(spacing / width), 1), len(rows))
     shown = max(2 * threshold, *(index + 2 for index, count in enumerate(rows) if count))
     rows = rows[:shown]
     step = threshold if len(rows) <= 4 * threshold else 2 * threshold
     return Chart(
         "Closest pair in each chirality row",
-        f"Rows by {measurements['convention']} RMSD in Å; the line is the card's {RMSD_SPACING:.3f}. "
+        f"Rows by {measurements['convention']} RMSD in Å; the line is the card's {spacing:.3f}. "
         f"The least is {measurements['least_rmsd']:.4f}.",
         rows,
         [(index / len(rows), f"{index * width:.2f}") for index in range(0, len(rows) + 1, step)],
@@ -48,16 +50,19 @@ def _spacing(measurements: Mapping[str, Any], errors: int) -> Chart:
     )
 
 
-def _sizes(config: str, rows: Mapping[str, int]) -> Chart:
-    counts = [0] * (MAX_CONFORMERS + 1)
+def _sizes(config: str, rows: Mapping[str, int], most: int) -> Chart:
+    counts = [0] * (most + 1)
     for size, count in rows.items():
-        counts[min(int(size), MAX_CONFORMERS + 1) - 1] += count  # An empty row joins the oversized ones.
+        counts[min(int(size), most + 1) - 1] += count  # An empty row joins the oversized ones.
     return Chart(
         f"Conformers per {config} row",
-        f"Rows by number of conformers; the card allows 1 to {MAX_CONFORMERS}.",
+        f"Rows by number of conformers; the card allows 1 to {most}.",
         counts,
-        [((size - 0.5) / len(counts), str(size)) for size in (1, 5, 10, 15, 20)],
-        range(MAX_CONFORMERS, len(counts)),
+        [
+            ((size - 0.5) / len(counts), str(size))
+            for size in sorted({round(most * share / 4) or 1 for share in range(5)})
+        ],
+        range(most, len(counts)),
     )
 
 
@@ -83,5 +88,6 @@ def charts_of(report: Report) -> Iterator[Chart]:
     if molecules := report["traj_energies.float64"].measurements:
         yield _energies(molecules)
     for config in ("chirality", "rotation"):
-        if rows := report[f"{config}.counts"].measurements.get("conformers_per_row"):
-            yield _sizes(config, rows)
+        measured = report[f"{config}.counts"].measurements
+        if rows := measured.get("conformers_per_row"):
+            yield _sizes(config, rows, measured.get("most_conformers") or limits_of()["conformers_per_row"])

@@ -5,7 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from checks.report import Report
+from checks.engine.report import Report
 from checks.reports import wording
 from checks.reports.charts import charts_of
 from checks.reports.drawings import pictures_of

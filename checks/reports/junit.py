@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from checks.report import CheckResult, Report
+from checks.engine.report import CheckResult, Report
 from checks.reports import wording
 from schemas.support.output import printable
 

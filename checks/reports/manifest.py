@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from checks.report import Report
+from checks.engine.report import Report
 
 FORMAT = 1
 

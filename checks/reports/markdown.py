@@ -2,7 +2,7 @@
 
 import re
 
-from checks.report import Report
+from checks.engine.report import Report
 from checks.reports import wording
 from schemas.support.output import printable
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from rich.console import Console
 from rich.text import Text
 
-from checks.report import Report
+from checks.engine.report import Report
 from checks.reports import wording
 from schemas.configs import CONFIGS
 from schemas.support.output import printable

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from checks.report import CheckResult, ConfigDiff, Diff, Finding, Report, Status
+from checks.engine.report import CheckResult, ConfigDiff, Diff, Finding, Report, Status
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
 

@@ -1,1 +1,6 @@
-"""Compare a candidate revision with its baseline."""
+"""The checks named `revision.*`, and the comparison with a baseline that they rest on."""
+
+from checks.engine.check import Check
+from checks.revision.compatible import COMPATIBLE
+
+CHECKS: tuple[Check, ...] = (COMPATIBLE,)

@@ -2,26 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from checks.auditing import Executor, run_plan
-from checks.declaration import Stage
-from checks.ledger import Ledger
-from checks.planning import make_plan
-from checks.properties.counts import paired_figures
-from checks.registry import CHECKS
-from checks.report import CheckResult, ConfigDiff, Diff, FigureChange, RowChanges
-from checks.revision.compatibility import Compared, Comparison, schema_changes
+from checks.engine.collector import Collector
+from checks.engine.executor import Executor, run_plan
+from checks.engine.plan import make_plan
+from checks.engine.report import CheckResult, ConfigDiff, Diff, FigureChange, RowChanges
+from checks.engine.tasks import run_step
+from checks.fingerprints import Fingerprints, Indices, as_stored, fingerprint, join
+from checks.revision.compatible import (
+    COMPATIBLE,
+    Compared,
+    Comparison,
+    check_embeddings_still_line_up,
+    schema_changes,
+)
 from checks.revision.findings import FindingSet, only_in
-from checks.revision.fingerprints import Fingerprints, Indices, fingerprint, join
 from checks.revision.matching import Side, diff_rows
-from schemas.card import Card
+from schemas.card import paired_figures
 from schemas.errors import CannotRun
-from schemas.loading.parts import plan_parts, read_narrow
+from schemas.loading.parts import plan_parts, read_index
 from schemas.loading.rows import Rows
-from schemas.sources.files import hash_file
+from schemas.shape import Shape
+from schemas.sources.files import sha256_of
 from schemas.sources.source import ConfigFiles, Location, Source
 
 Results = Mapping[str, CheckResult]
@@ -30,32 +34,25 @@ EXAMPLE_KEYS = 10
 SECONDS_PER_BYTE = 5e-9
 
 
-def _sha256(path: Path) -> str:
-    try:
-        return hash_file(path) if path.is_file() else ""
-    except OSError:
-        return ""
-
-
 def digests_of(source: Source, executor: Executor, known: Mapping[str, str]) -> dict[str, str]:
     """The SHA-256 of every file that can be opened."""
     files = [file for file in source.files if file.name not in known]
-    found: list[str] = []
+    found: list[str | None] = []
     if files:
         executor.run(
-            "hashing", _sha256, [f.path for f in files], [f.size * 1e-9 for f in files], found.append
+            "hashing", sha256_of, [f.path for f in files], [f.size * 1e-9 for f in files], found.append
         )
     return {**known, **{file.name: digest for file, digest in zip(files, found, strict=True) if digest}}
 
 
 def compare_with_baseline(
-    ledger: Ledger, findings: FindingSet, location: Location, executor: Executor, allow_breaking: bool
+    collector: Collector, findings: FindingSet, location: Location, executor: Executor, allow_breaking: bool
 ) -> Diff:
-    """Run `revision.compatible` into the ledger, and describe all that changed."""
-    context = ledger.plan.context
+    """Run `revision.compatible` into the collector, and describe all that changed."""
+    context = collector.plan.context
     ours = context.source.configs
     own_digests = {
-        config: [ledger.digests.get(f.name) for f in files.files] for config, files in ours.items()
+        config: [collector.digests.get(f.name) for f in files.files] for config, files in ours.items()
     }
     wanted = set(ours)
     if location.is_remote:  # Its listing spares downloading what is the same.
@@ -64,6 +61,7 @@ def compare_with_baseline(
     if wanted & {"traj_frames", "traj_energies"}:
         wanted |= set(ours) & {"traj_frames", "traj_energies"}
     baseline = location.open([config for config in ours if config in wanted]) if wanted else context.source
+    baseline = _with_own_columns(baseline, context.card.shape)
     if not baseline.configs and not identical:
         raise CannotRun(f"the baseline {location.label} holds no data of {', '.join(ours)}")
     digests = digests_of(baseline, executor, {}) if wanted else {}
@@ -73,8 +71,8 @@ def compare_with_baseline(
         if [digests.get(file.name, "") for file in files.files] == own_digests[config]
     }
     changed = [config for config in baseline.configs if config not in identical]
-    before, old_findings = _audit_baseline(ledger, baseline, changed, executor)
-    now = {check_id: tally.result() for check_id, tally in ledger.tallies.items()}
+    before, old_findings = _audit_baseline(collector, baseline, changed, executor)
+    now = {check_id: recorder.result() for check_id, recorder in collector.recorders.items()}
 
     diffs = []
     for config, files in ours.items():
@@ -87,9 +85,11 @@ def compare_with_baseline(
         else:
             theirs = baseline.configs.get(config, ConfigFiles(config, ()))
             shared = {digests[f.name] for f in theirs.files if digests.get(f.name, "") in own_digests[config]}
-            comparison = _compare(comparison, theirs, shared, (ledger.digests, digests), executor)
+            comparison = _compare(comparison, theirs, shared, (collector.digests, digests), executor)
             diffs.append(_describe(comparison, len(shared), now, before))
-        ledger.conclude(Stage.REVISION, comparison)
+        if COMPATIBLE.id not in collector.plan.not_run:
+            run_step(check_embeddings_still_line_up, comparison, collector.recorders[COMPATIBLE.id])
+            collector.drain(collector.recorders[COMPATIBLE.id])
     new, old = findings.within(changed), old_findings.within(changed)
     return Diff(
         location.label,
@@ -101,37 +101,47 @@ def compare_with_baseline(
     )
 
 
+def _with_own_columns(baseline: Source, shape: Shape) -> Source:
+    """A column that only the candidate has is not missing from the baseline."""
+    stored = {(file.config, name) for file in baseline.files if file.schema for name in file.schema.names}
+    return baseline.shaped(
+        replace(shape, columns=tuple(c for c in shape.columns if (c.config, c.name) in stored))
+    )
+
+
 def _audit_baseline(
-    ledger: Ledger, source: Source, changed: list[str], executor: Executor
+    collector: Collector, source: Source, changed: list[str], executor: Executor
 ) -> tuple[Results, FindingSet]:
     """The same checks on the configs that changed. Nothing found here counts against the candidate."""
     findings = FindingSet()
     if not changed:
         return {}, findings
     context = replace(
-        ledger.plan.context,
+        collector.plan.context,
         source=source,
-        card=Card(rmsd=ledger.plan.context.card.rmsd),
+        card=replace(collector.plan.context.card, figures={}, sha256={}),
         mirrors={},
         waivers={},
     )
-    unchanged = [name for name, check in CHECKS.items() if check.config not in (None, *changed)]
-    left_out = dict.fromkeys((*ledger.plan.skip, *unchanged, "files.checksum"), "not needed")
-    plan = make_plan(context, left_out)
+    unchanged = [
+        name for name, check in collector.plan.checks.items() if check.config not in (None, *changed)
+    ]
+    left_out = dict.fromkeys((*collector.plan.skip, *unchanged, "files.checksum"), "not needed")
+    plan = make_plan(context, collector.plan.checks, left_out)
     tasks = tuple(task for task in plan.tasks if task.config in (None, *changed))
-    own = Ledger(replace(plan, tasks=tasks), [findings])
+    own = Collector(replace(plan, tasks=tasks), [findings])
     if not run_plan(own, executor, "auditing the baseline"):
         raise CannotRun(f"the baseline could not be audited: {own.report().problems[0]}")
     return {result.id: result for result in own.report().checks}, findings
 
 
 def _side(files: ConfigFiles, shared: set[str], digests: Mapping[str, str], executor: Executor) -> Side | str:
-    """Or what stands in the way."""
+    """One revision's rows, or why they cannot be compared."""
     if files.shortfall:
         return files.shortfall
-    rows, lost = read_narrow(files)
+    rows, lost = read_index(files)
     hashed = {file.name: digests.get(file.name) not in shared for file in files.files}
-    parts = [part for part in plan_parts(files) if hashed[part.file.name]]
+    parts = [part for part in plan_parts(as_stored(files)) if hashed[part.file.name]]
     costs = [part.file.size * part.rows / part.file.rows * SECONDS_PER_BYTE for part in parts]
     pieces: list[Fingerprints | None] = []
     executor.run(f"comparing {files.config}", fingerprint, parts, costs, pieces.append)
@@ -139,7 +149,7 @@ def _side(files: ConfigFiles, shared: set[str], digests: Mapping[str, str], exec
     if lost or len(decoded) < len(pieces):
         return "some rows cannot be decoded"
     mask = np.repeat(list(hashed.values()), [file.rows for file in files.files])
-    return Side(rows, mask, join(decoded, files.config))
+    return Side(rows, mask, join(decoded))
 
 
 def _compare(

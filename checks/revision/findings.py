@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pyarrow as pa
 
-from checks.report import CheckResult, FindingChanges
+from checks.engine.report import CheckResult, FindingChanges
 
 EXAMPLES = 10
 IDENTITY = ("check", "code", "config", "key", "file", "conformer")

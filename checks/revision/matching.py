@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.revision.fingerprints import Fingerprints, Indices, Signatures, fold
+from checks.fingerprints import Fingerprints, Indices, Signatures, fold
 from molblocks.jit import kernel
-from schemas.loading.rows import Mask, Rows
-from schemas.rules.identity import first_occurrences
+from schemas.loading.rows import Rows
+from schemas.model.columns import Mask
+from schemas.model.values import first_occurrences
 
 UNMATCHED = -1
 
@@ -21,7 +22,7 @@ class Side:
     """One revision of a config."""
 
     rows: Rows
-    """The narrow columns of all rows."""
+    """The index columns of all rows."""
     hashed: Mask
     """False for the rows of a file that the other revision has too, byte for byte."""
     prints: Fingerprints
@@ -57,9 +58,7 @@ class RowDiff:
 
 def _keys(rows: Rows) -> pa.Array:
     """Unique even in a faulty revision: repeats of a key are numbered, and so pair up in order."""
-    names = [name for name in ("key", "mol_type", "frame_idx") if name in rows.table.schema.names]
-    pieces = [rows.column(name).cast(pa.string()) for name in names]
-    keys = (pc.binary_join_element_wise(*pieces, ":") if pieces[1:] else pieces[0]).fill_null("")
+    keys = rows.keys.fill_null("")
     first = first_occurrences(keys)
     if np.array_equal(first, np.arange(len(keys))):
         return keys
@@ -107,7 +106,7 @@ def _match_renamed(match: Indices, candidate: Side, baseline: Side) -> None:
     free[match[match != UNMATCHED]] = False
     shared = min(len(match), len(free))
     rows = np.flatnonzero(((match == UNMATCHED) & candidate.hashed)[:shared] & free[:shared])
-    if len(rows) and candidate.rows.config != "traj_energies":
+    if len(rows) and candidate.rows.model.traits().mol_blocks:
         ours, theirs = (
             fold(side.prints.geometries, side.starts)[side.slots[rows]] for side in (candidate, baseline)
         )
@@ -125,8 +124,9 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
     compared = matched[candidate.hashed[matched] & baseline.hashed[match[matched]]]
     ours, theirs = candidate.slots[compared], baseline.slots[match[compared]]
     changed, changed_columns = np.zeros(len(compared), np.bool_), {}
-    for name, signatures in candidate.prints.columns.items():
-        differs = signatures[ours] != baseline.prints.columns[name][theirs]
+    # A column that only one side has is a change of schema, not of each row.
+    for name in (name for name in candidate.prints.columns if name in baseline.prints.columns):
+        differs = candidate.prints.columns[name][ours] != baseline.prints.columns[name][theirs]
         changed |= differs
         if differs.any():
             changed_columns[name] = int(np.count_nonzero(differs))

@@ -2,11 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +14,7 @@ from checks.sample.embeddings import write_embeddings
 from checks.sample.faults import FAULTS
 from schemas.errors import CannotRun, unknown
 
-if TYPE_CHECKING:
-    from checks.planning import Request
-
-__all__ = ["FAULTS", "SAMPLE_LABEL", "build_sample", "with_sample"]
-
-SAMPLE_LABEL = "the built-in sample"
+__all__ = ["FAULTS", "build_sample"]
 
 
 class Planted(NamedTuple):
@@ -82,14 +76,3 @@ def build_sample(folder: str | os.PathLike[str], faults: Iterable[str] = ()) -> 
     except OSError as error:
         raise CannotRun(f"cannot write the sample to {target}: {error.strerror or error}") from None
     return Sample(target, tuple(planted))
-
-
-@contextmanager
-def with_sample(
-    request: "Request", faults: Iterable[str] = (), *, own_card: bool = True
-) -> Iterator["Request"]:
-    """The request, turned to a temporary sample with its card and reference."""
-    with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
-        built = build_sample(Path(scratch, "sample"), faults)
-        card = built.card if own_card else request.card
-        yield replace(request, source=built.folder, card=card, rmd17=request.rmd17 or built.rmd17)

@@ -16,9 +16,10 @@ from checks.sample import recipes
 from checks.sample.molecules import FIRST_PARENT_ID, PARENTS
 from checks.sample.recipes import Row
 from schemas.card import Card, Figures, render_card
-from schemas.column_types import arrow_schema
-from schemas.configs import COLUMNS, MOL_TYPES, SHARDS
+from schemas.configs import CONFIGS, MOL_TYPES
 from schemas.keys import ACHIRAL
+from schemas.model.types import type_name
+from schemas.models import model_for
 
 SEED = 2026
 ROWS_PER_SHARD = 3
@@ -84,7 +85,7 @@ class Draft:
         return figures | {"frames_per_molecule": frames}
 
     def table(self, config: str) -> pa.Table:
-        table = pa.Table.from_pylist(self.rows[config], arrow_schema(config))
+        table = pa.Table.from_pylist(self.rows[config], model_for(config, self.card.shape).arrow_schema())
         for edited, edit in self.table_edits:
             table = edit(table) if edited == config else table
         return table
@@ -126,7 +127,10 @@ class Draft:
             "dataset_info": [
                 {
                     "config_name": config,
-                    "features": [feature(*column) for column in COLUMNS[config].items()],
+                    "features": [
+                        feature(name, type_name(kind))
+                        for name, kind in model_for(config, self.card.shape).types().items()
+                    ],
                     "splits": [{"name": "train", "num_examples": len(rows)}],
                 }
                 for config, rows in self.rows.items()
@@ -143,11 +147,11 @@ def trajectory_rows(mol_type: str, blocks: list[str], energies: NDArray[np.float
 
 def draft_sample(seed: int = SEED) -> Draft:
     rng = np.random.default_rng(seed)
-    rows: dict[str, list[Row]] = {config: [] for config in COLUMNS}
+    rows: dict[str, list[Row]] = {config: [] for config in CONFIGS}
     for number, smiles in enumerate(PARENTS.values(), FIRST_PARENT_ID):
         rows["chirality"] += recipes.stereoisomer_rows(f"CHEMBL{number}", smiles, rng)
     molecules = recipes.biaryls(rng)
-    for shard in sorted(range(SHARDS), key=str):  # The real order: 0, 1, 10 to 15, 2 to 9.
+    for shard in sorted(range(recipes.SHARDS), key=str):  # The real order: 0, 1, 10 to 15, 2 to 9.
         for _ in range(ROWS_PER_SHARD):
             rows["rotation"].append(
                 {"shard": shard, **recipes.scan_row(*next(molecules), int(rng.integers(1, 13)), rng)}

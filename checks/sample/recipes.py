@@ -21,14 +21,16 @@ from rdkit.Numerics import rdAlignment
 
 from checks.sample.molecules import RINGS, SUBSTITUENTS, TRAJECTORIES
 from molblocks.cip import MAX_CIP_ITERATIONS, pinned_stereo_settings
-from schemas.configs import MAX_CONFORMERS, MAX_STEREOISOMERS, NUCLEAR_CHARGES, RMSD_SPACING
+from molblocks.elements import atomic_numbers
+from schemas.configs import RMD17_ATOMS
 from schemas.keys import chirality_key
 
 Row = dict[str, Any]
 Floats = NDArray[np.float64]
 Random = np.random.Generator
 
-NOISE = 0.09
+# As the dataset card has them. The models state them apart, so that the sample tests the models.
+MAX_CONFORMERS, MAX_STEREOISOMERS, SHARDS, RMSD_SPACING, NOISE = 20, 5, 16, 0.350, 0.09
 TORSION_SIGMA = 16.0
 """Degrees; the median turn is then 11."""
 ROTATABLE = Chem.MolFromSmarts("[!#1]~[!#1]-&!@[!#1]~[!#1]")
@@ -150,7 +152,7 @@ def trajectory(mol_type: str, frames: int, rng: Random) -> tuple[Chem.Mol, dict[
     with pinned_stereo_settings():
         molecule = embedded(Chem.MolFromSmiles(smiles), rng)
     assert molecule is not None
-    charges = np.array(NUCLEAR_CHARGES[mol_type], np.uint8)
+    charges = np.array(atomic_numbers(RMD17_ATOMS[mol_type]), np.uint8)
     order = np.empty(len(charges), np.int64)
     order[np.argsort(charges, kind="stable")] = np.argsort(
         [a.GetAtomicNum() for a in molecule.GetAtoms()], kind="stable"

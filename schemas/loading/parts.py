@@ -7,22 +7,18 @@ from typing import NamedTuple, cast
 
 import pyarrow as pa
 
-from schemas.column_types import arrow_schema, to_working_types
-from schemas.configs import COLUMNS, MOLBLOCK_COLUMN, narrow_columns
 from schemas.errors import CannotRun
-from schemas.loading.rows import Rows, Span, concatenate, gathered
-from schemas.sources.files import DECODE_ERRORS, Damage, DataFile, Group, brief, open_arrow, open_parquet
+from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_columns
+from schemas.model.types import to_working_types
+from schemas.models import model_for
+from schemas.sources.files import DECODE_ERRORS, DataFile, Group, brief, open_arrow, open_parquet
 from schemas.sources.source import ConfigFiles
+from schemas.support.file_heads import Damage
 
 MB = 1 << 20
 BATCH_BYTES = 8 * MB
 MAX_BATCH_BYTES = 384 * MB
 MIN_BATCH_ROWS, MAX_BATCH_ROWS = 16, 65_536
-# About a second of work each: a chirality block costs hundreds of times more than another.
-PART_BYTES = {"chirality": 8 * MB, "rotation": 400 * MB, "traj_frames": 400 * MB, "traj_energies": 400 * MB}
-# Parquet cannot seek within a row group, so each piece of one decodes all that comes before it.
-# That is worth it only while decoding is cheap beside the checks, or cores would stand idle.
-MAX_PIECES = {"chirality": 12, "rotation": 2, "traj_frames": 2, "traj_energies": 1}
 
 
 class Lost(NamedTuple):
@@ -34,8 +30,9 @@ class Lost(NamedTuple):
 
 def plan_parts(files: ConfigFiles) -> list[Span]:
     """The same for any number of workers, so that results do not depend on it."""
-    target = PART_BYTES[files.config]
-    most_pieces = max(1, MAX_PIECES[files.config] // max(1, sum(len(file.groups) for file in files.files)))
+    traits = model_for(files.config).traits()
+    target = int(traits.part_megabytes * MB)
+    most_pieces = max(1, traits.most_pieces // max(1, sum(len(file.groups) for file in files.files)))
     parts = []
     for file in files.files:
         start = stop = size = 0
@@ -53,7 +50,7 @@ def plan_parts(files: ConfigFiles) -> list[Span]:
 
 
 def read_span(span: Span, columns: Sequence[str] | None = None) -> Iterator[Rows | Lost]:
-    """Decode rows in order. With no `columns`, every column is decoded and the card's are returned."""
+    """Decode rows in order. With no `columns`, every column is decoded and the model's are returned."""
     for is_lost, run in groupby(_decode(span, columns), lambda piece: isinstance(piece, Lost)):
         if is_lost:
             yield from run
@@ -61,21 +58,23 @@ def read_span(span: Span, columns: Sequence[str] | None = None) -> Iterator[Rows
             yield from gathered(cast(Iterable[Rows], run), BATCH_BYTES // 4)
 
 
-def read_narrow(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
-    """The narrow columns of a whole config, less what cannot be decoded."""
-    config, columns = files.config, narrow_columns(files.config)
+def read_index(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
+    """The index columns of a whole config, less what cannot be decoded."""
+    model = model_for(files.config, files.shape)
+    columns = model.index_columns()
     pieces = [piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns)]
     decoded = [piece for piece in pieces if isinstance(piece, Rows)]
-    nothing = to_working_types(config, arrow_schema(config).empty_table(), columns, frozenset(columns))
-    rows = concatenate(decoded) if decoded else Rows(config, nothing)
+    nothing = model.working_columns(model.empty(), columns).table
+    rows = concatenate(decoded) if decoded else Rows(nothing, model)
     return rows, [piece for piece in pieces if isinstance(piece, Lost)]
 
 
 def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
-    file = span.file
-    wanted = list(COLUMNS[file.config] if columns is None else columns)
-    stored = None if columns is None else [name for name in wanted if name not in file.unusable_columns]
-    reader = _GroupReader(file, stored)
+    file, unusable = span.file, unusable_columns(span.file)
+    model = model_for(file.config, file.shape)
+    wanted = {name: model.types()[name] for name in (model.types() if columns is None else columns)}
+    stored = None if columns is None else [name for name in wanted if name not in unusable]
+    reader = _GroupReader(file, stored, is_small=set(wanted) <= set(model.index_columns()))
     stop = 0
     for index, group in enumerate(file.groups):
         at, stop = stop, stop + group.rows
@@ -96,9 +95,9 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
                         Span(file, done, end), Damage("oversized", f"{detail}{MAX_BATCH_BYTES // MB} MB")
                     )
                     break
-                table = to_working_types(file.config, batch, wanted, file.unusable_columns)
-                _check_text(file.config, table)
-                yield Rows(file.config, table, (Span(file, done, done + batch.num_rows),))
+                table = to_working_types(wanted, batch, unusable)
+                _check_text(table, model.traits().mol_blocks)
+                yield Rows(table, model, (Span(file, done, done + batch.num_rows),))
                 done += batch.num_rows
                 if done == end:
                     break
@@ -114,24 +113,24 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
             yield Lost(Span(file, done, end), Damage("damaged", detail))
 
 
-def _check_text(config: str, table: pa.Table) -> None:
+def _check_text(table: pa.Table, mol_blocks: str | None) -> None:
     """Parquet readers do not check UTF-8. MolBlocks are left to the scanner, which can blame one block."""
     for name in table.schema.names:
-        if name != MOLBLOCK_COLUMN.get(config):
+        if name != mol_blocks:
             table[name].validate(full=True)
 
 
 class _GroupReader:
     """Row groups of one file, asked for in rising order."""
 
-    def __init__(self, file: DataFile, columns: list[str] | None) -> None:
-        self.file, self.columns = file, columns
+    def __init__(self, file: DataFile, columns: list[str] | None, *, is_small: bool) -> None:
+        self.file, self.columns, self.is_small = file, columns, is_small
         self.parquet = None
         self.arrow: Iterator[tuple[int, pa.RecordBatch]] | None = None
 
     def batches(self, index: int, group: Group) -> Iterable[pa.RecordBatch]:
         rows = MAX_BATCH_ROWS
-        if self.columns is None or set(self.columns) - set(narrow_columns(self.file.config)):
+        if not self.is_small:
             # Equal batches, rather than full ones and a sliver.
             even = math.ceil(group.rows / max(1, math.ceil(group.worst_bytes / BATCH_BYTES)))
             rows = min(max(even, MIN_BATCH_ROWS if group.worst_bytes > group.stored_bytes else 1), rows)

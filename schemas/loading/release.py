@@ -3,45 +3,54 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schemas.column_types import arrow_schema
-from schemas.configs import COLUMNS, MOLBLOCK_COLUMN, config_named, narrow_columns
+from schemas.card import load_card
+from schemas.configs import config_named
 from schemas.errors import CannotRun, InvalidData, unknown
-from schemas.loading.parts import MAX_BATCH_ROWS, Lost, plan_parts, read_narrow, read_span
-from schemas.loading.rows import Place, Rows, Span, place_in, to_mask
+from schemas.loading.parts import MAX_BATCH_ROWS, Lost, plan_parts, read_index, read_span
+from schemas.loading.rows import Place, Rows, Span, place_in, type_faults_of
+from schemas.model.base import Model
+from schemas.model.columns import Lists, to_mask
+from schemas.model.failures import rules_of
+from schemas.model.types import type_name
+from schemas.models import MODELS, extended, model_for
 from schemas.precision import REMEDY
-from schemas.rules import RULES
-from schemas.rules.rule import Rule
+from schemas.rotation import RotationWithGlobalOffsets
+from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources import locate
 from schemas.sources.files import hash_file
 from schemas.sources.source import ConfigFiles, Location
-from schemas.validation import apply_rules
 
 Names = Iterable[str] | None
-ALLOWABLE = sorted({rule.check for rule in RULES} | {"files.complete", "files.checksum"})
 
 
-def open_release(source: str | os.PathLike[str]) -> "Release":
-    """Open a folder, a file or `OWNER/NAME[@REVISION]`. A config is fetched and checked when first read."""
-    return Release(locate(source))
+def open_release(source: str | os.PathLike[str], card: str | os.PathLike[str] = "published") -> "Release":
+    """Open a folder, a file or `OWNER/NAME[@REVISION]`. A config is fetched and checked when first read.
+
+    `card` gives the revision's limits, molecules and declared columns; its figures are not compared.
+    """
+    shape = load_card(card).shape
+    return Release(locate(source), shape)
 
 
 class Release:
-    """A release whose every reader enforces the rules on columns, though not the card's totals.
+    """A release whose every reader enforces its models, though not the card's totals.
 
-    A breach raises `InvalidData`, unless `allow` names its check id. Rules on a list or MolBlock column
-    apply when that column is read; all others, before the first row is returned.
+    A breach raises `InvalidData`, unless `allow` names its check id. Rules on a list, a MolBlock or a
+    declared column apply when that column is read; all others, before the first row is returned.
     """
 
-    def __init__(self, location: Location) -> None:
-        self._location = location
+    def __init__(self, location: Location, shape: Shape = PUBLISHED_SHAPE) -> None:
+        self._location, self._shape = location, shape
         self._files: dict[str, ConfigFiles] = {}
-        self._hashed: set[str] = set()
+        self._hashes: dict[tuple[Path, str], str] = {}
         self._validated: tuple[str, frozenset[str], Rows] | None = None
 
     @property
@@ -51,31 +60,33 @@ class Release:
 
     def table(self, config: str, columns: Names = None, allow: Names = None) -> pa.Table:
         """The rows in the card's types. Without `columns`: every column but the MolBlocks."""
-        config = config_named(config)
-        names = _columns(config, columns)
-        schema = pa.schema([arrow_schema(config).field(name) for name in names])
+        model = self._model(config)
+        names = _columns(model, columns)
+        schema = pa.schema({name: model.types()[name] for name in names})
         return pa.Table.from_batches(self.batches(config, names, allow), schema)
 
     def batches(self, config: str, columns: Names = None, allow: Names = None) -> Iterator[pa.RecordBatch]:
         """`table`, streamed in batches of a few megabytes."""
-        config, allowed = config_named(config), _allowed(allow)
-        names, rows = _columns(config, columns), self._narrow(config, allowed)
-        if set(names) <= set(narrow_columns(config)):
+        model, allowed = self._model(config), _allowed(allow)
+        names, rows = _columns(model, columns), self._index(config_named(config), allowed)
+        if set(names) <= set(model.index_columns()):
             return (batch for batch in _in_card_types(rows, names, allowed).to_batches(MAX_BATCH_ROWS))
-        return (batch for part in self.parts(config, allowed) for batch in read_part(part, names, allowed))
+        return (
+            batch for part in self.parts(rows.config, allowed) for batch in read_part(part, names, allowed)
+        )
 
     def flat_index(self, config: str, allow: Names = None) -> pa.Table:
         """`key` and `conformer` for each row of a flat embedding array of `chirality` or `rotation`."""
-        config = config_named(config)
-        if "n_conformers" not in COLUMNS[config]:
+        traits = self._model(config).traits()
+        if not (traits.mol_blocks and traits.count):
             raise CannotRun(
-                f"{config} has no flat order: its embeddings are stored per molecule, by frame_idx"
+                f"{traits.name} has no flat order: its embeddings are stored per molecule, by frame_idx"
             )
-        rows = self._narrow(config, _allowed(allow))
-        counts = rows.integers("n_conformers")
+        rows = self._index(traits.name, _allowed(allow))
+        counts = rows.integers(traits.count)
         owners = np.repeat(np.arange(len(rows)), counts)
         conformers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-        return pa.table({"key": rows.column("key").take(owners), "conformer": conformers})
+        return pa.table({"key": rows.keys.take(owners), "conformer": conformers})
 
     def energies(self, allow: Names = None) -> dict[str, NDArray[np.float64]]:
         """Each molecule's energies in kcal/mol, by frame."""
@@ -88,15 +99,32 @@ class Release:
     def digest(self, config: str) -> str:
         """Names a config's bytes: the SHA-256 of its files' SHA-256s, one a line, in row order."""
         files = self._open(config_named(config)).files
-        try:
-            return hashlib.sha256("".join(f"{hash_file(file.path)}\n" for file in files).encode()).hexdigest()
-        except OSError as error:
-            raise CannotRun(f"cannot read {error.filename}: {error.strerror}") from None
+        return hashlib.sha256("".join(f"{self._hash(file.path)}\n" for file in files).encode()).hexdigest()
 
     def parts(self, config: str, allow: Names = None) -> list[Span]:
         """Internal: ranges of rows for `read_part`, once the rules across rows hold."""
-        self._narrow(config, _allowed(allow))
+        self._index(config, _allowed(allow))
         return plan_parts(self._open(config))
+
+    def check_offsets(self, *, global_offsets: bool) -> None:
+        """Internal: enforce `rotation.offsets` alone, for the evaluator's --offset-mode."""
+        rows = self._index("rotation", frozenset(["rotation.offsets"]))
+        if global_offsets:
+            rows = replace(rows, model=extended(RotationWithGlobalOffsets, self._shape))
+        enforce(rows, ["offset"], frozenset())
+
+    def _model(self, config: str) -> type[Model]:
+        return model_for(config_named(config), self._shape)
+
+    def _hash(self, path: Path, algorithm: str = "sha256") -> str:
+        try:
+            if not self._location.is_remote:  # A local file may change while the release is open.
+                return hash_file(path, algorithm)
+            if (path, algorithm) not in self._hashes:
+                self._hashes[path, algorithm] = hash_file(path, algorithm)
+            return self._hashes[path, algorithm]
+        except OSError as error:
+            raise CannotRun(f"cannot read {error.filename}: {error.strerror}") from None
 
     def _open(self, config: str) -> ConfigFiles:
         if config not in self._files:
@@ -106,18 +134,18 @@ class Release:
                     raise _invalid("files.readable", *file.damage, Place(config, file.name))
             if config not in source.configs:
                 raise CannotRun(f"{source.label} holds no {config} data")
-            self._files[config] = source.configs[config]
+            self._files[config] = source.configs[config].shaped(self._shape)
         return self._files[config]
 
-    def _narrow(self, config: str, allowed: frozenset[str]) -> Rows:
+    def _index(self, config: str, allowed: frozenset[str]) -> Rows:
         if self._validated and self._validated[0] == config and self._validated[1] <= allowed:
             return self._validated[2]
         files = self._open(config)
         self._check_files(files, allowed)
-        rows, lost = read_narrow(files)
+        rows, lost = read_index(files)
         for piece in lost:
             raise _unreadable(piece)
-        _enforce(rows, _rules(rows, allowed))
+        enforce(rows, rows.model.index_columns(), allowed)
         self._validated = config, allowed, rows
         return rows
 
@@ -127,90 +155,82 @@ class Release:
             raise _invalid("files.complete", fault.code, fault.message, Place(config))
         for file in files.files:
             place = Place(config, file.name)
-            for type_fault in () if f"{config}.schema" in allowed else file.type_faults:
+            for type_fault in () if f"{config}.schema" in allowed else type_faults_of(file):
                 if not type_fault.is_usable:
                     raise _invalid(f"{config}.schema", type_fault.code, type_fault.message, place)
             # The Hub client does not hash what it downloads.
-            if self._location.is_remote and "files.checksum" not in allowed and file.name not in self._hashed:
-                for digest in file.digests:
-                    if (found := hash_file(file.path, digest.algorithm)) != digest.value:
-                        message = f"it hashes to {found}, but {digest.origin} says {digest.value}"
-                        remedy = f"delete {file.path.resolve()} and download it again"
-                        raise _invalid("files.checksum", "mismatch", f"{message}; {remedy}", place)
-                self._hashed.add(file.name)
+            for digest in (
+                file.digests if self._location.is_remote and "files.checksum" not in allowed else ()
+            ):
+                if (found := self._hash(file.path, digest.algorithm)) != digest.value:
+                    message = f"it hashes to {found}, but {digest.origin} says {digest.value}"
+                    remedy = f"delete {file.path.resolve()} and download it again"
+                    raise _invalid("files.checksum", "mismatch", f"{message}; {remedy}", place)
 
 
 def read_part(part: Span, columns: Names = None, allow: Names = None) -> Iterator[pa.RecordBatch]:
     """Internal: validated batches of one of `Release.parts`, in any process."""
-    config, allowed = part.file.config, _allowed(allow)
-    names, narrow = _columns(config, columns), narrow_columns(config)
-    for rows in read_span(part, list(dict.fromkeys([*narrow, *names]))):
+    model, allowed = model_for(part.file.config, part.file.shape), _allowed(allow)
+    names = _columns(model, columns)
+    large = [name for name in names if name not in model.index_columns()]
+    for rows in read_span(part, [*model.index_columns(), *large]):
         if isinstance(rows, Lost):
             raise _unreadable(rows)
-        _enforce(
-            rows.without_text(), [rule for rule in _rules(rows, allowed) if set(rule.needs) - set(narrow)]
-        )
+        enforce(rows.without_text(), large, allowed)
         yield from _in_card_types(rows, names, allowed).to_batches()
+
+
+def enforce(rows: Rows, columns: Sequence[str], allowed: frozenset[str]) -> None:
+    """Internal: raise on the first row that breaks a rule on these columns."""
+    rules = [rule for rule in rules_of(rows.model) if not rule.warns and rule.check not in allowed]
+    broken = [failure for failure in rows.failures(rules, columns) if failure.broken.any()]
+    if broken:
+        # In one row, a bad value comes before what follows from it.
+        first = min(broken, key=lambda one: (one.broken.argmax(), one.rule.check != f"{rows.config}.schema"))
+        failed = next(first.rows())
+        remedy = f"; {REMEDY}" if first.rule.check == "traj_energies.float64" else ""
+        raise _invalid(first.rule.check, failed.code, rows.message(failed) + remedy, rows.place(failed.row))
 
 
 def _listed(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
-def _columns(config: str, columns: Names) -> list[str]:
+def _columns(model: type[Model], columns: Names) -> list[str]:
     if columns is None:
-        return [name for name in COLUMNS[config] if name != MOLBLOCK_COLUMN.get(config)]
+        return [name for name in model.types() if name != model.traits().mol_blocks]
     names = _listed(columns)
     for name in names:
-        if name not in COLUMNS[config]:
-            raise CannotRun(unknown(f"{config} column", name, COLUMNS[config]))
+        if name not in model.types():
+            hint = unknown(f"{model.traits().name} column", name, model.types())
+            raise CannotRun(f"{hint} (a further column is declared in the card file)")
     return names
 
 
 def _allowed(allow: Names) -> frozenset[str]:
     ids = _listed(allow or ())
+    known = {"files.complete", "files.checksum"} | {r.check for m in MODELS.values() for r in rules_of(m)}
     for check in ids:
-        if check not in ALLOWABLE:
-            raise CannotRun(unknown("check id for `allow`", check, ALLOWABLE))
+        if check not in known:
+            raise CannotRun(unknown("check id for `allow`", check, sorted(known)))
     return frozenset(ids)
 
 
-def _rules(rows: Rows, allowed: frozenset[str]) -> list[Rule]:
-    present = set(rows.table.schema.names)
-    return [
-        rule
-        for rule in RULES
-        if rule.config == rows.config
-        and not rule.advisory
-        and rule.check not in allowed
-        and set(rule.needs) <= present
-    ]
-
-
-def _enforce(rows: Rows, rules: Sequence[Rule]) -> None:
-    """Raise on the first broken row."""
-    broken = [
-        (int(np.argmax(judgement.broken)), rule, judgement)
-        for rule, judgement in (apply_rules(rows, rules) if rules else {}).items()
-        if judgement.broken.any()
-    ]
-    if broken:
-        row, rule, judgement = min(broken, key=lambda entry: entry[0])
-        breach = judgement.explain(row)
-        remedy = f"; {REMEDY}" if rule.check == "traj_energies.float64" else ""
-        raise _invalid(rule.check, breach.code, breach.message + remedy, rows.place(row))
-
-
 def _in_card_types(rows: Rows, names: Sequence[str], allowed: frozenset[str]) -> pa.Table:
-    check = f"{rows.config}.schema"
-    if "torsion_deg" in names and check not in allowed:
-        angles = rows.lists("torsion_deg")
-        lost = to_mask(pc.not_equal(angles.values.cast(pa.float32(), safe=False), angles.values))
-        if lost.any():
-            message = "torsion_deg is float64, with values that the card's float32 cannot hold"
-            raise _invalid(check, "wrong-width", message, rows.place(int(angles.owners[lost.argmax()])))
-    schema = arrow_schema(rows.config)
-    return pa.table({name: rows.table[name].cast(schema.field(name).type, safe=False) for name in names})
+    """Another width is accepted only where no value is lost."""
+    check, arrays = f"{rows.config}.schema", {}
+    for name in names:
+        wide = rows.column(name)
+        narrow = arrays[name] = wide.cast(rows.model.types()[name], safe=False)
+        if narrow.type == wide.type or check in allowed:
+            continue
+        owners = np.arange(len(rows))
+        while pa.types.is_list(wide.type):
+            owners, wide, narrow = owners[Lists.of(wide).owners], wide.flatten(), narrow.flatten()
+        if (lost := to_mask(pc.not_equal(narrow.cast(wide.type), wide))).any():
+            message = f"{name} has values that the card's {type_name(narrow.type)} cannot hold"
+            raise _invalid(check, "wrong-width", message, rows.place(int(owners[lost.argmax()])))
+    return pa.table(arrays)
 
 
 def _unreadable(lost: Lost) -> InvalidData:

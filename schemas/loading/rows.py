@@ -1,18 +1,30 @@
 """Rows of a config that remember where they came from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
-from schemas.configs import MOLBLOCK_COLUMN
+from schemas.model.base import Model
+from schemas.model.columns import Columns, Integers, Mask, blanked
+from schemas.model.failures import FailedRow, Failure, find_failures
+from schemas.model.rule import FOLLOWS, Rule
+from schemas.model.types import TypeFault, type_faults
+from schemas.models import model_for
 from schemas.sources.files import DataFile
 
-Mask = NDArray[np.bool_]
+
+def type_faults_of(file: DataFile) -> list[TypeFault]:
+    return [] if file.schema is None else type_faults(model_for(file.config, file.shape).types(), file.schema)
+
+
+def unusable_columns(file: DataFile) -> set[str]:
+    """Those of its model that the file lacks, or has in a type that cannot be read."""
+    return {fault.column for fault in type_faults_of(file) if not fault.is_usable}
 
 
 class Span(NamedTuple):
@@ -44,68 +56,25 @@ def place_in(file: DataFile, file_row: int, key: str | None = None) -> Place:
     return Place(file.config, file.name, file_row, row, key)
 
 
-class Lists(NamedTuple):
-    """A list column, flattened: row i owns `values[starts[i]:starts[i + 1]]`. A null list is empty."""
-
-    starts: NDArray[np.int64]
-    values: pa.Array
-
-    @property
-    def lengths(self) -> NDArray[np.int64]:
-        return np.diff(self.starts)
-
-    @property
-    def owners(self) -> NDArray[np.int64]:
-        return np.repeat(np.arange(len(self.starts) - 1), self.lengths)
-
-
-def _filled(array: pa.Array, value: int) -> pa.Array:
-    return array.fill_null(value) if array.null_count else array
-
-
-def to_mask(flags: pa.Array | pa.ChunkedArray) -> Mask:
-    """A null counts as False."""
-    return np.asarray(_filled(flags, False).to_numpy(zero_copy_only=False), np.bool_)
-
-
 @dataclass(frozen=True)
-class Rows:
-    config: str
-    table: pa.Table
-    """In working types, and in one chunk."""
+class Rows(Columns):
+    model: type[Model]
     spans: tuple[Span, ...] = ()
     """Empty for a table that is no file's."""
 
-    def __len__(self) -> int:
-        return int(self.table.num_rows)
+    @property
+    def config(self) -> str:
+        return self.model.traits().name
 
-    def column(self, name: str) -> pa.Array:
-        chunked = self.table[name]
-        return chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
-
-    def value(self, name: str, index: int) -> Any:
-        return self.table[name][index].as_py()
-
-    def present(self, *names: str) -> Mask:
-        return np.asarray(np.logical_and.reduce([to_mask(self.table[name].is_valid()) for name in names]))
-
-    def integers(self, name: str) -> NDArray[np.int64]:
-        """With 0 for null."""
-        return np.asarray(_filled(self.column(name), 0).to_numpy(), np.int64)
-
-    def lists(self, name: str) -> Lists:
-        """A column of single values counts as lists of one."""
-        column = self.column(name)
-        if not pa.types.is_list(column.type):
-            return Lists(np.arange(len(column) + 1), column)
-        lengths = _filled(column.value_lengths(), 0).to_numpy()
-        return Lists(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), column.flatten())
+    @cached_property
+    def keys(self) -> pa.Array:
+        """What names each row: `key`, or `mol_type` with `:frame_idx` for a frame."""
+        first, *others = (self.column(name).cast(pa.string()) for name in self.model.traits().key)
+        return pc.binary_join_element_wise(first, *others, ":") if others else first
 
     def key(self, index: int) -> str | None:
-        """`key` where the config has one; else `mol_type`, with `:frame_idx` for a frame."""
-        names = [name for name in ("key", "mol_type", "frame_idx") if name in self.table.schema.names]
-        values = [self.value(name, index) for name in names]
-        return None if None in values or not values else ":".join(map(str, values))
+        key: str | None = self.keys[index].as_py()
+        return key
 
     def place(self, index: int) -> Place:
         if not self.spans:
@@ -115,7 +84,7 @@ class Rows:
         return place_in(span.file, span.start + index - int(self._span_starts[which]), self.key(index))
 
     @cached_property
-    def _span_starts(self) -> NDArray[np.int64]:
+    def _span_starts(self) -> Integers:
         return np.cumsum([0, *(span.rows for span in self.spans)])
 
     @cached_property
@@ -133,24 +102,29 @@ class Rows:
                 follows[at] = span.file.follows and span.start == 0 and before.stop == before.file.rows
         return follows
 
-    def unusable(self, name: str) -> Mask:
-        """The rows whose file lacks the column, or has it in a type that cannot be read."""
-        if not self.spans:
-            return np.zeros(len(self), np.bool_)
-        lacking = [name in span.file.unusable_columns for span in self.spans]
-        return np.repeat(lacking, [span.rows for span in self.spans])
-
     def without_text(self) -> "Rows":
-        """A flag in place of each MolBlock: small enough to keep, and all that the rules on columns need."""
-        name = MOLBLOCK_COLUMN.get(self.config, "")
-        if name not in self.table.schema.names:
-            return self
-        column, (starts, texts) = self.column(name), self.lists(name)
-        flags = pa.array(np.ones(len(texts), np.bool_), mask=to_mask(texts.is_null()))
-        if pa.types.is_list(column.type):
-            flags = pa.ListArray.from_arrays(pa.array(starts, pa.int32()), flags, mask=column.is_null())
-        return replace(
-            self, table=self.table.set_column(self.table.schema.get_field_index(name), name, flags)
+        return replace(self, table=blanked(self.table, self.model.traits().mol_blocks))
+
+    def failures(self, rules: Collection[Rule], columns: Collection[str] | None = None) -> list[Failure]:
+        """What the model finds under these rules, in these columns or in all that were read."""
+        table = self.table.append_column(FOLLOWS, pa.array(self.follows))
+        found = find_failures(
+            self.model, table, rules, self.table.schema.names if columns is None else columns
+        )
+        return list(map(self._sparing_unusable, found))
+
+    def _sparing_unusable(self, failure: Failure) -> Failure:
+        """A column that its file lacks reads as null. That is one fault of the file, not one of each row."""
+        lacking = [failure.column in unusable_columns(span.file) for span in self.spans]
+        if not any(lacking):
+            return failure
+        unusable = np.repeat(lacking, [span.rows for span in self.spans])
+        return replace(failure, broken=failure.broken & ~unusable, unknown=failure.unknown | unusable)
+
+    def message(self, failed: FailedRow) -> str:
+        other = failed.evidence.get("other")
+        return failed.template.format_map(
+            failed.evidence | {"other": other is None or self.place(other).name}
         )
 
 
@@ -158,7 +132,7 @@ def concatenate(pieces: Sequence[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
     table = pa.concat_tables([piece.table for piece in pieces]).combine_chunks()
-    return Rows(pieces[0].config, table, tuple(span for piece in pieces for span in piece.spans))
+    return Rows(table, pieces[0].model, tuple(span for piece in pieces for span in piece.spans))
 
 
 def gathered(pieces: Iterable[Rows], at_least_bytes: int) -> Iterator[Rows]:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 HUB_PREFIX = "hf://datasets/"
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?", re.ASCII)
+USUAL_FOLDERS = ("data", "datasets")
+"""The toolkit keeps its copies in `data/hf`, which has the form of a Hub id."""
 
 
 def is_hub_id(source: str | os.PathLike[str]) -> bool:
@@ -20,7 +22,10 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
         return False
     if source.startswith(HUB_PREFIX):
         return True
-    local = os.path.lexists(source) or (os.path.isdir(source.partition("/")[0]) and "@" not in source)
+    first = source.partition("/")[0]
+    local = os.path.lexists(source) or (
+        (first in USUAL_FOLDERS or os.path.isdir(first)) and "@" not in source
+    )
     return bool(HUB_ID.fullmatch(source)) and not local and not source.endswith((".parquet", ".arrow"))
 
 
@@ -29,7 +34,12 @@ def locate(source: str | os.PathLike[str]) -> "Location":
     if is_hub_id(source):
         from schemas.sources.hub import locate_on_hub
 
-        return locate_on_hub(str(source))
+        try:
+            return locate_on_hub(str(source))
+        except CannotRun as error:
+            if str(source).startswith(HUB_PREFIX) or "@" in str(source):
+                raise
+            raise CannotRun(f"{error}. There is no local folder {source!r} either") from error
     from schemas.sources.folder import LocalLocation
 
     label = os.fspath(source)

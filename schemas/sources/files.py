@@ -11,23 +11,18 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from schemas.column_types import TypeFault, type_faults
+from schemas.shape import PUBLISHED_SHAPE, Shape
+from schemas.support.file_heads import HEAD_BYTES, Damage, placeholder
 
 PARQUET_MAGIC = b"PAR1"
 ARROW_STREAM_MAGIC = b"\xff\xff\xff\xff"
 ARROW_STREAM_END = ARROW_STREAM_MAGIC + bytes(4)
 ARROW_FILE_MAGIC = b"ARROW1"
-HEAD_BYTES = 256
 DECODE_ERRORS = (OSError, pa.ArrowException, ValueError, IndexError, KeyError)
 """What pyarrow raises on damaged bytes. Its MemoryError, for an absurd length, is an ArrowException."""
 
 SHORTEST_MOLBLOCK = 100
 LONGEST_MOLBLOCK = 1_000_000
-
-
-class Damage(NamedTuple):
-    code: str
-    detail: str
 
 
 class Digest(NamedTuple):
@@ -60,6 +55,8 @@ class DataFile:
     groups: tuple[Group, ...] = ()
     digests: tuple[Digest, ...] = ()
     config: str = ""
+    shape: Shape = PUBLISHED_SHAPE
+    """What its columns are read as."""
     first_row: int | None = None
     """Of the whole config; None after a missing or unreadable file."""
     follows: bool = False
@@ -68,14 +65,6 @@ class DataFile:
     @cached_property
     def rows(self) -> int:
         return sum(group.rows for group in self.groups)
-
-    @cached_property
-    def type_faults(self) -> list[TypeFault]:
-        return [] if self.schema is None else type_faults(self.config, self.schema)
-
-    @cached_property
-    def unusable_columns(self) -> frozenset[str]:
-        return frozenset(fault.column for fault in self.type_faults if not fault.is_usable)
 
 
 def probe(path: Path, name: str) -> DataFile:
@@ -115,12 +104,8 @@ def brief(error: BaseException) -> str:
 
 
 def _damage_at_the_ends(head: bytes, tail: bytes) -> Damage | None:
-    if not head:
-        return Damage("empty", "it is empty (0 bytes)")
-    if head.startswith(b"version https://git-lfs"):
-        return Damage("lfs-pointer", "it is a Git LFS pointer, not the data; run `git lfs pull`")
-    if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
-        return Damage("html", "it is an HTML page, probably a saved error or login page; download it again")
+    if damage := placeholder(head):
+        return damage
     endings = {
         PARQUET_MAGIC: PARQUET_MAGIC,
         ARROW_STREAM_MAGIC: ARROW_STREAM_END,
@@ -193,3 +178,11 @@ def hash_file(path: Path, algorithm: str = "sha256") -> str:
                 stream, lambda: hashlib.sha1(header, usedforsecurity=False)
             ).hexdigest()
         return hashlib.file_digest(stream, algorithm).hexdigest()
+
+
+def sha256_of(path: Path) -> str | None:
+    """None for a file that cannot be opened."""
+    try:
+        return hash_file(path) if path.is_file() else None
+    except OSError:
+        return None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from schemas.configs import COLUMNS, CONFIGS
+from schemas.configs import CONFIGS
 from schemas.errors import CannotRun
 from schemas.sources.files import DataFile, Digest, probe
 from schemas.sources.readme import Readme
@@ -33,8 +33,10 @@ def config_by_folder(folder: str) -> str | None:
 
 def config_by_columns(columns: Iterable[str]) -> str | None:
     """The one config with the largest share of its columns present, if that is most of them."""
+    from schemas.models import MODELS  # Here, so that the cache scan does not wait for pandera.
+
     present = set(columns)
-    shares = sorted((len(present & set(names)) / len(names), config) for config, names in COLUMNS.items())
+    shares = sorted((len(present & set(m.types())) / len(m.types()), name) for name, m in MODELS.items())
     (second, _), (best, config) = shares[-2:]
     return config if best > max(second, 0.5) else None
 

@@ -152,7 +152,7 @@ def _infos(top: dict[str, Any]) -> dict[str, Info]:
 
 
 def _feature_type(feature: Any) -> str:
-    """In the words of `column_types.type_name`."""
+    """In the words of `model.types.type_name`."""
     if isinstance(feature, str):
         aliases = {"large_string": "string", "string_view": "string", "float": "float32", "double": "float64"}
         return aliases.get(feature.lower(), feature.lower())

@@ -9,14 +9,15 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.configs import ATOM_ORDER, MOL_TYPES, NUCLEAR_CHARGES, OFFICIAL_FRAMES
+from molblocks.elements import atomic_numbers
+from schemas.configs import MOL_TYPES, OFFICIAL_FRAMES, RMD17_ATOMS
 from schemas.errors import CannotRun
 from schemas.precision import precision_of
+from schemas.support.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header
 
 REQUIRED_ARRAYS = ("nuclear_charges", "coords", "energies")
 MAX_NPZ_BYTES = 1 << 30
@@ -115,21 +116,10 @@ def _archive_members(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path
 def _diagnosis(path: Path) -> str | None:
     try:
         with path.open("rb") as stream:
-            head = stream.read(64)
+            damage = placeholder(stream.read(HEAD_BYTES))
     except OSError as error:
         return f"it cannot be opened ({error.strerror})"
-    if head.lstrip().startswith(b"<"):
-        return "it is an HTML page, not data; download it again"
-    if head.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer; run `git lfs pull`"
-    return None if head else "it is empty"
-
-
-def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    npy = np.lib.format
-    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read(stream)
-    return shape, dtype
+    return damage and damage.detail
 
 
 def _read_arrays(file: Path, mol_type: str, release_frames: FrameCounts) -> dict[str, NDArray[np.float64]]:
@@ -141,7 +131,7 @@ def _read_arrays(file: Path, mol_type: str, release_frames: FrameCounts) -> dict
             if missing := [name for name in REQUIRED_ARRAYS if name not in present]:
                 raise BadReference(f"it has no array {missing[0]!r}")
             headers = {
-                name: _header(npz.open(f"{name}.npy"))
+                name: read_npy_header(npz.open(f"{name}.npy"))
                 for name in (*REQUIRED_ARRAYS, "old_energies")
                 if name in present
             }
@@ -149,8 +139,8 @@ def _read_arrays(file: Path, mol_type: str, release_frames: FrameCounts) -> dict
             arrays = {name: np.lib.format.read_array(npz.open(f"{name}.npy")) for name in headers}
     except (KeyError, *READ_ERRORS) as error:
         raise BadReference(_diagnosis(file) or f"it is not a readable .npz file ({error})") from None
-    if tuple(arrays.pop("nuclear_charges").tolist()) != NUCLEAR_CHARGES[mol_type]:
-        raise BadReference(f"its atoms are not {ATOM_ORDER[mol_type]}")
+    if tuple(arrays.pop("nuclear_charges").tolist()) != atomic_numbers(RMD17_ATOMS[mol_type]):
+        raise BadReference(f"its atoms are not {RMD17_ATOMS[mol_type]}")
     if not (np.isfinite(arrays["coords"]).all() and np.isfinite(arrays["energies"]).all()):
         raise BadReference("it holds NaN or infinite values")
     if (precision := precision_of(arrays["energies"])).is_reduced:
@@ -158,12 +148,10 @@ def _read_arrays(file: Path, mol_type: str, release_frames: FrameCounts) -> dict
     return {name: np.ascontiguousarray(array, np.float64) for name, array in arrays.items()}
 
 
-def _check_headers(
-    headers: Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]], mol_type: str, release_frames: FrameCounts
-) -> None:
+def _check_headers(headers: Mapping[str, ArrayHeader], mol_type: str, release_frames: FrameCounts) -> None:
     """Before anything is inflated, so that a small file cannot claim all memory."""
-    atoms, official = len(ATOM_ORDER[mol_type]), OFFICIAL_FRAMES[mol_type]
-    frames = next(iter(headers["energies"][0]), 0)
+    atoms, official = len(RMD17_ATOMS[mol_type]), OFFICIAL_FRAMES[mol_type]
+    frames = next(iter(headers["energies"].shape), 0)
     if frames != official and frames not in (counts := release_frames(mol_type)):
         ours = (
             f"the release's {' or '.join(f'{count:,}' for count in sorted(counts))}"
@@ -174,7 +162,7 @@ def _check_headers(
     if frames * atoms * 3 * 8 > MAX_NPZ_BYTES:
         raise BadReference(f"its {frames:,} frames would inflate to more than {MAX_NPZ_BYTES >> 20} MB")
     shapes = {"nuclear_charges": (atoms,), "coords": (frames, atoms, 3)}
-    for name, (shape, dtype) in headers.items():
+    for name, (shape, _, dtype) in headers.items():
         if shape != shapes.get(name, (frames,)):
             raise BadReference(f"{name} has the shape {shape}, not {shapes.get(name, (frames,))}")
         if dtype.kind not in "iuf" or (name in ("coords", "energies") and dtype.str[1:] != "f8"):

@@ -11,7 +11,7 @@ import httpx2
 from huggingface_hub.utils.tqdm import tqdm
 from rich.filesize import decimal
 
-from schemas.configs import ATOM_ORDER, OFFICIAL_FRAMES
+from schemas.configs import OFFICIAL_FRAMES, RMD17_ATOMS
 from schemas.errors import CannotRun
 from schemas.sources.files import brief
 from schemas.sources.hub_calls import MIN_PROGRESS_BYTES, patience
@@ -48,7 +48,7 @@ OFFICIAL_FILES: Mapping[str, OfficialFile] = {
         f"https://ndownloader.figshare.com/files/{number}",
         md5,
         # Per frame, at 8 bytes a value: three arrays of atoms × 3, and three single values.
-        OFFICIAL_FRAMES[mol_type] * 8 * (9 * len(ATOM_ORDER[mol_type]) + 3),
+        OFFICIAL_FRAMES[mol_type] * 8 * (9 * len(RMD17_ATOMS[mol_type]) + 3),
     )
     for mol_type, (number, md5) in _VERSION_4.items()
 }

@@ -1,10 +1,11 @@
 """A release whose files are on this machine, sorted into configs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources.files import DataFile, Digest
 from schemas.sources.readme import Readme
 
@@ -25,6 +26,10 @@ class ConfigFiles:
     faults: tuple[LayoutFault, ...] = ()
     is_excerpt: bool = False
     """One file out of several, named on its own."""
+    shape: Shape = PUBLISHED_SHAPE
+
+    def shaped(self, shape: Shape) -> "ConfigFiles":
+        return replace(self, files=tuple(replace(file, shape=shape) for file in self.files), shape=shape)
 
     @property
     def rows(self) -> int:
@@ -62,6 +67,9 @@ class Source:
     @property
     def files(self) -> list[DataFile]:
         return [file for config in self.configs.values() for file in config.files]
+
+    def shaped(self, shape: Shape) -> "Source":
+        return replace(self, configs={name: files.shaped(shape) for name, files in self.configs.items()})
 
 
 class ListedFile(NamedTuple):

@@ -1,8 +1,9 @@
 """TOML files that people type: any letter case in names, and errors that name the line."""
 
+import json
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -34,26 +35,34 @@ class Section:
         line = self.first_line if name is None else self.line_of(name)
         raise CannotRun(f"{self.origin}, line {line + 1}: {problem}")
 
-    def names(self, known: Iterable[str], kind: str = "setting") -> list[str]:
-        """The lower-cased names in this table, all of which must be known."""
-        allowed, found = list(known), []
+    def names(self, known: Iterable[str], kind: str = "setting", advice: str = "") -> list[str]:
+        """The names in this table, all of which must be known, as `known` spells them."""
+        allowed, found = {name.lower(): name for name in known}, []
         for name in self.values:
             if name.lower() not in allowed:
-                self.fail(name, unknown(kind, name, allowed))
-            if name.lower() in found:
+                self.fail(name, unknown(kind, name, allowed.values()) + advice)
+            if allowed[name.lower()] in found:
                 self.fail(name, f"{name.lower()!r} is given twice")
-            found.append(name.lower())
+            found.append(allowed[name.lower()])
         return found
 
-    def get(self, name: str, kind: type, default: Any = None) -> Any:
+    def get(self, name: str, kind: type, default: Any = None, *, signed: bool = False) -> Any:
         value = self._find(name)
         if value is None:
             return default
         if type(value) is not kind and (kind, type(value)) != (float, int):
             self.fail(name, f"{name} must be {KINDS[kind]}, not {value!r:.60}")
-        if kind in (int, float) and not 0 <= value < 2**63:
-            self.fail(name, f"{name} must be finite and not negative")
+        if kind in (int, float) and not (abs(value) < 1e308 if signed else 0 <= value < 2**63):
+            self.fail(name, f"{name} must be finite{'' if signed else ' and not negative'}")
         return value
+
+    def choice(self, name: str, choices: Sequence[str], kind: str) -> str:
+        """The first choice is the default."""
+        typed = self.get(name, str, choices[0]).strip()
+        for choice in choices:
+            if choice.lower() == typed.lower():
+                return choice
+        self.fail(name, unknown(kind, typed, choices))
 
     def table(self, name: str) -> "Section":
         value = self._find(name)
@@ -103,3 +112,12 @@ def read_toml(path: Path, kind: str) -> Section:
         line = error.object[: error.start].count(b"\n") + 1
         raise CannotRun(f"{origin}, line {line}: the text is not UTF-8; save it as UTF-8") from None
     return parse_toml(text, origin)
+
+
+def quoted(text: str) -> str:
+    # JSON's escapes are TOML's, but for surrogate pairs and the DEL character.
+    return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def toml_name(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import checks
-from checks.registry import CHECKS
+from checks.registry import BUILT_IN
 from checks.sample import FAULTS, Sample, plant
 from checks.sample.draft import draft_sample
 from tests.builders.rewrites import REWRITES
@@ -41,7 +41,7 @@ def try_fault(trial):
     fault, draft = FAULTS[name], _only(FAULTS[name].config)
     planted = plant(draft, name, seed)
     report = _audit(draft)
-    findings = [f for f in report[fault.check].findings if f.level == CHECKS[fault.check].level]
+    findings = [f for f in report[fault.check].findings if f.level == BUILT_IN[fault.check].level]
     if not findings and ("legacy-labels", planted.row) in [
         (f.code, f.row) for f in report[fault.check].findings
     ]:

@@ -7,23 +7,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from checks import auditing, planning
-from checks.declaration import DeclarationError, Stage, check
-from checks.registry import CHECKS
+from checks.engine import executor
+from checks.engine.check import Check
+from checks.engine.claim import DeclarationError
+from checks.engine.tasks import run_task
+from checks.registry import BUILT_IN
+from checks.runs import request
 from checks.sample import plant
-from checks.tasks import run_task
 from schemas import CannotRun
-from schemas.loading import parts
-from tests.helpers import failed, found
-
-
-def waiver_file(folder, *entries):
-    lines = ["format = 1"]
-    for check_id, code, key in entries:
-        lines += ["[[waiver]]", f'check = "{check_id}"', f'code = "{code}"', 'reason = "known"']
-        lines += [f'key = "{key}"'] * (key is not None)
-    (folder / "waivers.toml").write_text("\n".join(lines))
-    return folder / "waivers.toml"
+from tests.helpers import failed, found, small_parts, waiver_file
 
 
 def test_a_finding_in_full(bench, draft):
@@ -134,8 +126,8 @@ def test_metadata(bench, draft, old, new, status, code):
 
 
 def test_findings_are_capped_in_row_order_and_failures_holds_all(bench, draft, tmp_path, monkeypatch):
-    monkeypatch.setattr("checks.tally.PACK_SIZE", 300)
-    monkeypatch.setitem(parts.PART_BYTES, "traj_frames", 100_000)
+    monkeypatch.setattr("checks.engine.recorder.PACK_SIZE", 300)
+    small_parts(monkeypatch.setattr, "traj_frames", 100_000)
     for row in draft.rows["traj_frames"]:
         row["mol_block"] = row["mol_block"].replace("3D", "2D") if row["frame_idx"] < 150 else "junk"
     result = bench.check(draft, "traj_frames.molblocks", failures=tmp_path / "all.parquet")
@@ -156,9 +148,9 @@ def test_a_waived_finding_stays_visible_and_covers_what_it_kept_from_being_exami
     assert bench.audit(draft, "chirality", waivers=waiver_file(tmp_path, *entries[1:])).verdict == "fail"
 
 
-@pytest.mark.parametrize("stage", [Stage.BATCH, Stage.FINISH])
-def test_a_crashed_check_is_not_run_and_the_others_go_on(bench, draft, monkeypatch, stage):
-    monkeypatch.setitem(CHECKS["chirality.rmsd"].steps, stage, lambda *_: 1 / 0)
+@pytest.mark.parametrize("step", ["batch_step", "end_step"])
+def test_a_crashed_check_is_not_run_and_the_others_go_on(bench, draft, monkeypatch, step):
+    monkeypatch.setattr(BUILT_IN["chirality.rmsd"], step, lambda *_: 1 / 0)
     report = bench.audit(draft, "chirality")
     assert (report["chirality.rmsd"].status, report["chirality.cip"].status) == ("not_run", "passed")
     assert (report.verdict, report.exit_code) == ("incomplete", 2)
@@ -189,22 +181,20 @@ def test_an_input_is_never_overwritten(sample, tmp_path):
     assert pq.read_metadata(path).num_rows == 32
 
 
-@pytest.mark.parametrize("check_id", ["chirality.cip", "nonsense.name", "chirality.no_codes"])
+@pytest.mark.parametrize("check_id", ["chirality.CIP", "nonsense.name", "chirality.no_codes"])
 def test_a_faulty_declaration_is_refused(check_id):
     with pytest.raises(DeclarationError):
-        check(
-            check_id, Stage.BATCH, unit="rows", claim="", errors={} if "no_codes" in check_id else {"x": "y"}
-        )
+        Check(check_id, "", "rows", errors={} if "no_codes" in check_id else {"x": "y"})
 
 
 def test_a_file_that_vanishes_during_the_run_is_not_blamed_on_the_data(bench, draft, monkeypatch):
-    written, make_plan = bench.write(draft), planning.make_plan
+    written, make_plan = bench.write(draft), request.make_plan
 
     def plan_and_remove(*arguments):
         shutil.rmtree(written.folder / "rotation")
         return make_plan(*arguments)
 
-    monkeypatch.setattr(planning, "make_plan", plan_and_remove)
+    monkeypatch.setattr(request, "make_plan", plan_and_remove)
     report = checks.audit(written.folder, card=written.card, jobs=1)
     assert (report.exit_code, failed(report), report["chirality.cip"].status) == (2, [], "passed")
     assert "every worker must see it" in report["rotation.molblocks"].reason
@@ -225,7 +215,7 @@ def test_a_check_that_was_gathered_but_never_judged_does_not_pass(sample, monkey
             raise ending
         return run_task(context, task)
 
-    monkeypatch.setattr(auditing, "run_task", run_until_the_files)
+    monkeypatch.setattr(executor, "run_task", run_until_the_files)
     try:
         report = checks.audit(sample.folder, card=sample.card, configs=["chirality"], jobs=1)
     except KeyboardInterrupt as interrupted:

@@ -1,32 +1,17 @@
 import json
+import os
 import shutil
-import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
-from checks import cli
-from checks.registry import CHECKS
+from checks.registry import BUILT_IN
 from checks.sample import plant
 from schemas.card import load_card
 from tests.helpers import flags, run
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs the command in this process, and gives its exit code, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
-    def invoke(*arguments):
-        monkeypatch.setattr(sys, "argv", ["3dcs-check", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return stopped.value.code, *capsys.readouterr()
-
-    return invoke
 
 
 def snapshot(folder):
@@ -79,8 +64,9 @@ def test_no_card_is_made_of_damaged_files(command, bench, draft):
 
 
 def test_explain(command):
-    assert [line.split()[0] for line in command("explain")[1].splitlines()] == list(CHECKS)
+    assert [line.split()[0] for line in command("explain")[1].splitlines()] == list(BUILT_IN)
     assert "opposite-label" in command("explain", "chirality.cip")[1]
+    assert command("explain", "opposite-label")[1].startswith("chirality.cip")
 
 
 def test_the_manifest_is_written_only_on_a_pass(command, sample, tmp_path):
@@ -96,6 +82,7 @@ def test_the_manifest_is_written_only_on_a_pass(command, sample, tmp_path):
     [
         (["audit"], "name one SOURCE"),
         (["audit", "nowhere"], "no file or folder 'nowhere'"),
+        (["audit", "data/hf"], "no file or folder 'data/hf'"),
         (["audit", "."], "holds no parquet or Arrow data"),
         (["audit", ".", "--card", "missing.toml"], "cannot read card file"),
         (["audit", ".", "--json", "."], "it is a folder"),
@@ -112,7 +99,7 @@ def test_a_job_that_cannot_be_done_exits_2_with_its_cause(command, arguments, me
 
 
 def test_a_crash_is_not_blamed_on_the_data(command, sample, monkeypatch):
-    monkeypatch.setattr("checks.planning.make_plan", lambda *_: 1 / 0)
+    monkeypatch.setattr("checks.runs.request.make_plan", lambda *_: 1 / 0)
     code, _, errors = command("audit", sample.folder)
     assert (code, "Traceback" in errors) == (2, False)
 
@@ -151,6 +138,18 @@ def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
 
     monkeypatch.setattr(CacheImpl, "_locator_classes", [])
     assert kernel(lambda value: value + 1)(1) == 2
+
+
+@pytest.mark.parametrize("own", ["schemas", "checks"])
+def test_a_users_package_of_the_same_name_does_not_hide_ours(sample, tmp_path, own):
+    (tmp_path / own).mkdir()
+    (tmp_path / own / "__init__.py").write_text("raise SystemExit('the wrong package')")
+    script = shutil.which("3dcs-check", path=Path(sys.executable).parent)
+    arguments = [script, "audit", sample.folder, "--only=files.readable", "--jobs=2"]
+    done = subprocess.run(
+        arguments, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_terminal_without_unicode_gets_escapes():

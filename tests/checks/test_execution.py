@@ -14,10 +14,9 @@ import pytest
 import checks
 from checks.sample import plant
 from schemas import CannotRun
-from schemas.loading import parts
 from schemas.support import parallel
 from schemas.support.output import write_text
-from tests.helpers import flags, run
+from tests.helpers import flags, run, small_parts
 
 STALL = """
 import os, pathlib, sys, time
@@ -32,7 +31,7 @@ if os.environ.get("LOKY_MAX_MEMORY_LEAK_SIZE"):  # In a worker.
 
 @pytest.fixture
 def faulty(bench, draft, monkeypatch):
-    monkeypatch.setitem(parts.PART_BYTES, "chirality", 40_000)
+    small_parts(monkeypatch.setattr, "chirality", 40_000)
     for name in ("mirrored-conformer", "broken-block-rotation", "duplicate-key-rotation", "moved-atom"):
         plant(draft, name)
     return bench.write(draft)

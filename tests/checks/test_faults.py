@@ -3,7 +3,7 @@
 import pytest
 
 import checks
-from checks.registry import CHECKS
+from checks.registry import BUILT_IN
 from checks.sample import FAULTS
 from checks.sample.draft import SEED
 from schemas.configs import CONFIGS
@@ -19,7 +19,10 @@ def test_the_sample_passes_with_nothing_unexamined(sample):
 
 
 def test_every_check_of_one_release_has_a_fault():
-    assert set(CHECKS) - {fault.check for fault in FAULTS.values()} == {"files.mirror", "revision.compatible"}
+    assert set(BUILT_IN) - {fault.check for fault in FAULTS.values()} == {
+        "files.mirror",
+        "revision.compatible",
+    }
 
 
 @pytest.mark.parametrize("seed", [SEED, 1])

@@ -10,10 +10,11 @@ from tests.helpers import flags, run
 
 SPY = """
 import os
-from checks import tasks
-from schemas.loading import parts
+from checks.engine import tasks
+from dataclasses import replace
+from schemas import Chirality
 
-parts.PART_BYTES["chirality"] = 40_000
+Chirality._traits = replace(Chirality.traits(), part_megabytes=0.04)
 original = tasks.read_span
 
 def read_span(span):
@@ -117,6 +118,11 @@ def test_a_source_cannot_steer_its_own_audit_and_is_not_written_to(audit, bench,
     done, _ = audit("--source", release.folder, "--card=none", "--config=traj_energies")
     assert done.returncode == 1
     assert set(release.folder.rglob("*")) == before
+
+
+def test_a_named_test_file_is_refused_not_ignored(audit, sample):
+    done, report = audit(f"--source={sample.folder}", "test_own.py")
+    assert (done.returncode, report, "run test_own.py in a pytest call" in done.stderr) == (2, None, True)
 
 
 def test_a_source_without_data_exits_2(audit):

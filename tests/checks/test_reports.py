@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 import checks
-from checks.registry import CHECKS
+from checks.registry import BUILT_IN
 from checks.reports.charts import charts_of
 from checks.reports.html import render_html
 from checks.reports.junit import render_junit
@@ -62,7 +62,7 @@ def summary(report, **options):
 def test_json_has_the_contracts_fields_and_reads_back(report, tmp_path):
     document = json.loads(report.to_json())
     assert (document["format"], document["verdict"]) == (1, "fail")
-    assert [check["id"] for check in document["checks"]] == list(CHECKS)
+    assert [check["id"] for check in document["checks"]] == list(BUILT_IN)
     entry = next(check for check in document["checks"] if check["id"] == "chirality.key")
     assert {"status", "reason", "unit", "examined", "unexamined", "errors", "warnings", "waived"} <= set(
         entry
@@ -94,7 +94,7 @@ def test_html_is_self_contained_and_shows_data_as_text(report):
         < html.index("Changes since")
         < html.index("Findings</h2>")
     )
-    assert all(check_id in page.text for check_id in CHECKS)
+    assert all(check_id in page.text for check_id in BUILT_IN)
 
 
 def test_html_draws_the_centre_and_the_pair(report):
@@ -120,7 +120,7 @@ def test_float32_shows_as_a_comb(report, sample):
 def test_junit_parses_and_what_blocks_is_no_skip(report):
     suite = ElementTree.fromstring(render_junit(report)).find("testsuite")
     cases = {case.get("name"): case for case in suite.iter("testcase")}
-    assert list(cases) == list(CHECKS)
+    assert list(cases) == list(BUILT_IN)
     assert int(suite.get("failures")) == sum(check.status == "failed" for check in report.checks)
     assert "<script>" in cases["chirality.key"].find("failure").text
     assert cases["traj_frames.rmd17"].find("error") is not None
@@ -131,7 +131,7 @@ def test_markdown_keeps_data_inside_code_spans(report):
     page = Page(MarkdownIt("commonmark").enable("table").render(render_markdown(report)))
     tags = [tag for tag, _ in page.tags]
     assert not {"script", "img", "a", "h1"} & set(tags)
-    assert tags.count("td") == 3 * len(CHECKS)
+    assert tags.count("td") == 3 * len(BUILT_IN)
     assert "=cmd|<script>alert(1)</script>``[bold red]" in page.text
 
 

@@ -24,7 +24,7 @@ def test_float32_energies_are_refused_with_the_remedy(data, evaluate, tmp_path):
     old = ("traj", "--dataset-dir", tmp_path / "old")
     assert_refused(evaluate(*old), 1, "rmd17_toluene", "float32", "current revision", "traj_energies.float64")
     warned = evaluate(*old, "--energy-precision-check", "warn")
-    assert (warned.status, warned.stderr.count("warning: the energies of rmd17_toluene")) == (0, 1)
+    assert (warned.status, warned.stderr.count("warning: rmd17_toluene: the energies have lost")) == (0, 1)
     for flags in (["--energy-precision-check", "ignore"], ["--molecules", "naphthalene"]):
         outcome = evaluate(*old, *flags)
         assert (outcome.status, outcome.stderr) == (0, "")
@@ -69,12 +69,13 @@ def test_offsets_may_be_global_but_not_wrong(data, evaluate, out, tmp_path):
     expected, counts = results(out), data.rotation_columns["n_conformers"]
     offsets, flags = counts.cumsum() - counts, ("rotation", "--dataset-dir", tmp_path / "data")
     write_config(tmp_path / "data", "rotation", data.rotation_columns | {"offset": offsets})
-    assert evaluate(*flags).status == 0
+    assert "--offset-mode global" in evaluate(*flags).stderr
     assert (results(out), read_config(out)["offset_mode"]) == (expected, "global")
-    assert_refused(evaluate(*flags, "--offset-mode", "per-shard"), 1, "row 4", "rotation.offsets")
+    assert_refused(evaluate(*flags, "--offset-mode", "per-shard"), 1, "row 4", "run through the config")
     offsets[2] += 1
     write_config(tmp_path / "data", "rotation", data.rotation_columns | {"offset": offsets})
-    assert_refused(evaluate(*flags), 1, "row 2", "rotation.offsets")
+    for mode in ("auto", "global"):
+        assert_refused(evaluate(*flags, "--offset-mode", mode), 1, "row 2", "rotation.offsets")
 
 
 @pytest.mark.parametrize("flags", [[], ["--sample-ratio", 0.5]])

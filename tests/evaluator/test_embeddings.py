@@ -124,7 +124,7 @@ FAULTS = {
     "ambiguous.pkl": (lambda path, rows: dump(path, {"a": rows, "b": rows}), 2, "--embedding-key"),
     "no_array.npz": (lambda path, rows: np.savez(path, ids=np.arange(3)), 2, "no 2-D numeric array"),
     "mixed.pkl": (lambda path, rows: dump(path, [*bit_vectors(rows[1:]), None]), 1, "not a fingerprint of 8"),
-    "empty.npy": (lambda path, rows: path.touch(), 1, "is damaged"),
+    "empty.npy": (lambda path, rows: path.touch(), 1, "is empty"),
     "cut.npy": (damaged(np.save, lambda content: content[:-4]), 1, "but it holds"),
     "header.npy": (damaged(np.save, lambda content: content.replace(b"}", b"(", 1)), 1, "is damaged"),
     "cut.npz": (damaged(np.savez, lambda content: content[:-40]), 1, "is damaged"),

@@ -10,9 +10,10 @@ from pathlib import Path
 import typer
 
 import checks
-from checks.registry import CHECKS
+from checks import plugin
+from checks.engine.waivers import load_waivers
+from checks.registry import BUILT_IN
 from checks.reports.manifest import render_manifest
-from checks.waivers import load_waivers
 from schemas.card import load_card, render_card
 
 STORED = Path(__file__).with_name("1")
@@ -28,7 +29,7 @@ def within(old, new):
 
 
 def public_names():
-    for check in CHECKS.values():
+    for check in BUILT_IN.values():
         yield from (f"check {check.id} {code}" for code in check.causes)
     for package in ("schemas", "checks", "gce_eval"):
         module = importlib.import_module(package)
@@ -38,8 +39,20 @@ def public_names():
                 yield from (
                     f"python {package}.{name}({argument})" for argument in inspect.signature(value).parameters
                 )
+            elif inspect.isclass(value):
+                yield from members(f"python {package}.{name}", value)
+    yield from (f"flag pytest {flag}" for flag in plugin.OPTIONS)
     for package in ("checks", "gce_eval"):
         yield from flags(package, typer.main.get_command(importlib.import_module(f"{package}.cli").app))
+
+
+def members(path, kind):
+    yield from (f"{path}.{name}" for name in getattr(kind, "__dataclass_fields__", ()))
+    for name, member in vars(kind).items():
+        if not name.startswith("_") and not (member.__doc__ or "").startswith("Internal"):
+            yield f"{path}.{name}"
+            if inspect.isfunction(member):
+                yield from (f"{path}.{name}({one})" for one in list(inspect.signature(member).parameters)[1:])
 
 
 def flags(path, command):
@@ -61,7 +74,7 @@ def test_a_stored_card_opens_whole():
 
 def test_stored_waivers_open_whole():
     (entry,) = tomllib.loads((STORED / "waivers.toml").read_text())["waiver"]
-    assert load_waivers(STORED / "waivers.toml") == {
+    assert load_waivers(STORED / "waivers.toml", BUILT_IN) == {
         (entry["check"], entry["code"], entry["key"]): entry["reason"]
     }
 

@@ -11,7 +11,7 @@ from schemas.configs import CONFIGS
 from schemas.loading import parts
 from schemas.loading.rows import Span
 from schemas.sources import is_hub_id, locate
-from tests.helpers import failed, found
+from tests.helpers import failed, found, small_parts
 
 COMMIT = "a" * 40
 
@@ -129,7 +129,7 @@ def test_only_a_hub_id_leads_to_the_network(tmp_path, monkeypatch, source, expec
 
 @pytest.mark.parametrize("row_group", [1, 5, 1000])
 def test_parts_cover_every_row_once_even_within_one_row_group(bench, draft, monkeypatch, row_group):
-    monkeypatch.setitem(parts.PART_BYTES, "chirality", 20_000)
+    small_parts(monkeypatch.setattr, "chirality", 20_000)
     monkeypatch.setattr(parts, "BATCH_BYTES", 9000)
     files = (
         locate(bench.write(draft, row_group_size=row_group).folder).open(["chirality"]).configs["chirality"]

@@ -1,9 +1,14 @@
+from functools import partial
+
 import pytest
 
-from checks.waivers import load_waivers
+from checks.engine import waivers
+from checks.registry import BUILT_IN
 from schemas import CannotRun
 from schemas.card import PUBLISHED, load_card, render_card
 from schemas.sources.readme import parse_readme, read_readme
+
+load_waivers = partial(waivers.load_waivers, checks=BUILT_IN)
 
 WAIVERS = """format = 1
 
@@ -95,6 +100,22 @@ def test_a_card_round_trips(tmp_path):
         ("format = 1\n[rotation]\nrows = 1,000\n", "not valid TOML.*line 3"),
         ('format = 1\nrmsd = "symetric"\n', "line 2: .*did you mean 'symmetric'"),
         ('format = 1\n[rotation.sha256]\n"a.parquet" = "abc"\n', "line 3: .*64 hexadecimal"),
+        ("format = 1\n[rotation.rows_per_shard]\n16 = 1\n", r"line 3: .*\[limits\]"),
+        ("format = 1\n[limits]\nshards = 0\n", "line 3: shards must be 1 to"),
+        ("format = 1\n[limits]\nshard = 20\n", "line 3: .*did you mean 'shards'"),
+        ("format = 1\n[limits]\nrmsd_spacing = 0\n", "line 3: rmsd_spacing must be"),
+        ('format = 1\n[molecules]\nglycine = "C2H5NO2"\n', "line 3: '2' is no element"),
+        ('format = 1\n[molecules]\n"../x" = "CH"\n', "line 3: a molecule's name"),
+        ('format = 1\n[molecules]\nrmd17_ethanol = "CH"\n', "line 3: .*one of rMD17's"),
+        ('format = 1\n[rotation.columns.shard]\ntype = "int64"\n', "line 2: .*a column of rotation already"),
+        ("format = 1\n[rotation.columns.e]\nmin = 0\n", "line 2: .*needs a type"),
+        ('format = 1\n[rotation.columns.e]\ntype = "list<flaot64>"\n', "line 3: .*did you mean 'float64'"),
+        (
+            'format = 1\n[rotation.columns.e]\ntype = "float64"\nper = "conformer"\n',
+            "line 4: .*list<float64>",
+        ),
+        ('format = 1\n[rotation.columns.e]\ntype = "string"\nmax = 1\n', "line 4: string has no bounds"),
+        ('format = 1\n[rotation.columns.e]\ntype = "int8"\nmin = 2\nmax = 1\n', "line 5: max is less"),
         ("format = 1\n[traj_frames.frames_per_molecule]\naspirin = 1\n", "line 3: .*'rmd17_aspirin'"),
     ],
 )

@@ -8,8 +8,8 @@ from checks.sample.draft import Draft
 from checks.sample.faults.fault import Random, edit_some_block, fault, pick
 from checks.sample.recipes import ROTATABLE, Row
 from molblocks.slow_grammar import read_molecule
-from schemas.configs import MOLBLOCK_COLUMN
 
+WITH_BLOCKS = ("chirality", "rotation", "traj_frames")
 RMD17 = "traj_energies.rmd17"
 
 
@@ -22,7 +22,7 @@ def _one_centre(row: Row) -> bool:
     return "_A" in row["key"] and ";" not in row["key"]
 
 
-@fault("broken-block-{}", "{}.molblocks", list(MOLBLOCK_COLUMN))
+@fault("broken-block-{}", "{}.molblocks", WITH_BLOCKS)
 def _break_block(draft: Draft, config: str, rng: Random) -> int:
     """A MolBlock is malformed."""
     index, row = pick(draft, config, rng)
@@ -31,7 +31,7 @@ def _break_block(draft: Draft, config: str, rng: Random) -> int:
     return index
 
 
-@fault("other-element-{}", "{}.molblocks", list(MOLBLOCK_COLUMN))
+@fault("other-element-{}", "{}.molblocks", WITH_BLOCKS)
 def _other_element(draft: Draft, config: str, rng: Random) -> int:
     """One conformer has another element."""
     index, row = pick(draft, config, rng, lambda row: config == "traj_frames" or _several(row))

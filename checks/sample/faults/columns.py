@@ -5,7 +5,9 @@ import pyarrow as pa
 
 from checks.sample.draft import Draft
 from checks.sample.faults.fault import Random, fault, pick
-from schemas.configs import COLUMNS, CONFIGS, SHARDS
+from checks.sample.recipes import SHARDS
+from schemas.configs import CONFIGS
+from schemas.models import MODELS
 
 WITH_OFFSETS = ("chirality", "rotation")
 TOTALS = ("{}.counts", "traj_energies.frames")
@@ -15,7 +17,7 @@ TOTALS = ("{}.counts", "traj_energies.frames")
 def _null(draft: Draft, config: str, rng: Random) -> int:
     """A value, or an item of a list, is null."""
     index, row = pick(draft, config, rng)
-    column = str(rng.choice(list(COLUMNS[config])))
+    column = str(rng.choice(list(MODELS[config].types())))
     if isinstance(row[column], list) and rng.integers(2):
         row[column][int(rng.integers(len(row[column])))] = None
     else:
@@ -61,9 +63,10 @@ def _unknown_molecule(draft: Draft, config: str, rng: Random) -> int:
 @fault("wrong-type-{}", "{}.schema", CONFIGS, also=["files.metadata"])
 def _wrong_type(draft: Draft, config: str, rng: Random) -> None:
     """An integer column has another type."""
-    column = str(rng.choice([name for name, kind in COLUMNS[config].items() if kind.startswith("int")]))
+    types = MODELS[config].types()
+    column = str(rng.choice([name for name, kind in types.items() if pa.types.is_integer(kind)]))
     kind = rng.choice(
-        [kind for kind in ("int32", "int64", "float64", "string") if kind != COLUMNS[config][column]]
+        [kind for kind in ("int32", "int64", "float64", "string") if kind != str(types[column])]
     )
 
     def recast(table: pa.Table) -> pa.Table:
@@ -76,7 +79,7 @@ def _wrong_type(draft: Draft, config: str, rng: Random) -> None:
 @fault("missing-column-{}", "{}.schema", CONFIGS, also=["files.metadata"])
 def _missing_column(draft: Draft, config: str, rng: Random) -> None:
     """A column is gone."""
-    column = str(rng.choice(list(COLUMNS[config])))
+    column = str(rng.choice(list(MODELS[config].types())))
     draft.table_edits.append(
         (config, lambda table: table.select([n for n in table.schema.names if n != column]))
     )

@@ -1,0 +1,26 @@
+"""The checks named `chirality.*`."""
+
+from checks.chirality.cip import CIP
+from checks.chirality.columns import KEY, LENGTHS, OFFSETS, SCHEMA
+from checks.chirality.counts import COUNTS
+from checks.chirality.molblocks import HYDROGENS, MOLBLOCKS
+from checks.chirality.noise import NOISE
+from checks.chirality.parents import PARENTS
+from checks.chirality.rigid import RIGID
+from checks.chirality.rmsd import RMSD
+from checks.engine.check import Check
+
+CHECKS: tuple[Check, ...] = (
+    SCHEMA,
+    KEY,
+    LENGTHS,
+    OFFSETS,
+    COUNTS,
+    MOLBLOCKS,
+    HYDROGENS,
+    PARENTS,
+    CIP,
+    RMSD,
+    RIGID,
+    NOISE,
+)

@@ -1,0 +1,156 @@
+"""A few megabytes of rows with their MolBlocks, which are scanned once for all checks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from checks.engine.context import Context, WaiverScope
+from checks.engine.recorder import Recorder
+from checks.engine.report import Depiction
+from molblocks.blocks import Blocks
+from molblocks.cip import Structure
+from molblocks.ensembles import Signature, signatures, typical_members
+from molblocks.scanner import scan
+from schemas.loading.rows import Place, Rows
+from schemas.model.base import Traits
+from schemas.model.columns import Lists, Mask
+
+Indices = NDArray[np.int64]
+
+UNUSABLE_BLOCKS = "some MolBlocks are missing or faulty"
+MAX_DEPICTED_BYTES = 40_000
+
+
+@dataclass
+class Batch:
+    """Rows with their MolBlocks. A `block` is an index into all the batch's conformers."""
+
+    context: Context
+    rows: Rows
+
+    @property
+    def traits(self) -> Traits:
+        return self.rows.model.traits()
+
+    @cached_property
+    def _texts(self) -> Lists:
+        return self.rows.lists(self.traits.items)
+
+    @property
+    def starts(self) -> Indices:
+        """Row i owns the blocks `starts[i]:starts[i + 1]`."""
+        return self._texts.starts
+
+    @cached_property
+    def owners(self) -> Indices:
+        return self._texts.owners
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return scan(self._texts.values)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return signatures(self.blocks.molecules)
+
+    @cached_property
+    def usable(self) -> Mask:
+        """The blocks that are well-formed and have their row's heavy atoms."""
+        heavy_atoms = self.signature.heavy_atoms
+        typical = typical_members(heavy_atoms, self.blocks.ok, self.starts)
+        return np.asarray(self.blocks.ok & (heavy_atoms == heavy_atoms[typical[self.owners]]))
+
+    @cached_property
+    def typical(self) -> Indices:
+        """Per row, the first usable block with its most common bonds and hydrogens, or NONE."""
+        return typical_members(self.signature.graph, self.usable, self.starts)
+
+    @cached_property
+    def like_typical(self) -> Mask:
+        graph = self.signature.graph
+        return np.asarray(self.usable & (graph == graph[self.typical[self.owners]]))
+
+    @cached_property
+    def _structures(self) -> dict[int, Structure]:
+        return {}
+
+    def structure(self, block: int) -> Structure:
+        """RDKit's view, shared by the blocks that differ in coordinates alone."""
+        chemistry = int(self.blocks.chemistry[block])
+        if chemistry not in self._structures:
+            self._structures[chemistry] = Structure(self.blocks.text(block))
+        return self._structures[chemistry]
+
+    def usable_blocks(self, row: int) -> list[int]:
+        start = self.starts[row]
+        blocks: list[int] = (start + np.flatnonzero(self.usable[start : self.starts[row + 1]])).tolist()
+        return blocks
+
+    def conformer(self, block: int) -> int:
+        return int(block - self.starts[self.owners[block]])
+
+    def place(self, block: int) -> Place:
+        return self.rows.place(int(self.owners[block]))
+
+    def depiction(self, block: int, atoms: Sequence[int] = (), other: int | None = None) -> Depiction:
+        first, second = (
+            None if at is None else self.blocks.text(at)[:MAX_DEPICTED_BYTES] for at in (block, other)
+        )
+        return Depiction(first or "", tuple(map(int, atoms)), second)
+
+    def report(
+        self,
+        out: Recorder,
+        code: str,
+        message: str,
+        block: int,
+        atoms: Sequence[int] = (),
+        other: int | None = None,
+    ) -> None:
+        """A finding about one conformer, drawn with `atoms` marked or beside the `other`."""
+        conformer = self.conformer(block) if self.traits.count else None
+        depict = (lambda: self.depiction(block, atoms, other)) if self.blocks.ok[block] else None
+        out.report(code, message, self.place(block), conformer, depict=depict)
+
+    def count_unexamined_blocks(self, out: Recorder, missed: Mask) -> None:
+        """For a check that counts conformers: those that are `missed`, and one for each null list."""
+        if self.traits.count:
+            self._count_null_lists(out)
+        self._count_unusable(out, np.flatnonzero(missed))
+
+    def count_rows(self, out: Recorder, judged: Mask | None = None) -> None:
+        """For a check that counts rows: one is examined if all its blocks are usable and it is `judged`.
+
+        The caller accounts for the rows that it has not judged.
+        """
+        judged = np.ones(len(self.rows), np.bool_) if judged is None else judged
+        faulty = np.flatnonzero(~self.usable)
+        rows, first = np.unique(self.owners[faulty], return_index=True)
+        self._count_unusable(out, faulty[first][judged[rows]])
+        out.count_examined(
+            np.count_nonzero(judged) - np.count_nonzero(judged[rows]) - self._count_null_lists(out, judged)
+        )
+
+    def _count_null_lists(self, out: Recorder, among: Mask | bool = True) -> int:
+        null = np.flatnonzero(~self.rows.present(self.traits.items) & among).tolist()
+        for row in null:
+            out.count_unexamined(
+                1, UNUSABLE_BLOCKS, WaiverScope(f"{self.rows.config}.schema", "null", self.rows.key(row))
+            )
+        return len(null)
+
+    def _count_unusable(self, out: Recorder, blocks: Indices) -> None:
+        if not out.waivers:
+            out.count_unexamined(len(blocks), UNUSABLE_BLOCKS)
+            return
+        for block in blocks.tolist():
+            problem = self.blocks.problems.get(block)
+            name, code = "molblocks", problem.code if problem else "atoms-differ"
+            if not problem and not self.blocks.ok[block]:
+                name, code = "schema", "null"
+            out.count_unexamined(
+                1, UNUSABLE_BLOCKS, WaiverScope(f"{self.rows.config}.{name}", code, self.place(block).key)
+            )

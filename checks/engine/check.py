@@ -1,0 +1,62 @@
+"""A check: a claim, and the steps that test it.
+
+Each `on_*` decorator takes a step of one input type, so mypy refuses a step that expects another.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from checks.engine.batch import Batch
+from checks.engine.claim import Claim, WhyNotRun
+from checks.engine.context import Context
+from checks.engine.inputs import HashedFile, ValidatedRows
+from checks.engine.recorder import Recorder, Totals, TotalsT
+from schemas.loading.parts import Lost
+
+Input = TypeVar("Input")
+Step = Callable[[Input, Recorder[TotalsT]], None]
+
+
+@dataclass(eq=False)
+class Check(Claim, Generic[TotalsT]):
+    totals: Callable[[], TotalsT] = Totals  # type: ignore[assignment]
+    """What its tasks add up, for the step at the end."""
+    unless: Callable[[Context], WhyNotRun | None] | None = None
+    judged_at_end: bool = False
+    """Its tasks only add up; none of them can pass or fail alone."""
+
+    release_step: Step[Context, TotalsT] | None = None
+    file_step: Step[HashedFile, TotalsT] | None = None
+    batch_step: Step[Batch, TotalsT] | None = None
+    damage_step: Step[Lost, TotalsT] | None = None
+    rows_step: Step[ValidatedRows, TotalsT] | None = None
+    index_step: Step[ValidatedRows, TotalsT] | None = None
+    end_step: Step[Context, TotalsT] | None = None
+
+    def on_release(self, step: Step[Context, TotalsT]) -> Step[Context, TotalsT]:
+        """Called once."""
+        self.release_step = step
+        return step
+
+    def on_file(self, step: Step[HashedFile, TotalsT]) -> Step[HashedFile, TotalsT]:
+        self.file_step = step
+        return step
+
+    def on_batch(self, step: Step[Batch, TotalsT]) -> Step[Batch, TotalsT]:
+        """Called for every few megabytes of rows, with their MolBlocks."""
+        self.batch_step = step
+        return step
+
+    def on_damage(self, step: Step[Lost, TotalsT]) -> Step[Lost, TotalsT]:
+        """Called for rows that cannot be decoded. A check without this step counts them as unexamined."""
+        self.damage_step = step
+        return step
+
+    def at_end(self, step: Step[Context, TotalsT]) -> Step[Context, TotalsT]:
+        """Called once, when the recorder holds the totals of all tasks."""
+        self.end_step = step
+        return step
+
+    def recorder(self, context: Context) -> Recorder[TotalsT]:
+        return Recorder(self, self.totals(), context.waivers, context.keep_all_findings)

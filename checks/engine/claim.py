@@ -1,0 +1,71 @@
+"""What a check says of itself. `explain`, the reports and the manual's table are made from this."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from checks.engine.report import Level
+from schemas.configs import CONFIGS
+
+SUBJECTS = ("files", "revision", *CONFIGS)
+
+
+class DeclarationError(TypeError):
+    """A check is declared wrongly: a bug in its code, never a fault of the data."""
+
+
+class WhyNotRun(NamedTuple):
+    reason: str
+    lacks_input: bool
+
+
+def skipped(reason: str) -> WhyNotRun:
+    """It was left out, or there is nothing to compare with. The verdict can still be `pass`."""
+    return WhyNotRun(reason, lacks_input=False)
+
+
+def lacking(reason: str) -> WhyNotRun:
+    """It needs an input that it was not given. Its status is `not_run`."""
+    return WhyNotRun(reason, lacks_input=True)
+
+
+@dataclass(eq=False)
+class Claim:
+    id: str
+    claim: str
+    unit: str
+    """What its counts of examined and unexamined things count."""
+    errors: Mapping[str, str] = field(default_factory=dict)
+    """The likely cause behind each code that breaches the card."""
+    warnings: Mapping[str, str] = field(default_factory=dict)
+    """Likewise for what we only infer."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(rf"({'|'.join(SUBJECTS)})\.[a-z0-9_]+", self.id):
+            raise DeclarationError(
+                f"{self.id!r} is not CONFIG.name, in lower case, such as rotation.no_iodine"
+            )
+        if not self.causes or set(self.errors) & set(self.warnings):
+            raise DeclarationError(f"{self.id} needs at least one code, and each code one level")
+
+    @property
+    def subject(self) -> str:
+        return self.id.partition(".")[0]
+
+    @property
+    def config(self) -> str | None:
+        return self.subject if self.subject in CONFIGS else None
+
+    @property
+    def level(self) -> Level:
+        return "error" if self.errors else "warning"
+
+    @property
+    def causes(self) -> dict[str, str]:
+        return {**self.errors, **self.warnings}
+
+    def level_of(self, code: str) -> Level:
+        if code not in self.errors and code not in self.warnings:
+            raise DeclarationError(f"{self.id} does not declare the code {code!r}")
+        return "error" if code in self.errors else "warning"

@@ -1,0 +1,135 @@
+"""Merge the results of a plan's tasks, and turn them into the report."""
+
+import platform
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from importlib import metadata
+
+from checks.engine.claim import skipped
+from checks.engine.failures_file import Sink, unpack
+from checks.engine.plan import Plan
+from checks.engine.recorder import Recorder
+from checks.engine.report import Diff, Report, Verdict, WaiverUse
+from checks.engine.tasks import TaskResult, run_step
+from schemas.loading.rows import Span
+
+LIBRARIES = ("3dcs-check", "pandera", "pyarrow", "rdkit", "numpy", "numba", "huggingface_hub")
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in LIBRARIES:
+        try:
+            found[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            found[name] = "unknown"
+    return found
+
+
+class Collector:
+    """Tasks must be added in the plan's order, so that every way of running gives one report."""
+
+    def __init__(self, plan: Plan, sinks: Sequence[Sink] = ()) -> None:
+        self.plan, self.sinks = plan, sinks
+        self.recorders = {check.id: plan.first_recorder(check) for check in plan.checks.values()}
+        self.digests: dict[str, str] = {}
+        self.added = 0
+        self._concluded = False
+        self._cpu_seconds: defaultdict[str, float] = defaultdict(float)
+        self._started = time.monotonic()
+
+    def add(self, result: TaskResult) -> None:
+        task = self.plan.tasks[self.added]
+        self.digests |= result.digests
+        self._cpu_seconds[task.config or "release"] += result.cpu_seconds
+        for check in task.checks:
+            if check.id in result.recorders:
+                self.drain(result.recorders[check.id])
+                self.recorders[check.id].merge(result.recorders[check.id])
+            else:
+                units = task.subject.rows if isinstance(task.subject, Span) and check.config else 1
+                self.recorders[check.id].count_unexamined(units, "some of its tasks were not run")
+        self.added += 1  # Last, so that a task interrupted half way counts as not added.
+
+    def add_partial(self, result: TaskResult | None, problem: str) -> None:
+        """The next task did not end as it should. What it found counts, but none of its checks can pass."""
+        for check in self.plan.tasks[self.added].checks:
+            self.recorders[check.id].cannot_run(problem)
+        self.add(result or TaskResult())
+
+    def leave_out(self, check_ids: Collection[str], reason: str) -> None:
+        """Skip more checks, before any result is added."""
+        plan = self.plan
+        self.plan = replace(
+            plan,
+            tasks=tuple(task.keeping(plan.checks.keys() - check_ids) for task in plan.tasks),
+            not_run={**plan.not_run, **dict.fromkeys(check_ids, skipped(reason))},
+            skip=tuple(name for name in plan.checks if name in check_ids or name in plan.skip),
+        )
+        self.recorders |= {name: self.plan.first_recorder(plan.checks[name]) for name in check_ids}
+
+    def abandon(self, problem: str) -> None:
+        """Stop here. Neither a check with tasks left nor one that is judged at the end can pass."""
+        while self.added < len(self.plan.tasks):
+            self.add_partial(None, problem)
+        for check in self.plan.checks.values():
+            if check.judged_at_end and check.id not in self.plan.not_run and not self._concluded:
+                self.recorders[check.id].cannot_run(problem)
+
+    def conclude(self) -> None:
+        """Run the steps that need the totals of all tasks."""
+        for check in self.plan.checks.values():
+            recorder = self.recorders[check.id]
+            if check.id not in self.plan.not_run and not recorder.problems:
+                run_step(check.end_step, self.plan.context, recorder)
+            self.drain(recorder)
+        self._concluded = True
+
+    def report(self, diff: Diff | None = None) -> Report:
+        assert self.added == len(self.plan.tasks), "a task without a result must be abandoned, not forgotten"
+        context = self.plan.context
+        results = tuple(recorder.result() for recorder in self.recorders.values())
+        verdict: Verdict = "pass"
+        if any(result.status == "failed" for result in results):
+            verdict = "fail"
+        elif not all(result.is_complete for result in results) or not any(
+            result.examined for result in results
+        ):
+            verdict = "incomplete"
+        return Report(
+            verdict,
+            results,
+            command="gate" if context.gating else "audit",
+            require_complete=context.require_complete,
+            source=context.source.label,
+            commit=context.source.commit,
+            files={name: tuple(file.name for file in c.files) for name, c in context.source.configs.items()},
+            card=context.card.name,
+            synthetic=context.card.synthetic,
+            rmd17=context.reference.label if context.reference else None,
+            skip=self.plan.skip,
+            problems=tuple(
+                dict.fromkeys(
+                    text for recorder in self.recorders.values() for text in recorder.problems.values()
+                )
+            ),
+            waivers=tuple(
+                WaiverUse(*scope, reason, self.recorders[scope.check].waivers_used[scope])
+                for scope, reason in context.waivers.items()
+            ),
+            digests=dict(self.digests),
+            diff=diff,
+            versions=versions(),
+            timings={
+                name: round(seconds, 3)
+                for name, seconds in {"wall": time.monotonic() - self._started, **self._cpu_seconds}.items()
+            },
+        )
+
+    def drain(self, recorder: Recorder) -> None:
+        """Hand the recorder's findings to the sinks, which see every one."""
+        for table in map(unpack, recorder.take_packed()):
+            for sink in self.sinks:
+                sink(table)

@@ -1,0 +1,82 @@
+"""Run a plan's tasks here, in local workers or on a cluster."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from checks.engine.collector import Collector
+from checks.engine.report import Report
+from checks.engine.tasks import run_task
+from schemas.errors import CannotRun
+from schemas.support.parallel import map_tasks, worker_count
+
+Work = TypeVar("Work")
+Result = TypeVar("Result")
+Progress = Callable[[str, float, float], None]
+"""Called with what is being done, how much of it is done, and the total."""
+
+SERIAL_SECONDS = 4.0
+"""Less work than this is done sooner than workers start."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C after the checks had started."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Where tasks run."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        worker_count(self.jobs)
+
+    def run(
+        self,
+        doing: str,
+        function: Callable[[Work], Result],
+        work: Sequence[Work],
+        costs: Sequence[float],
+        accept: Callable[[Result], None],
+    ) -> None:
+        done, total = 0.0, sum(costs)
+        jobs = (
+            1
+            if self.jobs is None and total < SERIAL_SECONDS
+            else min(worker_count(self.jobs), len(work) or 1)
+        )
+        progress = self.progress or (lambda *_: None)
+        progress(doing, done, total)
+        with closing(map_tasks(function, work, jobs=jobs, scheduler=self.scheduler)) as results:
+            for result, cost in zip(results, costs, strict=True):
+                accept(result)
+                done += cost
+                progress(doing, done, total)
+
+
+def run_plan(collector: Collector, executor: Executor, doing: str = "auditing") -> bool:
+    """Fill the collector, and say whether every task ran."""
+    plan = collector.plan
+    try:
+        costs = [task.cost for task in plan.tasks]
+        executor.run(doing, partial(run_task, plan.context), plan.tasks, costs, collector.add)
+        collector.conclude()
+    except CannotRun as error:
+        collector.abandon(str(error))
+        return False
+    except KeyboardInterrupt:
+        raise interrupted(collector) from None
+    return True
+
+
+def interrupted(collector: Collector) -> Interrupted:
+    collector.abandon("interrupted")
+    return Interrupted(collector.report())

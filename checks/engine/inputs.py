@@ -1,0 +1,37 @@
+"""What steps are given, beside a `Batch`. Each computes its costly part once, for all checks."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+from checks.engine.context import Context
+from schemas.loading.rows import Rows
+from schemas.model.failures import Failure, rules_of
+from schemas.sources.files import DataFile, sha256_of
+
+
+@dataclass
+class HashedFile:
+    context: Context
+    file: DataFile
+
+    @cached_property
+    def sha256(self) -> str | None:
+        """None for a file that cannot be opened."""
+        return sha256_of(self.file.path)
+
+
+@dataclass
+class ValidatedRows:
+    """A whole config's index under its model's rules across rows, or a part's rows under the others."""
+
+    rows: Rows
+    check_ids: Collection[str]
+    across_rows: bool
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        rules = rules_of(self.rows.model)
+        return self.rows.failures(
+            [r for r in rules if r.check in self.check_ids and r.across_rows == self.across_rows]
+        )

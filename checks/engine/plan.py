@@ -1,0 +1,74 @@
+"""Which checks run on a source, and in which tasks. The plan is the same for any number of workers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from checks.engine.check import Check
+from checks.engine.claim import WhyNotRun, lacking, skipped
+from checks.engine.context import Context
+from checks.engine.recorder import Recorder
+from checks.engine.tasks import Task
+from schemas.loading.parts import MB, plan_parts
+from schemas.models import MODELS
+from schemas.sources.source import Source
+
+SECONDS_PER_PART = 1.2
+SECONDS_PER_HASHED_BYTE = 7e-10
+SECONDS_PER_INDEX_ROW = 1e-6
+
+
+@dataclass(frozen=True)
+class Plan:
+    context: Context
+    checks: Mapping[str, Check]
+    """All of them, in the order of the report."""
+    tasks: tuple[Task, ...]
+    not_run: Mapping[str, WhyNotRun]
+    skip: tuple[str, ...]
+    """The checks that the user left out."""
+
+    def first_recorder(self, check: Check) -> Recorder:
+        """What is known of a check before any task runs."""
+        recorder = check.recorder(self.context)
+        recorder.why_not_run = self.not_run.get(check.id)
+        if check.config and not recorder.why_not_run:
+            files = self.context.source.configs[check.config]
+            if files.shortfall and not files.is_excerpt:
+                recorder.count_unexamined(1, files.shortfall)  # How many rows the file held is unknown.
+        return recorder
+
+
+def make_plan(context: Context, checks: Mapping[str, Check], left_out: Mapping[str, str]) -> Plan:
+    """`left_out` gives the reason for each check that the user does not want."""
+    not_run = {}
+    for check in checks.values():
+        if check.id in left_out:
+            not_run[check.id] = skipped(left_out[check.id])
+        elif check.config and check.config not in context.source.configs:
+            not_run[check.id] = lacking(f"the source has no {check.config}")
+        elif check.unless and (why := check.unless(context)):
+            not_run[check.id] = why
+    active = [check for check in checks.values() if check.id not in not_run]
+    tasks = tuple(task for task in _tasks(context.source, active) if task.checks)
+    return Plan(context, checks, tasks, not_run, tuple(name for name in checks if name in left_out))
+
+
+def _tasks(source: Source, active: Sequence[Check]) -> Iterator[Task]:
+    def having(config: str, step_of: Callable[[Check], object]) -> tuple[Check, ...]:
+        return tuple(check for check in active if check.config in (None, config) and step_of(check))
+
+    yield from (Task(f"release-{check.id}", (check,)) for check in active if check.release_step)
+    for config, files in source.configs.items():
+        on_index = having(config, lambda check: check.index_step)
+        yield Task(config, on_index, config, cost=files.rows * SECONDS_PER_INDEX_ROW)
+    for config, files in source.configs.items():
+        on_parts = having(config, lambda check: check.batch_step or check.rows_step or check.damage_step)
+        for number, part in enumerate(plan_parts(files)):
+            stored = sum(group.stored_bytes for group in part.file.groups) * part.rows / part.file.rows
+            cost = SECONDS_PER_PART * stored / (MODELS[config].traits().part_megabytes * MB)
+            yield Task(f"{config}-part{number}", on_parts, config, part, cost)
+    # Last, because they are short and fill the gaps.
+    for config, files in source.configs.items():
+        on_files = having(config, lambda check: check.file_step)
+        for number, file in enumerate(files.files):
+            yield Task(f"{config}-file{number}", on_files, config, file, file.size * SECONDS_PER_HASHED_BYTE)

@@ -1,0 +1,96 @@
+"""The independent units of work, and how one is run. Serial, parallel, pytest and Dask runs share them."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from checks.engine.batch import Batch
+from checks.engine.check import Check, Step
+from checks.engine.context import Context
+from checks.engine.inputs import HashedFile, ValidatedRows
+from checks.engine.recorder import Recorder, TotalsT
+from schemas.errors import CannotRun
+from schemas.loading.parts import Lost, read_index, read_span
+from schemas.loading.rows import Rows, Span, gathered
+from schemas.sources.files import DataFile, brief
+
+Input = TypeVar("Input")
+
+BYTES_PER_VALIDATION = 16 << 20
+"""Pandera has a fixed cost per call, so a part's rows are gathered, less their MolBlocks."""
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    checks: tuple[Check, ...]
+    config: str | None = None
+    subject: Span | DataFile | None = None
+    """A part or a file. With neither: the index columns of the config or, with no config, the release."""
+    cost: float = 0.01
+    """Rough seconds, for the progress bar and for choosing a serial run."""
+
+    def keeping(self, check_ids: Collection[str]) -> "Task":
+        return replace(self, checks=tuple(check for check in self.checks if check.id in check_ids))
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    recorders: Mapping[str, Recorder] = field(default_factory=dict)
+    digests: Mapping[str, str] = field(default_factory=dict)
+    cpu_seconds: float = 0.0
+
+
+def run_step(step: Step[Input, TotalsT] | None, given: Input, out: Recorder[TotalsT]) -> None:
+    try:
+        if step:
+            step(given, out)
+    except Exception as error:  # noqa: BLE001  (a crash must spoil this check alone, and never pass)
+        out.cannot_run(f"{out.id} crashed: {type(error).__name__}: {brief(error)}")
+
+
+def run_task(context: Context, task: Task) -> TaskResult:
+    started, digests = time.process_time(), {}
+    recorders = {check.id: check.recorder(context) for check in task.checks}
+
+    def run(step_of: Callable[[Check], Step[Input] | None], given: Input) -> None:
+        for check in task.checks:
+            run_step(step_of(check), given, recorders[check.id])
+
+    def count_lost(lost: Lost) -> None:
+        for check in (check for check in task.checks if not check.damage_step):
+            reason = f"some rows of {lost.span.file.name} cannot be decoded"
+            recorders[check.id].count_unexamined(lost.span.rows, reason)
+
+    def batches_checked(part: Span) -> Iterator[Rows]:
+        for piece in read_span(part):
+            if isinstance(piece, Lost):
+                run(lambda check: check.damage_step, piece)
+                count_lost(piece)
+            else:
+                run(lambda check: check.batch_step, Batch(context, piece))
+                yield piece.without_text()
+
+    try:
+        if isinstance(task.subject, Span):
+            for rows in gathered(batches_checked(task.subject), BYTES_PER_VALIDATION):
+                run(lambda check: check.rows_step, ValidatedRows(rows, recorders, across_rows=False))
+        elif task.subject:
+            hashed = HashedFile(context, task.subject)
+            run(lambda check: check.file_step, hashed)
+            digests = {task.subject.name: hashed.sha256} if hashed.sha256 else {}
+        elif task.config:
+            index, losses = read_index(context.source.configs[task.config])
+            run(lambda check: check.index_step, ValidatedRows(index, recorders, across_rows=True))
+            for lost in losses:
+                count_lost(lost)
+        else:
+            run(lambda check: check.release_step, context)
+    except Exception as error:  # noqa: BLE001  (the other tasks go on, and these checks cannot pass)
+        crash = f"reading {task.name} crashed: {type(error).__name__}: {brief(error)}"
+        for recorder in recorders.values():
+            recorder.cannot_run(str(error) if isinstance(error, CannotRun) else crash)
+    for recorder in recorders.values():
+        recorder.compact()
+    return TaskResult(recorders, digests, time.process_time() - started)

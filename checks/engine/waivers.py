@@ -1,0 +1,31 @@
+"""Waiver files: findings that a maintainer accepts, each with a reason."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from checks.engine.claim import Claim
+from checks.engine.context import WaiverScope
+from schemas.errors import unknown
+from schemas.support.typed_toml import read_toml
+
+
+def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> dict[WaiverScope, str]:
+    top = read_toml(Path(path), "waiver file")
+    top.names(("format", "waiver"))
+    waivers: dict[WaiverScope, str] = {}
+    for entry in top.tables("waiver"):
+        entry.names(("check", "code", "key", "reason"))
+        check, code, reason = (entry.get(name, str, "").strip() for name in ("check", "code", "reason"))
+        for name, value in (("check", check), ("code", code), ("reason", reason)):
+            if not value:
+                entry.fail(None, f"this waiver has no {name}")
+        if check.lower() not in checks:
+            entry.fail("check", unknown("check id", check, checks))
+        if code.lower() not in (codes := checks[check.lower()].causes):
+            entry.fail("code", unknown(f"{check.lower()} code", code, codes))
+        scope = WaiverScope(check.lower(), code.lower(), entry.get("key", str))
+        if scope in waivers:
+            entry.fail(None, "this waiver repeats an earlier one")
+        waivers[scope] = reason
+    return waivers

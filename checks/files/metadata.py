@@ -1,0 +1,106 @@
+"""`files.metadata`: the README's YAML, which decides what `load_dataset` serves."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+from checks.engine.check import Check
+from checks.engine.claim import WhyNotRun, skipped
+from checks.engine.context import Context
+from checks.engine.recorder import Recorder
+from schemas.configs import CONFIGS
+from schemas.errors import unknown
+from schemas.loading.rows import Place
+from schemas.model.types import type_name
+from schemas.sources.readme import DEFAULT_CONFIG, Info, Readme, matches
+from schemas.sources.source import ConfigFiles
+
+Entry = TypeVar("Entry")
+LICENCE = "cc-by-sa-4.0"
+README = "README.md"
+
+
+def _without_yaml(context: Context) -> WhyNotRun | None:
+    return None if context.source.readme else skipped("the source has no README with YAML")
+
+
+METADATA = Check(
+    "files.metadata",
+    unit="configs",
+    claim="The README's YAML (`configs`, `dataset_info`) agrees with the files.",
+    errors={
+        "unparsable": "The YAML was edited by hand.",
+        "unlisted-config": "`load_dataset` will not find this config.",
+        "unlisted-file": "The `data_files` pattern is wrong, and `load_dataset` will leave this file out.",
+        "other-split": "A split was added or renamed.",
+        "features": "The columns changed, and `dataset_info` was not updated.",
+        "rows": "The rows changed, and `dataset_info` was not updated; `load_dataset` will refuse the files.",
+    },
+    warnings={
+        "unknown-config": "A config was added or misspelt.",
+        "licence": "The licence tag is missing or was changed.",
+        "size": "The files were written again, and `dataset_info` was not updated.",
+    },
+    unless=_without_yaml,
+)
+
+
+@METADATA.on_release
+def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
+    readme, configs = context.source.readme, context.source.configs
+    assert readme is not None
+    if readme.problem:
+        out.report("unparsable", readme.problem, Place(None, README))
+        out.count_unexamined(len(configs), "the README's YAML cannot be understood")
+        return
+    if readme.licences != (LICENCE,):
+        stated = ", ".join(readme.licences) or "not stated"
+        out.report("licence", f"the licence is {stated}, but the card says {LICENCE}", Place(None, README))
+    names = list(dict.fromkeys([*readme.patterns, *readme.infos]))
+    for name in names if names != [DEFAULT_CONFIG] else ():
+        if name not in CONFIGS:
+            out.report("unknown-config", unknown("config", name, CONFIGS), Place(None, README, key=name))
+        elif name in context.configs and name not in configs:
+            # Not a fault: a cache holds only the configs that were loaded.
+            out.count_unexamined(1, f"the README lists {name}, which the source lacks")
+    for config, files in configs.items():
+        out.count_examined(1)
+        for code, message in _disagreements(readme, files, alone=len(configs) == 1):
+            out.report(code, message, Place(config, README, key=config))
+
+
+def _entry(entries: Mapping[str, Entry], config: str, alone: bool) -> Entry | None:
+    """A single-config repository calls its config `default`."""
+    return entries.get(config) or (entries.get(DEFAULT_CONFIG) if alone else None)
+
+
+def _disagreements(readme: Readme, files: ConfigFiles, alone: bool) -> Iterator[tuple[str, str]]:
+    splits, info = _entry(readme.patterns, files.config, alone), _entry(readme.infos, files.config, alone)
+    if readme.patterns and splits is None:
+        yield "unlisted-config", f"the source holds {files.config}, but `configs` does not list it"
+    for split in dict.fromkeys([*(splits or ()), *(info.rows if info else ())]):
+        if split != "train":
+            yield "other-split", f"it lists the split {split!r}, but train is the only split"
+    if splits and "train" in splits:
+        for file in files.files:
+            if not matches(file.name, splits["train"]):
+                yield "unlisted-file", f"{file.name} matches none of {', '.join(splits['train'])}"
+    if info:
+        yield from _info_disagreements(info, files)
+
+
+def _info_disagreements(info: Info, files: ConfigFiles) -> Iterator[tuple[str, str]]:
+    differences: dict[str, None] = {}
+    for schema in (file.schema for file in files.files if file.schema is not None and info.features):
+        stated, found = info.features or {}, {field.name: type_name(field.type) for field in schema}
+        for name in dict.fromkeys([*stated, *found]):
+            if stated.get(name) != found.get(name):
+                ours, theirs = found.get(name, "absent"), stated.get(name, "absent")
+                differences[f"column {name!r} is {theirs} in `dataset_info`, but {ours} in the files"] = None
+    yield from (("features", difference) for difference in differences)
+    if files.shortfall:
+        return
+    if (rows := info.rows.get("train")) not in (None, files.rows):
+        yield "rows", f"`num_examples` is {rows:,}, but the files hold {files.rows:,} rows"
+    size = sum(file.size for file in files.files)
+    if files.is_parquet and info.download_size not in (None, size):
+        yield "size", f"`download_size` is {info.download_size:,}, but the files are {size:,} bytes"

@@ -1,0 +1,41 @@
+"""Run an audit."""
+
+from collections.abc import Iterable
+
+from checks.engine.collector import Collector
+from checks.engine.executor import Executor, run_plan
+from checks.engine.failures_file import failures_file
+from checks.engine.report import Report
+from checks.runs.request import Mirrors, PathLike, Request, planned
+from checks.user_checks import CheckSources
+
+
+def run_audit(request: Request, executor: Executor) -> Report:
+    with planned(request) as plan, failures_file(request.failures) as sinks:
+        collector = Collector(plan, sinks)
+        run_plan(collector, executor)
+        return collector.report()
+
+
+def audit(
+    source: PathLike,
+    *,
+    configs: Iterable[str] | None = None,
+    card: PathLike | None = None,
+    rmd17: PathLike | None = None,
+    mirrors: Mirrors | None = None,
+    only: Iterable[str] | None = None,
+    skip: Iterable[str] | None = None,
+    checks: CheckSources | None = None,
+    waivers: PathLike | None = None,
+    require_complete: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    failures: PathLike | None = None,
+) -> Report:
+    """Check a release against its card, by default the published one.
+
+    The arguments are the flags of `3dcs-check audit`. Faulty data gives a report; `schemas.CannotRun` means
+    that the checks could not start.
+    """
+    return run_audit(Request.among(locals()), Executor(jobs, scheduler))

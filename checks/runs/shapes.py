@@ -1,0 +1,78 @@
+"""The limits, molecules and further columns that a release's data needs its card file to declare."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from checks.fingerprints import as_stored
+from molblocks.elements import symbols_of
+from molblocks.scanner import scan
+from schemas.card_shape import LARGEST_LIMITS, MOLECULE_NAME
+from schemas.configs import MOL_TYPES
+from schemas.loading.parts import read_index, read_span
+from schemas.loading.rows import Rows, Span
+from schemas.models import MODELS, limits_of
+from schemas.shape import DeclaredColumn, Shape
+from schemas.sources.source import ConfigFiles, Source
+
+
+def needed_shape(source: Source) -> Shape:
+    """A value that no card file could allow is left for the audit to report."""
+    needs: dict[str, list[int]] = {name: [] for name in LARGEST_LIMITS}
+    molecules: dict[str, str] = {}
+    for files in source.configs.values():
+        rows, _ = read_index(files)
+        names = rows.table.schema.names
+        if "n_conformers" in names:
+            needs["conformers_per_row"] += np.unique(rows.integers("n_conformers")).tolist()
+        if "shard" in names:
+            needs["shards"] += (np.unique(rows.integers("shard")) + 1).tolist()
+        if "en_id" in names:
+            indices = (
+                text for text in rows.value_counts("en_id") if text and text.isdecimal() and len(text) < 9
+            )
+            needs["stereoisomers_per_parent"] += [int(text) + 1 for text in indices]
+        if "frame_idx" in names:
+            molecules = _new_molecules(files, rows)
+    limits = {
+        name: max((n for n in needs[name] if published < n <= LARGEST_LIMITS[name]), default=None)
+        for name, published in limits_of().items()
+    }
+    columns = (column for files in source.configs.values() for column in _columns(as_stored(files)))
+    return Shape(
+        limits["conformers_per_row"],
+        limits["stereoisomers_per_parent"],
+        limits["shards"],
+        molecules=tuple(molecules.items()),
+        columns=tuple(columns),
+    )
+
+
+def _batches(files: ConfigFiles, columns: list[str]) -> Iterator[Rows]:
+    pieces = (piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns))
+    return (piece for piece in pieces if isinstance(piece, Rows))
+
+
+def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
+    """Each with the atoms of its first well-formed frame."""
+    by_lower_case = {
+        name.lower(): name for name in index.value_counts("mol_type") if MOLECULE_NAME.fullmatch(name or "")
+    }
+    wanted = {name for lowered, name in by_lower_case.items() if lowered not in MOL_TYPES}
+    found: dict[str, str] = {}
+    for rows in _batches(files, ["mol_type", "mol_block"]) if wanted else ():
+        blocks = scan(rows.column("mol_block"))
+        for row, name in enumerate(rows.column("mol_type").to_pylist()):
+            if name in wanted and name not in found and blocks.ok[row]:
+                found[name] = "".join(symbols_of(blocks.elements(row)))
+    return found
+
+
+def _columns(files: ConfigFiles) -> Iterator[DeclaredColumn]:
+    """A list is per conformer if most rows say so: a few that are cut short are then found, not excused."""
+    count = MODELS[files.config].traits().count
+    for column in files.shape.columns:
+        aligned = 0
+        for rows in _batches(files, [count, column.name]) if count and column.type.startswith("list") else ():
+            aligned += int(np.count_nonzero(rows.lists(column.name).lengths == rows.integers(count or "")))
+        yield column._replace(per_conformer=aligned > files.rows / 2)

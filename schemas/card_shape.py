@@ -1,0 +1,121 @@
+"""The part of a card file in which a revision declares its shape: `[limits]`, `[molecules]` and columns."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from molblocks.elements import atomic_numbers
+from schemas.configs import CONFIGS, MOL_TYPES
+from schemas.errors import unknown
+from schemas.model.rule import RESERVED_NAMES
+from schemas.model.types import NUMBER_TYPES, SCALAR_TYPES, item_name, type_name
+from schemas.models import MODELS, limits_of
+from schemas.shape import PUBLISHED_SHAPE, DeclaredColumn, Shape
+from schemas.support.typed_toml import Section, quoted, toml_name
+
+LARGEST_LIMITS = {"conformers_per_row": 1000, "stereoisomers_per_parent": 1000, "shards": 10_000}
+MOLECULE_NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
+"""It also names the molecule's file of embeddings."""
+MAX_LIST_DEPTH = 3
+
+
+def read_shape(top: Section) -> Shape:
+    limits = top.table("limits")
+    limits.names((*LARGEST_LIMITS, "rmsd_spacing"), "limit")
+    for name, largest in LARGEST_LIMITS.items():
+        if not 1 <= limits.get(name, int, 1) <= largest:
+            limits.fail(name, f"{name} must be 1 to {largest:,}")
+    spacing = limits.get("rmsd_spacing", float, PUBLISHED_SHAPE.rmsd_spacing)
+    if not 0.001 <= spacing <= 10:
+        limits.fail("rmsd_spacing", "rmsd_spacing must be 0.001 to 10, in Å")
+    return Shape(
+        **{name: limits.get(name, int) for name in LARGEST_LIMITS},
+        rmsd_spacing=spacing,
+        molecules=tuple(_molecules(top.table("molecules"))),
+        columns=tuple(
+            one for config in CONFIGS for one in _columns(config, top.table(config).table("columns"))
+        ),
+    )
+
+
+def _molecules(table: Section) -> Iterator[tuple[str, str]]:
+    taken = set(MOL_TYPES)
+    for name in table.values:
+        if not MOLECULE_NAME.fullmatch(name):
+            table.fail(name, f"a molecule's name is letters, digits and _ . + -, unlike {name!r:.80}")
+        if name.lower() in taken:
+            table.fail(name, f"{name} is one of rMD17's molecules, or is given twice")
+        taken.add(name.lower())
+        atoms = "".join(table.get(name, str).split())
+        try:
+            atomic_numbers(atoms or "?")
+        except KeyError as error:
+            table.fail(name, f'{error} is no element; write a symbol for each atom, in order, as in "CClHHH"')
+        yield name, atoms
+
+
+def _columns(config: str, tables: Section) -> Iterator[DeclaredColumn]:
+    for name in tables.values:
+        column = tables.table(name)
+        column.names(("type", "per", "min", "max"))
+        kind = "".join(column.get("type", str, "").lower().split())
+        per_conformer = column.choice("per", ("row", "conformer"), "`per`") == "conformer"
+        low, high = (column.get(bound, float, signed=True) for bound in ("min", "max"))
+        if name in MODELS[config].types() or name in RESERVED_NAMES:
+            column.fail(None, f"{name!r} is a column of {config} already, or a name that cannot be checked")
+        if not kind:
+            column.fail(None, f'the column {name!r} needs a type, such as type = "list<float64>"')
+        if not _can_be_declared(kind):
+            hint = unknown("type", item_name(kind), SCALAR_TYPES)
+            column.fail("type", f"{hint} (a list is list<TYPE>, up to {MAX_LIST_DEPTH} deep)")
+        if per_conformer and not MODELS[config].traits().count:
+            column.fail("per", f"a row of {config} is one conformer; leave `per` out")
+        if per_conformer and kind == item_name(kind):
+            column.fail("per", f"a column with a value per conformer is a list, such as list<{kind}>")
+        if (low, high) != (None, None) and item_name(kind) not in NUMBER_TYPES:
+            column.fail("max" if low is None else "min", f"{kind} has no bounds: it holds no numbers")
+        if (-math.inf if low is None else low) > (math.inf if high is None else high):
+            column.fail("max", "max is less than min")
+        yield DeclaredColumn(config, name, kind, per_conformer, low, high)
+
+
+def _can_be_declared(kind: str) -> bool:
+    return item_name(kind) in SCALAR_TYPES and kind.count("<") <= MAX_LIST_DEPTH
+
+
+def further_columns(config: str, schemas: Iterable[pa.Schema | None]) -> tuple[DeclaredColumn, ...]:
+    """The columns of these files that are not the model's and could be declared, as each is first stored."""
+    found: dict[str, str] = {}
+    for field in (field for schema in schemas for field in schema or ()):
+        found.setdefault(field.name, type_name(field.type))
+    return tuple(
+        DeclaredColumn(config, name, kind)
+        for name, kind in found.items()
+        if name not in (*MODELS[config].types(), *RESERVED_NAMES) and _can_be_declared(kind)
+    )
+
+
+def shape_lines(shape: Shape) -> Iterator[str]:
+    """Each departure from the published shape, with a comment that says so."""
+    published = {**limits_of(), "rmsd_spacing": PUBLISHED_SHAPE.rmsd_spacing}
+    if limits := [name for name in published if getattr(shape, name) != getattr(PUBLISHED_SHAPE, name)]:
+        yield from ("", "[limits]")
+        yield from (f"{name} = {getattr(shape, name)}  # published: {published[name]}" for name in limits)
+    if shape.molecules:
+        yield from ("", "[molecules]")
+        yield from (
+            f"{toml_name(name)} = {quoted(atoms)}  # not one of rMD17's ten"
+            for name, atoms in shape.molecules
+        )
+    for column in shape.columns:
+        yield from ("", f"[{column.config}.columns.{toml_name(column.name)}]  # not a published column")
+        yield f"type = {quoted(column.type)}"
+        if column.per_conformer:
+            yield 'per = "conformer"'
+        yield from (
+            f"{bound} = {getattr(column, bound)}"
+            for bound in ("min", "max")
+            if getattr(column, bound) is not None
+        )

@@ -1,0 +1,45 @@
+"""How both commands end: what each kind of error prints, and its exit code."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from schemas.errors import CannotRun, InvalidData
+from schemas.support.output import printable
+
+DATA_AT_FAULT, CANNOT_RUN, INTERRUPTED = 1, 2, 130
+
+
+def run_command(command: Callable[[], object], prefix: str) -> None:
+    def stop(message: str, code: int) -> NoReturn:
+        print("\n".join(map(printable, f"{prefix}: {message}".split("\n"))), file=sys.stderr)
+        sys.exit(code)
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an Å.
+    # A batch system's SIGTERM then cleans up as Ctrl-C does.
+    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command()
+    except InvalidData as error:
+        stop(str(error), DATA_AT_FAULT)
+    except CannotRun as error:
+        stop(str(error), CANNOT_RUN)
+    except OSError as error:
+        stop(": ".join(filter(None, (str(error.filename or ""), error.strerror or str(error)))), CANNOT_RUN)
+    except MemoryError:
+        stop("out of memory; try fewer jobs", CANNOT_RUN)
+    except SystemExit as stopped:
+        if stopped.code == INTERRUPTED:  # typer's answer to Ctrl-C
+            stop("interrupted", INTERRUPTED)
+        raise
+    except Exception as error:
+        # Python's own exit code for a crash is 1, which here would blame the data.
+        if os.environ.get("THREEDCS_TRACEBACK"):
+            raise
+        stop(f"crashed: {error!r}; set THREEDCS_TRACEBACK=1 to see where", CANNOT_RUN)
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)

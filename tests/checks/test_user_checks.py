@@ -1,0 +1,135 @@
+"""Checks that users write."""
+
+import json
+
+import pytest
+
+import checks
+from checks import user_checks
+from checks.engine.claim import DeclarationError
+from schemas import CannotRun
+from tests.helpers import failed, found, run, waiver_file
+
+OWN = """
+import checks
+from rdkit import Chem
+
+THIOPHENE = Chem.MolFromSmarts("s1cccc1")
+
+@checks.row_check("rotation.no_thiophene", claim="No molecule has a thiophene.")
+def no_thiophene(row):
+    if row.mols[0].HasSubstructMatch(THIOPHENE):
+        return f"it has one, in shard {row['shard']}"
+
+@checks.row_check("traj_energies.short", claim="Trajectories are short.", level="warning")
+def short(row):
+    return "it is long" if len(row["energies"]) > 100 else None
+"""
+ID = "rotation.no_thiophene"
+
+
+@pytest.fixture(autouse=True)
+def nothing_declared(monkeypatch):
+    monkeypatch.setattr(user_checks, "_declared", {})
+
+
+@pytest.fixture
+def own(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    return tmp_path / "own.py"
+
+
+def thiophenes(draft):
+    return [("breach", index) for index, row in enumerate(draft.rows["rotation"]) if "-R3B" in row["key"]]
+
+
+def test_they_are_reported_selected_and_waived_like_ours(sample, draft, own, tmp_path):
+    report = checks.audit(sample.folder, card=sample.card, checks=own, jobs=1)
+    assert (failed(report), found(report[ID])) == ([ID], thiophenes(draft))
+    assert (report["traj_energies.short"].status, report["traj_energies.short"].warnings) == ("warned", 10)
+
+    waivers = waiver_file(tmp_path, *((ID, "breach", finding.key) for finding in report[ID].findings))
+    waived = checks.audit(sample.folder, checks=[own], only=[ID], waivers=waivers, jobs=1)
+    assert (waived.verdict, waived[ID].waived) == ("pass", report[ID].errors)
+    with pytest.raises(CannotRun, match="unknown check id"):
+        checks.audit(sample.folder, waivers=waivers)
+
+
+def test_pytest_workers_and_local_workers_load_them(sample, draft, own, tmp_path):
+    arguments = [
+        "-n",
+        "2",
+        "-p",
+        "checks.plugin",
+        f"--source={sample.folder}",
+        "--checks=own",
+        "--json=r.json",
+    ]
+    assert run(*arguments, "-k", "thiophene", module="pytest", cwd=tmp_path).returncode == 1
+    assert found(checks.load_report(tmp_path / "r.json")[ID]) == thiophenes(draft)
+    assert found(checks.audit(sample.folder, checks=own, only=[ID], jobs=2)[ID]) == thiophenes(draft)
+
+
+def test_the_commands_take_them(command, sample, own, tmp_path):
+    assert "thiophene" in command("explain", ID, "--checks", own)[1]
+    gate = ["gate", sample.folder, "--card", sample.card, "--config=rotation", "--skip=files.mirror"]
+    assert command(*gate, "--checks", own, "--html=r.html")[0] == 1
+    assert command(*gate, "--checks", own, "--skip", ID, "--manifest=m.json")[0] == 0
+    assert ID in json.loads((tmp_path / "m.json").read_text())["checks"]["skipped"]
+
+
+def test_one_that_the_program_declares_itself_runs_unasked(sample):
+    checks.row_check("chirality.never", claim="Never.")(lambda row: "it fails")
+    report = checks.audit(sample.folder, card=sample.card, configs=["chirality"], jobs=1)
+    assert (failed(report), report["chirality.never"].errors) == (["chirality.never"], 32)
+
+
+@pytest.mark.parametrize(
+    ("test", "cause"),
+    [
+        (lambda row: 1 / 0, "ZeroDivisionError: division by zero"),
+        (lambda row: row["shrad"], "KeyError: 'shrad (the columns are key, shard"),
+        (lambda row: False, "it returned False, not a message or None"),
+        (lambda row: exit(0), "SystemExit: 0"),
+    ],
+)
+def test_one_that_raises_is_not_run_with_its_last_line(sample, test, cause):
+    checks.row_check("rotation.own", claim="")(test)
+    report = checks.audit(sample.folder, card=sample.card, configs=["rotation"], jobs=1)
+    result = report["rotation.own"]
+    assert (report.exit_code, result.status, result.unexamined, len(report.problems)) == (2, "not_run", 48, 1)
+    assert cause in result.reason
+    assert report["rotation.molblocks"].status == "passed"
+
+
+def test_a_row_whose_molecules_cannot_be_read_is_unexamined(bench, draft, own):
+    draft.rows["rotation"][1]["mol_blocks"][-1] = "junk"
+    result = bench.check(draft, ID, checks=own)
+    assert (result.examined, result.unexamined) == (47, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("import checks\nimport no_such_module\n", "own.py, line 2: ModuleNotFoundError"),
+        ("def broken(:\n", "SyntaxError"),
+        ("raise SystemExit(0)\n", "SystemExit"),
+        ("x = 1\n", "declares no check"),
+        (OWN.replace(ID, "rotation.key"), "two checks have the id rotation.key"),
+        (OWN.replace("traj_energies.short", ID), f"two checks have the id {ID}"),
+        (OWN.replace(ID, "no_thiophene"), "is not CONFIG.name"),
+        (None, "there is no file"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_exit_2(command, sample, tmp_path, text, message):
+    if text:
+        (tmp_path / "own.py").write_text(text)
+    code, _, errors = command("audit", sample.folder, "--checks=own.py")
+    assert (code, message in errors) == (2, True)
+    assert not user_checks._declared
+
+
+@pytest.mark.parametrize(("check_id", "level"), [("files.mine", "error"), ("rotation.mine", "fatal")])
+def test_a_wrong_declaration_is_refused(check_id, level):
+    with pytest.raises(DeclarationError):
+        checks.row_check(check_id, claim="", level=level)
