@@ -21,7 +21,8 @@ from schemas.configs import configs_named
 from schemas.errors import CannotRun
 from schemas.loading.parts import read_index
 from schemas.sources import locate
-from schemas.sources.rmd17 import Reference, unpack_reference
+from schemas.sources.reference import open_reference
+from schemas.sources.rmd17 import Reference
 from schemas.sources.source import Source
 
 PathLike = str | os.PathLike[str]
@@ -136,14 +137,8 @@ def _reference(rmd17: PathLike, scratch: Path, source: Source, card: Card) -> Re
             counts.append(read_index(source.configs["traj_frames"])[0].value_counts("mol_type"))
         return counts
 
-    if rmd17 == "download":
-        from schemas.sources.rmd17_download import download_rmd17
-
-        rmd17 = download_rmd17()
-    return unpack_reference(
-        Path(rmd17).expanduser(),
-        scratch,
-        lambda name: {count for c in all_counts() if (count := c.get(name))},
+    return open_reference(
+        rmd17, scratch, lambda name: {count for c in all_counts() if (count := c.get(name))}
     )
 
 
