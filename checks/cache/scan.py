@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from checks.cache import remedies
 from checks.cache.contents import Contents, examine
 from checks.cache.forms import Origin, origin_of, read_json
-from checks.cache.removal import HUB_FORMS, is_as_downloaded, obstacle_to_removal
+from checks.cache.proof import HUB_FORMS, doubt_about
+from checks.cache.removal import obstacle_to_removal
 from checks.cache.report import CacheReport, Cause, Copy, Form
 from checks.cache.walk import Walk, default_roots, named_roots, walk
 from schemas.configs import LAST_FLOAT32_REVISION
@@ -32,9 +33,8 @@ class _Found:
         """Whether it holds the values of a published revision, untouched by the user's code."""
         if not self.place.is_published or self.contents.is_narrow:
             return False
-        if self.place.form in HUB_FORMS:
-            return is_as_downloaded(self.path, self.links, self.place)
-        return self.place.form in (Form.DATASETS_DOWNLOAD, Form.ARROW_CACHE)
+        is_of_a_download = self.place.form in (*HUB_FORMS, Form.DATASETS_DOWNLOAD, Form.ARROW_CACHE)
+        return is_of_a_download and doubt_about(self.path, self.links, self.place) is None
 
     @cached_property
     def sha256(self) -> str | None:

@@ -61,4 +61,5 @@ def plan_lines(plan: Sequence[Removal]) -> Iterator[str]:
         if removal.folder:
             yield f"  {removal.folder}, a folder that holds"
         yield from (f"    {path.name}" if removal.folder else f"  {path}" for path in removal.paths)
+        yield from (f"    ({path.name} is kept, in {removal.aside})" for path in removal.kept)
         yield from (f"    (your link {link} stays, and will lead nowhere)" for link in removal.orphans)

@@ -128,6 +128,8 @@ def _follow(path: str, found: Walk, pending: list[str], inside: str | None = Non
         _sniff(real, found)
         if path.endswith(DATA_SUFFIXES):
             found.candidates.add(real)
+        if inside is None and real not in found.candidates:
+            found.unexamined.setdefault(real, "only parquet and Arrow files are read, and it is neither")
     elif stat.S_ISDIR(mode):
         real = os.path.realpath(path)
         # A link upwards, to the home folder or to /, would widen the scan to all of it.

@@ -71,6 +71,7 @@ def _fix(report: "CacheReport", yes: bool) -> list[Path]:
         try:
             removal.carry_out()
             removed += removal.paths
+            _say(f"Kept {path.name} in {removal.aside}" for path in removal.kept)
         except CannotRun as error:
             typer.echo(printable(str(error)), err=True)
     return removed

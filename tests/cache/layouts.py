@@ -53,8 +53,9 @@ def share(cache):
 def old_style_download(folder, url=f"hf://datasets/{REPO}@{OLD}/{ENERGIES}"):
     """As `datasets` 2.x kept one."""
     name = hashlib.sha256(url.encode()).hexdigest()
+    put(folder / name, STALE)
     put(folder / f"{name}.json", json.dumps({"url": url, "etag": None}))
-    return put(folder / name, STALE)
+    return folder / name
 
 
 def clone(folder, content=STALE):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -64,7 +65,7 @@ def test_fix_reports_what_is_left(clean, flags, answer):
 
 def test_fix_fails_while_a_saved_copy_remains(used):
     result = run("--fix", "--yes")
-    assert (result.exit_code, result.output.endswith("1 float32, 2 float64.\n")) == (1, True)
+    assert (result.exit_code, result.output.endswith("2 float32, 2 float64.\n")) == (1, True)
     assert "--fix may remove none of these" in run("--fix", "--yes").output
 
 
@@ -111,3 +112,10 @@ def test_the_real_command_scans_without_the_heavy_libraries(clean):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, done.stdout.endswith("1 float32.\n")) == (1, True)
     assert imported & {"pyarrow", "rdkit", "numba", "pandera", "huggingface_hub"} == {"pyarrow"}
+
+
+def test_a_named_file_of_another_format_is_said_to_be_unexamined(clean, command):
+    np.savez("rmd17_aspirin.npz", energies=np.zeros(3, np.float32))
+    output = command("cache", "rmd17_aspirin.npz")[1]
+    assert "rmd17_aspirin.npz: only parquet and Arrow files are read" in output
+    assert "1 path could not be examined" in output

@@ -1,10 +1,12 @@
 import itertools
 import json
+import random
 import shutil
 from pathlib import Path
 
 import huggingface_hub
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from checks.cache import scan_caches
@@ -72,14 +74,68 @@ def test_exactly_the_stale_cache_files_and_their_links_go(used, is_shared):
     extras = {note, share(used.hub).with_suffix(".refs")} if is_shared else {note}
     stale = [copy for copy in scan_caches([used.home]).float32 if not copy.path.is_relative_to(used.work)]
     extras |= {copy.path.with_name("dataset_info.json") for copy in stale if copy.form == "arrow-cache"}
-    doomed = extras | {path for copy in stale for path in (copy.path, *copy.links)}
+    gone = extras | {path for copy in stale for path in (copy.path, *copy.links)}
     before = state(used.home)
-    assert doomed <= set(before)
+    assert gone <= set(before)
 
     fix([used.home])
-    assert state(used.home) == {path: content for path, content in before.items() if path not in doomed}
+    (aside,) = built(used).parent.glob(".set-aside-*")
+    moved = {path: before[built(used) / path.name] for path in aside.iterdir()}
+    assert sorted(path.name[:6] for path in moved) == ["cache-", "datase"]  # The map that added a column.
+    assert state(used.home) == {path: content for path, content in before.items() if path not in gone} | moved
     assert plan_removals(scan_caches([used.home])) == []
-    assert {copy.form for copy in scan_caches([used.home]).float32} == {"saved-dataset", "local-dir"}
+    left = {copy.form for copy in scan_caches([used.home]).float32}
+    assert left == {"saved-dataset", "local-dir", "map-cache"}
+
+
+def test_a_map_result_without_energies_is_moved_aside_and_named(used, command):
+    mine = put(built(used) / "cache-0123456789abcdef.arrow", arrow(pa.table({"label": [1, 2]})))
+    content = mine.read_bytes()
+    output = command("cache", "--fix", "--yes")[1]
+    (kept,) = used.datasets.rglob(mine.name)
+    assert (kept.read_bytes(), built(used).exists()) == (content, False)
+    assert f"Kept {mine.name} in {kept.parent}" in output
+
+
+USERS_NAMES = [
+    "train_with_my_labels.parquet",
+    "train-00000-of-00002.parquet",
+    "my-train.arrow",
+    "3dcs-train-00000-of-00002.arrow",
+    "cache-0123abcd.arrow",
+    "tmp_results",
+    "LICENSE",
+    "e" * 64,
+    "e" * 40,
+]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_files_of_the_users_survive_wherever_they_lie(used, seed):
+    rng = random.Random(seed)
+    old_style_download(used.datasets / "downloads")
+    if seed % 2:
+        share(used.hub)
+    for listing in used.hub.glob("*/trees") if seed % 3 else ():
+        shutil.rmtree(listing)
+    caches = used.hub.parent
+    copies = [copy.path for copy in scan_caches([caches]).float32]
+    folders = sorted({path.parent for path in state(caches) if path.suffix != ".lock"})
+    mine = {}
+    for number in range(1, rng.randint(3, 12)):
+        place = rng.choice(folders) / rng.choice(USERS_NAMES)
+        place = rng.choice(copies) if rng.random() < 0.15 else place  # Written over a cached file.
+        table = energies(np.float32, seed=number)
+        table = rng.choice([table, table.append_column("label", table["n_frames"]), table.select([2, 0])])
+        place.unlink(missing_ok=True)
+        mine[place] = rng.choice([parquet, arrow])(table)
+        put(place, mine[place])
+
+    fix([caches])
+    after = state(caches)
+    for place, content in mine.items():
+        homes = [place.parent, *place.parent.parent.glob(f".set-aside-{place.parent.name}-*")]
+        assert content in [after.get(home / place.name) for home in homes], place
 
 
 def test_a_fix_interrupted_at_any_step_breaks_nothing_and_can_be_repeated(used, monkeypatch):
@@ -100,7 +156,7 @@ def test_a_fix_interrupted_at_any_step_breaks_nothing_and_can_be_repeated(used, 
         return counted_unlink
 
     steps = sum(len(removal.paths) for removal in plan_removals(scan_caches([caches])))
-    assert steps == 14
+    assert steps == 12
     for step in range(steps):
         with monkeypatch.context() as patch:
             patch.setattr(Path, "unlink", interrupt_after(step))
@@ -111,7 +167,7 @@ def test_a_fix_interrupted_at_any_step_breaks_nothing_and_can_be_repeated(used, 
             assert (folder / "dataset_info.json").exists()
             assert list(folder.glob("*-train.arrow"))
         fix([caches])
-        assert [copy.status for copy in scan_caches([caches]).copies] == ["float64"] * 2
+        assert [copy.form for copy in scan_caches([caches]).float32] == ["map-cache"]
         shutil.rmtree(caches)
         shutil.copytree(backup, caches, symlinks=True)
 
@@ -148,7 +204,7 @@ def overwritten_in_the_shared_store(machine, hub):
 
 
 def put_into_a_snapshot(machine, hub):
-    put(download(revision=NEW).with_name("mine.parquet"), STALE)
+    put(download(revision=NEW).with_name("train_with_my_labels.parquet"), STALE)
 
 
 def put_into_a_listed_snapshot(machine, hub):
@@ -246,8 +302,9 @@ def test_a_blob_stays_unless_the_scan_saw_every_link_to_it(clean):
     assert scan_caches().copies == ()
 
 
-def test_a_link_of_the_users_is_named_and_left(clean):
-    link = clean.work / "energies.parquet"
+@pytest.mark.parametrize("is_in_the_snapshot", [False, True])
+def test_a_link_of_the_users_is_named_and_left(clean, is_in_the_snapshot):
+    link = (download().parent if is_in_the_snapshot else clean.work) / "energies.parquet"
     link.symlink_to(download())
     (removal,) = plan_removals(scan_caches([clean.home]))
     removal.carry_out()

@@ -3,6 +3,7 @@ import os
 import shutil
 from collections import Counter
 
+import huggingface_hub
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -51,7 +52,7 @@ def test_all_that_the_real_libraries_wrote_is_classified_without_a_trace(used, h
         ("hub-blob", "float32", OLD_MIRROR, "old-revision", True): 1,
         ("arrow-cache", "float32", OLD, "old-revision", True): 1,
         ("arrow-cache", "float32", OLD_MIRROR, "old-revision", True): 1,
-        ("map-cache", "float32", OLD, "old-revision", True): 1,
+        ("map-cache", "float32", OLD, "old-revision", False): 1,
         ("saved-dataset", "float32", OLD, "old-revision", False): 2,
         ("local-dir", "float32", OLD, "old-revision", False): 1,
     }
@@ -102,8 +103,11 @@ def test_a_cache_without_symlinks(clean, monkeypatch):
     path = download()
     assert (only_copy().path, outline(only_copy())) == (
         path,
-        ("hub-snapshot", "float32", OLD, "old-revision", True),
+        ("hub-snapshot", "float32", OLD, "old-revision", False),
     )
+    assert "no digest to show that it is a download" in only_copy().remedy
+    huggingface_hub.snapshot_download(REPO, repo_type="dataset", revision=OLD)  # This keeps a listing.
+    assert only_copy().removable
 
 
 def test_a_blob_that_nothing_links_to(clean):
