@@ -3,10 +3,11 @@
 from pathlib import PurePosixPath
 
 from checks.engine.check import Check
-from checks.engine.claim import skipped
-from checks.engine.context import Context
+from checks.engine.claim import lacking, skipped
+from checks.engine.context import Context, WaiverScope
 from checks.engine.inputs import HashedFile
 from checks.engine.recorder import Recorder
+from schemas.configs import CONFIGS
 from schemas.loading.parts import Lost
 from schemas.loading.rows import Place, place_in
 from schemas.sources.files import Digest, hash_file
@@ -52,7 +53,8 @@ COMPLETE = Check(
         "other-split": "The data was split, or a stray file was uploaded.",
     },
     warnings={
-        "not-read": "A second copy of a config lies deeper in the source, or a folder cannot be listed."
+        "not-read": "A second copy of a config lies deeper in the source, or a folder cannot be listed.",
+        "unknown-file": "A config was added, or a stray table lies in the source. Nothing examined it.",
     },
 )
 
@@ -70,6 +72,12 @@ def check_series_are_complete(context: Context, out: Recorder) -> None:
         out.report(
             "not-read", "this folder was not read, and the verdict does not cover it", Place(None, folder)
         )
+    # An audit of some configs makes no claim on the rest of the source; a gate does.
+    for file in context.source.unknown if context.gating or context.configs == CONFIGS else ():
+        key, owner = file.config or file.name, f"the config {file.config}" if file.config else "no config"
+        message = f"{file.name} belongs to {owner}, and no check knows its rules"
+        out.report("unknown-file", message, Place(None, file.name, key=key))
+        out.count_unexamined(1, f"{key} was not examined", WaiverScope(COMPLETE.id, "unknown-file", key))
 
 
 CHECKSUM = Check(
@@ -91,8 +99,13 @@ def check_bytes_match_their_digest(hashed: HashedFile, out: Recorder) -> None:
     digests = [*file.digests, *([Digest("sha256", listed[name], "the card file")] if name in listed else [])]
     # A card's digests of parquet files say nothing about an Arrow copy, nor the other way round.
     unlisted = not digests and any(other.endswith(file.path.suffix) for other in listed)
+    idle = _idle_digests(hashed.context)
+    if file.name == hashed.context.source.configs[file.config].files[0].name:  # Once for each config.
+        for other in idle.get(file.config, ()):
+            out.count_unexamined(1, f"the card file has a digest for {other}, which {file.config} lacks")
     if not digests and not unlisted:
-        out.why_not_run = skipped("neither the source nor the card file gives a digest")
+        why = "neither the source nor the card file gives a digest"
+        out.why_not_run = lacking(why) if idle else skipped(why)
     elif hashed.sha256 is None:
         out.count_unexamined(1, f"{file.name} cannot be opened")
     else:
@@ -106,3 +119,13 @@ def check_bytes_match_their_digest(hashed: HashedFile, out: Recorder) -> None:
                     "mismatch", f"it hashes to {found}, but {digest.origin} says {digest.value}", place
                 )
                 break
+
+
+def _idle_digests(context: Context) -> dict[str, list[str]]:
+    """By config, the names that the card file pins and the source does not have."""
+    idle = {}
+    for config, files in context.source.configs.items():
+        present = {PurePosixPath(file.name).name for file in files.files}
+        if absent := [name for name in context.card.sha256.get(config, ()) if name not in present]:
+            idle[config] = absent
+    return idle

@@ -5,13 +5,15 @@ from typing import TypeVar
 
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
-from checks.engine.context import Context
+from checks.engine.context import Context, WaiverScope
 from checks.engine.recorder import Recorder
 from schemas.configs import CONFIGS
 from schemas.errors import unknown
 from schemas.loading.rows import Place
 from schemas.model.types import type_name
-from schemas.sources.readme import DEFAULT_CONFIG, Info, Readme, matches
+from schemas.sources.patterns import matches
+from schemas.sources.readme import DEFAULT_CONFIG, Info, Readme
+from schemas.sources.served import differences, is_read_out_of_order
 from schemas.sources.source import ConfigFiles
 
 Entry = TypeVar("Entry")
@@ -20,13 +22,17 @@ README = "README.md"
 
 
 def _without_yaml(context: Context) -> WhyNotRun | None:
-    return None if context.source.readme else skipped("the source has no README with YAML")
+    source, readme = context.source, context.source.readme
+    is_loaded_from = source.repo is not None or (readme and (readme.has_yaml or readme.has_stray_yaml))
+    if is_loaded_from or any(map(is_read_out_of_order, source.configs.values())):
+        return None
+    return skipped("the source has no README with YAML")
 
 
 METADATA = Check(
     "files.metadata",
     unit="configs",
-    claim="The README's YAML (`configs`, `dataset_info`) agrees with the files.",
+    claim="The README agrees with the files, and `load_dataset` serves their rows, order and types.",
     errors={
         "unparsable": "The YAML was edited by hand.",
         "unlisted-config": "`load_dataset` will not find this config.",
@@ -34,10 +40,13 @@ METADATA = Check(
         "other-split": "A split was added or renamed.",
         "features": "The columns changed, and `dataset_info` was not updated.",
         "rows": "The rows changed, and `dataset_info` was not updated; `load_dataset` will refuse the files.",
+        "served-differently": "The YAML was edited by hand, or files were added that its patterns match.",
     },
     warnings={
         "unknown-config": "A config was added or misspelt.",
         "licence": "The licence tag is missing or was changed.",
+        "not-modelled": "The source uses a feature of `datasets` whose effect is not known here.",
+        "stale-figure": "The data changed, and the README's prose was not updated.",
         "size": "The files were written again, and `dataset_info` was not updated.",
     },
     unless=_without_yaml,
@@ -46,13 +55,12 @@ METADATA = Check(
 
 @METADATA.on_release
 def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
-    readme, configs = context.source.readme, context.source.configs
-    assert readme is not None
+    readme, configs = context.source.readme or Readme(has_yaml=False), context.source.configs
     if readme.problem:
         out.report("unparsable", readme.problem, Place(None, README))
         out.count_unexamined(len(configs), "the README's YAML cannot be understood")
         return
-    if readme.licences != (LICENCE,):
+    if readme.licences != (LICENCE,) and (readme.has_yaml or context.source.repo):
         stated = ", ".join(readme.licences) or "not stated"
         out.report("licence", f"the licence is {stated}, but the card says {LICENCE}", Place(None, README))
     names = list(dict.fromkeys([*readme.patterns, *readme.infos]))
@@ -64,8 +72,18 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
             out.count_unexamined(1, f"the README lists {name}, which the source lacks")
     for config, files in configs.items():
         out.count_examined(1)
-        for code, message in _disagreements(readme, files, alone=len(configs) == 1):
-            out.report(code, message, Place(config, README, key=config))
+        place = Place(config, README, key=config)
+        disagreements = list(_disagreements(readme, files, alone=len(configs) == 1))
+        for code, message in disagreements:
+            out.report(code, message, place)
+        told = {code for code, _ in disagreements}
+        for difference in differences(context.source, config):
+            if difference.kind == "unknown":
+                out.report("not-modelled", difference.message, place)
+                blame = WaiverScope(METADATA.id, "not-modelled", config)
+                out.count_unexamined(1, f"what is served for {config} is not known", blame)
+            elif difference.known_as not in told:
+                out.report("served-differently", difference.message, place)
 
 
 def _entry(entries: Mapping[str, Entry], config: str, alone: bool) -> Entry | None:
@@ -82,21 +100,21 @@ def _disagreements(readme: Readme, files: ConfigFiles, alone: bool) -> Iterator[
             yield "other-split", f"it lists the split {split!r}, but train is the only split"
     if splits and "train" in splits:
         for file in files.files:
-            if not matches(file.name, splits["train"]):
+            if not any(matches(file.name, pattern) for pattern in splits["train"]):
                 yield "unlisted-file", f"{file.name} matches none of {', '.join(splits['train'])}"
     if info:
         yield from _info_disagreements(info, files)
 
 
 def _info_disagreements(info: Info, files: ConfigFiles) -> Iterator[tuple[str, str]]:
-    differences: dict[str, None] = {}
+    mismatches: dict[str, None] = {}
     for schema in (file.schema for file in files.files if file.schema is not None and info.features):
         stated, found = info.features or {}, {field.name: type_name(field.type) for field in schema}
         for name in dict.fromkeys([*stated, *found]):
             if stated.get(name) != found.get(name):
                 ours, theirs = found.get(name, "absent"), stated.get(name, "absent")
-                differences[f"column {name!r} is {theirs} in `dataset_info`, but {ours} in the files"] = None
-    yield from (("features", difference) for difference in differences)
+                mismatches[f"column {name!r} is {theirs} in `dataset_info`, but {ours} in the files"] = None
+    yield from (("features", mismatch) for mismatch in mismatches)
     if files.shortfall:
         return
     if (rows := info.rows.get("train")) not in (None, files.rows):

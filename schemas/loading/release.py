@@ -26,7 +26,8 @@ from schemas.rotation import RotationWithGlobalOffsets
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources import locate
 from schemas.sources.files import hash_file
-from schemas.sources.source import ConfigFiles, Location
+from schemas.sources.served import other_rows
+from schemas.sources.source import ConfigFiles, Location, Source
 
 Names = Iterable[str] | None
 
@@ -49,7 +50,7 @@ class Release:
 
     def __init__(self, location: Location, shape: Shape = PUBLISHED_SHAPE) -> None:
         self._location, self._shape = location, shape
-        self._files: dict[str, ConfigFiles] = {}
+        self._sources: dict[str, Source] = {}
         self._hashes: dict[tuple[Path, str], str] = {}
         self._validated: tuple[str, frozenset[str], Rows] | None = None
 
@@ -127,21 +128,23 @@ class Release:
             raise CannotRun(f"cannot read {error.filename}: {error.strerror}") from None
 
     def _open(self, config: str) -> ConfigFiles:
-        if config not in self._files:
+        if config not in self._sources:
             source = self._location.open([config])
             for file in (*source.unidentified, *source.files):
                 if file.damage and (file.config or config not in source.configs):
                     raise _invalid("files.readable", *file.damage, Place(config, file.name))
             if config not in source.configs:
                 raise CannotRun(f"{source.label} holds no {config} data")
-            self._files[config] = source.configs[config].shaped(self._shape)
-        return self._files[config]
+            self._sources[config] = source.shaped(self._shape)
+        return self._sources[config].configs[config]
 
     def _index(self, config: str, allowed: frozenset[str]) -> Rows:
         if self._validated and self._validated[0] == config and self._validated[1] <= allowed:
             return self._validated[2]
         files = self._open(config)
         self._check_files(files, allowed)
+        if "files.metadata" not in allowed and (reason := other_rows(self._sources[config], config)):
+            raise _invalid("files.metadata", "served-differently", reason, Place(config))
         rows, lost = read_index(files)
         for piece in lost:
             raise _unreadable(piece)
@@ -209,7 +212,8 @@ def _columns(model: type[Model], columns: Names) -> list[str]:
 
 def _allowed(allow: Names) -> frozenset[str]:
     ids = _listed(allow or ())
-    known = {"files.complete", "files.checksum"} | {r.check for m in MODELS.values() for r in rules_of(m)}
+    known = {"files.complete", "files.checksum", "files.metadata"}
+    known |= {rule.check for model in MODELS.values() for rule in rules_of(model)}
     for check in ids:
         if check not in known:
             raise CannotRun(unknown("check id for `allow`", check, sorted(known)))

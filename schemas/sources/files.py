@@ -55,12 +55,15 @@ class DataFile:
     groups: tuple[Group, ...] = ()
     digests: tuple[Digest, ...] = ()
     config: str = ""
+    """For a file of no known config: the name that the README gives its config, if any."""
     shape: Shape = PUBLISHED_SHAPE
     """What its columns are read as."""
     first_row: int | None = None
     """Of the whole config; None after a missing or unreadable file."""
     follows: bool = False
     """Whether no rows are missing between this file and the one before, or the start of the config."""
+    features_note: bytes | None = None
+    """What `datasets` noted of the columns in the file's metadata."""
 
     @cached_property
     def rows(self) -> int:
@@ -96,7 +99,8 @@ def probe(path: Path, name: str) -> DataFile:
         return DataFile(
             name, path, size, is_parquet, Damage("damaged", f"its metadata is damaged ({brief(error)})")
         )
-    return DataFile(name, path, size, is_parquet, None, schema.remove_metadata(), groups)
+    note = (schema.metadata or {}).get(b"huggingface")
+    return DataFile(name, path, size, is_parquet, None, schema.remove_metadata(), groups, features_note=note)
 
 
 def brief(error: BaseException) -> str:

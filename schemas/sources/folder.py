@@ -9,7 +9,7 @@ from pathlib import Path
 from schemas.errors import CannotRun
 from schemas.sources.files import Digest, hash_file
 from schemas.sources.layout import assemble, is_data_file
-from schemas.sources.readme import read_readme
+from schemas.sources.readme import Readme, read_readme
 from schemas.sources.source import ListedFile, Source
 
 SHA1, SHA256 = re.compile("[0-9a-f]{40}"), re.compile("[0-9a-f]{64}")
@@ -29,14 +29,25 @@ class LocalLocation:
             (f.name for f in folders if f.parent.name == "snapshots" and SHA1.fullmatch(f.name)), None
         )
 
+    def readme(self) -> Readme | None:
+        return read_readme(self.path / "README.md")
+
     def open(self, configs: Sequence[str]) -> Source:
         alone = not self.path.is_dir()
         root = self.path.parent if alone else self.path
-        names, unlisted = ([self.path.name], []) if alone else _walk(root)
+        everything, unlisted = ([self.path.name], []) if alone else _walk(root)
+        names = [name for name in everything if alone or is_data_file(name)]
         digests = {name: digest for name in names if (digest := blob_digest(root / name))}
-        readme = None if alone else read_readme(root / "README.md")
-        source = assemble(self.label, root, names, configs, readme=readme, digests=digests, alone=alone)
-        return replace(source, commit=self.commit, passed_over=(*source.passed_over, *unlisted))
+        source = assemble(
+            self.label, root, names, configs, readme=self.readme(), digests=digests, alone=alone
+        )
+        return replace(
+            source,
+            commit=self.commit,
+            passed_over=(*source.passed_over, *unlisted),
+            names=tuple(everything),
+            lists_all=self.commit is None,
+        )
 
     def listing(self, config: str) -> list[ListedFile]:
         try:
@@ -61,7 +72,7 @@ def blob_digest(path: Path) -> Digest | None:
 
 
 def _walk(root: Path) -> tuple[list[str], list[str]]:
-    """The data files under a folder, and the folders that could not be listed."""
+    """The files under a folder, and the folders that could not be listed."""
     names: list[str] = []
     errors: list[OSError] = []
     for folder, subfolders, files in os.walk(root, onerror=errors.append, followlinks=True):
@@ -72,7 +83,7 @@ def _walk(root: Path) -> tuple[list[str], list[str]]:
             for name in subfolders
             if not name.startswith(".") and (here / name).resolve() not in ancestors
         )
-        names += filter(is_data_file, ((here / name).relative_to(root).as_posix() for name in sorted(files)))
+        names += ((here / name).relative_to(root).as_posix() for name in sorted(files))
     if any(Path(error.filename) == root for error in errors):
         raise CannotRun(f"cannot list {root}: {errors[0].strerror}")
     return names, [Path(error.filename).relative_to(root).as_posix() for error in errors]

@@ -17,11 +17,13 @@ from schemas.sources.folder import blob_digest
 from schemas.sources.hub_calls import bounded
 from schemas.sources.hub_repo import PinnedRepo, pin
 from schemas.sources.layout import (
+    as_unknown,
     assemble,
     config_by_columns,
     config_by_folder,
     config_by_name,
     is_data_file,
+    is_declared_apart,
     one_copy,
     split_of,
 )
@@ -55,6 +57,9 @@ class HubLocation:
     def commit(self) -> str:
         return self.pinned.commit
 
+    def readme(self) -> Readme | None:
+        return self._readme
+
     def open(self, configs: Sequence[str]) -> Source:
         pinned = self.pinned
         names = [name for name in self._data_files if self._config_of(name) in (*configs, UNKNOWN)]
@@ -64,7 +69,16 @@ class HubLocation:
         if pinned.tree is None:
             for config in configs:
                 self._require_whole(config, source)
-        return replace(source, repo=pinned.repo, revision=pinned.revision, commit=pinned.commit)
+        unfetched = [self._unfetched(name) for name in self._data_files if self._config_of(name) is None]
+        return replace(
+            source,
+            repo=pinned.repo,
+            revision=pinned.revision,
+            commit=pinned.commit,
+            unknown=tuple(sorted([*source.unknown, *unfetched], key=lambda file: file.name)),
+            names=tuple(pinned.names),
+            lists_all=pinned.tree is not None,
+        )
 
     def listing(self, config: str) -> list[ListedFile]:
         tree = self.pinned.tree
@@ -108,9 +122,19 @@ class HubLocation:
         digest = self._digest(file.name) or Digest("sha256", _hash(file, "sha256"), self.label)
         return ListedFile(file.name, file.size, digest)
 
+    def _unfetched(self, name: str) -> DataFile:
+        tree, digest = self.pinned.tree, self._digest(name)
+        size, digests = tree[name].size if tree else 0, (digest,) if digest else ()
+        file = DataFile(name, self.pinned.root / name, size, name.endswith(".parquet"), digests=digests)
+        return as_unknown(file, self._readme)
+
     def _config_of(self, name: str) -> str | None:
+        """None for a file of no known config."""
         if name not in self._configs:
-            self._configs[name] = self._config_by_description(name) or self._config_by_content(name)
+            config = self._config_by_description(name)
+            if config is None and not is_declared_apart(name, None, self._readme):
+                config = self._config_by_content(name)
+            self._configs[name] = None if is_declared_apart(name, config, self._readme) else config
         return self._configs[name]
 
     def _config_by_description(self, name: str) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from schemas.configs import CONFIGS
 from schemas.errors import CannotRun
 from schemas.sources.files import DataFile, Digest, probe
-from schemas.sources.readme import Readme
+from schemas.sources.readme import DEFAULT_CONFIG, Readme
 from schemas.sources.series import arrange
 from schemas.sources.source import LayoutFault, Source
 
@@ -47,6 +47,21 @@ def config_by_name(name: str, readme: Readme | None) -> str | None:
     return claim[0] if claim and claim[0] in CONFIGS else config_by_folder(str(PurePosixPath(name).parent))
 
 
+def is_declared_apart(name: str, config: str | None, readme: Readme | None) -> bool:
+    """Whether the README gives the file to a config of another name, though it looks like `config`."""
+    claim = readme.claim(name) if readme else None
+    if readme is None or claim is None or claim[0] in CONFIGS:
+        return False
+    # A repository of one config may call it anything, and a config in its own folder may be misspelt.
+    may_be_known = claim[0] == DEFAULT_CONFIG or len(readme.patterns) == 1 or config_by_name(name, readme)
+    return config in readme.config_names or not may_be_known
+
+
+def as_unknown(file: DataFile, readme: Readme | None) -> DataFile:
+    claim = readme.claim(file.name) if readme else None
+    return replace(file, config=claim[0] if claim else "")
+
+
 def split_of(name: str, readme: Readme | None) -> str:
     if readme and (claim := readme.claim(name)) and claim[1] != "train":
         return claim[1]
@@ -64,27 +79,31 @@ def assemble(
     configs: Sequence[str],
     *,
     readme: Readme | None = None,
-    digests: Mapping[str, Digest] | None = None,
+    digests: Mapping[str, Digest],
     alone: bool = False,
 ) -> Source:
     """Open the named files under `root` and sort them into the wanted configs."""
     folders: defaultdict[str, list[DataFile]] = defaultdict(list)
+    unknown: list[DataFile] = []
     for name in names:
-        if config_by_name(name, readme) in (None, *configs):
-            file = probe(root / name, name)
-            known = (digests[name],) if digests and name in digests else ()
-            folders[str(PurePosixPath(name).parent)].append(replace(file, digests=known))
+        named = config_by_name(name, readme)
+        is_apart = is_declared_apart(name, named, readme)
+        if is_apart or named in (None, *configs):
+            file = replace(probe(root / name, name), digests=(digests[name],) if name in digests else ())
+            (unknown if is_apart else folders[str(PurePosixPath(name).parent)]).append(file)
 
     candidates: defaultdict[str, list[DataFile]] = defaultdict(list)
-    unidentified = []
+    nameless: list[DataFile] = []
     for files in folders.values():
         for file, config in zip(files, _identify(files, root, readme), strict=True):
-            if config:
-                candidates[config].append(file)
-            elif file.damage:
-                unidentified.append(file)
-    if candidates:
-        unidentified = [file for file in unidentified if PurePosixPath(file.name).name.startswith("train-")]
+            if is_declared_apart(file.name, config, readme):
+                unknown.append(file)
+            else:
+                (candidates[config] if config else nameless).append(file)
+    unidentified = [
+        file for file in nameless if file.damage and (not candidates or file.path.name.startswith("train-"))
+    ]
+    unknown += [file for file in nameless if file not in unidentified]
 
     found, passed_over = {}, []
     for config in (config for config in configs if config in candidates):
@@ -96,10 +115,14 @@ def assemble(
             else:
                 message = f"{file.name} belongs to the split {split!r}, but train is the only split"
                 faults.append(LayoutFault("other-split", file.name, message))
-        train, others = one_copy(config, train, label, readme)
-        passed_over += others
-        found[config] = arrange(config, train, faults, alone=alone)
-    return Source(label, root, found, readme, tuple(unidentified), tuple(passed_over))
+        chosen, others = one_copy(config, train, label, readme)
+        # Only a folder that has the config's name is taken for a second copy of it.
+        copies = [folder for folder in others if config_by_folder(folder) == config]
+        unknown += [file for file in train if str(PurePosixPath(file.name).parent) in {*others} - {*copies}]
+        passed_over += copies
+        found[config] = arrange(config, chosen, faults, alone=alone)
+    apart = tuple(as_unknown(file, readme) for file in sorted(unknown, key=lambda file: file.name))
+    return Source(label, root, found, readme, tuple(unidentified), tuple(passed_over), unknown=apart)
 
 
 def _identify(files: list[DataFile], root: Path, readme: Readme | None) -> list[str | None]:

@@ -1,4 +1,8 @@
-"""The YAML at the top of a dataset repository's README."""
+"""A dataset repository's README: which files its YAML gives to which config, and its prose.
+
+This reading is lenient, so that the files of a faulty README are still found and audited.
+`declarations.py` has the strict one.
+"""
 
 import re
 from collections.abc import Mapping
@@ -7,10 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from fsspec.utils import glob_translate
 
-MAX_YAML_BYTES = 1_000_000
-FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+from schemas.configs import CONFIGS
+from schemas.sources.patterns import flaw_in, matches
+
+MAX_README_BYTES = 1_000_000
+MAX_YAML_VALUES, MAX_YAML_DEPTH, MAX_PATTERNS = 20_000, 40, 2_000
+FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+STRAY_YAML = re.compile(r"^(configs|dataset_info):", re.MULTILINE | re.IGNORECASE)
 DEFAULT_CONFIG = "default"
 
 
@@ -32,20 +40,43 @@ class Readme:
     licences: tuple[str, ...] = ()
     problem: str | None = None
     """Why the YAML could not be understood."""
+    prose: str = ""
+    """The text after the YAML; all of it, if there is none."""
+    has_yaml: bool = True
+    metadata: Mapping[Any, Any] = field(default_factory=dict, compare=False)
+    """The YAML as it is written."""
+
+    @property
+    def config_names(self) -> tuple[str, ...]:
+        """Those under `configs`."""
+        return tuple(self.patterns)
+
+    @property
+    def has_stray_yaml(self) -> bool:
+        return not self.has_yaml and STRAY_YAML.search(self.prose) is not None
+
+    @property
+    def hint(self) -> str | None:
+        """Why `datasets` may see no `configs` here."""
+        if self.has_stray_yaml:
+            return "the YAML must open the README, after a line of only `---`"
+        if self.patterns and not self.metadata.get("configs"):
+            return "`configs` must be in lower case"
+        return None if self.patterns else "the README has no `configs`"
 
     def claim(self, name: str) -> tuple[str, str] | None:
-        """The config and split that a file belongs to; a train split wins."""
+        """The config and split that a file belongs to.
+
+        Of several: a known config, then the one that its folder is named after, then a train split.
+        """
         claims = [
             (config, split)
             for config, splits in self.patterns.items()
             for split, patterns in splits.items()
-            if matches(name, patterns)
+            if any(matches(name, pattern) for pattern in patterns)
         ]
-        return min(claims, key=lambda claim: (claim[1] != "train", claim[0] == DEFAULT_CONFIG), default=None)
-
-
-def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(re.match(glob_translate(pattern), name) for pattern in patterns)
+        folders = name.split("/")[:-1]
+        return max(claims, key=lambda c: (c[0] in CONFIGS, c[0] in folders, c[1] == "train"), default=None)
 
 
 class _Misshapen(Exception):
@@ -55,37 +86,70 @@ class _Misshapen(Exception):
 
 
 def read_readme(path: Path) -> Readme | None:
-    """None if there is no README, or no YAML in it."""
+    """None if there is no README."""
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as stream:
-            return parse_readme(stream.read(MAX_YAML_BYTES))
+        with path.open("rb") as stream:
+            content = stream.read(MAX_README_BYTES + 1)
+        if len(content) > MAX_README_BYTES:
+            return Readme(problem=f"it is over the limit of {MAX_README_BYTES:,} bytes")
+        return parse_readme(content.decode("utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):
         return None
+    except UnicodeDecodeError as error:
+        line = 1 + content.count(b"\n", 0, error.start)
+        return Readme(problem=f"line {line}: the text is not UTF-8; save it as UTF-8")
     except OSError as error:
         return Readme(problem=f"it cannot be read: {error.strerror}")
 
 
-def parse_readme(text: str) -> Readme | None:
+def parse_readme(text: str) -> Readme:
     if "\0" in text[:10]:
         return Readme(problem="line 1: the text is not UTF-8; save it as UTF-8")
+    text = text.replace("\r\n", "\n")
     match = FRONT_MATTER.match(text)
     if match is None:
-        opened = text.lstrip().startswith("---")
-        return Readme(problem="line 1: the YAML has no closing `---` line") if opened else None
-    lines_before = text.count("\n", 0, match.start(1))
+        if text.lstrip().startswith("---\n") and not text.lstrip().startswith("---\n---"):
+            return Readme(problem="line 1: the YAML has no closing `---` line", prose=text)
+        return Readme(prose=text, has_yaml=False)
+    lines_before, prose = text.count("\n", 0, match.start(1)), text[match.end() :].strip()
     try:
-        top = _mapping(yaml.safe_load(match[1]) or {}, "the YAML")
-        return Readme(
-            _configs(top), _infos(top), tuple(str(name).lower() for name in _listed(top.get("license")))
-        )
+        _refuse_excess(match[1])
+        metadata = yaml.safe_load(match[1])
+        metadata = {} if metadata is None else metadata
+        top = _mapping(metadata, "the YAML")
+        licences = tuple(str(name).lower() for name in _listed(top.get("license")))
+        return Readme(_configs(top), _infos(top), licences, prose=prose, metadata=metadata)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = lines_before + 1 + (mark.line if mark else 0)
-        return Readme(problem=f"line {line}: {getattr(error, 'problem', None) or 'the YAML does not parse'}")
+        problem = getattr(error, "problem", None) or "the YAML does not parse"
+        return Readme(problem=f"line {line}: {problem}", prose=prose)
     except _Misshapen as error:
         at = max(match[1].lower().find(error.setting), 0)
         line = lines_before + 1 + match[1].count("\n", 0, at)
-        return Readme(problem=f"line {line}: {error}")
+        return Readme(problem=f"line {line}: {error}", prose=prose)
+
+
+def _refuse_excess(text: str) -> None:
+    """Count what the YAML stands for without building it: a few lines of aliases can mean billions."""
+    total = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.AliasEvent):
+            total += sizes.get(event.anchor, 0)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 8
+            total += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            sizes[event.anchor], total = MAX_YAML_VALUES, total + 1  # Until it ends, an alias is a loop.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = total - start
+        if total > MAX_YAML_VALUES or len(opened) > MAX_YAML_DEPTH:
+            limits = f"{MAX_YAML_VALUES:,} values, aliases written out, or {MAX_YAML_DEPTH} levels"
+            raise _Misshapen("the YAML", f"within {limits}")
 
 
 def _listed(value: Any) -> list[Any]:
@@ -113,7 +177,7 @@ def _count(value: Any, setting: str) -> int | None:
 def _configs(top: dict[str, Any]) -> dict[str, dict[str, tuple[str, ...]]]:
     configs = {}
     for entry in (_mapping(entry, "configs") for entry in _listed(top.get("configs"))):
-        folder = _text(entry.get("data_dir", ""), "data_dir").strip("/")
+        folder = _text(entry.get("data_dir") or "", "data_dir").strip("/")
         splits: dict[str, tuple[str, ...]] = {}
         for files in _listed(entry.get("data_files", "**")):
             named = _mapping({"train": files} if isinstance(files, str) else files, "data_files")
@@ -123,15 +187,15 @@ def _configs(top: dict[str, Any]) -> dict[str, dict[str, tuple[str, ...]]]:
                 patterns = (_pattern(folder, _text(path, "data_files")) for path in _listed(paths))
                 splits[split] = (*splits.get(split, ()), *patterns)
         configs[_text(entry.get("config_name", DEFAULT_CONFIG), "config_name")] = splits
+    if sum(len(patterns) for splits in configs.values() for patterns in splits.values()) > MAX_PATTERNS:
+        raise _Misshapen("data_files", f"at most {MAX_PATTERNS:,} patterns in all")
     return configs
 
 
 def _pattern(folder: str, path: str) -> str:
     pattern = f"{folder}/{path.removeprefix('./')}".lstrip("/").removeprefix("./")
-    try:
-        re.compile(glob_translate(pattern))
-    except (ValueError, re.error):
-        raise _Misshapen(path.lower(), "a valid file pattern") from None
+    if flaw := flaw_in(pattern):
+        raise _Misshapen(path.lower(), flaw)
     return pattern
 
 

@@ -63,6 +63,12 @@ class Source:
     """Set for a source on the Hub, with the revision as it was asked for."""
     revision: str | None = None
     commit: str | None = None
+    unknown: tuple[DataFile, ...] = ()
+    """Parquet and Arrow files of no known config. Those on the Hub are not fetched, and have a digest."""
+    names: tuple[str, ...] = ()
+    """Every file, data or not, outside hidden folders."""
+    lists_all: bool = True
+    """False for a cache, whose `names` are only those that were fetched."""
 
     @property
     def files(self) -> list[DataFile]:
@@ -91,6 +97,9 @@ class Location(Protocol):
 
     @property
     def is_remote(self) -> bool: ...
+
+    def readme(self) -> Readme | None:
+        """Fetches no data."""
 
     def open(self, configs: Sequence[str]) -> Source:
         """Those of the configs that exist here."""

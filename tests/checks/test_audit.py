@@ -69,7 +69,7 @@ def test_a_damaged_row_group_costs_its_own_rows_alone(bench, draft):
 
 def test_a_config_with_no_rows_does_not_pass(bench, draft):
     draft.rows["chirality"] = []
-    report = bench.audit(draft, "chirality", card="none")
+    report = bench.audit(draft, "chirality", card="none", skip=["files.metadata"])
     assert (failed(report), report["chirality.cip"].status) == (["chirality.schema"], "not_run")
 
 
@@ -112,8 +112,13 @@ def test_a_stale_size_only_warns(bench, draft):
     ("old", "new", "status", "code"),
     [
         ("cc-by-sa-4.0", "mit", "warned", "licence"),
-        ("configs:\n", "configs:\n- config_name: extra\n  data_files: extra/*\n", "warned", "unknown-config"),
-        ("split: train\n    path: chirality", "split: test\n    path: nothing", "failed", "other-split"),
+        (
+            "dataset_info:",
+            "- {config_name: extra, data_files: extra/*}\ndataset_info:",
+            "warned",
+            "unknown-config",
+        ),
+        ("split: train\n    path: rotation", "split: test\n    path: nothing", "failed", "other-split"),
         ("list: float64", "list: float32", "failed", "features"),
         ("license: cc", "license: [cc", "failed", "unparsable"),
     ],

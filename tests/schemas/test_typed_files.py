@@ -146,7 +146,9 @@ def test_a_readme_is_understood():
     assert readme.claim("rotation/train-00000-of-00001.parquet") == ("rotation", "train")
     assert readme.claim("old/rotation/train-00000-of-00001.parquet") is None
     assert readme.infos["rotation"].features == {"torsion_deg": "list<float32>"}
-    assert parse_readme("# No YAML here") is None
+    assert (readme.config_names, parse_readme(f"{README}\n# Title\n").prose) == (("rotation",), "# Title")
+    plain = parse_readme("# No YAML here")
+    assert (plain.has_yaml, plain.prose, plain.config_names) == (False, "# No YAML here", ())
 
 
 @pytest.mark.parametrize(

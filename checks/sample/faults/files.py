@@ -77,13 +77,13 @@ def _remove(draft: Draft, config: str, rng: Random) -> None:
     _edit_some_file(draft, config, rng, Path.unlink)
 
 
-@fault("leftover-file", "files.complete", ROTATION)
+@fault("leftover-file", "files.complete", ROTATION, also=["files.metadata"])
 def _leftover(draft: Draft, config: str, rng: Random) -> None:
     """A file of an older series is still there."""
     _edit_some_file(draft, config, rng, lambda p: shutil.copy(p, p.with_name("train-00013-of-00014.parquet")))
 
 
-@fault("double-file", "files.complete", ROTATION)
+@fault("double-file", "files.complete", ROTATION, also=["files.metadata"])
 def _double(draft: Draft, config: str, rng: Random) -> None:
     """Two files have one number."""
     _edit_some_file(draft, config, rng, lambda p: shutil.copy(p, p.with_stem(f"{p.stem}-0123456789abcdef")))
@@ -122,3 +122,21 @@ def _stale_rows(draft: Draft, config: str, rng: Random) -> None:
 def _wrong_pattern(draft: Draft, config: str, rng: Random) -> None:
     """The README's pattern misses some files."""
     _edit_readme(draft, f"{config}/train-*", f"{config}/train-{int(rng.integers(draft.files[config])):05}-*")
+
+
+@fault("readme-order", "files.metadata", ROTATION)
+def _wrong_order(draft: Draft, config: str, rng: Random) -> None:
+    """The README lists the files in another order."""
+    names = draft.file_names(config)
+    first = int(rng.integers(1, len(names)))
+    _edit_readme(draft, f"{config}/train-*", f"[{', '.join(names[first:] + names[:first])}]")
+
+
+@fault("readme-float32", "files.metadata", ["traj_energies"])
+def _narrow_features(draft: Draft, config: str, rng: Random) -> None:
+    """The README has `load_dataset` cast the energies to float32."""
+    features = (
+        "{name: mol_type, dtype: string}, {name: n_frames, dtype: int64}, {name: energies, list: float32}"
+    )
+    _edit_readme(draft, f"path: {config}/train-*\n", f"path: {config}/train-*\n  features: [{features}]\n")
+    _edit_readme(draft, "dataset_info:", "former_info:")

@@ -1,0 +1,82 @@
+"""The file patterns of a README's `data_files`, resolved over a list of names as `datasets` resolves them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+Splits = Mapping[str, Sequence[str]]
+"""Patterns, or the files that they stand for, by split."""
+
+MAX_STARS = 8
+"""`datasets` matches by backtracking, and each further star multiplies its time."""
+NEVER_DATA = ("README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
+SHARDED = "data/{}-" + "[0-9]" * 5 + "-of-" + "[0-9]" * 5 + "*.*"
+SPLIT_WORDS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "dev", "val"),
+    "test": ("test", "testing", "eval", "evaluation"),
+}
+_GAP = "[-._ 0-9]"
+_IN_FOLDER = ("**/{}/**", f"**/{{}}{_GAP}*/**", f"**/*{_GAP}{{}}/**", f"**/*{_GAP}{{}}{_GAP}*/**")
+_IN_NAME = (f"**/{{}}{_GAP}*", f"**/*{_GAP}{{}}{_GAP}*")
+GUESSES: tuple[Splits, ...] = (
+    {"logs": ["**/*.eval"]},
+    {"test": ["**/task.toml", "**/instruction.md"]},
+    *(
+        {split: [form.format(w) for w in words for form in forms] for split, words in SPLIT_WORDS.items()}
+        for forms in (_IN_FOLDER, _IN_NAME)
+    ),
+    {"train": ["**"]},
+)
+
+
+def has_wildcard(pattern: str) -> bool:
+    return re.search(r"[*?[]", pattern) is not None
+
+
+def flaw_in(pattern: str) -> str | None:
+    """What a pattern must be, if it is not."""
+    if pattern.count("*") > MAX_STARS:
+        return f"a pattern with at most {MAX_STARS} `*`"
+    if any("**" in part and part != "**" for part in pattern.split("/")):
+        return "a valid file pattern, in which `**` stands alone between slashes"
+    return None
+
+
+def matches(name: str, pattern: str) -> bool:
+    """`*` stays within a folder's or file's name; `**` is any number of folders, or all below at the end."""
+    parts, wanted = name.split("/"), pattern.split("/")
+    if wanted[-1] == "**":
+        wanted.append("*")
+    reached = {0}
+    for piece in wanted:
+        if piece == "**":
+            reached = set(range(min(reached), len(parts)))
+        else:
+            reached = {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at], piece)}
+        if not reached:
+            return False
+    return len(parts) in reached
+
+
+def resolve(pattern: str, names: Iterable[str]) -> list[str]:
+    """In the order of their characters, so `part-10` comes before `part-2`."""
+    return sorted(name for name in names if matches(name, pattern) and _is_offered(name, pattern))
+
+
+def _is_offered(name: str, pattern: str) -> bool:
+    *folders, last = name.split("/")
+    if last in NEVER_DATA and last != pattern.rpartition("/")[2]:
+        return False
+    return not last.startswith(".") and not any(folder.startswith((".", "__")) for folder in folders)
+
+
+def guess_patterns(names: Sequence[str]) -> Splits:
+    """What stands in for `data_files` where there is none. `names` are relative to the config's folder."""
+    if sharded := resolve(SHARDED.format("*"), names):
+        splits = (re.split(r"-[0-9]{5}-of-", name.removeprefix("data/"))[0] for name in sharded)
+        return {split: [SHARDED.format(split)] for split in splits}
+    for guess in GUESSES:
+        if found := {split: own for split, own in guess.items() if any(resolve(one, names) for one in own)}:
+            return found
+    return {}
