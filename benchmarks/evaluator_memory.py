@@ -1,10 +1,11 @@
 """Peak memory of `gce-eval evaluate rotation` at the size of the published config.
 
-    python -m benchmarks.evaluator_memory [--molecules N] [--compressed]
+    python -m benchmarks.evaluator_memory [--molecules N] [--compressed | --run]
 
 Generates 1,559,779 molecules with about 10 million conformers and a 5 GB array of 128 float32 columns in
 the temporary folder, and scores them all in one process, which is the worst case. The molecules are butane,
-to keep the run short: MolBlocks are read in batches of a fixed number of bytes, whatever they hold.
+to keep the run short: MolBlocks are read in batches of a fixed number of bytes, whatever they hold. With
+--run, `gce-eval run` makes the embeddings, by a model that takes no memory of its own.
 """
 
 import argparse
@@ -56,10 +57,15 @@ def write_array(stream, rows, rng):
         stream.write(chunk[: rows - start].data)
 
 
+def noise(molecules):
+    return np.random.default_rng(0).random((len(molecules), WIDTH), np.float32)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--molecules", type=int, default=1_559_779)
     parser.add_argument("--compressed", action="store_true", help="a compressed .npz in place of an .npy")
+    parser.add_argument("--run", action="store_true", help="measure `run` in place of `evaluate`")
     chosen, rng = parser.parse_args(), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
@@ -71,11 +77,14 @@ def main():
                 archive.open("arr_0.npy", "w", force_zip64=True) as stream,
             ):
                 write_array(stream, rows, rng)
-        else:
+        elif not chosen.run:
             with path.open("wb") as stream:
                 write_array(stream, rows, rng)
-        flags = ["--dataset-dir", root, "--embeddings", path, "--output-dir", root / ".out"]
-        child = subprocess.Popen([sys.executable, "-m", "gce_eval", "evaluate", "rotation", *flags])
+        command = ["evaluate", "rotation", "--embeddings", path]
+        if chosen.run:
+            command = ["run", "--task", "rotation", "--model", "benchmarks.evaluator_memory:noise"]
+        flags = ["--dataset-dir", root, "--output-dir", root / ".out"]
+        child = subprocess.Popen([sys.executable, "-m", "gce_eval", *command, *flags])
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit("the evaluation failed")

@@ -1,4 +1,4 @@
-"""CPU time of gce_eval against the plain implementation in evaluator_plain.py, on one thread.
+"""CPU time of gce_eval against the plain implementation in tests/oracles/evaluator.py, on one thread.
 
     python -m benchmarks.evaluator_speed [energy] [geometry] [chirality] [--parents N]
 

@@ -1,36 +1,33 @@
 """Score every parent of `chirality`."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from gce_eval.chirality_metrics import METRICS, score_parent
-from gce_eval.embedding_files import flat_matrix
-from gce_eval.estimators import Array, finite, mean_and_median
-from gce_eval.matrices import Embeddings, checked_rows
-from gce_eval.options import ChiralityOptions, MetricVersion, RunOptions, Space
-from gce_eval.plan import Evaluation, Mean, Scores, Workers
+from gce_eval.arrays import Array, expand, finite, mean_and_median
+from gce_eval.embeddings.diagnosis import in_memory
+from gce_eval.embeddings.matrices import Embeddings
+from gce_eval.metrics.chirality import METRICS, score_parent
+from gce_eval.options import ChiralityOptions, MetricVersion, Space
+from gce_eval.plan import Embedded, Molecules, Plan, Scores, Workers
+from schemas.errors import CannotRun, InvalidData
 from schemas.keys import parent_and_index
 
 if TYPE_CHECKING:
     from schemas import Release
 
+MAX_CONFORMERS = 500
+"""Of one parent. The card allows 100, and the search for the best clustering grows with the cube."""
 _DEFAULT = ChiralityOptions()
 _PARENTS_PER_TASK = 32
 _COVERED = ("ESA_AUC", "NN1_acc", "sil_sup", "DBI", "hopkins", "sil_unsup")
-
-
-class Parent(NamedTuple):
-    mol_id: str
-    conformers: Array
-    """Its rows in the flat order."""
-    labels: Array
+Parents = dict[str, dict[int, str]]
+"""For each parent: its rows, and the stereoisomer that each one is."""
 
 
 def evaluate_chirality(
@@ -47,53 +44,62 @@ def evaluate_chirality(
 ) -> Scores:
     """Score a row of `embeddings` per conformer; `keys` and `n_conformers` are the dataset's columns.
 
-    Raises ValueError for embeddings that do not fit or an option out of range.
+    Raises ValueError for embeddings that do not fit or an option out of range, and `schemas.CannotRun` for
+    a parent with more than 500 conformers.
     """
     options = ChiralityOptions.among(locals())
     counts = np.asarray(n_conformers)
     if not len(keys) or counts.shape != (len(keys),) or counts.dtype.kind not in "iu" or counts.min() < 1:
         raise ValueError(f"n_conformers must be a positive integer for each of the {len(keys):,} keys")
-    rows = checked_rows("embeddings", embeddings, int(counts.sum()))
-    return _score(_parents([str(key) for key in keys], counts), rows.__getitem__, options, Workers(n_jobs))
+    parents, molecules = _parents([str(key) for key in keys], counts.astype(np.int64), options)
+    return _score(parents, molecules.counts, options, in_memory(embeddings, molecules), Workers(n_jobs))
 
 
-def plan(release: "Release", run: RunOptions, scratch: Path, options: ChiralityOptions) -> Evaluation:
+def plan(release: "Release", options: ChiralityOptions) -> Plan:
     table = release.table("chirality", ["key", "n_conformers"])
-    counts = table["n_conformers"].to_numpy()
-    matrix = flat_matrix(run.embeddings, run.embedding_key, int(counts.sum()), scratch)
-    parents = _parents(table["key"].to_pylist(), counts)[: options.max_molecules]
-    return Evaluation(
-        f"{len(parents):,} parents, from {matrix.name}", partial(_score, parents, matrix.read, options)
-    )
+    parents, molecules = _parents(table["key"].to_pylist(), table["n_conformers"].to_numpy(), options)
+    largest = max(molecules.counts[list(rows)].sum() for rows in parents.values())
+    if largest < max(2, options.per_mol_min_n):
+        message = f"nothing can be scored: no selected parent has more than {largest} conformers"
+        raise InvalidData(message, check="chirality.counts", code="nothing-to-score", config="chirality")
+    return Plan(f"{len(parents):,} parents", molecules, partial(_score, parents, molecules.counts, options))
 
 
-def _parents(keys: list[str], counts: Array) -> list[Parent]:
-    conformers: dict[str, list[int]] = defaultdict(list)
-    labels: dict[str, list[str]] = defaultdict(list)
-    seen, start = set(), 0
-    for key, count in zip(keys, counts.tolist(), strict=True):
+def _parents(keys: list[str], counts: Array, options: ChiralityOptions) -> tuple[Parents, Molecules]:
+    """The selected parents, in order of first appearance, and the whole config."""
+    parents: Parents = {}
+    seen, numbers = set(), np.empty(len(keys), np.int64)
+    for row, key in enumerate(keys):
         match = parent_and_index(key)
         if match is None or key in seen:
             raise ValueError(f"the key {key!r} {'appears twice' if match else 'is not like PARENT::en0_…'}")
         seen.add(key)
-        conformers[match[0]] += range(start, start + count)
-        labels[match[0]] += [match[1]] * count
-        start += count
-    return [
-        Parent(name, np.array(rows), np.unique(labels[name], return_inverse=True)[1])
-        for name, rows in conformers.items()
-    ]
+        parents.setdefault(match[0], {})[row] = match[1]
+    for number, rows in enumerate(parents.values()):
+        numbers[list(rows)] = number
+    parents = dict(list(parents.items())[: options.max_molecules])
+    for name, rows in parents.items():
+        if (size := counts[list(rows)].sum()) > MAX_CONFORMERS:
+            raise CannotRun(
+                f"{name} has {size:,} conformers, over the limit of {MAX_CONFORMERS} for a parent"
+            )
+    return parents, Molecules(pa.array(keys), counts, numbers < len(parents), numbers * 0, numbers)
 
 
-def _score_some(options: ChiralityOptions, task: list[tuple[Parent, Array]]) -> list[dict[str, Any]]:
-    return [{"mol_id": parent.mol_id} | score_parent(rows, parent.labels, options) for parent, rows in task]
+def _score_some(options: ChiralityOptions, task: list[tuple[str, Array, Array]]) -> list[dict[str, Any]]:
+    return [{"mol_id": name} | score_parent(rows, labels, options) for name, rows, labels in task]
 
 
 def _score(
-    parents: list[Parent], read: Callable[[Array], Array], options: ChiralityOptions, workers: Workers
+    parents: Parents, counts: Array, options: ChiralityOptions, embedded: Embedded, workers: Workers
 ) -> Scores:
-    starts = range(0, len(parents), _PARENTS_PER_TASK)
-    tasks = ([(p, read(p.conformers)) for p in parents[at : at + _PARENTS_PER_TASK]] for at in starts)
+    def load(name: str) -> tuple[str, Array, Array]:
+        rows, labels = list(parents[name]), np.unique(list(parents[name].values()), return_inverse=True)[1]
+        vectors = embedded.readers[0](expand(embedded.starts[rows], counts[rows]))
+        return name, vectors, labels.repeat(counts[rows])
+
+    names, starts = list(parents), range(0, len(parents), _PARENTS_PER_TASK)
+    tasks = ([load(name) for name in names[at : at + _PARENTS_PER_TASK]] for at in starts)
     records = [r for some in workers.map(partial(_score_some, options), tasks, len(starts)) for r in some]
     rows = pa.Table.from_pylist(records)
     summary: dict[str, float] = {}
@@ -109,10 +115,3 @@ def _score(
     return Scores(
         rows, pa.Table.from_pylist([summary | {"n_molecules": len(records)}]), {"coverage": coverage}
     )
-
-
-def means(scores: Scores) -> list[Mean]:
-    columns = {metric: scores.rows[metric].to_numpy() for metric in METRICS if metric != "k_unsup"}
-    return [
-        Mean(metric, mean_and_median(values)[0], len(finite(values))) for metric, values in columns.items()
-    ]

@@ -3,20 +3,16 @@
 import inspect
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
-from gce_eval.options import (
-    ChiralityOptions,
-    Options,
-    RotationOptions,
-    RotationSelection,
-    RunOptions,
-    TrajOptions,
-)
+from gce_eval.errors import warn
+from gce_eval.options import RUN_FIELDS, TASK_FIELDS, TASKS, EvaluateOptions, RunOptions
 from gce_eval.terminal import say
 from schemas.errors import CannotRun
 from schemas.support.command import DATA_AT_FAULT, run_command
@@ -24,7 +20,7 @@ from schemas.support.command import DATA_AT_FAULT, run_command
 # The toolkit takes `--shards 1 2`, where typer wants `--shards 1 --shards 2`.
 _LIST_FLAGS = ("--metrics", "--shards", "--molecules")
 # Typer has no form for these types; the options' own validation reads them.
-_READ_AS_TEXT = {"metrics": list[str], "unsup_kmax": str | None}
+_READ_AS_TEXT = {"metrics": list[str], "unsup_kmax": str | None, "model": str, "task": list[str] | None}
 
 app = typer.Typer(
     help="Score embeddings on the 3DCS benchmark.",
@@ -37,37 +33,93 @@ evaluate_app = typer.Typer(help="Score embeddings on one axis.", no_args_is_help
 app.add_typer(evaluate_app, name="evaluate")
 
 
-def _add_axis(task: str, summary: str, *groups: type[Options]) -> None:
-    """Add a command with a flag for each field of the groups."""
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _with_flags(
+    command: Callable[..., None], fields: Mapping[str, FieldInfo], hidden: Collection[str] = ()
+) -> Callable[..., None]:
+    """Give a function of `**flags` the signature from which typer makes a flag for each field."""
+    parameters = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            annotation=_READ_AS_TEXT.get(name, field.annotation),
+            default=typer.Option(
+                ... if field.is_required() else field.default,
+                _flag(name),
+                help=field.description,
+                hidden=name in hidden,
+            ),
+        )
+        for name, field in fields.items()
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command
+
+
+def _add_axis(task: str, summary: str) -> None:
+    # The toolkit has one parser for all tasks, so its scripts may pass another task's flags.
+    foreign = [name for name in TASK_FIELDS if name not in TASKS[task].model_fields]
 
     def command(**flags: Any) -> None:
-        run, options = RunOptions.among(flags), [group.among(flags) for group in groups]
+        job, options = EvaluateOptions.among(flags), TASKS[task].among(flags)
+        if ignored := [_flag(name) for name in foreign if flags[name] != TASK_FIELDS[name].default]:
+            warn("ignored-flags", f"{task} has no use for {', '.join(ignored)}")
         from gce_eval.evaluate import evaluate
 
-        evaluate(task, run, *options)
+        evaluate(task, job, options)
 
-    fields = [item for group in groups for item in group.model_fields.items()]
-    command.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                annotation=_READ_AS_TEXT.get(name, field.annotation),
-                default=typer.Option(
-                    ... if field.is_required() else field.default,
-                    f"--{name.replace('_', '-')}",
-                    help=field.description,
-                ),
-            )
-            for name, field in [*RunOptions.model_fields.items(), *fields]
-        ]
-    )
-    evaluate_app.command(task, help=summary)(command)
+    fields = EvaluateOptions.model_fields | TASK_FIELDS
+    evaluate_app.command(task, help=summary)(_with_flags(command, fields, foreign))
 
 
-_add_axis("chirality", "Do the embeddings tell stereoisomers apart?", ChiralityOptions)
-_add_axis("rotation", "Do their distances follow the geometry?", RotationOptions, RotationSelection)
-_add_axis("traj", "Do their distances follow the energy?", TrajOptions)
+_add_axis("chirality", "Do the embeddings tell stereoisomers apart?")
+_add_axis("rotation", "Do their distances follow the geometry?")
+_add_axis("traj", "Do their distances follow the energy?")
+
+
+def run(**flags: Any) -> None:
+    """Embed the dataset with a Python function, and score it. Resumes where it stopped."""
+    from gce_eval.running import run_tasks
+
+    for evaluation, scores in run_tasks(flags):
+        evaluation.show(scores)
+
+
+app.command()(_with_flags(run, RunOptions.model_fields | RUN_FIELDS))
+
+
+@app.command()
+def compare(
+    folders: Annotated[list[Path], typer.Argument(help="Output folders of `run` or `evaluate`.")],
+    published: Annotated[bool, typer.Option("--published", help="Add the paper's baselines.")] = False,
+    style: Annotated[Literal["terminal", "markdown", "csv", "latex"], typer.Option("--format")] = "terminal",
+    plot: Annotated[Path | None, typer.Option(help="Draw it into a .png, .svg or .pdf file.")] = None,
+) -> None:
+    """Compare models: means with 95% intervals, and paired differences from the first."""
+    from gce_eval.compare import compare, tables
+    from gce_eval.compare.plot import plot as draw
+
+    lines = compare(folders, published)
+    if plot:
+        draw(lines, plot)
+    tables.show(lines, style)
+
+
+@app.command()
+def realign(
+    embeddings: Annotated[Path, typer.Argument(help="A flat array in the old revision's order.")],
+    remap: Annotated[Path, typer.Option(help="The file of `3dcs-check gate --remap`.")],
+    config: Annotated[str, typer.Option(help="chirality, rotation or traj_frames.")],
+    out: Annotated[Path, typer.Option(help="The .npy file to write.")],
+    embedding_key: Annotated[str | None, typer.Option(help="The array or entry to read.")] = None,
+) -> None:
+    """Move a flat array into a new revision's order. Rows to embed again become NaN."""
+    from gce_eval.embeddings.realign import realign
+
+    say(realign(embeddings, embedding_key, remap, config, out))
 
 
 @app.command()
@@ -96,19 +148,16 @@ def _one_value_per_flag(arguments: Sequence[str]) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    given = sys.argv[1:] if arguments is None else arguments
+
     def command() -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", stderr=True)
             try:
-                app(
-                    _one_value_per_flag(sys.argv[1:] if arguments is None else arguments),
-                    prog_name="gce-eval",
-                )
+                app(_one_value_per_flag(given), prog_name="gce-eval")
             except ValidationError as error:
                 first = error.errors()[0]
-                flag = "--" + str(first["loc"][0]).replace("_", "-")
-                raise CannotRun(
-                    f"{flag} {first['input']}: {first['msg'].removeprefix('Value error, ')}"
-                ) from None
+                cause = first["msg"].removeprefix("Value error, ")
+                raise CannotRun(f"{_flag(str(first['loc'][0]))} {first['input']}: {cause}") from None
 
     run_command(command, "error")

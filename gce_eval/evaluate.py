@@ -1,79 +1,108 @@
 """`gce-eval evaluate`: check the inputs, score them, write the files and show the means."""
 
 import errno
-import importlib
 import importlib.metadata
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from gce_eval.options import Options, RunOptions
-from gce_eval.plan import Evaluation, Workers
-from gce_eval.result_files import write_results
+from gce_eval import chirality, published, results, rotation, traj
+from gce_eval.arrays import mean_and_median
+from gce_eval.embeddings import layouts
+from gce_eval.embeddings.diagnosis import diagnose
+from gce_eval.errors import recording_warnings
+from gce_eval.options import EvaluateOptions, MetricOptions, RotationSelection
+from gce_eval.plan import Embedded, Plan, Scores, Workers
+from gce_eval.selection import ANY_OFFSETS
 from gce_eval.terminal import progress_bar, say, show_table
-from schemas import CannotRun, open_release
+from schemas import CannotRun, Release, open_release
+from schemas.support.output import refuse_unwritable
 from schemas.support.parallel import worker_count
 
-CONFIG_FORMAT = 1
-# Each task's module, which has `plan` and `means`, and its config.
-_AXES = {
-    "chirality": ("gce_eval.chirality", "chirality"),
-    "rotation": ("gce_eval.rotation_release", "rotation"),
-    "traj": ("gce_eval.traj", "traj_energies"),
-}
-_LIBRARIES = ("3dcs-check", "numpy", "scipy", "scikit-learn", "numba", "rdkit")
+_AXES = {"chirality": chirality, "rotation": rotation, "traj": traj}
+_LIBRARIES = ("3dcs-check", "numpy", "scipy", "numba", "rdkit")
 
 
-def evaluate(task: str, run: RunOptions, *options: Options) -> None:
-    module, config = _AXES[task]
-    axis, jobs = importlib.import_module(module), worker_count(run.n_jobs)
-    folder = run.output_dir or Path("results", task, run.model_name)
-    if not run.embeddings.exists():
-        raise CannotRun(f"there is no file or folder {run.embeddings} for --embeddings")
-    release = open_release(run.dataset_dir, run.card)
-    if not release.parts(config, allow=["rotation.offsets"]):  # --offset-mode decides which rule holds
-        raise CannotRun(f"the {config} data in {run.dataset_dir} has no rows")
-    # A cluster's workers cannot see this machine's temporary folder, but may share the output folder.
-    shared = _writable(folder).resolve() if run.scheduler else None
-    with tempfile.TemporaryDirectory(prefix=".gce-eval-", dir=shared) as scratch:
-        with progress_bar("Checking the inputs"):
-            try:
-                plan: Evaluation = axis.plan(release, run, Path(scratch), *options)
-            except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                    raise
-                where = f"{Path(scratch).parent}: {error.strerror}"
-                raise CannotRun(
-                    f"cannot unpack the embeddings into {where}; an .npy needs no room"
-                ) from error
-        if run.dry_run:
-            with progress_bar("Checking the data") as on_progress:
-                plan.check_rest(Workers(jobs, run.scheduler, on_progress))
-            say(f"Ready to score {plan.description}.")
-            return
-        _writable(folder)
-        with progress_bar("Scoring") as on_progress:
+class Evaluation:
+    """One task on one release. Making it checks the options against the data."""
+
+    def __init__(self, task: str, release: Release, job: EvaluateOptions, options: MetricOptions) -> None:
+        self.task, self.release, self.job, self.options = task, release, job, options
+        self.folder = job.output_dir or Path("results", task, job.model_name)
+        self.jobs, config = worker_count(job.n_jobs), "traj_energies" if task == "traj" else task
+        self.warnings: list[dict[str, str]] = []
+        if not job.dry_run:
+            refuse_unwritable(self.folder / results.CONFIG)
+        with recording_warnings(self.warnings), progress_bar("Checking the data"):
+            if not release.parts(config, ANY_OFFSETS):
+                raise CannotRun(f"the {config} data in {job.dataset_dir} has no rows")
+            self.plan: Plan = _AXES[task].plan(release, options)
             dataset = {"config": config, "commit": release.commit, "digest": release.digest(config)}
-            scores = plan.score(Workers(jobs, run.scheduler, on_progress))
+            self.config: dict[str, Any] = {"format": results.FORMAT, "task": task, "dataset": dataset}
+            self.config |= job.model_dump(mode="json") | options.model_dump(mode="json")
+            results.warn_if_replacing(self.folder, self.config)
 
-    record = {"format": CONFIG_FORMAT, "task": task, "dataset": dataset}
-    given = {
-        name: value for group in (run, *options) for name, value in group.model_dump(mode="json").items()
-    }
-    versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-    write_results(
-        task, run.model_name, scores, record | given | scores.details | {"versions": versions}, folder
-    )
-    say(f"{run.model_name}: {plan.description}, by the {given['metric_version']} definitions")
-    lines = ((mean.metric, f"{mean.value:.4f}", f"{mean.molecules:,}") for mean in axis.means(scores))
-    show_table(("metric", "mean", "molecules"), lines)
-    say(f"Results are in {folder}")
+    def score(self, scratch_in: Path | None = None) -> Scores | None:
+        """Write the results; a dry run only checks, and gives None."""
+        if self.job.scheduler:  # its workers cannot see this machine's temporary folder
+            (scratch_in := self.folder.resolve()).mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".gce-eval-", dir=scratch_in)
+        with scratch, recording_warnings(self.warnings):
+            embedded = self._locate(Path(scratch.name))
+            with progress_bar("Checking the data" if self.job.dry_run else "Scoring") as on_progress:
+                workers = Workers(self.jobs, self.job.scheduler, on_progress)
+                if self.job.dry_run:
+                    self.plan.check_rest(embedded, workers)
+                    return None
+                scores = self.plan.score(embedded, workers)
+        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        self.config |= scores.details | {"warnings": self.warnings, "versions": versions}
+        results.write(results.Result(self.folder, self.config, scores.rows), scores.summary)
+        return scores
+
+    def _locate(self, scratch: Path) -> Embedded:
+        path, key, molecules = self.job.embeddings, self.job.embedding_key, self.plan.molecules
+        if self.job.baseline:
+            path, key = published.fetch(self.task, self.job.baseline, key, molecules)
+        try:
+            with progress_bar("Checking the embeddings"):
+                if isinstance(self.options, RotationSelection):
+                    embedded = layouts.locate_rotation(path, key, molecules, scratch, self.options)
+                elif self.task == "traj":
+                    embedded = layouts.locate_traj(path, key, molecules, scratch, self.release)
+                else:
+                    embedded = layouts.locate_flat(path, key, molecules, scratch)
+                diagnose(molecules, embedded)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            where = f"{scratch.parent}: {error.strerror}"
+            raise CannotRun(f"cannot unpack the embeddings into {where}; an .npy needs no room") from error
+        return embedded
+
+    def show(self, scores: Scores) -> None:
+        result = results.Result(self.folder, self.config, scores.rows)
+        definitions = f"by the {self.options.metric_version} definitions"
+        say(f"{self.job.model_name}: {self.plan.description}, {definitions}")
+        lines = (
+            (label, f"{mean_and_median(values)[0]:.4f}", f"{result.molecules_behind(values):,}")
+            for label, values in result.metrics()
+        )
+        show_table(("metric", "mean", "molecules"), lines)
+        if self.job.baseline:
+            say(published.verdict(result, self.job.baseline))
+        say(f"Results are in {self.folder}")
 
 
-def _writable(folder: Path) -> Path:
-    """Find out before the work, not after it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise CannotRun(f"cannot write to {folder}: {error.strerror}") from error
-    return folder
+def evaluate(task: str, job: EvaluateOptions, options: MetricOptions) -> None:
+    if job.baseline:
+        published.files_of(task, job.baseline)  # an unknown name is refused before the dataset is fetched
+        job = job.model_copy(update={"model_name": job.baseline} if job.model_name == "custom" else {})
+    elif not job.embeddings.exists():
+        raise CannotRun(f"there is no file or folder {job.embeddings} for --embeddings")
+    evaluation = Evaluation(task, open_release(job.dataset_dir, job.card), job, options)
+    if scores := evaluation.score():
+        evaluation.show(scores)
+    else:
+        doubts = ", but see the warnings" if evaluation.warnings else ""
+        say(f"Ready to score {evaluation.plan.description} from {job.embeddings}{doubts}.")

@@ -1,12 +1,14 @@
 """Every option, once: its name, default, range and help. The command's flags are made from these."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+Task = Literal["chirality", "rotation", "traj"]
+Model = Callable[[list[Any]], Any]
 MetricVersion = Literal["paper", "v2"]
 Space = Literal["cosine", "euclidean"]
 TrajDistance = Literal["cosine", "euclidean", "tanimoto"]
@@ -24,18 +26,12 @@ class Options(BaseModel):
         return cls(**{name: value for name, value in values.items() if name in cls.model_fields})
 
 
-class RunOptions(Options):
+class JobOptions(Options):
     dataset_dir: str = Field(description="The dataset: a folder, a parquet or Arrow file, or a Hub id.")
-    card: str = Field(
-        default="published", description="A card file, for a revision with other limits or molecules."
-    )
-    embeddings: Path = Field(description="An .npz, .npy or .pkl file, or a folder of them.")
-    embedding_key: str | None = Field(default=None, description="The .npz array or dict entry to read.")
+    card: str = Field(default="published", description="A card file, for a revision with another shape.")
     model_name: str = Field(default="custom", description="Names the model in the output.")
-    output_dir: Path | None = Field(default=None, description="Default: results/TASK/MODEL.")
     n_jobs: int = Field(default=1, ge=-1, description="Worker processes; -1 uses every core.")
     scheduler: str | None = Field(default=None, description="Run on the Dask cluster at this address.")
-    dry_run: bool = Field(default=False, description="Check the data and the embeddings, then stop.")
 
     @field_validator("model_name")
     @classmethod
@@ -45,10 +41,27 @@ class RunOptions(Options):
         return name
 
 
+class EvaluateOptions(JobOptions):
+    embeddings: Path = Field(description="A file, a folder of files, or published:MODEL.")
+    embedding_key: str | None = Field(default=None, description="The array, entry or column to read.")
+    output_dir: Path | None = Field(default=None, description="Default: results/TASK/MODEL.")
+    dry_run: bool = Field(default=False, description="Check the data and the embeddings, then stop.")
+
+    @property
+    def baseline(self) -> str | None:
+        scheme, _, model = str(self.embeddings).lower().partition(":")
+        return model if scheme == "published" else None
+
+
+class RunOptions(JobOptions):
+    model: str | Model = Field(description="MODULE:FUNCTION or FILE.py:FUNCTION; gives a row for each Mol.")
+    output_dir: Path = Field(description="Gets a folder for each task, and one of embeddings.")
+    task: list[Task] | None = Field(default=None, description="chirality, rotation, traj. Default: all.")
+    batch_size: int = Field(default=256, ge=1, description="Most molecules in one call of the model.")
+
+
 class MetricOptions(Options):
-    metric_version: MetricVersion = Field(
-        default="paper", description="The published definitions, or the revised."
-    )
+    metric_version: MetricVersion = Field(default="paper", description="As published, or as revised.")
 
     @property
     def paper(self) -> bool:
@@ -69,7 +82,7 @@ class ChiralityOptions(MetricOptions):
     @field_validator("unsup_kmax", mode="before")
     @classmethod
     def _no_limit(cls, value: object) -> object:
-        return None if value == "n-1" else value
+        return None if str(value).lower() in ("n-1", "none", "all") else value
 
 
 class RotationOptions(MetricOptions):
@@ -84,7 +97,7 @@ class RotationOptions(MetricOptions):
     extra_metrics: bool = Field(default=False, description="Add dCor, Mantel, stress and triplet order.")
 
 
-class RotationSelection(Options):
+class RotationSelection(RotationOptions):
     layout: Literal["flat", "by-shard", "by-key"] | None = Field(
         default=None, description="Default: by-shard for a folder, flat for a file."
     )
@@ -131,3 +144,13 @@ class TrajOptions(MetricOptions):
     block_size: int = Field(
         default=4096, ge=1, description="Accepted for the toolkit's scripts; has no effect."
     )
+
+
+TASKS: dict[str, type[MetricOptions]] = {
+    "chirality": ChiralityOptions,
+    "rotation": RotationSelection,
+    "traj": TrajOptions,
+}
+TASK_FIELDS = {name: field for group in TASKS.values() for name, field in group.model_fields.items()}
+_ABOUT_FILES = ("layout", "shard_file_pattern", "replicate_offset_drift", "block_size")
+RUN_FIELDS = {name: field for name, field in TASK_FIELDS.items() if name not in _ABOUT_FILES}

@@ -1,18 +1,22 @@
-"""What an axis hands to its caller: first a checked plan, then the scores."""
+"""What the axes share: a plan names the molecules that it needs, and turns their embeddings into scores."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before `_thread_pools` looks for it)
+from threadpoolctl import ThreadpoolController
 
+from gce_eval.arrays import Array
 from schemas.support.parallel import map_tasks
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Reader = Callable[[slice | Array], Array]
+_thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,30 @@ class Scores:
     """What config.json records about the run: coverage, failed molecules, window starts."""
 
 
-class Mean(NamedTuple):
-    """A line of the table in the terminal."""
+class Molecules(NamedTuple):
+    """The rows of a config, each with its conformers: stereoisomers, molecules or trajectories."""
 
-    metric: str
-    value: float
-    molecules: int
+    keys: pa.Array
+    counts: Array
+    needed: Array
+    """True for those that will be scored."""
+    shards: Array
+    """The rows of a shard lie together, and may have an embedding file of their own."""
+    parents: Array
+    """Equal for rows that are the same compound."""
+
+    def take(self, rows: Array) -> "Molecules":
+        return Molecules(self.keys.take(rows), *(column[rows] for column in self[1:]))
+
+
+class Embedded(NamedTuple):
+    """Where the embeddings of `Molecules` are."""
+
+    readers: dict[int, Reader]
+    """By shard."""
+    starts: Array
+    """Each molecule's first row for its reader; -1 if it has none."""
+    layout: str = "flat"
 
 
 @dataclass(frozen=True)
@@ -42,11 +64,9 @@ class Workers:
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task], total: int) -> Iterator[Result]:
-        results = map_tasks(
-            partial(_on_one_thread, function), tasks, jobs=self.jobs, scheduler=self.scheduler
-        )
+        on_one_thread = partial(_on_one_thread, function)
         self.on_progress(0, total)
-        with closing(results):
+        with closing(map_tasks(on_one_thread, tasks, jobs=self.jobs, scheduler=self.scheduler)) as results:
             for done, result in enumerate(results, 1):
                 self.on_progress(done, total)
                 yield result
@@ -54,14 +74,15 @@ class Workers:
 
 def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
     # A threaded matrix product may round differently, and scores must not depend on the core count.
-    with threadpool_limits(1):
+    with _thread_pools().limit(limits=1):
         return function(task)
 
 
-class Evaluation(NamedTuple):
-    """A run whose data and embeddings have been checked."""
+class Plan(NamedTuple):
+    """A task whose options fit its data."""
 
     description: str
-    score: Callable[[Workers], Scores]
-    check_rest: Callable[[Workers], object] = lambda workers: None
+    molecules: Molecules
+    score: Callable[[Embedded, Workers], Scores]
+    check_rest: Callable[[Embedded, Workers], None] = lambda embedded, workers: None
     """For a dry run: validates the columns that a real run validates as it streams them."""

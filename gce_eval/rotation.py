@@ -1,6 +1,6 @@
-"""Score batches of `rotation` molecules, and tabulate them."""
+"""Score the molecules of `rotation`. Each worker streams its own MolBlocks and embeddings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -8,31 +8,38 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from gce_eval.distances import is_fingerprint
-from gce_eval.estimators import Array, finite, mean_and_median
-from gce_eval.geometry_metrics import metric_names, score_stack, spaces
-from gce_eval.matrices import Embeddings, checked_rows
-from gce_eval.options import AngularVariant, MetricVersion, RotationOptions, Space
-from gce_eval.plan import Scores, Workers
-from gce_eval.reference_rmsd import rmsd_matrices
+from gce_eval.arrays import Array, finite, is_fingerprint, mean_and_median, starts_of
+from gce_eval.embeddings.diagnosis import in_memory
+from gce_eval.embeddings.matrices import Embeddings
+from gce_eval.errors import warn
+from gce_eval.metrics.geometry import metric_names, score_stack, spaces
+from gce_eval.metrics.rmsd import rmsd_matrices
+from gce_eval.options import AngularVariant, MetricVersion, RotationOptions, RotationSelection, Space
+from gce_eval.plan import Embedded, Molecules, Plan, Reader, Scores, Workers
+from gce_eval.selection import ANY_OFFSETS, select_molecules
+from schemas.errors import InvalidData
+from schemas.loading.release import Release, read_part
+from schemas.loading.rows import Span
 
 _DEFAULT = RotationOptions()
-_MOLECULES_PER_BATCH = 1024
+_MOLECULES_PER_TASK, _MOLECULES_PER_BATCH, _MOLECULES_PER_STACK = 8192, 1024, 256
+Failures = dict[int, str]
+"""Why a molecule, by its place among those scored, has no RMSD."""
 
 
 class MoleculeBatch(NamedTuple):
-    """Molecules whose conformers follow one another in the last three fields."""
+    """Molecules whose conformers follow one another in the last two fields."""
 
     counts: Array
     mol_blocks: pa.Array
     torsion_deg: Array
-    rows: Array
 
 
-class Scored(NamedTuple):
-    values: Array
-    """(molecule, space, metric)"""
-    failures: dict[int, str]
+class ScoringTask(NamedTuple):
+    batches: Callable[[], Iterable[MoleculeBatch]]
+    read: Reader
+    starts: Array
+    """Each molecule's first row for `read`."""
 
 
 def evaluate_rotation(
@@ -54,74 +61,169 @@ def evaluate_rotation(
     `details["failed"]`. Raises ValueError for input that does not fit or an option out of range.
     """
     options = RotationOptions.among(locals())
-    counts = np.array([len(blocks) for blocks in mol_blocks])
+    counts, numbers = np.array([len(blocks) for blocks in mol_blocks]), np.arange(len(mol_blocks))
     angles = [np.asarray(values, np.float64) for values in torsion_deg]
     if not len(counts) or not counts.all() or [a.shape for a in angles] != [(n,) for n in counts]:
         raise ValueError("each molecule needs one or more MolBlocks, and a torsion angle for each")
-    torsions, offsets = np.concatenate(angles), np.concatenate([[0], counts.cumsum()])
-    if not np.isfinite(torsions).all():
+    if not np.isfinite(np.concatenate(angles)).all():
         raise ValueError("torsion_deg holds a value that is not finite")
-    rows = checked_rows("embeddings", embeddings, len(torsions))
+    embedded = in_memory(embeddings, Molecules(pa.array(numbers), counts, counts > 0, numbers * 0, numbers))
 
-    def batch(start: int) -> MoleculeBatch:
-        stop = min(start + _MOLECULES_PER_BATCH, len(counts))
-        texts = pa.array([text for blocks in mol_blocks[start:stop] for text in blocks], pa.large_string())
-        conformers = slice(offsets[start], offsets[stop])
-        return MoleculeBatch(counts[start:stop], texts, torsions[conformers], rows[conformers])
+    def task(first: int) -> ScoringTask:
+        some, start = slice(first, first + _MOLECULES_PER_BATCH), embedded.starts[first]
+        texts = pa.array([text for blocks in mol_blocks[some] for text in blocks], pa.large_string())
+        batches = [MoleculeBatch(counts[some], texts, np.concatenate(angles[some]))]
+        rows = embedded.readers[0](slice(start, start + len(texts)))
+        return ScoringTask(batches.copy, rows.__getitem__, starts_of(counts[some]))
 
-    starts = range(0, len(counts), _MOLECULES_PER_BATCH)
-    results = Workers(n_jobs).map(partial(score_batch, options), map(batch, starts), len(starts))
-    values, failures = joined(results, len(counts))
-    molecules = pa.table({"molecule": np.arange(len(counts)), "n_conformers": counts})
-    kept = np.delete(np.arange(len(counts)), list(failures))
-    columns = dict(zip(metric_names(options), np.moveaxis(values, 2, 0), strict=True))
-    return tabulate(molecules, kept, columns, is_fingerprint(rows), options, {"failed": failures})
-
-
-def score_batch(options: RotationOptions, batch: MoleculeBatch) -> Scored:
-    matrices = rmsd_matrices(batch.mol_blocks, batch.counts)
-    failures = {index: cause for index, cause in enumerate(matrices) if isinstance(cause, str)}
-    shape = len(matrices), len(spaces(is_fingerprint(batch.rows), options)), len(metric_names(options))
-    values, starts, sizes = np.full(shape, np.nan), batch.counts.cumsum() - batch.counts, batch.counts.copy()
-    sizes[list(failures)] = 0
-    for size in np.unique(sizes[sizes > 0]):
-        members = np.flatnonzero(sizes == size)
-        conformers = starts[members, None] + np.arange(size)
-        rmsd = np.array([matrices[member] for member in members])
-        values[members] = score_stack(rmsd, batch.rows[conformers], batch.torsion_deg[conformers], options)
-    return Scored(values, failures)
+    firsts = range(0, len(counts), _MOLECULES_PER_BATCH)
+    results = Workers(n_jobs).map(partial(_score_task, options), map(task, firsts), len(firsts))
+    columns, failures = _joined(results, len(counts), options)
+    table, kept = pa.table({"molecule": numbers, "n_conformers": counts}), np.delete(numbers, list(failures))
+    return Scores(*_tabulate(table, kept, columns, embedded, options), {"failed": failures})
 
 
-def joined(pieces: Iterable[Scored], total: int) -> Scored:
-    """Consecutive results as one, filled in as they come so that they are held only once."""
-    failures: dict[int, str] = {}
-    values, done = np.empty(0), 0
-    for piece in pieces:
-        values = values if done else np.empty((total, *piece.values.shape[1:]))
-        values[done : done + len(piece.values)] = piece.values
-        failures |= {done + index: cause for index, cause in piece.failures.items()}
-        done += len(piece.values)
-    return Scored(values, failures)
+def plan(release: Release, options: RotationSelection) -> Plan:
+    molecules, details = select_molecules(release, options)
+    parts, rows = release.parts("rotation", ANY_OFFSETS), np.flatnonzero(molecules.needed)
+
+    def score_rows(some: Array, embedded: Embedded, workers: Workers) -> tuple[dict[str, Array], Failures]:
+        tasks = list(_tasks(parts, some, molecules.shards, embedded))
+        return _joined(workers.map(partial(_score_task, options), tasks, len(tasks)), len(some), options)
+
+    def score(embedded: Embedded, workers: Workers) -> Scores:
+        columns, failures = score_rows(rows, embedded, workers)
+        causes = {molecules.keys[rows[at]].as_py(): cause for at, cause in failures.items()}
+        details["selection"] |= {"n_failed": len(causes), "failed_keys": causes}
+        if causes:
+            example = "such as {} ({})".format(*next(iter(causes.items())))
+            if len(causes) == len(rows):
+                raise _nothing_to_score(example)
+            warn("failed-molecules", f"no RMSD, and so no row, for {len(causes):,} molecules, {example}")
+        if options.replicate_offset_drift:
+            shifts, details["selection"]["offset_drift"] = _drift(molecules, embedded, rows[list(failures)])
+            moved = shifts[rows] > 0
+            slipped, _ = score_rows(rows[moved], embedded._replace(starts=embedded.starts - shifts), workers)
+            for name in metric_names(options):
+                drifted = columns[f"{name}__offset_drift"] = columns[name].copy()
+                drifted[moved] = slipped.get(name, np.nan)
+        kept = np.delete(np.arange(len(rows)), list(failures))
+        if embedded.layout == "by-shard":
+            kept = kept[np.argsort(molecules.shards[rows[kept]], kind="stable")]
+        index = pa.table({"key": molecules.keys, "shard": molecules.shards, "n_conformers": molecules.counts})
+        tables = _tabulate(index.take(rows), kept, columns, embedded, options)
+        return Scores(*tables, {"layout": embedded.layout} | details)
+
+    def check_rest(embedded: Embedded, workers: Workers) -> None:
+        tasks = list(_tasks(parts, rows, molecules.shards, embedded))
+        if all(causes := list(workers.map(_why_unscorable, tasks, len(tasks)))):
+            raise _nothing_to_score(f"such as {molecules.keys[rows[0]]} ({causes[0]})")
+
+    return Plan(f"{len(rows):,} molecules", molecules, score, check_rest)
 
 
-def tabulate(
-    molecules: pa.Table,
-    kept: Array,
-    columns: dict[str, Array],
-    fingerprint: bool,
-    options: RotationOptions,
-    details: dict[str, Any],
-) -> Scores:
-    """A row for each kept molecule and space, from a (molecule, space) array for each metric."""
-    names = spaces(fingerprint, options)
-    rows = molecules.take(kept.repeat(len(names)))
-    rows = rows.append_column("space", pa.array(names).take(np.tile(np.arange(len(names)), len(kept))))
-    for metric, values in columns.items():
-        rows = rows.append_column(metric, pa.array(values[kept].ravel()))
+def _nothing_to_score(example: str) -> InvalidData:
+    message = f"nothing can be scored: the MolBlocks give no RMSD for any selected molecule, {example}"
+    return InvalidData(message, check="rotation.molblocks", code="nothing-to-score", config="rotation")
+
+
+def _tasks(parts: list[Span], rows: Array, shards: Array, embedded: Embedded) -> Iterator[ScoringTask]:
+    """Runs of rows that share a part and a shard; the same for any number of workers."""
+    part_starts = starts_of(np.array([part.rows for part in parts]))
+    part_of = np.searchsorted(part_starts, rows, side="right") - 1
+    for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(part_of) | np.diff(shards[rows])) + 1):
+        for first in range(0, len(run), _MOLECULES_PER_TASK):
+            some, part = rows[run[first : first + _MOLECULES_PER_TASK]], part_of[run[0]]
+            in_file = some - part_starts[part] + parts[part].start
+            span = Span(parts[part].file, int(in_file[0]), int(in_file[-1]) + 1)
+            batches = partial(_read_batches, span, in_file - span.start)
+            yield ScoringTask(batches, embedded.readers[shards[some[0]]], embedded.starts[some])
+
+
+def _read_batches(span: Span, chosen: Array) -> Iterator[MoleculeBatch]:
+    for batch in read_part(span, ["n_conformers", "mol_blocks", "torsion_deg"], ANY_OFFSETS):
+        here, chosen = chosen[chosen < len(batch)], chosen[chosen >= len(batch)] - len(batch)
+        if len(here):
+            counts, texts, torsions = (batch if len(here) == len(batch) else batch.take(here)).columns
+            yield MoleculeBatch(counts.to_numpy(), texts.flatten(), torsions.flatten().to_numpy())
+
+
+def _score_task(options: RotationOptions, task: ScoringTask) -> tuple[Array, Failures]:
+    """The scores are (molecule, space, metric). Molecules of one size are scored together, as a stack."""
+    matrices, torsions = [], []
+    for batch in task.batches():
+        matrices += rmsd_matrices(batch.mol_blocks, batch.counts)
+        torsions += np.split(batch.torsion_deg, batch.counts.cumsum()[:-1])
+    sizes = np.array([0 if isinstance(matrix, str) else len(matrix) for matrix in matrices])
+    names = spaces(is_fingerprint(task.read(slice(1))), options)
+    values = np.full((len(sizes), len(names), len(metric_names(options))), np.nan)
+    for size in np.unique(sizes[sizes > 1]):
+        alike = np.flatnonzero(sizes == size)
+        for stack in np.split(alike, range(_MOLECULES_PER_STACK, len(alike), _MOLECULES_PER_STACK)):
+            rmsd, angles = (np.array([each[at] for at in stack]) for each in (matrices, torsions))
+            rows = task.read(task.starts[stack, None] + np.arange(size))
+            values[stack] = score_stack(rmsd, rows, angles, options)
+    return values, {at: cause for at, cause in enumerate(matrices) if isinstance(cause, str)}
+
+
+def _why_unscorable(task: ScoringTask) -> str | None:
+    """Reads every batch, but computes RMSDs only until a molecule has them."""
+    first_cause, scorable = None, False
+    for batch in task.batches():
+        if not scorable:
+            causes = [
+                cause for cause in rmsd_matrices(batch.mol_blocks, batch.counts) if isinstance(cause, str)
+            ]
+            scorable = len(causes) < len(batch.counts)
+            first_cause = None if scorable else first_cause or causes[0]
+    return first_cause
+
+
+def _joined(
+    pieces: Iterable[tuple[Array, Failures]], total: int, options: RotationOptions
+) -> tuple[dict[str, Array], Failures]:
+    """A (molecule, space) array for each metric, filled as results come so that they are held only once."""
+    columns: dict[str, Array] = {}
+    failures: Failures = {}
+    done = 0
+    for values, failed in pieces:
+        columns = columns or {name: np.empty((total, values.shape[1])) for name in metric_names(options)}
+        for at, column in enumerate(columns.values()):
+            column[done : done + len(values)] = values[..., at]
+        failures |= {done + at: cause for at, cause in failed.items()}
+        done += len(values)
+    return columns, failures
+
+
+def _tabulate(
+    molecules: pa.Table, kept: Array, columns: dict[str, Array], embedded: Embedded, options: RotationOptions
+) -> tuple[pa.Table, pa.Table]:
+    """A row for each kept molecule and space, and the summary. Empties `columns` as it goes."""
+    names = spaces(is_fingerprint(next(iter(embedded.readers.values()))(slice(1))), options)
     summary = []
     for index, space in enumerate(names):
-        for metric, values in columns.items():
-            mean, median = mean_and_median(defined := finite(values[kept, index]))
+        for metric in columns:
+            mean, median = mean_and_median(defined := finite(columns[metric][kept, index]))
             row = {"metric_version": options.metric_version, "space": space, "metric": metric}
             summary.append(row | {"mean": mean, "median": median, "n": len(kept), "n_finite": len(defined)})
-    return Scores(rows, pa.Table.from_pylist(summary), details)
+    rows = molecules.take(kept.repeat(len(names)))
+    rows = rows.append_column("space", pa.array(names).take(np.tile(np.arange(len(names)), len(kept))))
+    for metric in list(columns):
+        rows = rows.append_column(metric, pa.array(columns.pop(metric)[kept].ravel()))
+    return rows, pa.Table.from_pylist(summary)
+
+
+def _drift(molecules: Molecules, embedded: Embedded, failed: Array) -> tuple[Array, dict[str, Any]]:
+    """How far back the published runs read each molecule, having not advanced past the failed ones."""
+    shifts, record = np.zeros_like(molecules.counts), {}
+    for shard in np.unique(molecules.shards[failed]):
+        in_shard = molecules.needed & (molecules.shards == shard)
+        lost = in_shard & np.isin(np.arange(len(shifts)), failed)
+        shifts[in_shard & ~lost] = np.cumsum(molecules.counts * lost)[in_shard & ~lost]
+        record[str(shard)] = {
+            "failed_keys": molecules.keys.filter(lost).to_pylist(),
+            "first_failed_local_offset": int(embedded.starts[lost][0]),
+            "n_affected_molecules": int(np.count_nonzero(shifts[in_shard])),
+            "max_shift_rows": int(shifts[in_shard].max()),
+        }
+    return shifts, record

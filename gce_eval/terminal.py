@@ -19,10 +19,12 @@ def say(text: str, *, stderr: bool = False) -> None:
     _console(stderr).print(printable(text), soft_wrap=True)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The first column holds names, and the others numbers."""
-    numbers = (Column(heading, justify="right") for heading in headings[1:])
-    table = Table(Column(headings[0], overflow="fold"), *numbers, box=box.SIMPLE_HEAD)
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) -> None:
+    """The first columns hold names, and the others numbers."""
+    numbers = (Column(heading, justify="right", overflow="fold") for heading in headings[names:])
+    table = Table(
+        *(Column(heading, overflow="fold") for heading in headings[:names]), *numbers, box=box.SIMPLE_HEAD
+    )
     for row in rows:
         table.add_row(*map(printable, row))
     _console().print(table)

@@ -1,23 +1,21 @@
 """Score windows of every trajectory."""
 
 import hashlib
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from gce_eval.distances import is_fingerprint
-from gce_eval.embedding_files import files_in, open_embeddings
-from gce_eval.energy_metrics import score_window
-from gce_eval.estimators import Array, finite
-from gce_eval.matrices import Embeddings, Matrix, checked_rows
-from gce_eval.options import MetricVersion, RunOptions, TrajDistance, TrajOptions
-from gce_eval.plan import Evaluation, Mean, Scores, Workers
+from gce_eval.arrays import Array, finite, is_fingerprint
+from gce_eval.embeddings.diagnosis import diagnose
+from gce_eval.embeddings.matrices import Embeddings, checked_rows
+from gce_eval.errors import warn
+from gce_eval.metrics.energy import score_window
+from gce_eval.options import MetricVersion, TrajDistance, TrajOptions
+from gce_eval.plan import Embedded, Molecules, Plan, Reader, Scores, Workers
 from schemas.errors import CannotRun, InvalidData, listed
 from schemas.loading.rows import Rows
 from schemas.model.rule import Rule
@@ -33,7 +31,6 @@ _PRECISION_CHECK = "traj_energies.float64"
 _LEGACY_ORDER = (
     "aspirin azobenzene benzene ethanol malonaldehyde toluene naphthalene paracetamol salicylic uracil"
 )
-_HEADLINE = "spearman kendall iso_R2 dCor cka_rbf EJS ROC_AUC PR_AUC TS Smoothness KS W1"
 
 
 def evaluate_traj(
@@ -61,35 +58,45 @@ def evaluate_traj(
     for name, values in series.items():
         if values.ndim != 1 or not np.isfinite(values).all():
             raise ValueError(f"the energies of {name} are not a list of finite numbers")
-    starts = _draw_windows(series, options)
-    given = {_resolve(name, series): rows for name, rows in embeddings.items()}
-    rows = {name: checked_rows(f"embeddings[{name}]", given[name], len(series[name])) for name in starts}
-    return _score(starts, {name: rows[name].__getitem__ for name in rows}, series, options, Workers(n_jobs))
-
-
-def plan(release: "Release", run: RunOptions, scratch: Path, options: TrajOptions) -> Evaluation:
-    energies = release.energies(allow=[_PRECISION_CHECK])  # applied below, to the selected molecules
-    starts = _draw_windows(energies, options)
-    readers = {name: _matrix(run, name, len(energies[name]), scratch / name).read for name in starts}
-    description = (
-        f"{sum(map(len, starts.values())):,} windows of {len(starts)} molecules, from {run.embeddings}"
+    planned, given = (
+        _plan(series, options),
+        {_resolve(name, series): rows for name, rows in embeddings.items()},
     )
-    return Evaluation(description, partial(_score, starts, readers, energies, options))
+    readers: dict[int, Reader] = {
+        shard: checked_rows(f"embeddings[{name}]", given[name], len(series[name])).__getitem__
+        for shard, name in enumerate(series)
+        if name in given
+    }
+    diagnose(planned.molecules, embedded := Embedded(readers, np.zeros(len(series), np.int64)))
+    return planned.score(embedded, Workers(n_jobs))
 
 
-def _matrix(run: RunOptions, name: str, frames: int, scratch: Path) -> Matrix:
-    if not run.embeddings.is_dir():
-        with open_embeddings(run.embeddings) as file:
-            return file.matrix(file.require(name), frames, scratch)
-    present = files_in(run.embeddings)
-    found = [path for path in present if path.stem == name]
-    if len(found) != 1:
-        raise CannotRun(
-            f"{run.embeddings} should hold one {name}.npz, .npy or .pkl, but has "
-            f"{listed([path.name for path in found or present])}" + ("" if found else "; see --molecules")
-        )
-    with open_embeddings(found[0]) as file:
-        return file.matrix(file.choose(run.embedding_key, ["arr_0"]), frames, scratch)
+def plan(release: "Release", options: TrajOptions) -> Plan:
+    return _plan(release.energies(allow=[_PRECISION_CHECK]), options)  # applied to the selected molecules
+
+
+def _plan(energies: dict[str, Array], options: TrajOptions) -> Plan:
+    starts, numbers = _draw_windows(energies, options), np.arange(len(energies))
+    counts, needed = (
+        np.array([len(some) for some in energies.values()]),
+        np.isin(list(energies), list(starts)),
+    )
+
+    def check_bits(embedded: Embedded, _: Workers) -> None:
+        samples = (read(slice(options.window)) for read in embedded.readers.values())
+        if options.metric_embed == "tanimoto" and any((rows % 1).any() for rows in samples):
+            message = "--metric-embed tanimoto takes whatever is not zero for a set bit"
+            warn(
+                "tanimoto-on-floats", f"{message}, but these vectors hold fractions; use cosine or euclidean"
+            )
+
+    def score(embedded: Embedded, workers: Workers) -> Scores:
+        check_bits(embedded, workers)
+        return _score(starts, energies, options, embedded, workers)
+
+    molecules = Molecules(pa.array(list(energies)), counts, needed, numbers, numbers)
+    description = f"{sum(map(len, starts.values())):,} windows of {len(starts)} molecules"
+    return Plan(description, molecules, score, check_bits)
 
 
 def _resolve(name: str, energies: Mapping[str, Array]) -> str:
@@ -138,7 +145,7 @@ def _check_precision(name: str, energies: Array, options: TrajOptions) -> None:
                 raise InvalidData(
                     message, check=_PRECISION_CHECK, code=failed.code, config=row.config, key=name
                 )
-            warnings.warn(message, stacklevel=4)
+            warn("float32-energies", message)
 
 
 def _score_one(options: TrajOptions, task: tuple[Array, Array]) -> dict[str, float]:
@@ -147,20 +154,19 @@ def _score_one(options: TrajOptions, task: tuple[Array, Array]) -> dict[str, flo
 
 def _score(
     starts: dict[str, list[int]],
-    readers: Mapping[str, Callable[[slice], Array]],
-    energies: Mapping[str, Array],
+    energies: dict[str, Array],
     options: TrajOptions,
+    embedded: Embedded,
     workers: Workers,
 ) -> Scores:
+    def read(name: str, start: int, end: int) -> Array:
+        shard = list(energies).index(name)
+        return embedded.readers[shard](slice(embedded.starts[shard] + start, embedded.starts[shard] + end))
+
     windows = [(name, start, start + options.window) for name in starts for start in starts[name]]
-    tasks = ((readers[name](slice(start, end)), energies[name][start:end]) for name, start, end in windows)
-    results = workers.map(partial(_score_one, options), tasks, len(windows))
-    rows = pa.Table.from_pylist(
-        [
-            dict(zip(WINDOW_COLUMNS, at, strict=True)) | scores
-            for at, scores in zip(windows, results, strict=True)
-        ]
-    )
+    tasks = ((read(name, start, end), energies[name][start:end]) for name, start, end in windows)
+    results = zip(windows, workers.map(partial(_score_one, options), tasks, len(windows)), strict=True)
+    rows = pa.Table.from_pylist([dict(zip(WINDOW_COLUMNS, at, strict=True)) | one for at, one in results])
     summary = []
     for metric in sorted(set(rows.column_names) - set(WINDOW_COLUMNS)):
         values = finite(rows[metric].to_numpy())
@@ -170,19 +176,9 @@ def _score(
     details = {
         "molecules": list(starts),
         "metric_embed_resolved": {
-            name: "tanimoto" if is_fingerprint(readers[name](slice(1))) else options.metric_embed
-            for name in starts
+            name: "tanimoto" if is_fingerprint(read(name, 0, 1)) else options.metric_embed for name in starts
         },
         "window_starts": starts,
         "energy_sha256": {name: hashlib.sha256(energies[name].tobytes()).hexdigest() for name in starts},
     }
     return Scores(rows, pa.Table.from_pylist(summary), details)
-
-
-def means(scores: Scores) -> list[Mean]:
-    pooled = {row["metric"]: row["mean"] for row in scores.summary.to_pylist()}
-    names = scores.rows["mol_type"].to_numpy()
-    return [
-        Mean(metric, pooled[metric], len(set(names[np.isfinite(scores.rows[metric].to_numpy())])))
-        for metric in _HEADLINE.split()
-    ]

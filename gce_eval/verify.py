@@ -4,14 +4,12 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from gce_eval.manifest import disagreement, read_manifest
+from gce_eval.embeddings.manifest import MANIFEST, disagreement, read_manifest
 from gce_eval.terminal import progress_bar, say, show_table
 from schemas import CannotRun
 from schemas.errors import listed
 from schemas.sources import is_hub_id
 from schemas.sources.hub_repo import pin
-
-MANIFEST = "manifest.csv"
 
 
 def verify_files(source: str, task: str | None, model: str | None) -> bool:

@@ -67,9 +67,10 @@ def results(folder):
 
 def assert_refused(outcome, status, *phrases):
     assert outcome.status == status, outcome
-    assert len(outcome.stderr.splitlines()) == 1
+    error = outcome.stderr.splitlines()[-1]
+    assert error.startswith("error: ")
     for phrase in phrases:
-        assert phrase in outcome.stderr
+        assert phrase in error
 
 
 def bit_vectors(rows):

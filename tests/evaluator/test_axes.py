@@ -8,12 +8,14 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import gce_eval
-from gce_eval import clustering, options
+from gce_eval import options
+from gce_eval.metrics.chirality import kmeans
 from schemas import CannotRun
 from tests.builders import evaluator_inputs as inputs
 from tests.evaluator.command import bit_vectors, read_rows
 from tests.oracles import evaluator as plain
 
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")  # toy vectors
 both_versions = pytest.mark.parametrize("version", ["paper", "v2"])
 every_space = pytest.mark.parametrize("space", ["cosine", "euclidean", "tanimoto"])
 
@@ -129,7 +131,7 @@ def test_chirality(version, space, counts, copies):
 @pytest.mark.parametrize("width", [2, 64])
 def test_kmeans_finds_scikit_learns_clusters(dtype, width):
     points = np.random.default_rng(width).normal(size=(40, width)).astype(dtype)
-    for k, labels in enumerate(clustering.kmeans_labels(points, 12), 2):
+    for k, labels in enumerate(kmeans(points, 12), 2):
         assert adjusted_rand_score(labels, plain.kmeans(points, k)) == 1
 
 

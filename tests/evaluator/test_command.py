@@ -38,7 +38,7 @@ def start(*arguments, **options):
         ("traj", ["--molecules", "water"], "rmd17_toluene"),
         ("traj", ["--window", 80], "--legacy-traj-len (80)"),
         ("traj", ["--legacy-traj-len", 100_000], "has 80 frames"),
-        ("traj", ["--output-dir", os.devnull], "cannot write to"),
+        ("traj", ["--output-dir", os.devnull], "not a folder that you may write to"),
     ],
 )
 def test_wrong_usage(task, flags, phrase, evaluate):
@@ -47,6 +47,7 @@ def test_wrong_usage(task, flags, phrase, evaluate):
 
 def test_the_toolkits_spellings_are_taken(evaluate):
     assert evaluate("chirality", "--unsup-kmax", "n-1", "--n-jobs", -1, "--dry-run").status == 0
+    assert [evaluate("chirality", "--unsup-kmax", no, "--dry-run").status for no in ("none", "all")] == [0, 0]
     assert (
         evaluate("traj", "--block-size", 512, "--molecules", "toluene", "naphthalene", "--dry-run").status
         == 0
@@ -144,7 +145,7 @@ def test_a_stopped_run_leaves_nothing(stop, status, message, data, out, tmp_path
         process.kill()
     assert (process.returncode, len(stderr.splitlines())) == (status, 1), stderr
     assert stderr.startswith(message)
-    assert [*out.iterdir(), *scratch.iterdir()] == []
+    assert [*out.glob("*"), *scratch.iterdir()] == []
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import schemas
-from gce_eval import rotation_release
+from gce_eval import rotation
 from tests.builders.evaluator_inputs import write_config
 from tests.evaluator.command import assert_refused, read_config, read_rows, results
 from tests.evaluator.conftest import SHARDS, write_energies
@@ -85,7 +85,7 @@ def test_scores_do_not_depend_on_files_or_tasks(flags, data, evaluate, out, tmp_
     (tmp_path / "split").mkdir()
     for number, rows in enumerate((table[:3], table[3:10], table[10:])):
         pq.write_table(rows, tmp_path / f"split/train-0000{number}-of-00003.parquet", row_group_size=2)
-    monkeypatch.setattr(rotation_release, "_MOLECULES_PER_TASK", 3)
+    monkeypatch.setattr(rotation, "_MOLECULES_PER_TASK", 3)
     monkeypatch.setattr("schemas.loading.parts.BATCH_BYTES", 1000)
     assert evaluate("rotation", "--dataset-dir", tmp_path / "split", *flags).status == 0
     assert results(out) == expected

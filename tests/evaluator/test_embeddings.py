@@ -1,5 +1,6 @@
 """Every form of embedding file gives the same scores, and every faulty one a message."""
 
+import json
 import os
 import pickle
 import zipfile
@@ -7,6 +8,7 @@ from collections import OrderedDict
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from tests.evaluator.command import assert_refused, bit_vectors, read_rows, results
 from tests.evaluator.conftest import SHARDS
@@ -16,7 +18,17 @@ def dump(path, value, protocol=pickle.HIGHEST_PROTOCOL):
     path.write_bytes(pickle.dumps(value, protocol))
 
 
+def save_tensors(path, rows):
+    save_file({"ids": np.arange(3), "z": rows}, path, metadata={"format": "pt"})
+
+
+def torch_archive(path, rows):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("archive/data.pkl", b"")
+
+
 FORMS = {
+    "model.safetensors": save_tensors,
     "plain.npy": np.save,
     "fortran.npy": lambda path, rows: np.save(path, np.asfortranarray(rows)),
     "big_endian.npy": lambda path, rows: np.save(path, rows.astype(">f4")),
@@ -83,6 +95,20 @@ def test_a_dense_array_of_bits_scores_as_fingerprints(data, evaluate, out, tmp_p
     assert results(out) == expected
 
 
+def test_bfloat16_scores_as_the_same_values_in_float32(data, evaluate, out, tmp_path):
+    upper_halves = (data.rotation.view(np.uint32) >> 16).astype(np.uint16)
+    tensor = {"dtype": "BF16", "shape": upper_halves.shape, "data_offsets": [0, upper_halves.nbytes]}
+    header = json.dumps({"z": tensor}).encode().ljust(256 + ord("<"))  # the file then starts like a web page
+    (tmp_path / "z.safetensors").write_bytes(
+        len(header).to_bytes(8, "little") + header + upper_halves.tobytes()
+    )
+    np.save(tmp_path / "z.npy", (data.rotation.view(np.uint32) & 0xFFFF0000).view(np.float32))
+    assert evaluate("rotation", "--embeddings", tmp_path / "z.npy").status == 0
+    expected = results(out)
+    assert evaluate("rotation", "--embeddings", tmp_path / "z.safetensors").status == 0
+    assert results(out) == expected
+
+
 def with_nan(rows):
     rows = rows.copy()
     rows[7, 3] = np.nan
@@ -136,7 +162,17 @@ FAULTS = {
         1,
         "git lfs pull",
     ),
-    "tensor.pt": (lambda path, rows: path.touch(), 2, "not an .npz, .npy or .pkl"),
+    "table.csv": (lambda path, rows: path.touch(), 2, ".npz, .npy, .safetensors, .pkl or keyed .parquet"),
+    "tensor.pt": (lambda path, rows: path.touch(), 2, "tensor.detach().float().cpu().numpy()"),
+    "torch_zip.pkl": (torch_archive, 1, "PyTorch; convert it with np.save("),
+    "torch_old.pkl": (lambda path, rows: dump(path, 0x1950A86A20F9469CFC6C, 2), 1, "PyTorch; convert it"),
+    "torch_tensor.pkl": (lambda path, rows: path.write_bytes(b"ctorch._utils\n_rebuild\n."), 1, "PyTorch"),
+    "bfloat16.npy": (lambda path, rows: np.save(path, rows.astype("f2").view("V2")), 1, "astype(np.float32)"),
+    "bfloat16.npz": (lambda path, rows: np.savez(path, z=rows.astype("f2").view("V2")), 1, "like bfloat16"),
+    "cut.safetensors": (damaged(save_tensors, lambda content: content[:-400]), 1, "but it holds"),
+    "junk.safetensors": (lambda path, rows: path.write_bytes(b"\xff" * 99), 1, "is damaged"),
+    "nan.safetensors": (lambda path, rows: save_tensors(path, with_nan(rows)), 1, "nan in row 7, column 3"),
+    "cut.parquet": (lambda path, rows: path.write_bytes(b"PAR1" * 9), 1, "is damaged"),
     "absent.npy": (lambda path, rows: None, 2, "no file or folder"),
 }
 

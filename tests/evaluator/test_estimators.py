@@ -6,8 +6,9 @@ from scipy import stats
 from scipy.spatial.distance import squareform
 from sklearn import metrics
 
-from gce_eval import estimators as est
-from gce_eval.energy_metrics import _cdf_distances
+from gce_eval.kernels import ranks
+from gce_eval.metrics import statistics as est
+from gce_eval.metrics.energy import _cdf_distances
 from tests.oracles import evaluator as plain
 
 DRAWS = {
@@ -26,7 +27,7 @@ def close(value):
 @every_draw
 def test_stable_sort_is_numpys(draw):
     values = draw(np.random.default_rng(0), (3, 500))
-    ordered, order = est.stable_sort(values)
+    ordered, order = ranks.stable_sort(values)
     assert np.array_equal(order, np.argsort(values, kind="stable"))
     assert np.array_equal(ordered, np.sort(values))
 
@@ -36,8 +37,8 @@ def test_stable_sort_is_numpys(draw):
 def test_rank_statistics(draw, size):
     rng = np.random.default_rng(size)
     xs, ys = draw(rng, (4, size)), np.vstack([DRAWS[kind](rng, size) for kind in DRAWS])
-    ranking = est.rank(xs, ys)
-    fits = est.isotonic_r2(ranking.x, ranking.y_by_x, True)
+    ranking = ranks.rank(xs, ys)
+    fits = est.isotonic_r2(ranking, guarded=True)
     for row, (x, y) in enumerate(zip(xs, ys, strict=True)):
         assert ranking.spearman[row] == close(plain.rank_correlation(stats.spearmanr, x, y))
         assert ranking.kendall[row] == close(plain.rank_correlation(stats.kendalltau, x, y))
@@ -48,12 +49,10 @@ def test_rank_statistics(draw, size):
 def test_one_sort_of_rounded_values_gives_the_same_ranking(draw):
     rng = np.random.default_rng(0)
     x, y = draw(rng, (1, 900)).astype(np.float32).astype(float), (draw(rng, (1, 900)) ** 6).astype(np.float16)
-    quick, general = est.rank_rounded(x, y), est.rank(x, y.astype(float))
+    quick, general = ranks.rank_rounded(x, y), ranks.rank(x, y.astype(float))
     for name in ("x", "y", "spearman", "kendall"):
         assert getattr(quick, name) == close(getattr(general, name))
-    assert est.isotonic_r2(quick.x, quick.y_by_x, False) == close(
-        est.isotonic_r2(general.x, general.y_by_x, False)
-    )
+    assert est.isotonic_r2(quick, guarded=False) == close(est.isotonic_r2(general, guarded=False))
 
 
 @every_draw
@@ -74,16 +73,10 @@ def test_kernel_statistics(draw, n):
     a, b = draw(rng, (1, n * (n - 1) // 2)), rng.random((1, n * (n - 1) // 2)) ** 4
     widths = [est.bandwidth(np.sort(side)) for side in (a, b)]
     assert widths[0] == close(plain.bandwidth(a))
-    assert est.bandwidth(np.sort(a), np.sort(b)) == close(plain.bandwidth(np.hstack([a, b])))
     square_a, square_b = squareform(a[0]), squareform(b[0])
     assert est.distance_correlation(a, b, n) == close(plain.dcor(square_a, square_b))
     expected = plain.align(plain.rbf(square_a, widths[0]), plain.rbf(square_b, widths[1]))
     assert est.alignment(est.rbf(a, widths[0]), est.rbf(b, widths[1]), n) == close(expected)
-
-
-def test_the_series_is_exp_to_the_last_digits():
-    values = np.geomspace(1e-9, 100, 5000)[None]
-    np.testing.assert_allclose(est.gaussian(values, np.ones(1)), np.expm1(-(values**2)), rtol=1e-14)
 
 
 @every_draw

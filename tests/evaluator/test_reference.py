@@ -2,15 +2,17 @@
 
 import json
 import math
+from pathlib import Path
 
 import pytest
 
 from tests.evaluator.command import gce_eval, read_config, read_csv, read_rows
-from tests.shared_data import SHARED, shared
+from tests.shared_data import shared
 
+CASES = Path(__file__).with_name("reference")
 RUNS = [
-    pytest.param(path.parent.name, run, id=f"{path.parent.name}-{run['name']}")
-    for path in sorted(SHARED.glob("reference/evaluator/*/expected.json"))
+    pytest.param(path.parent, run, id=f"{path.parent.name}-{run['name']}")
+    for path in sorted(CASES.glob("*/expected.json"))
     for run in json.loads(path.read_text())
 ]
 BY_MATRIX_PRODUCT = {"spearman", "kendall", "iso_R2", "dCor", "cka_rbf", "ROC_AUC", "PR_AUC"}
@@ -50,7 +52,17 @@ def assert_rows_match(run, found, expected):
 
 @pytest.mark.parametrize(("case", "run"), RUNS)
 def test_run_matches_the_toolkit(case, run, tmp_path, monkeypatch):
-    monkeypatch.chdir(shared(f"reference/evaluator/{case}"))
+    monkeypatch.chdir(case)
+    assert_run_matches(run, tmp_path)
+
+
+@pytest.mark.parametrize("number", range(2))
+def test_real_gemnet_embeddings_match_the_toolkit(number, tmp_path, monkeypatch):
+    monkeypatch.chdir(shared("reference/evaluator/energy_gemnet"))
+    assert_run_matches(json.loads(Path("expected.json").read_text())[number], tmp_path)
+
+
+def assert_run_matches(run, tmp_path):
     outcome = gce_eval(
         "evaluate", run["task"], "--dataset-dir", run["dataset"], *run["flags"], "--output-dir", tmp_path
     )

@@ -46,6 +46,7 @@ def edit(folder, change):
         lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"),
         lambda text: text.replace("path,sha256,size_bytes,keys", " Path, SHA256,Size Bytes,KEY"),
         lambda text: "Baseline embeddings\n,,\n" + text.replace(",", "\t").replace("5\t 3", "5, 3"),
+        lambda text: text.replace("float32", "<f4").replace("float64", "double"),
         lambda text: text.replace("(5, 3)", "embeddings:[5,3];smiles:[5]"),
     ],
 )
@@ -58,7 +59,8 @@ def test_sound_files_pass(change, folder):
 @pytest.mark.parametrize(
     ("old", "new", "phrase"),
     [
-        ("embeddings;", "gemnet;", "a.npz (line 2): it has no entry gemnet, only embeddings, smiles"),
+        ("float32", "<f8", "a.npz (line 2): its dtype is float32, object, but the manifest says <f8"),
+        ("float32", "double", "a.npz (line 2): its dtype is float32"),
         ("(5, 3)", "(6, 3)", "a.npz (line 2): its shape is (5, 3)"),
         ("e3fp,5", "e3fp,6", "b.pkl (line 3): its shape is (5, 3)"),
         ("float64", "float32", "c.npy (line 4): its dtype is float64, but the manifest says float32"),
@@ -72,6 +74,13 @@ def test_a_difference_is_named(old, new, phrase, folder):
     assert outcome.status == 1
     assert phrase in outcome.stdout
     assert "3 of 4" in outcome.stdout
+
+
+@pytest.mark.parametrize("keys", ['"dict: e3fp, morgan"', "n/a"])
+def test_keys_in_an_unknown_spelling_only_warn(keys, folder):
+    edit(folder, lambda text: text.replace(",e3fp,", f",{keys},"))
+    outcome = gce_eval("verify", folder)
+    assert (outcome.status, outcome.stderr.count("[manifest-keys]")) == (0, 1)
 
 
 def test_a_changed_byte_fails_its_task_alone(folder):

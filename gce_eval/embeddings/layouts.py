@@ -1,0 +1,156 @@
+"""Find each molecule's embeddings: in one file, in a file per shard or trajectory, or in an entry per key."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gce_eval.arrays import Array, is_fingerprint, starts_of
+from gce_eval.embeddings import keyed
+from gce_eval.embeddings.files import BARE, DICT_DEFAULTS, NPZ_DEFAULTS, files_in, is_parquet, open_embeddings
+from gce_eval.embeddings.matrices import Matrix, check_alike
+from gce_eval.options import RotationSelection
+from gce_eval.plan import Embedded, Molecules, Reader
+from schemas import CannotRun, InvalidData, Release
+from schemas.errors import listed
+
+_SHARD_PATTERNS = (
+    "rotation_conformers_{shard}.npz",
+    "rot_mol_list_{shard}_embed.npz",
+    "rot{shard}.npz",
+    "rot_{shard}.npz",
+    "{shard}.npz",
+    "rotation_conformers_{shard}.npy",
+    "rot_{shard}.pkl",
+)
+
+
+def locate_flat(path: Path, key: str | None, molecules: Molecules, scratch: Path) -> Embedded:
+    """One file, a folder that holds just one, or a folder of keyed parquet."""
+    files = files_in(path) if path.is_dir() else [path]
+    if len(files) != 1 and not _all_parquet(path):
+        raise CannotRun(f"{path} should hold one embedding file, but has {listed([p.name for p in files])}")
+    return _one_matrix(*_load(files, key, molecules, scratch / "flat", DICT_DEFAULTS), molecules)
+
+
+def locate_rotation(
+    path: Path, key: str | None, molecules: Molecules, scratch: Path, options: RotationSelection
+) -> Embedded:
+    by_shard = path.is_dir() and (options.shard_file_pattern or not _all_parquet(path))
+    layout = options.layout or ("by-shard" if by_shard else "flat")
+    if options.replicate_offset_drift and layout != "by-shard":
+        raise CannotRun(f"--replicate-offset-drift needs embeddings by shard, and these are {layout}")
+    if layout == "flat":
+        return locate_flat(path, key, molecules, scratch)
+    if layout == "by-key":
+        matrix = Matrix.gathered(str(path), _entries_by_key(path, molecules), scratch / "by-key")
+        return _one_matrix(matrix, molecules.needed, molecules)._replace(layout=layout)
+    shards = np.unique(molecules.shards[molecules.needed]).tolist()
+    files = _shard_files(path, shards, options.shard_file_pattern)
+    embedded = _by_shard({shard: (file, key) for shard, file in files.items()}, molecules, scratch)
+    first, *others = ((str(files[shard]), read(slice(1))) for shard, read in embedded.readers.items())
+    for other in others:
+        check_alike(*first, *other)
+    return embedded
+
+
+def locate_traj(
+    path: Path, key: str | None, molecules: Molecules, scratch: Path, release: Release
+) -> Embedded:
+    names = {int(shard): molecules.keys[shard].as_py() for shard in np.flatnonzero(molecules.needed)}
+    if _all_parquet(path):
+        return locate_flat(path, key, molecules, scratch)
+    if path.is_dir():
+        return _by_shard(
+            {at: (_file_named(path, name), key) for at, name in names.items()}, molecules, scratch
+        )
+    with open_embeddings(path) as file:
+        by_name = not {keyed.KEYS, BARE} & set(file.keys)
+        order = frame_order(release, molecules) if BARE in file.keys else molecules.shards
+    if by_name:
+        return _by_shard({shard: (path, name) for shard, name in names.items()}, molecules, scratch)
+    embedded = locate_flat(path, key, molecules.take(order), scratch)
+    return embedded._replace(starts=embedded.starts[order.argsort()])
+
+
+def frame_order(release: Release, molecules: Molecules) -> Array:
+    """The trajectories in the order of `traj_frames`, which must have a frame for each of their energies."""
+    counted = pc.value_counts(release.table("traj_frames", ["mol_type"])["mol_type"])
+    frames = {row["values"]: row["counts"] for row in counted.to_pylist()}
+    energies = dict(zip(molecules.keys.to_pylist(), molecules.counts.tolist(), strict=True))
+    for name in sorted({name for name, _ in frames.items() ^ energies.items()}):
+        message = f"{name} has {frames.get(name, 0):,} frames, but {energies.get(name, 0):,} energies"
+        raise InvalidData(message, check="traj_energies.frames", code="mismatch", key=name)
+    return np.array([list(energies).index(name) for name in frames])
+
+
+def _all_parquet(path: Path) -> bool:
+    return set(map(is_parquet, files_in(path) if path.is_dir() else [path])) == {True}
+
+
+def _load(
+    paths: list[Path], key: str | None, molecules: Molecules, scratch: Path, dict_defaults: Sequence[str] = ()
+) -> tuple[Matrix, Array]:
+    """The rows in the dataset's order, and which molecules they cover."""
+    if is_parquet(paths[0]):
+        return keyed.from_parquet(paths, key, molecules, scratch), molecules.needed
+    with open_embeddings(paths[0]) as file:
+        entry = file.choose(key, NPZ_DEFAULTS, dict_defaults)
+        if keyed.KEYS in file.keys:
+            return keyed.from_arrays(file, entry, molecules, scratch), molecules.needed
+        return file.matrix(entry, int(molecules.counts.sum()), scratch), np.ones_like(molecules.needed)
+
+
+def _one_matrix(matrix: Matrix, held: Array, molecules: Molecules) -> Embedded:
+    shards = np.unique(molecules.shards[molecules.needed]).tolist()
+    return Embedded(
+        dict.fromkeys(shards, matrix.read), np.where(held, starts_of(molecules.counts * held), -1)
+    )
+
+
+def _by_shard(files: dict[int, tuple[Path, str | None]], molecules: Molecules, scratch: Path) -> Embedded:
+    readers: dict[int, Reader] = {}
+    starts = np.full(len(molecules.counts), -1)
+    for shard, (path, key) in files.items():
+        some = molecules.take(rows := np.flatnonzero(molecules.shards == shard))
+        embedded = _one_matrix(*_load([path], key, some, scratch / f"shard-{shard}"), some)
+        readers[shard], starts[rows] = embedded.readers[shard], embedded.starts
+    return Embedded(readers, starts, "by-shard")
+
+
+def _shard_files(folder: Path, shards: list[int], pattern: str | None) -> dict[int, Path]:
+    if not folder.is_dir():
+        raise CannotRun(f"--layout by-shard needs a folder, and {folder} is none")
+    patterns = [pattern] if pattern else _SHARD_PATTERNS
+    for candidate in patterns:
+        paths = {shard: folder / candidate.format(shard=shard) for shard in shards}
+        missing = [path.name for path in paths.values() if not path.is_file()]
+        if not missing:
+            return paths
+        if len(missing) < len(paths):
+            raise CannotRun(f"{folder} lacks {listed(missing)}; --shards scores the others")
+    raise CannotRun(
+        f"{folder} has no file such as {patterns[0].format(shard=shards[0])} (its files: "
+        f"{listed([path.name for path in files_in(folder)])}); see --shard-file-pattern and --layout"
+    )
+
+
+def _file_named(folder: Path, name: str) -> Path:
+    present = files_in(folder)
+    found = [path for path in present if path.stem == name]
+    if len(found) != 1:
+        raise CannotRun(
+            f"{folder} should hold one file such as {name}.npz, but has "
+            f"{listed([path.name for path in found or present])}" + ("" if found else "; see --molecules")
+        )
+    return found[0]
+
+
+def _entries_by_key(path: Path, molecules: Molecules) -> Iterator[tuple[str, Array, Array]]:
+    some = molecules.take(np.flatnonzero(molecules.needed))
+    with open_embeddings(path) as file:
+        for key, start, count in zip(some.keys.to_pylist(), starts_of(some.counts), some.counts, strict=True):
+            rows = file.rows(file.require(key), count)
+            widened = rows if is_fingerprint(rows) else rows.astype(np.float64)  # holds any entry's values
+            yield f"{path}[{key}]", start + np.arange(count), widened

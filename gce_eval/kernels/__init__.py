@@ -1,0 +1,1 @@
+"""Compiled loops, kept where they beat NumPy and SciPy several times over."""

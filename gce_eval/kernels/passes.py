@@ -1,0 +1,78 @@
+"""Single passes over the pairs i < j of a matrix, which NumPy could only make through large temporaries."""
+
+import numpy as np
+
+from gce_eval.arrays import Array
+from molblocks.jit import kernel
+
+_SAME_X = 1e-15  # isotonic regression pools inputs that are closer than this
+
+
+@kernel
+def row_sums(pairs: Array, n: int) -> Array:
+    """Of symmetric n × n matrices with a zero diagonal, each given as a row of its pairs."""
+    sums = np.zeros((len(pairs), n))
+    for matrix in range(len(pairs)):
+        start = 0
+        for i in range(n):
+            later, row, total = sums[matrix, i + 1 :], pairs[matrix, start : start + n - i - 1], 0.0
+            for j in range(len(row)):
+                total += row[j]
+                later[j] += row[j]
+            sums[matrix, i] += total
+            start += len(row)
+    return sums
+
+
+@kernel
+def isotonic_residuals(sorted_x: Array, y_by_x: Array) -> Array:
+    """For each row, the squared error of the best non-decreasing fit of y on x: pool adjacent violators."""
+    rows, size = sorted_x.shape
+    residuals, sums, counts = np.zeros(rows), np.empty(size), np.empty(size, np.int64)
+    for row in range(rows):
+        x, y = sorted_x[row], y_by_x[row]
+        blocks = start = 0
+        while start < size:
+            total, count = y[start], 1
+            while start + count < size and x[start + count] - x[start] < _SAME_X:
+                total += y[start + count]
+                count += 1
+            start += count
+            while blocks and sums[blocks - 1] * count >= total * counts[blocks - 1]:
+                blocks -= 1
+                total += sums[blocks]
+                count += counts[blocks]
+            sums[blocks], counts[blocks] = total, count
+            blocks += 1
+        start, residual = 0, 0.0
+        for block in range(blocks):
+            fitted = sums[block] / counts[block]
+            for value in y[start : start + counts[block]]:
+                residual += (value - fitted) ** 2
+            start += counts[block]
+        residuals[row] = residual
+    return residuals
+
+
+@kernel
+def count_below(ordered: Array, queries: Array) -> tuple[Array, Array]:
+    """For rising queries, how many of the sorted values are less than each, and how many are no greater."""
+    below, up_to = np.empty(len(queries), np.int64), np.empty(len(queries), np.int64)
+    low = high = 0
+    for i, query in enumerate(queries):
+        while low < len(ordered) and ordered[low] < query:
+            low += 1
+        while high < len(ordered) and ordered[high] <= query:
+            high += 1
+        below[i], up_to[i] = low, high
+    return below, up_to
+
+
+@kernel
+def largest_cdf_gap(a: Array, b: Array) -> float:
+    """Between two sorted lists of one length: the most places by which either has to lag the other."""
+    lag = 0
+    for i in range(len(a)):
+        while lag <= i and (b[i - lag] > a[i] or a[i - lag] > b[i]):
+            lag += 1
+    return lag / len(a)

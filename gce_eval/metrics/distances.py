@@ -1,0 +1,60 @@
+"""Distance matrices of embeddings, for one molecule (n, d) or a stack of them (m, n, d)."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from gce_eval.arrays import EPS, Array
+
+
+def pack_bits(rows: Array) -> Array:
+    """Fingerprints from a numeric array, in which whatever is not zero is set."""
+    packed = np.packbits(rows != 0, axis=1)
+    return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64)
+
+
+@lru_cache(maxsize=32)
+def _upper_triangle(n: int) -> Array:
+    return np.flatnonzero(~np.tri(n, dtype=bool))
+
+
+def pairs(matrices: Array) -> Array:
+    """The entries i < j, in row-major order."""
+    n = matrices.shape[-1]
+    return matrices.reshape(*matrices.shape[:-2], n * n).take(_upper_triangle(n), axis=-1)
+
+
+def unit(vectors: Array) -> Array:
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + EPS))
+
+
+def cosine(vectors: Array) -> Array:
+    directions = unit(vectors.astype(np.float64))
+    return np.asarray(1 - np.clip(directions @ directions.mT, -1, 1))
+
+
+def squared_euclidean(vectors: Array) -> Array:
+    """By the toolkit's expansion, in the vectors' dtype; the diagonal keeps its rounding residue."""
+    squares = np.square(vectors).sum(axis=-1)
+    return np.asarray(
+        np.maximum(squares[..., :, None] + squares[..., None, :] - 2 * (vectors @ vectors.mT), 0)
+    )
+
+
+def euclidean(vectors: Array) -> Array:
+    return np.asarray(np.sqrt(squared_euclidean(vectors.astype(np.float64))))
+
+
+def rounded_squares(first: Array, second: Array) -> Array:
+    """Squared distances rounded as scikit-learn rounds them, which decides between medoids and seeds."""
+    a, b = first.astype(np.float64, copy=False), second.astype(np.float64, copy=False)
+    squares = -2 * (a @ b.T) + np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
+    return np.asarray(np.maximum(squares.astype(first.dtype), 0))
+
+
+def tanimoto(fingerprints: Array, dtype: type[np.floating]) -> Array:
+    """1 - T, with T rounded to `dtype` first. Two empty fingerprints have T = 0."""
+    bits = np.unpackbits(fingerprints.view(np.uint8), axis=-1).astype(np.float32)
+    both, each = bits @ bits.mT, bits.sum(axis=-1)
+    either = np.maximum(each[..., :, None] + each[..., None, :] - both, 1)
+    return np.where(np.eye(each.shape[-1], dtype=bool), 0, 1 - np.divide(both, either, dtype=dtype))

@@ -1,0 +1,71 @@
+"""The geometry axis's reference: RDKit's GetBestRMS between all conformers of a molecule."""
+
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from rdkit import Chem, rdBase
+
+from gce_eval.arrays import Array
+from molblocks.blocks import HYDROGEN, Blocks
+from molblocks.rmsd import superposed_matrix
+from molblocks.scanner import scan
+from molblocks.symmetry import TooSymmetric, automorphisms
+
+_ORIGIN = "    0.0000" * 3
+# These two steps neither fail nor change which atoms match.
+_GRAPH_STEPS = Chem.SANITIZE_ALL ^ Chem.SANITIZE_SETCONJUGATION ^ Chem.SANITIZE_SETHYBRIDIZATION
+
+
+def rmsd_matrices(mol_blocks: pa.Array, counts: Array) -> list[Array | str]:
+    """For each molecule, whose `counts` blocks follow one another, its matrix or why it has none."""
+    blocks, borders = scan(mol_blocks), np.concatenate([[0], np.cumsum(counts)])
+    atom_start, xyz = blocks.molecules.atom_start, blocks.molecules.xyz
+    # Nearly always a molecule's blocks differ in coordinates alone; RDKit then reads only the first.
+    like_first = blocks.chemistry == blocks.chemistry[borders[:-1]].repeat(counts)
+    plain = blocks.ok & ~blocks.declared_2d & like_first
+    hydrogens = np.flatnonzero(blocks.molecules.elements == HYDROGEN)
+    plain[np.searchsorted(atom_start, hydrogens, "right") - 1] = False
+    all_plain = np.logical_and.reduceat(plain, borders[:-1]).tolist()
+    results: list[Array | str] = []
+    with rdBase.BlockLogs():
+        for (start, stop), is_plain in zip(pairwise(borders.tolist()), all_plain, strict=True):
+            try:
+                if is_plain:
+                    molecule = _graph(blocks.text(start), atom_start[start + 1] - atom_start[start])
+                    conformers = xyz[atom_start[start] : atom_start[stop]].reshape(stop - start, -1, 3)
+                else:
+                    molecule, conformers = _merge(blocks, start, stop)
+                results.append(superposed_matrix(conformers, automorphisms(molecule)))
+            except (ValueError, RuntimeError, TooSymmetric) as error:  # the first two are also RDKit's
+                results.append(f"{type(error).__name__}: {error}")
+    return results
+
+
+def _merge(blocks: Blocks, start: int, stop: int) -> tuple[Chem.Mol, Array]:
+    """The first conformer's graph, and every conformer's coordinates, without hydrogens."""
+    for block in range(start, stop):
+        if not blocks.ok[block]:
+            cause = blocks.problems[block].detail if block in blocks.problems else "it is missing"
+            raise ValueError(f"conformer {block - start} cannot be read: {cause}")
+    molecules = [Chem.RemoveHs(_parse(blocks.text(block))) for block in range(start, stop)]
+    if len({molecule.GetNumAtoms() for molecule in molecules}) > 1:
+        raise ValueError("Failed to merge conformers: atom counts do not match")  # the toolkit's entry
+    if not all(molecule.GetConformer().Is3D() for molecule in molecules):
+        raise ValueError("a conformer is not 3D")
+    return molecules[0], np.array([molecule.GetConformer().GetPositions() for molecule in molecules])
+
+
+def _graph(text: str, atoms: int) -> Chem.Mol:
+    """The sanitised molecule without its coordinates, from which RDKit would spend time on stereo."""
+    lines = text.split("\n")
+    lines[1], lines[4 : 4 + atoms] = "", [_ORIGIN + line[len(_ORIGIN) :] for line in lines[4 : 4 + atoms]]
+    Chem.SanitizeMol(molecule := _parse("\n".join(lines)), _GRAPH_STEPS)
+    return molecule
+
+
+def _parse(text: str) -> Chem.Mol:
+    molecule = Chem.MolFromMolBlock(text, removeHs=False, sanitize=False)
+    if molecule is None:
+        raise ValueError("RDKit cannot read a conformer")
+    return molecule

@@ -1,0 +1,80 @@
+"""The statistics that the axes share.
+
+Most work on a stack: the first axis counts molecules or windows, the second the pairs i < j of a matrix.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gce_eval.arrays import EPS, Array
+from gce_eval.kernels import passes
+from gce_eval.kernels.ranks import Ranking
+
+
+def isotonic_r2(ranking: Ranking, *, guarded: bool) -> Array:
+    """R² of the best non-decreasing fit of y on x. Guarded: NaN where x hardly varies."""
+    x, deviations = ranking.x, ranking.y - ranking.y.mean(axis=1, keepdims=True)
+    r2 = 1 - passes.isotonic_residuals(x, ranking.y_by_x) / (np.vecdot(deviations, deviations) + EPS)
+    return np.where(guarded & (x[:, -1] - x[:, 0] <= 1e-8 + 1e-5 * abs(x[:, -1])), np.nan, r2)
+
+
+def curve_areas(sorted_scores: Array, positive_scores: Array) -> tuple[float, float]:
+    """ROC area and average precision, from all scores and the positives' alone; NaN if a class is empty."""
+    hits, total = np.sort(positive_scores), len(sorted_scores)
+    if not 0 < len(hits) < total:
+        return np.nan, np.nan
+    below, up_to = passes.count_below(sorted_scores, hits)
+    roc = ((below + up_to).mean() - len(hits)) / (2 * (total - len(hits)))
+    precision = (len(hits) - passes.count_below(hits, hits)[0]) / (total - below)
+    return float(roc), float(precision.mean())
+
+
+def quantile(ordered: Array, share: float, start: Any = 0, count: Any = None) -> Any:
+    """The interpolated quantile of a sorted list, or of its runs that begin at `start`."""
+    position = ((len(ordered) if count is None else count) - 1) * share
+    low, high = np.floor(position).astype(int), np.ceil(position).astype(int)
+    return ordered[start + low] + (ordered[start + high] - ordered[start + low]) * (position - low)
+
+
+def bandwidth(ordered: Array) -> Array:
+    """Root of the median square of each sorted row's positive values; 1 if it has none."""
+    size, zeros = ordered.shape[1], (ordered <= 0).sum(axis=1, keepdims=True)
+    middle = np.minimum((size + zeros - [1, 0]) // 2, size - 1)
+    median_square = np.square(np.take_along_axis(ordered, middle, axis=1)).mean(axis=1)
+    return np.where(ordered[:, -1] > 0, np.sqrt(median_square + EPS), 1.0)
+
+
+def gaussian(pairs: Array, squared_width: Array) -> Array:
+    """exp(-M² / width²) - 1, with a width for each row. Centring removes the 1; the diagonal is then 0."""
+    result: Array = np.square(pairs)
+    result *= -1 / squared_width[:, None]
+    np.exp(result, out=result)
+    result -= 1
+    return result
+
+
+def rbf(pairs: Array, sigma: Array) -> Array:
+    return gaussian(pairs, 2 * sigma**2 + EPS)
+
+
+def _centred_products(a: Array, b: Array, n: int) -> list[Array]:
+    """ΣA'B', ΣA'² and ΣB'² of two doubly centred matrices, whose diagonal was 0."""
+    first, second = ((pairs, passes.row_sums(pairs, n)) for pairs in (a, b))
+    return [
+        2 * np.vecdot(x, y) - 2 * np.vecdot(x_sums, y_sums) / n + x_sums.sum(1) * y_sums.sum(1) / n**2
+        for (x, x_sums), (y, y_sums) in ((first, second), (first, first), (second, second))
+    ]
+
+
+def alignment(kernel_a: Array, kernel_b: Array, n: int, if_flat: float = 0.0) -> Array:
+    """Centred alignment of two results of `gaussian`; `if_flat` where one is constant."""
+    ab, aa, bb = _centred_products(kernel_a, kernel_b, n)
+    return np.where(aa * bb > 0, ab / (np.sqrt(aa * bb) + 1e-20), if_flat)
+
+
+def distance_correlation(a: Array, b: Array, n: int) -> Array:
+    """The toolkit's dCor: the square of Székely's."""
+    ab, aa, bb = (product / n**2 for product in _centred_products(a, b, n))
+    defined = (aa > 1e-20) & (bb > 1e-20)
+    return np.where(defined, np.clip(ab / np.sqrt(np.where(defined, aa * bb, 1)), 0, 1), 0.0)

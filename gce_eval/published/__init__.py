@@ -1,0 +1,128 @@
+"""The paper's baselines: their embedding files on the Hub, and their scores under each protocol."""
+
+import csv
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gce_eval.arrays import mean_and_median
+from gce_eval.errors import bad_embeddings, warn
+from gce_eval.options import TASKS
+from gce_eval.plan import Molecules
+from gce_eval.results import Result, differences
+from schemas.errors import CannotRun, unknown
+
+REPO = "EscheWang/3dcs-embeddings"
+PARENTS, CHIRALITY_CONFORMERS, ROTATION_ROWS, LISTED_KEYS = 3903, 52_391, 1_559_779, 146_389
+TRAJECTORIES = 10
+# The options that the published scores vary; every other one has its default there.
+_VARIED = ("metric_version", "distance", "metrics", "shards")
+
+
+class OtherProtocol(Exception):
+    """Why a run's scores cannot stand beside the published ones."""
+
+
+def _table(name: str) -> list[dict[str, str]]:
+    return list(csv.DictReader((resources.files(__name__) / f"{name}.csv").read_text("utf-8").splitlines()))
+
+
+def files_of(task: str, model: str) -> dict[str, str]:
+    models = {row["model"]: row for row in _table("files") if row["task"] == task}
+    if model not in models:
+        raise CannotRun(unknown(f"published {task} model", model, models))
+    return models[model]
+
+
+def fetch(task: str, model: str, key: str | None, molecules: Molecules) -> tuple[Path, str | None]:
+    """The file or folder that covers the needed molecules, with digests checked, and the entry to read."""
+    from gce_eval.embeddings.manifest import MANIFEST, read_manifest
+    from schemas.sources.files import hash_file
+    from schemas.sources.hub_repo import pin
+
+    known, repo = files_of(task, model), pin(REPO)
+    firsts = np.flatnonzero(molecules.needed)[
+        np.unique(molecules.shards[molecules.needed], return_index=True)[1]
+    ]
+    names = [
+        known["path"].format(shard=molecules.shards[row], mol_type=molecules.keys[row]) for row in firsts
+    ]
+    digests = {line.path: line.sha256 for line in read_manifest(repo.fetch([MANIFEST])[0])}
+    for name in names:
+        if name not in digests:
+            advice = {"rotation": "; see --shards", "traj": "; see --molecules"}.get(task, "")
+            raise CannotRun(f"the {MANIFEST} of {REPO} does not list {name}{advice}")
+    for name, path in zip(names, repo.fetch(names), strict=True):
+        if (digest := hash_file(path)) != digests[name]:
+            found = f"{name} hashes to {digest}, but {MANIFEST} says {digests[name]}"
+            raise bad_embeddings("checksum", f"{found}; delete {path.resolve()} and run again")
+        if known["sha256"] not in ("", digest):
+            warn("changed-baseline", f"{name} is not the file that the published scores came from")
+    return path if task == "chirality" else path.parent, key or known["key"] or None
+
+
+def baselines(result: Result) -> dict[str, dict[str, float]]:
+    """By model, the published value of each metric that this run computed in the same way."""
+    config, task = result.config, result.task
+    defaults = (
+        config | TASKS[task]().model_dump() | {name: config[name] for name in _VARIED if name in config}
+    )
+    if changes := differences(config, defaults):
+        raise OtherProtocol(f"it has {'; '.join(changes)}")
+    protocol, suffix = _protocol(result), " (cosine)" * (task == "rotation")
+    found = {
+        row.pop("model"): {name + suffix: float(value) for name, value in list(row.items())[1:] if value}
+        for row in _table(task)
+        if row["protocol"] == protocol
+    }
+    labels = dict(result.comparable_metrics()).keys()
+    found = {model: {name: row[name] for name in row if name in labels} for model, row in found.items()}
+    if not any(found.values()):
+        hint = "they are cosine scores, on the paper's --molecule-list or with --replicate-offset-drift"
+        raise OtherProtocol(f"none of its metrics was published for the protocol '{protocol}': {hint}")
+    return found
+
+
+def _protocol(result: Result) -> str:
+    """The published files' digests are not known, so the dataset is recognised by its size."""
+    config: dict[str, Any] = result.config
+    version: str = config["metric_version"]
+    if result.task == "chirality":
+        _expect("parents", len(result.rows), PARENTS)
+        _expect("conformers", result.rows["n"].to_numpy().sum(), CHIRALITY_CONFORMERS)
+        return f"{version} {config['distance']}"
+    if result.task == "traj":
+        _expect("trajectories", len(config["molecules"]), TRAJECTORIES)
+        if config["energy_precision_check"] != "error":
+            raise OtherProtocol("--energy-precision-check may have let float32 energies pass")
+        return version
+    selection = config["selection"]
+    _expect("dataset rows", selection["n_rows_dataset"], ROTATION_ROWS)
+    _expect("keys in its --molecule-list", selection.get("molecule_list_size", LISTED_KEYS), LISTED_KEYS)
+    _expect("listed keys that the dataset lacks", selection.get("molecule_list_missing", 0), 0)
+    shards = [f"shard {shard}" for shard in selection.get("shards", [])]
+    return " ".join([version, *shards, *["listed"] * bool(config["molecule_list"])])
+
+
+def _expect(what: str, found: int, wanted: int) -> None:
+    if found != wanted:
+        raise OtherProtocol(f"it has {found:,} {what}, and the published runs had {wanted:,}")
+
+
+def verdict(result: Result, model: str) -> str:
+    try:
+        expected = baselines(result).get(model)
+        if not expected:
+            raise OtherProtocol(f"{model} has none for this protocol")
+    except OtherProtocol as reason:
+        return f"This run cannot be compared with the published scores: {reason}."
+    ours, misses = dict(result.comparable_metrics()), []
+    for label, value in expected.items():
+        fine = label.startswith("AS") and model != "e3fp" and result.config["metric_version"] == "paper"
+        if not abs((mean := mean_and_median(ours[label])[0]) - value) <= (1e-5 if fine else 1e-3):
+            misses.append(f"{label} is {mean:.6f}, not {value:.6f}")
+    if misses:
+        return f"This does not reproduce the published scores: {'; '.join(misses)}."
+    return f"This reproduces the published scores: {', '.join(expected)}."
