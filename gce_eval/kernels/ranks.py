@@ -53,10 +53,25 @@ def stable_sort(values: Array) -> tuple[Array, Array]:
         return (order & ~index_mask).view(np.float64), np.bitwise_and(order, index_mask, out=order)
     order &= index_mask
     ordered = along(values, order)
-    if (ordered[:, 1:] < ordered[:, :-1]).any():  # some values differ in those bits alone
+    if not _mend_order(ordered, order):
         repair = np.argsort(ordered, kind="stable")
         return along(ordered, repair), along(order, repair)
     return ordered, order
+
+
+@kernel
+def _mend_order(values: Array, order: Array) -> bool:
+    """An insertion sort, for the few values that differ in the low bits alone. Gives up if they are many."""
+    moves_left = values.size
+    for row in range(len(values)):
+        for i in range(1, values.shape[1]):
+            while i and values[row, i] < values[row, i - 1]:
+                values[row, i], values[row, i - 1] = values[row, i - 1], values[row, i]
+                order[row, i], order[row, i - 1] = order[row, i - 1], order[row, i]
+                i, moves_left = i - 1, moves_left - 1
+            if moves_left < 0:
+                return False
+    return True
 
 
 def along(values: Array, order: Array) -> Array:

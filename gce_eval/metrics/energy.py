@@ -85,9 +85,7 @@ def _agreement(
         reference = reference.astype(np.float32).astype(np.float64)
         ranking = ranks.rank_rounded(reference, half[None])
         sorted_delta, sorted_gaps = ranking.y[0], np.sort(gaps)
-        sigma_delta = sigma_reference = stats.bandwidth(
-            np.sort(np.hstack([ranking.x, ranking.y]), kind="stable")
-        )
+        sigma_delta = sigma_reference = stats.joint_bandwidth(ranking.x[0], ranking.y[0])
     scores = {"spearman": ranking.spearman, "kendall": ranking.kendall}
     scores["iso_R2"] = stats.isotonic_r2(ranking, guarded=True)
     del ranking  # what follows reuses its memory

@@ -45,6 +45,17 @@ def bandwidth(ordered: Array) -> Array:
     return np.where(ordered[:, -1] > 0, np.sqrt(median_square + EPS), 1.0)
 
 
+def joint_bandwidth(a: Array, b: Array) -> Array:
+    """`bandwidth` of two sorted lists of one length taken together, without merging them."""
+    zeros = sum(np.searchsorted(side, 0, "right") for side in (a, b))
+    # Once as many values have been skipped at the low end of each, the lists cross at the value sought.
+    middle = [
+        np.minimum(a[skip:], b[skip:][::-1]).max(initial=max(a[skip - 1], b[skip - 1]) if skip else 0)
+        for skip in np.minimum([(zeros + 1) // 2, zeros // 2 + 1], len(a))
+    ]
+    return bandwidth(np.array([middle]))
+
+
 def gaussian(pairs: Array, squared_width: Array) -> Array:
     """exp(-M² / width²) - 1, with a width for each row. Centring removes the 1; the diagonal is then 0."""
     result: Array = np.square(pairs)

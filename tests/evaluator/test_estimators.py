@@ -73,6 +73,7 @@ def test_kernel_statistics(draw, n):
     a, b = draw(rng, (1, n * (n - 1) // 2)), rng.random((1, n * (n - 1) // 2)) ** 4
     widths = [est.bandwidth(np.sort(side)) for side in (a, b)]
     assert widths[0] == close(plain.bandwidth(a))
+    assert est.joint_bandwidth(np.sort(a[0]), np.sort(b[0])) == close(plain.bandwidth(np.hstack([a, b])))
     square_a, square_b = squareform(a[0]), squareform(b[0])
     assert est.distance_correlation(a, b, n) == close(plain.dcor(square_a, square_b))
     expected = plain.align(plain.rbf(square_a, widths[0]), plain.rbf(square_b, widths[1]))
