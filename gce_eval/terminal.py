@@ -21,13 +21,13 @@ def say(text: str, *, stderr: bool = False) -> None:
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) -> None:
     """The first columns hold names, and the others numbers."""
-    numbers = (Column(heading, justify="right", overflow="fold") for heading in headings[names:])
-    table = Table(
-        *(Column(heading, overflow="fold") for heading in headings[:names]), *numbers, box=box.SIMPLE_HEAD
-    )
+    numbers = (Column(heading, justify="right") for heading in headings[names:])
+    table = Table(*headings[:names], *numbers, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     for row in rows:
         table.add_row(*map(printable, row))
-    _console().print(table)
+    console = _console()
+    console.width = 1000  # a cell that is folded or cut is harder to read than a long line
+    console.print(table)
 
 
 @contextmanager

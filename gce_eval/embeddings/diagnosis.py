@@ -45,7 +45,7 @@ def diagnose(molecules: Molecules, embedded: Embedded) -> None:
     ):
         if len(found):
             example = f"first in {molecules.keys[found[0]]}"
-            warn(code, f"{len(found):,} {what}, {example}; their scores say nothing about geometry")
+            warn(code, f"{len(found):,} {what}, {example}; their scores mean nothing")
     if boundaries:
         _warn_of_lost_order(molecules, boundaries)
 

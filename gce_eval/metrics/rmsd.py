@@ -12,9 +12,8 @@ from molblocks.rmsd import superposed_matrix
 from molblocks.scanner import scan
 from molblocks.symmetry import TooSymmetric, automorphisms
 
-_ORIGIN = "    0.0000" * 3
-# These two steps neither fail nor change which atoms match.
-_GRAPH_STEPS = Chem.SANITIZE_ALL ^ Chem.SANITIZE_SETCONJUGATION ^ Chem.SANITIZE_SETHYBRIDIZATION
+# These steps neither fail nor change which atoms match.
+_NEEDLESS = Chem.SANITIZE_SETCONJUGATION | Chem.SANITIZE_SETHYBRIDIZATION | Chem.SANITIZE_CLEANUPATROPISOMERS
 
 
 def rmsd_matrices(mol_blocks: pa.Array, counts: Array) -> list[Array | str]:
@@ -27,12 +26,13 @@ def rmsd_matrices(mol_blocks: pa.Array, counts: Array) -> list[Array | str]:
     hydrogens = np.flatnonzero(blocks.molecules.elements == HYDROGEN)
     plain[np.searchsorted(atom_start, hydrogens, "right") - 1] = False
     all_plain = np.logical_and.reduceat(plain, borders[:-1]).tolist()
+    firsts = iter(mol_blocks.take(borders[:-1][all_plain]).cast(pa.large_binary()).to_pylist())
     results: list[Array | str] = []
     with rdBase.BlockLogs():
         for (start, stop), is_plain in zip(pairwise(borders.tolist()), all_plain, strict=True):
             try:
                 if is_plain:
-                    molecule = _graph(blocks.text(start), atom_start[start + 1] - atom_start[start])
+                    Chem.SanitizeMol(molecule := _parse(next(firsts)), Chem.SANITIZE_ALL ^ _NEEDLESS)
                     conformers = xyz[atom_start[start] : atom_start[stop]].reshape(stop - start, -1, 3)
                 else:
                     molecule, conformers = _merge(blocks, start, stop)
@@ -56,15 +56,7 @@ def _merge(blocks: Blocks, start: int, stop: int) -> tuple[Chem.Mol, Array]:
     return molecules[0], np.array([molecule.GetConformer().GetPositions() for molecule in molecules])
 
 
-def _graph(text: str, atoms: int) -> Chem.Mol:
-    """The sanitised molecule without its coordinates, from which RDKit would spend time on stereo."""
-    lines = text.split("\n")
-    lines[1], lines[4 : 4 + atoms] = "", [_ORIGIN + line[len(_ORIGIN) :] for line in lines[4 : 4 + atoms]]
-    Chem.SanitizeMol(molecule := _parse("\n".join(lines)), _GRAPH_STEPS)
-    return molecule
-
-
-def _parse(text: str) -> Chem.Mol:
+def _parse(text: str | bytes) -> Chem.Mol:
     molecule = Chem.MolFromMolBlock(text, removeHs=False, sanitize=False)
     if molecule is None:
         raise ValueError("RDKit cannot read a conformer")

@@ -47,7 +47,7 @@ def bandwidth(ordered: Array) -> Array:
 
 def joint_bandwidth(a: Array, b: Array) -> Array:
     """`bandwidth` of two sorted lists of one length taken together, without merging them."""
-    zeros = sum(np.searchsorted(side, 0, "right") for side in (a, b))
+    zeros = sum(int(np.searchsorted(side, 0, "right")) for side in (a, b))
     # Once as many values have been skipped at the low end of each, the lists cross at the value sought.
     middle = [
         np.minimum(a[skip:], b[skip:][::-1]).max(initial=max(a[skip - 1], b[skip - 1]) if skip else 0)
