@@ -10,12 +10,13 @@ import argparse
 import itertools
 import sys
 from collections import Counter
+from pathlib import Path
 
 from checks.sample import FAULTS
 from schemas.configs import CONFIGS
 from schemas.support.parallel import map_tasks
 from tests.builders.rewrites import REWRITES
-from tests.builders.trials import ONLY_A_WARNING, try_fault, try_rewrite
+from tests.builders.trials import try_fault, try_rewrite
 
 
 def _run(function, trials, jobs):
@@ -33,18 +34,24 @@ def main():
     )
     parser.add_argument("--faults", type=int, default=2400)
     parser.add_argument("--rewrites", type=int, default=216)
+    parser.add_argument("--release", type=Path, help="plant in this valid chirality and rotation instead")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
+    kinds = [
+        name for name, fault in FAULTS.items() if not (options.release and fault.config.startswith("traj"))
+    ]
     seeds = itertools.count(options.seed)
-    faults = [(name, next(seeds)) for name in itertools.islice(itertools.cycle(FAULTS), options.faults)]
+    faults = [
+        (name, next(seeds), options.release)
+        for name in itertools.islice(itertools.cycle(kinds), options.faults)
+    ]
     pairs = itertools.islice(itertools.cycle(itertools.product(REWRITES, CONFIGS)), options.rewrites)
     rewrites = [(*pair, next(seeds)) for pair in pairs]
     missed, alarms = _run(try_fault, faults, options.jobs), _run(try_rewrite, rewrites, options.jobs)
-    for subject, count in Counter(FAULTS[name].check.partition(".")[0] for name, _ in faults).items():
+    for subject, count in Counter(FAULTS[name].check.partition(".")[0] for name, *_ in faults).items():
         print(f"{subject}: {count} faults")
-    print(f"{len(faults) - missed.total()} of {len(faults)} faults of {len(FAULTS)} kinds caught")
-    print(f"{missed.pop(ONLY_A_WARNING, 0)} more {ONLY_A_WARNING}; {missed.total()} missed")
+    print(f"{len(faults) - missed.total()} of {len(faults)} faults of {len(kinds)} kinds caught")
     print(f"{alarms.total()} false alarms in {len(rewrites)} rewrites of {len(REWRITES)} kinds")
     return bool(missed or alarms)
 

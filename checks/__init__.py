@@ -8,12 +8,28 @@ if TYPE_CHECKING:
     from checks.engine.report import CheckResult, Finding, Report, load_report
     from checks.runs.audit import audit
     from checks.runs.gate import gate
+    from checks.runs.repair import repair
+    from checks.runs.show import show
+    from checks.runs.waive import waive
     from checks.user_checks import row_check
 
-__all__ = ["CheckResult", "Finding", "Report", "audit", "gate", "load_report", "row_check", "scan_caches"]
+__all__ = [
+    "CheckResult",
+    "Finding",
+    "Report",
+    "audit",
+    "gate",
+    "load_report",
+    "repair",
+    "row_check",
+    "scan_caches",
+    "show",
+    "waive",
+]
 
 # Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
-_HOMES = {"audit": "runs.audit", "gate": "runs.gate", "row_check": "user_checks", "scan_caches": "cache"}
+_HOMES = {name: f"runs.{name}" for name in ("audit", "gate", "repair", "show", "waive")}
+_HOMES |= {"row_check": "user_checks", "scan_caches": "cache"}
 
 
 def __getattr__(name: str) -> Any:

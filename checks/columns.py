@@ -36,8 +36,17 @@ def model_check(
 def _report_failures(validated: ValidatedRows, out: Recorder) -> None:
     rows = validated.rows
     for failure in (failure for failure in validated.failures if failure.rule.check == out.id):
-        for failed in failure.rows():
-            out.report(failed.code, rows.message(failed), rows.place(failed.row), failed.item)
+        is_aligned = failure.column in rows.model.aligned_columns()
+        for code, broken in failure.rows_by_code().items():
+            for failed in failure.rows(broken[list(out.worth_wording(code, broken))]):
+                value = failed.evidence["value"]
+                out.report(
+                    code,
+                    rows.message(failed),
+                    rows.place(failed.row),
+                    failed.item if is_aligned else None,
+                    value=value if isinstance(value, int | float) else None,
+                )
 
 
 def _report_and_count(validated: ValidatedRows, out: Recorder) -> None:

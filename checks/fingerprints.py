@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from molblocks.ensembles import geometry_signatures
 from molblocks.hashing import SEED, mix
-from molblocks.jit import kernel
-from molblocks.scanner import scan, string_buffers
+from molblocks.jit import borrowing, kernel
+from molblocks.scanner import string_buffers
 from schemas.card_shape import further_columns
 from schemas.loading.parts import Lost, read_span
 from schemas.loading.rows import Span
@@ -28,13 +26,12 @@ NULL = np.uint64(0x6E756C6C6E756C6C)
 CARRIAGE_RETURN = 13
 
 
-class Fingerprints(NamedTuple):
-    columns: dict[str, Signatures]
-    """Per row. Equal values have equal signatures, whatever their encoding or width."""
-    lengths: Indices
-    """Conformers, or energies, per row."""
-    geometries: Signatures
-    """Per conformer, of its coordinates alone; 0 where it has none."""
+@borrowing
+def _word(text: NDArray[np.uint8], at: int) -> np.uint64:
+    word = np.uint64(0)
+    for byte in range(8):
+        word |= np.uint64(text[np.uint64(at) + np.uint64(byte)]) << np.uint64(8 * byte)
+    return word
 
 
 @kernel
@@ -42,17 +39,24 @@ def _text_signatures(text: NDArray[np.uint8], starts: Indices) -> Signatures:
     result = np.empty(len(starts) - 1, np.uint64)
     for index in range(len(result)):
         at, stop = starts[index], starts[index + 1]
-        signature = mix(SEED, stop - at)
-        while at + 8 <= stop:
-            word = np.uint64(0)
-            for byte in range(8):
-                word |= np.uint64(text[np.uint64(at + byte)]) << np.uint64(8 * byte)
-            signature = mix(signature, word)
-            at += 8
+        signature = second = third = fourth = mix(SEED, stop - at)  # Four chains run at once.
+        while at + 32 <= stop:
+            signature, second = mix(signature, _word(text, at)), mix(second, _word(text, at + 8))
+            third, fourth = mix(third, _word(text, at + 16)), mix(fourth, _word(text, at + 24))
+            at += 32
+        signature = mix(mix(mix(mix(SEED, signature), second), third), fourth)
         for rest in range(at, stop):
             signature = mix(signature, text[rest])
         result[index] = signature
     return result
+
+
+@kernel
+def _has_carriage_return(text: NDArray[np.uint8]) -> bool:
+    found = False
+    for at in range(np.uint64(len(text))):
+        found |= text[at] == CARRIAGE_RETURN
+    return found
 
 
 @kernel
@@ -67,13 +71,14 @@ def fold(values: Signatures, starts: Indices) -> Signatures:
     return result
 
 
-def _signatures(values: pa.Array, *, any_line_end: bool = False) -> Signatures:
+def signatures(values: pa.Array, *, any_line_end: bool = False) -> Signatures:
+    """Of values in working types, so that equal ones are equal whatever their encoding or width."""
     if pa.types.is_list(values.type):
         starts, inner = Lists.of(values)
-        found = fold(_signatures(inner, any_line_end=any_line_end), starts)
+        found = fold(signatures(inner, any_line_end=any_line_end), starts)
     elif pa.types.is_string(values.type):
         text, offsets = string_buffers(values)
-        if any_line_end and CARRIAGE_RETURN in text[offsets[0] : offsets[-1]]:
+        if any_line_end and _has_carriage_return(text[offsets[0] : offsets[-1]]):
             text, offsets = string_buffers(pc.replace_substring(values.cast(pa.binary()), "\r\n", "\n"))
         found = _text_signatures(text, offsets)
     else:
@@ -88,42 +93,31 @@ def as_stored(files: ConfigFiles) -> ConfigFiles:
     return files.shaped(replace(files.shape, columns=columns))
 
 
-def join(pieces: Sequence[Fingerprints]) -> Fingerprints:
-    names = pieces[0].columns if pieces else ()
-    return Fingerprints(
-        {name: np.concatenate([piece.columns[name] for piece in pieces]) for name in names},
-        np.concatenate([np.zeros(0, np.int64), *(piece.lengths for piece in pieces)]),
-        np.concatenate([np.zeros(0, np.uint64), *(piece.geometries for piece in pieces)]),
-    )
-
-
-def fingerprint(span: Span, *, with_geometries: bool = True) -> Fingerprints | None:
-    """None if some rows cannot be decoded."""
-    model, pieces = model_for(span.file.config, span.file.shape), []
-    traits = model.traits()
-    for rows in read_span(span, list(model.types())):
-        if isinstance(rows, Lost):
-            return None
-        items = rows.lists(traits.items)
-        geometries = np.zeros(len(items.values) * with_geometries, np.uint64)
-        if with_geometries and traits.mol_blocks:
-            geometries = geometry_signatures(scan(items.values).molecules)
-        columns = {
-            name: _signatures(rows.column(name), any_line_end=name == traits.mol_blocks)
-            for name in model.types()
-        }
-        pieces.append(Fingerprints(columns, items.lengths, geometries))
-    return join(pieces)
+def column_signatures(files: Sequence[DataFile], names: Sequence[str]) -> dict[str, Signatures] | None:
+    """One for each row of these columns; None if some rows cannot be decoded."""
+    found = {name: [np.zeros(0, np.uint64)] for name in names}
+    for file in files if names else ():
+        for rows in read_span(Span(file, 0, file.rows), names):
+            if isinstance(rows, Lost):
+                return None
+            for name in names:
+                found[name].append(
+                    signatures(rows.column(name), any_line_end=name == rows.model.traits().mol_blocks)
+                )
+    return {name: np.concatenate(pieces) for name, pieces in found.items()}
 
 
 def row_signatures(files: Sequence[DataFile]) -> Signatures | None:
-    """One signature for each row of the files; None if some cannot be decoded."""
-    signatures = [np.zeros(0, np.uint64)]
+    """One for each row of the files; None if some cannot be decoded."""
+    found = [np.zeros(0, np.uint64)]
     for file in as_stored(ConfigFiles(files[0].config, tuple(files))).files if files else ():
-        found = None if file.damage else fingerprint(Span(file, 0, file.rows), with_geometries=False)
-        if found is None:
+        columns = (
+            None
+            if file.damage
+            else column_signatures([file], sorted(model_for(file.config, file.shape).types()))
+        )
+        if columns is None:
             return None
-        if found.columns:
-            cells = np.stack([found.columns[name] for name in sorted(found.columns)], axis=1)
-            signatures.append(fold(cells.ravel(), np.arange(len(cells) + 1) * cells.shape[1]))
-    return np.concatenate(signatures)
+        cells = np.stack(list(columns.values()), axis=1)
+        found.append(fold(cells.ravel(), np.arange(len(cells) + 1) * cells.shape[1]))
+    return np.concatenate(found)

@@ -1,11 +1,14 @@
 """What the `<config>.molblocks` checks share: well-formed blocks, and one molecule throughout a row."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.recorder import Recorder
 from molblocks.blocks import HYDROGEN
 from molblocks.elements import symbols_of
+from schemas.model.columns import Mask
 
 BLOCK_ERRORS = {
     "malformed": "The text was cut, stripped or edited.",
@@ -33,9 +36,13 @@ def report_faulty_blocks(batch: Batch, out: Recorder) -> None:
     null[list(blocks.problems)] = False
     out.count_examined(np.count_nonzero(~null))
     batch.count_unexamined_blocks(out, null)
+    by_code: dict[str, Mask] = defaultdict(lambda: np.zeros(len(blocks), np.bool_))
     for block, problem in blocks.problems.items():
-        batch.report(out, problem.code, f"the MolBlock is faulty: {problem.detail}", block)
-    for block in np.flatnonzero(blocks.ok & blocks.declared_2d).tolist():
+        by_code[problem.code][block] = True
+    for code, marked in by_code.items():
+        for block in batch.worth_wording(out, code, marked):
+            batch.report(out, code, f"the MolBlock is faulty: {blocks.problems[block].detail}", block)
+    for block in batch.worth_wording(out, "declared-2d", blocks.ok & blocks.declared_2d):
         batch.report(out, "declared-2d", "its header says 2D, but its coordinates are 3D", block)
 
 

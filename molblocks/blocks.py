@@ -1,6 +1,5 @@
 """Many MolBlocks as flat arrays."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 HYDROGEN = 1
+ASK_RDKIT = 127
+"""In place of a charge, where a radical, a stated valence or an unusual line bears on the valence too."""
 
 
 class Problem(NamedTuple):
@@ -26,6 +27,7 @@ class Molecules(NamedTuple):
     atom_start: NDArray[np.int64]
     bond_start: NDArray[np.int64]
     elements: NDArray[np.uint8]
+    charges: NDArray[np.int8]
     xyz: NDArray[np.float64]
     bonds: NDArray[np.int16]
     """Two atoms, counted from 0 within the block, and the V2000 bond type."""
@@ -39,7 +41,7 @@ class Blocks:
 
     texts: pa.Array
     molecules: Molecules
-    problems: Mapping[int, Problem]
+    problems: dict[int, Problem]
     """By block, for each one that is neither ok nor null."""
     declared_2d: NDArray[np.bool_]
 
@@ -53,6 +55,9 @@ class Blocks:
     @property
     def chemistry(self) -> NDArray[np.uint64]:
         return self.molecules.chemistry
+
+    def reject(self, block: int, problem: Problem) -> None:
+        self.molecules.ok[block], self.problems[block] = False, problem
 
     def text(self, block: int) -> str:
         return bytes(self.texts[block].as_buffer()).decode(errors="replace")

@@ -64,10 +64,26 @@ class Structure:
         self.molecule = molecule
 
     @cached_property
+    def _possible_stereo(self) -> list[tuple[Chem.StereoType, int, list[int]]]:
+        found = Chem.FindPotentialStereo(Chem.Mol(self.molecule))
+        return [(info.type, info.centeredOn, list(info.controllingAtoms)) for info in found]
+
+    @cached_property
     def possible_centres(self) -> set[int]:
         """The atoms that are stereocentres in some stereoisomer, and a few that only might be."""
-        found = Chem.FindPotentialStereo(Chem.Mol(self.molecule))
-        return {info.centeredOn for info in found if info.type == Chem.StereoType.Atom_Tetrahedral}
+        return {at for kind, at, _ in self._possible_stereo if kind == Chem.StereoType.Atom_Tetrahedral}
+
+    def double_bond_dihedrals(self) -> list[tuple[int, int, int, int]]:
+        """Four atoms across each double bond that can be E or Z."""
+        dihedrals = []
+        for kind, index, around in () if self.failure else self._possible_stereo:
+            if (
+                kind == Chem.StereoType.Bond_Double
+                and max(around[0], around[2]) < self.molecule.GetNumAtoms()
+            ):
+                bond = self.molecule.GetBondWithIdx(index)
+                dihedrals.append((around[0], bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), around[2]))
+        return dihedrals
 
     def implicit_hydrogens(self) -> int:
         return int(self.molecule.GetNumAtoms(onlyExplicit=False) - self.molecule.GetNumAtoms())
@@ -88,9 +104,17 @@ class Structure:
             self.molecule.GetBondBetweenAtoms(*ends).GetIdx() for ends in bonds
         ]
 
-    def labels(self, xyz: Coordinates, atoms: Iterable[int], known: Memo | None = None) -> dict[int, str]:
-        """R or S (r and s upper-cased) for those of the atoms that are stereocentres in this geometry."""
+    def labels(
+        self, xyz: Coordinates, atoms: Iterable[int], known: Memo | None = None, *, legacy: bool = False
+    ) -> dict[int, str]:
+        """R or S (r and s upper-cased) for those of the atoms that are stereocentres in this geometry.
+
+        By `rdCIPLabeler`, or by RDKit's older, approximate labeller.
+        """
         molecule, wanted = self._tagged(xyz), list(atoms)
+        if legacy:
+            Chem.AssignStereochemistryFrom3D(molecule)
+            return _read_labels(molecule, wanted)
         if known is None:
             return self._label(molecule, wanted)
         # The labeller sees no coordinates, only these tags; conformers that share them share its answer.
@@ -104,16 +128,12 @@ class Structure:
             known[question] = self._label(molecule, wanted)
         return known[question]
 
-    def other_centres(self, xyz: Coordinates, known: Iterable[int]) -> dict[int, str]:
+    def other_centres(
+        self, xyz: Coordinates, known: Iterable[int], *, legacy: bool = False
+    ) -> dict[int, str]:
         """The labels of the stereocentres that are not among the known ones."""
         others = [atom for atom in self.possible_centres - set(known) if not self.is_pyramidal(atom)]
-        return self.labels(xyz, others) if others else {}
-
-    def legacy_labels(self, xyz: Coordinates) -> dict[int, str]:
-        """What RDKit's older, approximate labeller says."""
-        molecule = self._tagged(xyz)
-        Chem.AssignStereochemistryFrom3D(molecule)
-        return _read_labels(molecule, range(molecule.GetNumAtoms()))
+        return self.labels(xyz, others, legacy=legacy) if others else {}
 
     def is_pyramidal(self, index: int) -> bool:
         """A three-coordinate N or P, which may invert and which RDKit does not tag from 3D."""

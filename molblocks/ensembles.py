@@ -131,12 +131,15 @@ def bond_length_scatter(
 @kernel
 def geometry_signatures(molecules: Molecules) -> Signatures:
     """Per block, of its coordinates alone; 0 for one that is not ok."""
-    flat = molecules.xyz.reshape(-1)
-    result = np.zeros(len(molecules.ok), np.uint64)
+    xyz, result = molecules.xyz, np.zeros(len(molecules.ok), np.uint64)
     for block in range(len(result)):
         if molecules.ok[block]:
-            signature = SEED
-            for at in range(3 * molecules.atom_start[block], 3 * molecules.atom_start[block + 1]):
-                signature = mix(signature, np.int64(np.rint(flat[at] * 10_000)))
-            result[block] = signature
+            x = y = z = SEED  # Three chains, which the processor works on at once.
+            for atom in range(
+                np.uint64(molecules.atom_start[block]), np.uint64(molecules.atom_start[block + 1])
+            ):
+                x = mix(x, np.int64(np.rint(xyz[atom, 0] * 10_000)))
+                y = mix(y, np.int64(np.rint(xyz[atom, 1] * 10_000)))
+                z = mix(z, np.int64(np.rint(xyz[atom, 2] * 10_000)))
+            result[block] = mix(mix(mix(SEED, x), y), z)
     return result

@@ -7,7 +7,7 @@ Every read is preceded by a test against the block's end, because the bytes are 
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import Molecules
+from molblocks.blocks import ASK_RDKIT, Molecules
 from molblocks.hashing import SEED, mix
 from molblocks.jit import borrowing, kernel
 
@@ -22,6 +22,8 @@ LF, CR, SPACE, MINUS, POINT, ZERO, TILDE = b"\n\r -.0~"
 SHORTEST_ATOM_LINE, FULL_ATOM_LINE = 34, 69
 SHORTEST_BOND_LINE, FULL_BOND_LINE = 9, 21
 COUNTS_LINE = 39
+CHARGE_AND_VALENCE = 0xFFF
+"""The bits of those two fields among an atom's flags."""
 
 
 def _word(text: bytes) -> int:
@@ -208,7 +210,10 @@ def read_headers(text: Bytes, starts: Positions) -> tuple[Positions, Positions, 
 
 
 @borrowing
-def _is_plain_property(text: Bytes, at: int, end: int, atoms: int) -> bool:
+def _read_property(
+    text: Bytes, at: int, end: int, atoms: int, charges: NDArray[np.int8], first_atom: int
+) -> bool:
+    """Whether it is a plain line of charges, radicals or isotopes."""
     kind = _four(text, at + 2)
     if end - at < 17 or (kind != CHARGE and kind != RADICAL and kind != ISOTOPE):
         return False
@@ -216,11 +221,15 @@ def _is_plain_property(text: Bytes, at: int, end: int, atoms: int) -> bool:
         return False
     for entry in range(at + 9, end, 8):
         atom, value = _number(text, entry, 4), _number(text, entry + 4, 4)
-        if kind == CHARGE and _four(text, entry + 3) >> 8 == BLANKS_MINUS >> 8:
+        is_negative = kind == CHARGE and _four(text, entry + 3) >> 8 == BLANKS_MINUS >> 8
+        if is_negative:
             value = _number(text, entry + 7, 1)
         largest = 9 if kind == CHARGE else 3 if kind == RADICAL else 299
         if atom < 1 or atom > atoms or value < 1 or value > largest:
             return False
+        slot = np.uint64(first_atom + atom - 1)
+        if kind != ISOTOPE and charges[slot] != ASK_RDKIT:
+            charges[slot] = ASK_RDKIT if kind == RADICAL else -value if is_negative else value
     return True
 
 
@@ -256,6 +265,8 @@ def read_bodies(
                 end, following = _line(text, at + SHORTEST_ATOM_LINE, stop)
                 flags = _atom_flags(text, at + SHORTEST_ATOM_LINE, end)
                 good &= flags != DECLINED
+                # RDKit's writer leaves these two fields 0, and states charges in the properties.
+                out.charges[np.uint64(atom)] = ASK_RDKIT if flags & CHARGE_AND_VALENCE else 0
                 at = following
             if not good:
                 break
@@ -304,7 +315,7 @@ def read_bodies(
                 out.ok[block] = end - at == 6 and following == stop
                 out.chemistry[block] = chemistry
                 break
-            good = _is_plain_property(text, at, end, atoms)
+            good = _read_property(text, at, end, atoms, out.charges, first_atom)
             for position in range(at, end):
                 chemistry = mix(chemistry, _byte(text, position))
             at = following

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from molblocks.blocks import Blocks, Molecules, Problem
+from molblocks.blocks import ASK_RDKIT, Blocks, Molecules, Problem
 from molblocks.elements import ELEMENTS
 from molblocks.fast_grammar import MAX_ATOMS, read_bodies, read_headers
 from molblocks.slow_grammar import Faulty, parse
@@ -36,6 +36,7 @@ def scan_fast(texts: pa.Array) -> tuple[Molecules, NDArray[np.bool_]]:
         atom_start=atom_start,
         bond_start=bond_start,
         elements=np.zeros(atom_start[-1], np.uint8),
+        charges=np.zeros(atom_start[-1], np.int8),
         xyz=np.empty((atom_start[-1], 3)),
         bonds=np.empty((bond_start[-1], 3), np.int16),
         chemistry=np.zeros(len(texts), np.uint64),
@@ -66,6 +67,7 @@ def scan(texts: pa.Array) -> Blocks:
         blocks.elements(block)[:] = parsed.elements
         blocks.xyz(block)[:] = parsed.xyz
         blocks.bonds(block)[:] = np.reshape(parsed.bonds, (-1, 3))
+        molecules.charges[molecules.atom_start[block]] = ASK_RDKIT
         molecules.chemistry[block] = parsed.chemistry
         molecules.ok[block] = True
     return blocks

@@ -24,7 +24,8 @@ class Fit(NamedTuple):
 
 
 @borrowing
-def _dihedral(xyz: Floats, a: int, b: int, c: int, d: int) -> float:
+def dihedral(xyz: Floats, a: int, b: int, c: int, d: int) -> float:
+    """In degrees."""
     ux, uy, uz = xyz[b, 0] - xyz[a, 0], xyz[b, 1] - xyz[a, 1], xyz[b, 2] - xyz[a, 2]
     vx, vy, vz = xyz[c, 0] - xyz[b, 0], xyz[c, 1] - xyz[b, 1], xyz[c, 2] - xyz[b, 2]
     wx, wy, wz = xyz[d, 0] - xyz[c, 0], xyz[d, 1] - xyz[c, 1], xyz[d, 2] - xyz[c, 2]
@@ -71,7 +72,7 @@ def _misfit(
                 _same_heavy_atom(elements, origin, quad[2], start),
                 _same_heavy_atom(elements, origin, quad[3], start),
             )
-        measured = _dihedral(xyz, a, b, c, d)
+        measured = dihedral(xyz, a, b, c, d)
         if position == 0:
             first = measured
         turned, stated = measured - first, angles[block] - angles[members[0]]

@@ -16,6 +16,7 @@ Figure = int | float | Mapping[str, int]
 Figures = Mapping[str, Figure]
 
 RMSD_CONVENTIONS = ("superposed", "raw", "symmetric")
+CIP_LABELLERS = ("rdCIPLabeler", "legacy")
 _COMMON = ("rows", "conformers", "files", "size_mb")
 FIGURES = {
     "chirality": (*_COMMON, "parents", "achiral", "single_conformer_percent", "stereoisomers_per_parent"),
@@ -33,6 +34,7 @@ class Card:
     name: str = "none"
     synthetic: bool = False
     rmsd: str = RMSD_CONVENTIONS[0]
+    cip: str = CIP_LABELLERS[0]
     shape: Shape = PUBLISHED_SHAPE
     figures: Mapping[str, Figures] = field(default_factory=dict)
     mirrors: Mapping[str, str] = field(default_factory=dict)
@@ -73,7 +75,7 @@ def load_card(card: str | os.PathLike[str]) -> Card:
 
 def card_from(top: Section, default_name: str) -> Card:
     names = top.names(
-        ("format", "name", "synthetic", "rmsd", "limits", "molecules", *CONFIGS), "setting or config"
+        ("format", "name", "synthetic", "rmsd", "cip", "limits", "molecules", *CONFIGS), "setting or config"
     )
     shape = read_shape(top)
     entries = table_entries(shape)
@@ -91,6 +93,7 @@ def card_from(top: Section, default_name: str) -> Card:
         name=top.get("name", str, default_name),
         synthetic=top.get("synthetic", bool, False),
         rmsd=top.choice("rmsd", RMSD_CONVENTIONS, "RMSD convention"),
+        cip=top.choice("cip", CIP_LABELLERS, "CIP labeller"),
         shape=shape,
         figures=figures,
         mirrors=mirrors,
@@ -120,6 +123,8 @@ def render_card(card: Card) -> str:
     """TOML that `load_card` reads back as the same card."""
     lines = [f"format = {FORMAT}", f"name = {quoted(card.name)}"]
     lines += ["synthetic = true"] * card.synthetic + [f"rmsd = {quoted(card.rmsd)}"]
+    if card.cip != CIP_LABELLERS[0]:
+        lines.append(f"cip = {quoted(card.cip)}  # published: {CIP_LABELLERS[0]}")
     lines += shape_lines(card.shape)
     for config in CONFIGS:
         if not any(config in part for part in (card.figures, card.mirrors, card.sha256)):

@@ -26,7 +26,9 @@ class Chirality(Model):
     mol_blocks: Annotated[nw.List, nw.String]
 
     # Small parts: labelling makes a block cost hundreds of times more than in another config.
-    _traits = Traits("chirality", ("key",), "mol_blocks", "n_conformers", part_megabytes=8, most_pieces=12)
+    _traits = Traits(
+        "chirality", ("key",), "mol_blocks", "n_conformers", is_noisy=True, part_megabytes=8, most_pieces=12
+    )
 
     @rule("chirality.key", "key", reads=["mol_id", "en_id"], across_rows=True)
     def is_well_formed_and_agrees_with_its_columns(cls, rows: Columns, _: str) -> Answer:

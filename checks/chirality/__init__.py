@@ -8,7 +8,9 @@ from checks.chirality.noise import NOISE
 from checks.chirality.parents import PARENTS
 from checks.chirality.rigid import RIGID
 from checks.chirality.rmsd import RMSD
+from checks.duplicates import duplicates_check
 from checks.engine.check import Check
+from checks.geometry import NOISY, geometry_check
 
 CHECKS: tuple[Check, ...] = (
     SCHEMA,
@@ -17,6 +19,8 @@ CHECKS: tuple[Check, ...] = (
     OFFSETS,
     COUNTS,
     MOLBLOCKS,
+    geometry_check("chirality", NOISY),
+    duplicates_check("chirality"),
     HYDROGENS,
     PARENTS,
     CIP,

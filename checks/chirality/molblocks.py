@@ -28,6 +28,7 @@ HYDROGENS = Check(
     claim="Hydrogens are explicit.",
     errors={"no-hydrogens": "The block was read and written again with RDKit's default, removeHs=True."},
     warnings={"some-implicit": "A hydrogen was dropped, or a charge or radical was lost."},
+    widespread=("some-implicit",),
 )
 
 
@@ -35,6 +36,7 @@ HYDROGENS = Check(
 def check_hydrogens_are_explicit(batch: Batch, out: Recorder) -> None:
     out.count_examined(np.count_nonzero(batch.usable))
     batch.count_unexamined_blocks(out, ~batch.usable)
+    out.rows_at_risk += batch.rows_with(batch.usable & (batch.signature.hydrogens > 0))
     for block in np.flatnonzero(batch.usable).tolist():
         implicit, explicit = batch.structure(block).implicit_hydrogens(), batch.signature.hydrogens[block]
         if implicit and not explicit:

@@ -3,12 +3,16 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.claim import skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder, Totals
+from checks.geometry import NOISY
 from molblocks.ensembles import bond_length_scatter
+from molblocks.geometry import measure_bonds
 from schemas.loading.rows import Place
 
 NOISE_RANGE = (0.07, 0.11)
@@ -34,9 +38,10 @@ NOISE = Check(
 @NOISE.on_batch
 def gather_bond_length_scatter(batch: Batch, out: Recorder[_Scatter]) -> None:
     batch.count_rows(out)
-    squares, freedom = bond_length_scatter(
-        batch.blocks.molecules, batch.starts, batch.typical, batch.like_typical
-    )
+    # A torn or rescaled conformer is for `chirality.geometry`; its bonds say nothing of the noise.
+    bonds = measure_bonds(batch.blocks.molecules, NOISY)
+    counted = batch.like_typical & (bonds.outside == 0) & np.isnan(bonds.wrong_scale)
+    squares, freedom = bond_length_scatter(batch.blocks.molecules, batch.starts, batch.typical, counted)
     out.totals.add(_Scatter(squares, freedom))
 
 
@@ -44,7 +49,7 @@ def gather_bond_length_scatter(batch: Batch, out: Recorder[_Scatter]) -> None:
 def check_noise_is_the_cards(_: Context, out: Recorder[_Scatter]) -> None:
     if not out.totals.freedom:
         if not out.unexamined and out.examined:
-            out.examined, out.why_not_run = 0, skipped("no row has two conformers to compare")
+            out.examined, out.why_not_run = 0, skipped("no row has two plausible conformers to compare")
         return
     # A bond's length takes the noise of both its atoms.
     sigma = out.measurements["sigma"] = math.sqrt(out.totals.squares / out.totals.freedom / 2)
@@ -53,4 +58,4 @@ def check_noise_is_the_cards(_: Context, out: Recorder[_Scatter]) -> None:
         message = (
             f"bond lengths imply a noise of {sigma:.3f} Å, outside {low} to {high}; the card says about 0.09"
         )
-        out.report("sigma", message, Place("chirality"))
+        out.report("sigma", message, Place("chirality"), value=sigma)

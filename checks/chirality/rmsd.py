@@ -77,7 +77,9 @@ def check_conformers_are_spaced(batch: Batch, out: Recorder[_Spacing]) -> None:
             place, judged[row] = batch.rows.place(row), False
             out.report("not-compared", f"its conformers were not compared: {error}", place)
             out.count_unexamined(
-                1, "some rows could not be compared", WaiverScope(out.id, "not-compared", place.key)
+                1,
+                "some rows could not be compared",
+                WaiverScope(out.id, "not-compared", place.key, place.file),
             )
             continue
         closest.append(float(distances.min()))
@@ -107,7 +109,14 @@ def _report_close_pairs(
             f"{others}), "
             f"but must be more than {spacing:.3f}"
         )
-        batch.report(out, "too-close", message, blocks[later], other=blocks[earlier])
+        batch.report(
+            out,
+            "too-close",
+            message,
+            blocks[later],
+            other=blocks[earlier],
+            value=matrices[chosen][later, earlier],
+        )
         out.totals.too_close.update(
             name for name, matrix in matrices.items() if matrix[later].min() <= spacing - ROUNDING
         )

@@ -27,6 +27,7 @@ def audit(
     skip: options.Skip = None,
     checks: options.Checks = None,
     waivers: options.Waivers = None,
+    strict: options.Strict = False,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     json: options.Json = None,
@@ -34,6 +35,7 @@ def audit(
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     failures: options.Failures = None,
+    sdf: options.Sdf = None,
 ) -> None:
     """Check every row of a release against the dataset card."""
     arguments = dict(locals())
@@ -56,6 +58,18 @@ def gate(
     allow_breaking: Annotated[
         bool, typer.Option("--allow-breaking", help="Only warn about changes that misalign embeddings.")
     ] = False,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CODE",
+            help="Only warn about this kind, such as row-removed. Repeatable.",
+            show_default=False,
+        ),
+    ] = None,
+    accept_baseline: Annotated[
+        bool,
+        typer.Option("--accept-baseline", help="Waive errors that the baseline has too, in unchanged rows."),
+    ] = False,
     configs: options.Configs = None,
     card: options.CardFile = None,
     rmd17: options.Rmd17 = None,
@@ -63,14 +77,17 @@ def gate(
     skip: options.Skip = None,
     checks: options.Checks = None,
     waivers: options.Waivers = None,
+    strict: options.Strict = False,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     manifest: options.Manifest = None,
+    remap: options.Remap = None,
     json: options.Json = None,
     html: options.Html = None,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     failures: options.Failures = None,
+    sdf: options.Sdf = None,
 ) -> None:
     """Decide whether a revision may be released. Whatever could not be examined blocks it."""
     arguments = dict(locals())

@@ -43,6 +43,9 @@ Checks = Annotated[
     list[str] | None, _option("--checks", "FILE.py|MODULE", "Your own checks. Repeatable.", CHECKING)
 ]
 Waivers = Annotated[Path | None, _option("--waivers", "FILE", "Findings to accept, in TOML.", CHECKING)]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Fail on any warning that is not waived.", rich_help_panel=CHECKING)
+]
 Faults = Annotated[
     list[str] | None,
     typer.Option(
@@ -56,4 +59,6 @@ Html = Annotated[Path | None, _output("--html", "One self-contained page.")]
 Junit = Annotated[Path | None, _output("--junit", "JUnit XML, for CI.")]
 Markdown = Annotated[Path | None, _output("--markdown", "A summary for a pull request.")]
 Failures = Annotated[Path | None, _output("--failures", "Every finding, as parquet.")]
+Sdf = Annotated[Path | None, _output("--sdf", "The conformers, with their findings, for a 3D viewer.")]
+Remap = Annotated[Path | None, _output("--remap", "Where each conformer of the baseline is now, as parquet.")]
 Manifest = Annotated[Path | None, _output("--manifest", "What was released; written only on a pass.")]

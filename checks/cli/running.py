@@ -70,7 +70,9 @@ def checked_outputs(**paths: Path | None) -> dict[str, Path]:
 
 def run_and_report(run: Callable[[Request, Executor], Report], arguments: Mapping[str, Any]) -> NoReturn:
     """`arguments` are the command's, by name."""
-    outputs = checked_outputs(**{name: arguments.get(name) for name in (*RENDERERS, "failures")})
+    outputs = checked_outputs(
+        **{name: arguments.get(name) for name in (*RENDERERS, "failures", "sdf", "remap")}
+    )
     request = Request.among({**arguments, "outputs": outputs.values()})
     try:
         with executor_with_progress(arguments["jobs"], arguments["scheduler"]) as executor:

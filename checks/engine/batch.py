@@ -1,18 +1,20 @@
 """A few megabytes of rows with their MolBlocks, which are scanned once for all checks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from checks.engine.context import Context, WaiverScope
 from checks.engine.recorder import Recorder
-from checks.engine.report import Depiction
-from molblocks.blocks import Blocks
+from checks.engine.report import Depiction, Suspect
+from molblocks.blocks import Blocks, Problem
 from molblocks.cip import Structure
-from molblocks.ensembles import Signature, signatures, typical_members
+from molblocks.ensembles import Signature, geometry_signatures, signatures, typical_members
+from molblocks.geometry import distances_from_plane
 from molblocks.scanner import scan
 from schemas.loading.rows import Place, Rows
 from schemas.model.base import Traits
@@ -21,6 +23,8 @@ from schemas.model.columns import Lists, Mask
 Indices = NDArray[np.int64]
 
 UNUSABLE_BLOCKS = "some MolBlocks are missing or faulty"
+FLAT_ATOMS, FLAT_DISTANCE = 8, 0.01
+"""So many atoms do not stay within so many Å of a plane under the card's noise."""
 MAX_DEPICTED_BYTES = 40_000
 
 
@@ -50,7 +54,19 @@ class Batch:
 
     @cached_property
     def blocks(self) -> Blocks:
-        return scan(self._texts.values)
+        blocks = scan(self._texts.values)
+        if self.traits.is_noisy:
+            for block in np.flatnonzero(
+                distances_from_plane(blocks.molecules, FLAT_ATOMS) <= FLAT_DISTANCE
+            ).tolist():
+                blocks.reject(
+                    block, Problem("flat", f"all its atoms are within {FLAT_DISTANCE} Å of one plane")
+                )
+        return blocks
+
+    @cached_property
+    def geometry_signatures(self) -> NDArray[np.uint64]:
+        return geometry_signatures(self.blocks.molecules)
 
     @cached_property
     def signature(self) -> Signature:
@@ -89,6 +105,10 @@ class Batch:
         blocks: list[int] = (start + np.flatnonzero(self.usable[start : self.starts[row + 1]])).tolist()
         return blocks
 
+    def rows_with(self, marked: Mask) -> int:
+        """How many rows have a marked block."""
+        return int(np.count_nonzero(np.diff(self.owners[marked], prepend=-1)))
+
     def conformer(self, block: int) -> int:
         return int(block - self.starts[self.owners[block]])
 
@@ -109,11 +129,34 @@ class Batch:
         block: int,
         atoms: Sequence[int] = (),
         other: int | None = None,
+        *,
+        value: SupportsFloat | None = None,
+        suspect: Suspect | None = None,
     ) -> None:
         """A finding about one conformer, drawn with `atoms` marked or beside the `other`."""
-        conformer = self.conformer(block) if self.traits.count else None
         depict = (lambda: self.depiction(block, atoms, other)) if self.blocks.ok[block] else None
-        out.report(code, message, self.place(block), conformer, depict=depict)
+        out.report(
+            code,
+            message,
+            self.place(block),
+            self._listed_conformer(block),
+            depict=depict,
+            value=value,
+            suspect=suspect,
+        )
+
+    def worth_wording(self, out: Recorder, code: str, marked: Mask) -> Iterator[int]:
+        """Of the marked blocks, those to `report` one by one. The recorder counts the rest."""
+        blocks = np.flatnonzero(marked)
+        return (int(blocks[at]) for at in out.worth_wording(code, self.owners[blocks]))
+
+    def waiver_scope(self, check: str, code: str, block: int) -> WaiverScope:
+        """Of a finding about this conformer."""
+        place = self.place(block)
+        return WaiverScope(check, code, place.key, place.file, self._listed_conformer(block))
+
+    def _listed_conformer(self, block: int) -> int | None:
+        return self.conformer(block) if self.traits.count else None
 
     def count_unexamined_blocks(self, out: Recorder, missed: Mask) -> None:
         """For a check that counts conformers: those that are `missed`, and one for each null list."""
@@ -136,10 +179,9 @@ class Batch:
 
     def _count_null_lists(self, out: Recorder, among: Mask | bool = True) -> int:
         null = np.flatnonzero(~self.rows.present(self.traits.items) & among).tolist()
-        for row in null:
-            out.count_unexamined(
-                1, UNUSABLE_BLOCKS, WaiverScope(f"{self.rows.config}.schema", "null", self.rows.key(row))
-            )
+        for place in map(self.rows.place, null):
+            blame = WaiverScope(f"{place.config}.schema", "null", place.key, place.file)
+            out.count_unexamined(1, UNUSABLE_BLOCKS, blame)
         return len(null)
 
     def _count_unusable(self, out: Recorder, blocks: Indices) -> None:
@@ -152,5 +194,5 @@ class Batch:
             if not problem and not self.blocks.ok[block]:
                 name, code = "schema", "null"
             out.count_unexamined(
-                1, UNUSABLE_BLOCKS, WaiverScope(f"{self.rows.config}.{name}", code, self.place(block).key)
+                1, UNUSABLE_BLOCKS, self.waiver_scope(f"{self.rows.config}.{name}", code, block)
             )

@@ -59,4 +59,4 @@ class Check(Claim, Generic[TotalsT]):
         return step
 
     def recorder(self, context: Context) -> Recorder[TotalsT]:
-        return Recorder(self, self.totals(), context.waivers, context.keep_all_findings)
+        return Recorder(self, self.totals(), context.waivers, context.keep_all_findings, context.strict)

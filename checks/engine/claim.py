@@ -8,6 +8,7 @@ from typing import NamedTuple
 from checks.engine.report import Level
 from schemas.configs import CONFIGS
 
+WIDESPREAD = "widespread"
 SUBJECTS = ("files", "revision", *CONFIGS)
 
 
@@ -41,13 +42,23 @@ class Claim:
     warnings: Mapping[str, str] = field(default_factory=dict)
     """Likewise for what we only infer."""
 
+    widespread: tuple[str, ...] = ()
+    """The warnings that become an error when most rows have them: no valid release could."""
+    is_listed: bool = True
+    """False for one that only gathers what other checks need, and has no line in the report."""
+
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"({'|'.join(SUBJECTS)})\.[a-z0-9_]+", self.id):
             raise DeclarationError(
                 f"{self.id!r} is not CONFIG.name, in lower case, such as rotation.no_iodine"
             )
-        if not self.causes or set(self.errors) & set(self.warnings):
+        if (self.is_listed and not self.causes) or set(self.errors) & set(self.warnings):
             raise DeclarationError(f"{self.id} needs at least one code, and each code one level")
+        if self.widespread:
+            self.errors = {
+                **self.errors,
+                WIDESPREAD: "Most rows have this warning, so the pipeline is at fault, not a few molecules.",
+            }
 
     @property
     def subject(self) -> str:
@@ -59,7 +70,7 @@ class Claim:
 
     @property
     def level(self) -> Level:
-        return "error" if self.errors else "warning"
+        return "error" if self.errors.keys() - {WIDESPREAD} else "warning"
 
     @property
     def causes(self) -> dict[str, str]:

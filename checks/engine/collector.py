@@ -3,12 +3,12 @@
 import platform
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from importlib import metadata
 
 from checks.engine.claim import skipped
-from checks.engine.failures_file import Sink, unpack
+from checks.engine.finding_log import FindingLog
 from checks.engine.plan import Plan
 from checks.engine.recorder import Recorder
 from checks.engine.report import Diff, Report, Verdict, WaiverUse
@@ -31,8 +31,8 @@ def versions() -> dict[str, str]:
 class Collector:
     """Tasks must be added in the plan's order, so that every way of running gives one report."""
 
-    def __init__(self, plan: Plan, sinks: Sequence[Sink] = ()) -> None:
-        self.plan, self.sinks = plan, sinks
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.log = plan, FindingLog()
         self.recorders = {check.id: plan.first_recorder(check) for check in plan.checks.values()}
         self.digests: dict[str, str] = {}
         self.added = 0
@@ -84,13 +84,16 @@ class Collector:
             recorder = self.recorders[check.id]
             if check.id not in self.plan.not_run and not recorder.problems:
                 run_step(check.end_step, self.plan.context, recorder)
+                recorder.report_widespread()
             self.drain(recorder)
         self._concluded = True
 
     def report(self, diff: Diff | None = None) -> Report:
         assert self.added == len(self.plan.tasks), "a task without a result must be abandoned, not forgotten"
         context = self.plan.context
-        results = tuple(recorder.result() for recorder in self.recorders.values())
+        results = tuple(
+            recorder.result() for name, recorder in self.recorders.items() if self.plan.checks[name].is_listed
+        )
         verdict: Verdict = "pass"
         if any(result.status == "failed" for result in results):
             verdict = "fail"
@@ -116,11 +119,14 @@ class Collector:
                 )
             ),
             waivers=tuple(
-                WaiverUse(*scope, reason, self.recorders[scope.check].waivers_used[scope])
+                WaiverUse(*scope[:3], reason, self.recorders[scope.check].waivers_used[scope], *scope[3:])
                 for scope, reason in context.waivers.items()
             ),
             digests=dict(self.digests),
             diff=diff,
+            unknown_files={file.name: self.digests.get(file.name) for file in context.source.unknown},
+            options=context.options,
+            strict=context.strict,
             versions=versions(),
             timings={
                 name: round(seconds, 3)
@@ -129,7 +135,6 @@ class Collector:
         )
 
     def drain(self, recorder: Recorder) -> None:
-        """Hand the recorder's findings to the sinks, which see every one."""
-        for table in map(unpack, recorder.take_packed()):
-            for sink in self.sinks:
-                sink(table)
+        """Move the recorder's findings into the log. It has kept them all only if the run needs them."""
+        for packed in recorder.take_packed():
+            self.log.append(packed)

@@ -1,7 +1,8 @@
 """What every task knows about the run. It is pickled to the workers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple
 
 from schemas.card import Card
@@ -10,11 +11,17 @@ from schemas.sources.source import ListedFile, Location, Source
 
 
 class WaiverScope(NamedTuple):
-    """The findings that one waiver covers."""
+    """The findings that one waiver covers. Without a file or a conformer, it covers any."""
 
     check: str
     code: str
     key: str | None
+    file: str | None = None
+    conformer: int | None = None
+
+    def and_wider(self) -> Iterator["WaiverScope"]:
+        for file, conformer in product((self.file, None), (self.conformer, None)):
+            yield WaiverScope(self.check, self.code, self.key, file, conformer)
 
 
 class Mirror(NamedTuple):
@@ -35,6 +42,8 @@ class Context:
     waivers: Mapping[WaiverScope, str] = field(default_factory=dict)
     """The reason for each."""
     require_complete: bool = False
+    strict: bool = False
+    options: tuple[str, ...] = ()
     gating: bool = False
     has_baseline: bool = False
     keep_all_findings: bool = False

@@ -62,13 +62,16 @@ class Executor:
                 progress(doing, done, total)
 
 
-def run_plan(collector: Collector, executor: Executor, doing: str = "auditing") -> bool:
+def run_plan(
+    collector: Collector, executor: Executor, doing: str = "auditing", *, conclude: bool = True
+) -> bool:
     """Fill the collector, and say whether every task ran."""
     plan = collector.plan
     try:
         costs = [task.cost for task in plan.tasks]
         executor.run(doing, partial(run_task, plan.context), plan.tasks, costs, collector.add)
-        collector.conclude()
+        if conclude:
+            collector.conclude()
     except CannotRun as error:
         collector.abandon(str(error))
         return False

@@ -1,44 +1,39 @@
-"""Every finding as Arrow rows. They travel compressed, and are written as they arrive."""
+"""Read back what `--failures` wrote."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from checks.engine.finding_log import SCHEMA, findings_in
 from checks.engine.report import FORMAT, Finding
-from schemas.support.output import atomic_write
+from schemas.errors import CannotRun
+from schemas.sources.files import DECODE_ERRORS, brief, open_parquet, probe
 
-Sink = Callable[[pa.Table], None]
-
-NUMBERS = ("file_row", "row", "conformer")
-FIELDS = ("level", "code", "config", "file", "file_row", "row", "key", "conformer", "message", "waiver")
-SCHEMA = pa.schema(
-    [(name, pa.int64() if name in NUMBERS else pa.string()) for name in ("check", *FIELDS)],
-    metadata={"format": str(FORMAT)},
-)
+LATER_COLUMNS = ("value", "suspect")
+"""The first release did not write these."""
 
 
-def pack(check_id: str, findings: Sequence[Finding]) -> bytes:
-    columns = {name: [getattr(finding, name) for finding in findings] for name in FIELDS}
-    for name in ("file", "message"):  # A file's name need not be UTF-8.
-        columns[name] = [text and text.encode(errors="backslashreplace") for text in columns[name]]
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, SCHEMA, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-        writer.write_table(pa.table({"check": [check_id] * len(findings), **columns}, SCHEMA))
-    return bytes(sink.getvalue())
-
-
-def unpack(packed: bytes) -> pa.Table:
-    return pa.ipc.open_stream(packed).read_all()
-
-
-@contextmanager
-def failures_file(path: str | os.PathLike[str] | None) -> Iterator[list[Sink]]:
-    """The sinks, none or one, that write `--failures`."""
-    if path is None:
-        yield []
-        return
-    with atomic_write(path) as stream, pq.ParquetWriter(stream, SCHEMA, compression="zstd") as writer:
-        yield [writer.write_table]
+def read_failures(path: str | os.PathLike[str]) -> Iterator[tuple[str, Finding]]:
+    """Each finding with its check's id. The file may have been filtered and saved again."""
+    outline, advice = probe(Path(path), str(path)), "`audit` and `gate` write one with --failures"
+    if outline.damage or not outline.is_parquet:
+        cause = outline.damage.detail if outline.damage else "it is not parquet"
+        raise CannotRun(f"{path} is no failures file: {cause}; {advice}")
+    try:
+        with open_parquet(Path(path)) as file:
+            schema = file.schema_arrow
+            version = (schema.metadata or {}).get(b"format", b"%d" % FORMAT).decode(errors="replace")
+            if version != str(FORMAT):
+                raise CannotRun(f"{path} has format {version}, and this version reads format {FORMAT}")
+            if missing := [name for name in SCHEMA.names if name not in (*schema.names, *LATER_COLUMNS)]:
+                raise CannotRun(f"{path} is no failures file: it has no column {missing[0]!r}; {advice}")
+            names = [name for name in SCHEMA.names if name in schema.names]
+            for batch in file.iter_batches(columns=names):
+                batch = batch.select(names).cast(pa.schema(map(SCHEMA.field, names)))
+                if batch["check"].null_count or batch["code"].null_count:
+                    raise ValueError("a finding has no check or no code")
+                yield from findings_in(batch)
+    except DECODE_ERRORS as error:
+        raise CannotRun(f"cannot read the failures file {path}: {brief(error)}") from None

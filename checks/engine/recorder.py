@@ -1,24 +1,28 @@
 """Where a check records what it examined and found. The tasks' recorders merge in bounded memory."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from itertools import chain
-from typing import Any, Generic, Self, SupportsInt
+from typing import Any, Generic, Literal, NamedTuple, Self, SupportsFloat, SupportsInt
 
+import numpy as np
 from typing_extensions import TypeVar
 
-from checks.engine.claim import Claim, WhyNotRun
+from checks.engine.claim import WIDESPREAD, Claim, WhyNotRun
 from checks.engine.context import WaiverScope
-from checks.engine.failures_file import pack
-from checks.engine.report import CheckResult, Depiction, Finding, Level, Status
+from checks.engine.finding_log import pack
+from checks.engine.report import CauseCount, CheckResult, Depiction, Finding, Level, Status, Suspect
 from schemas.configs import CONFIGS
 from schemas.loading.rows import Place
+from schemas.model.columns import Integers
 from schemas.sources.series import natural_order
 
 MAX_FINDINGS = 100
-MAX_DEPICTIONS = 4
+MAX_DEPICTIONS = 8
+MIN_WIDESPREAD_ROWS = 10
 MAX_KEY_LENGTH = 1000
 PACK_SIZE = 20_000
 KINDS = ("error", "warning", "waived")
@@ -48,26 +52,43 @@ class Totals:
 TotalsT = TypeVar("TotalsT", bound=Totals, default=Totals, covariant=True)
 
 
+class Cause(NamedTuple):
+    kind: Literal["error", "warning", "waived"]
+    code: str
+    suspect: Suspect | None = None
+
+
 class Recorder(Generic[TotalsT]):
     def __init__(
-        self, check: Claim, totals: TotalsT, waivers: Mapping[WaiverScope, str], keep_all: bool = False
+        self,
+        check: Claim,
+        totals: TotalsT,
+        waivers: Mapping[WaiverScope, str],
+        keep_all: bool = False,
+        strict: bool = False,
     ) -> None:
-        self.check, self.id, self.totals, self.waivers, self.keep_all = (
+        self.check, self.id, self.totals, self.keep_all, self.strict = (
             check,
             check.id,
             totals,
-            waivers,
             keep_all,
+            strict,
         )
+        self.waivers = waivers
         self.examined = self.unexamined = self.unexamined_waived = 0
         self.reasons: dict[str, None] = {}
         self.counts: Counter[str] = Counter()
+        self.findings_by_cause: Counter[Cause] = Counter()
+        self.rows_by_cause: Counter[Cause] = Counter()
+        self.rows_at_risk = 0
+        """The rows that could have had one of the check's `widespread` warnings."""
         self.first: dict[str, list[Finding]] = {kind: [] for kind in KINDS}
         self.waivers_used: Counter[WaiverScope] = Counter()
         self.why_not_run: WhyNotRun | None = None
         self.problems: dict[str, str] = {}
         self.measurements: dict[str, Any] = {}
         self.notes: list[str] = []
+        self._last_row: dict[Cause, Place] = {}
         self._unpacked: list[Finding] = []
         self._packed: list[bytes] = []
 
@@ -78,7 +99,7 @@ class Recorder(Generic[TotalsT]):
         """Count units that could not be examined. Waiving the finding to `blame` covers them too."""
         if int(units):
             self.unexamined += int(units)
-            self.unexamined_waived += int(units) if blame in self.waivers else 0
+            self.unexamined_waived += int(units) if blame and self._waiver_of(blame) else 0
             self.reasons[reason] = None
 
     def report(
@@ -90,17 +111,20 @@ class Recorder(Generic[TotalsT]):
         *,
         depict: Callable[[], Depiction] | None = None,
         level: Level | None = None,
+        value: SupportsFloat | None = None,
+        suspect: Suspect | None = None,
     ) -> None:
         """Record a finding, at its code's declared level unless `level` says otherwise."""
         level = level or self.check.level_of(code)
         key = place.key and place.key[:MAX_KEY_LENGTH]
-        scope = WaiverScope(self.id, code, key)
-        waiver = self.waivers.get(scope)
-        kind = "waived" if waiver else level
-        self.counts[kind] += 1
+        waiver = self._waiver_of(WaiverScope(self.id, code, key, place.file, conformer))
+        cause = Cause("waived" if waiver else level, code, suspect)
+        is_new_row = place.file_row is not None and self._last_row.get(cause) != place
+        self._last_row[cause] = place
+        self._count(cause, 1, is_new_row)
         if waiver:
-            self.waivers_used[scope] += 1
-        depiction = depict() if depict and self.counts[kind] <= MAX_DEPICTIONS else None
+            self.waivers_used[waiver] += 1
+        is_drawn = depict and is_new_row and self.rows_by_cause[cause] <= MAX_DEPICTIONS
         finding = Finding(
             level,
             code,
@@ -111,16 +135,48 @@ class Recorder(Generic[TotalsT]):
             key,
             conformer,
             message,
-            waiver,
-            depiction,
+            waiver and self.waivers[waiver],
+            depict() if depict and is_drawn else None,
+            None if value is None or not math.isfinite(value) else float(value),
+            suspect,
         )
-        self.first[kind].append(finding)
-        if len(self.first[kind]) > 10 * MAX_FINDINGS:
+        self.first[cause.kind].append(finding)
+        if len(self.first[cause.kind]) > 10 * MAX_FINDINGS:
             self._trim()
         if self.keep_all:
             self._unpacked.append(finding)
             if len(self._unpacked) >= PACK_SIZE:
                 self.compact()
+
+    def worth_wording(self, code: str, rows: Integers) -> Iterator[int]:
+        """Of many findings, given by their rows in rising order, the positions of those to `report`.
+
+        The rest could never be shown, and are only counted: wording millions would take minutes.
+        """
+        all_of_them = self.keep_all or (
+            len(rows) > MAX_FINDINGS and any(one.check == self.id for one in self.waivers)
+        )
+        yield from range(len(rows) if all_of_them else min(len(rows), MAX_FINDINGS))
+        if not all_of_them and len(rows) > MAX_FINDINGS:
+            further_rows = int(np.count_nonzero(np.diff(rows[MAX_FINDINGS - 1 :])))
+            self._count(Cause(self.check.level_of(code), code), len(rows) - MAX_FINDINGS, further_rows)
+
+    def report_widespread(self) -> None:
+        for code in self.check.widespread:
+            rows = self.rows_by_cause[Cause("warning", code)]
+            if rows >= MIN_WIDESPREAD_ROWS and rows > self.rows_at_risk / 2:
+                message = f"{rows:,} of {self.rows_at_risk:,} rows have the warning {code}"
+                self.report(
+                    WIDESPREAD, message, Place(self.check.config, key=code), value=rows / self.rows_at_risk
+                )
+
+    def _count(self, cause: Cause, findings: int, rows: int) -> None:
+        self.counts[cause.kind] += findings
+        self.findings_by_cause[cause] += findings
+        self.rows_by_cause[cause] += rows
+
+    def _waiver_of(self, scope: WaiverScope) -> WaiverScope | None:
+        return next((one for one in scope.and_wider() if one in self.waivers), None) if self.waivers else None
 
     def cannot_run(self, problem: str, example: str = "") -> None:
         """The job is at fault, not the data: the check is `not_run` and the exit code 2.
@@ -148,6 +204,9 @@ class Recorder(Generic[TotalsT]):
         self.reasons |= other.reasons
         self.problems |= {cause: text for cause, text in other.problems.items() if cause not in self.problems}
         self.counts += other.counts
+        self.findings_by_cause += other.findings_by_cause
+        self.rows_by_cause += other.rows_by_cause
+        self.rows_at_risk += other.rows_at_risk
         self.waivers_used += other.waivers_used
         self.why_not_run = self.why_not_run or other.why_not_run
         self.measurements |= other.measurements
@@ -163,6 +222,9 @@ class Recorder(Generic[TotalsT]):
         for finding in list(chain.from_iterable(self.first.values()))[:MAX_FINDINGS]:
             depicted += finding.depiction is not None
             findings.append(replace(finding, depiction=None) if depicted > MAX_DEPICTIONS else finding)
+        causes = sorted(
+            self.findings_by_cause, key=lambda one: (KINDS.index(one.kind), one.code, one.suspect or "")
+        )
         status = self._status()
         reasons = [*self.problems.values(), *self.reasons]
         if self.why_not_run:
@@ -184,18 +246,22 @@ class Recorder(Generic[TotalsT]):
             findings=tuple(findings),
             unexamined_waived=covered,
             claim=self.check.claim,
-            causes={finding.code: self.check.causes[finding.code] for finding in findings},
+            causes={cause.code: self.check.causes[cause.code] for cause in causes},
             notes=tuple(self.notes),
             measurements=self.measurements,
+            by_cause=tuple(
+                CauseCount(*cause, self.findings_by_cause[cause], self.rows_by_cause[cause])
+                for cause in causes
+            ),
         )
 
     def _status(self) -> Status:
-        if self.counts["error"]:
+        if self.counts["error"] or (self.strict and self.counts["warning"]):
             return "failed"
         if self.problems:
             return "not_run"
         if not self.examined and not self.counts.total():
-            if self.why_not_run and not self.why_not_run.lacks_input:
+            if self.why_not_run and not self.why_not_run.lacks_input and not self.unexamined:
                 return "skipped"
             if self.why_not_run or self.unexamined > self.unexamined_waived or not self.unexamined:
                 return "not_run"

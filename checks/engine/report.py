@@ -12,6 +12,7 @@ from schemas.errors import CannotRun
 FORMAT = 1
 Level = Literal["error", "warning"]
 Status = Literal["passed", "warned", "failed", "skipped", "not_run"]
+Suspect = Literal["key", "conformer"]
 Verdict = Literal["pass", "incomplete", "fail"]
 
 
@@ -40,21 +41,47 @@ class Finding:
     waiver: str | None = None
     """The reason given by the waiver that covers it."""
     depiction: Depiction | None = None
+    value: float | None = None
+    """What was measured, where the message has such a number: an RMSD, a ratio, an angle."""
+    suspect: Suspect | None = None
+    """Where a key and a conformer disagree, which of the two is more likely wrong."""
+
+    @property
+    def row_name(self) -> str:
+        """Internal: its location, less the conformer."""
+        if self.row is not None:
+            return f"{self.config} row {self.row}"
+        return (
+            f"{self.file} row {self.file_row}"
+            if self.file_row is not None
+            else self.file or self.config or ""
+        )
 
     @property
     def location(self) -> str:
-        if self.row is not None:
-            where = f"{self.config} row {self.row}"
-        elif self.file_row is not None:
-            where = f"{self.file} row {self.file_row}"
-        else:
-            where = self.file or self.config or ""
-        item = "frame" if self.config == "traj_energies" else "conformer"
-        return where if self.conformer is None else f"{where} {item} {self.conformer}"
+        return (
+            self.row_name if self.conformer is None else f"{self.row_name} {self.item_name} {self.conformer}"
+        )
+
+    @property
+    def item_name(self) -> str:
+        """Internal: what `conformer` counts."""
+        return "frame" if self.config == "traj_energies" else "conformer"
 
     def __str__(self) -> str:
         heading = " ".join(filter(None, (self.location, self.key and f"({self.key})")))
         return f"{heading}: {self.message}" if heading else self.message
+
+
+@dataclass(frozen=True)
+class CauseCount:
+    """All of a check's findings of one kind, not only the first 100."""
+
+    kind: Literal["error", "warning", "waived"]
+    code: str
+    suspect: Suspect | None
+    findings: int
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -77,6 +104,7 @@ class CheckResult:
     """The likely cause of each code among the findings."""
     notes: tuple[str, ...] = ()
     measurements: Mapping[str, Any] = field(default_factory=dict)
+    by_cause: tuple[CauseCount, ...] = ()
 
     @property
     def is_complete(self) -> bool:
@@ -90,6 +118,8 @@ class WaiverUse:
     key: str | None
     reason: str
     matched: int
+    file: str | None = None
+    conformer: int | None = None
 
 
 @dataclass(frozen=True)
@@ -107,6 +137,17 @@ class FigureChange:
 
 
 @dataclass(frozen=True)
+class ConformerChanges:
+    """What became of the conformers, and so of embeddings that were computed on the baseline."""
+
+    in_place: int
+    moved: int
+    changed: int
+    added: int
+    removed: int
+
+
+@dataclass(frozen=True)
 class ConfigDiff:
     config: str
     state: Literal["identical", "compared", "new", "not_compared"]
@@ -120,6 +161,7 @@ class ConfigDiff:
     precision: str | None = None
     """Such as `float32 -> float64`, where the energies' precision changed."""
     figures: tuple[FigureChange, ...] = ()
+    conformers: ConformerChanges | None = None
 
 
 @dataclass(frozen=True)
@@ -136,6 +178,10 @@ class Diff:
     allow_breaking: bool = False
     new_findings: FindingChanges = FindingChanges()
     fixed_findings: FindingChanges = FindingChanges()
+    kept_findings: int = 0
+    """Those that the baseline has too. Any other is new, or is about the card, the mirrors or the change."""
+    allow: tuple[str, ...] = ()
+    accept_baseline: bool = False
 
 
 @dataclass(frozen=True)
@@ -162,6 +208,12 @@ class Report:
     versions: Mapping[str, str] = field(default_factory=dict)
     timings: Mapping[str, float] = field(default_factory=dict)
     """Seconds: `wall`, and the CPU time of each config's tasks."""
+    unknown_files: Mapping[str, str | None] = field(default_factory=dict)
+    """Parquet and Arrow files of no known config, which no check reads. A gate gives their SHA-256."""
+    options: tuple[str, ...] = ()
+    """The run's `--card`, `--rmd17` and `--checks`, for the commands that a report suggests."""
+    strict: bool = False
+    """A warning that is not waived fails its check."""
 
     @property
     def exit_code(self) -> int:

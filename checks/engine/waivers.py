@@ -7,7 +7,7 @@ from pathlib import Path
 from checks.engine.claim import Claim
 from checks.engine.context import WaiverScope
 from schemas.errors import unknown
-from schemas.support.typed_toml import read_toml
+from schemas.support.typed_toml import FORMAT, quoted, read_toml
 
 
 def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> dict[WaiverScope, str]:
@@ -15,7 +15,7 @@ def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> d
     top.names(("format", "waiver"))
     waivers: dict[WaiverScope, str] = {}
     for entry in top.tables("waiver"):
-        entry.names(("check", "code", "key", "reason"))
+        entry.names(("check", "code", "key", "file", "conformer", "reason"))
         check, code, reason = (entry.get(name, str, "").strip() for name in ("check", "code", "reason"))
         for name, value in (("check", check), ("code", code), ("reason", reason)):
             if not value:
@@ -24,8 +24,27 @@ def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> d
             entry.fail("check", unknown("check id", check, checks))
         if code.lower() not in (codes := checks[check.lower()].causes):
             entry.fail("code", unknown(f"{check.lower()} code", code, codes))
-        scope = WaiverScope(check.lower(), code.lower(), entry.get("key", str))
+        scope = WaiverScope(
+            check.lower(),
+            code.lower(),
+            entry.get("key", str),
+            entry.get("file", str),
+            entry.get("conformer", int),
+        )
         if scope in waivers:
             entry.fail(None, "this waiver repeats an earlier one")
         waivers[scope] = reason
     return waivers
+
+
+def render_waivers(waivers: Mapping[WaiverScope, str]) -> str:
+    lines = [f"format = {FORMAT}"]
+    for scope, reason in waivers.items():
+        values = {
+            name: value for name, value in (scope._asdict() | {"reason": reason}).items() if value is not None
+        }
+        lines += ["", "[[waiver]]"]
+        lines += [
+            f"{name} = {quoted(value) if isinstance(value, str) else value}" for name, value in values.items()
+        ]
+    return "\n".join(lines) + "\n"

@@ -77,7 +77,9 @@ def check_series_are_complete(context: Context, out: Recorder) -> None:
         key, owner = file.config or file.name, f"the config {file.config}" if file.config else "no config"
         message = f"{file.name} belongs to {owner}, and no check knows its rules"
         out.report("unknown-file", message, Place(None, file.name, key=key))
-        out.count_unexamined(1, f"{key} was not examined", WaiverScope(COMPLETE.id, "unknown-file", key))
+        out.count_unexamined(
+            1, f"{key} was not examined", WaiverScope(COMPLETE.id, "unknown-file", key, file.name)
+        )
 
 
 CHECKSUM = Check(

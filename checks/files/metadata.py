@@ -80,7 +80,7 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         for difference in differences(context.source, config):
             if difference.kind == "unknown":
                 out.report("not-modelled", difference.message, place)
-                blame = WaiverScope(METADATA.id, "not-modelled", config)
+                blame = WaiverScope(METADATA.id, "not-modelled", config, place.file)
                 out.count_unexamined(1, f"what is served for {config} is not known", blame)
             elif difference.known_as not in told:
                 out.report("served-differently", difference.message, place)

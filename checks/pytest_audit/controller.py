@@ -23,7 +23,7 @@ from checks.pytest_audit.items import (
     Runner,
     TestOutcome,
     cases_of,
-    judge,
+    judge_at_end,
     tasks_for,
 )
 from checks.reports.terminal import print_summary
@@ -56,6 +56,8 @@ class Controller:
         given = {
             name[6:]: value for name, value in vars(self.config.option).items() if name.startswith("audit_")
         }
+        # `--strict` is a flag of pytest's own, which it turns into this setting.
+        given["strict"] = "strict=true" in (self.config.option.override_ini or ())
         request = Request.among(given | {"outputs": given["json"] and [given["json"]]})
         try:
             for path in request.outputs:
@@ -131,9 +133,8 @@ class Controller:
         collector.conclude()
         self.report = collector.report()
         for case in (case for case in self.selected if case.task is None):
-            self._announce(
-                case, *judge(self.report[case.check], bool(collector.recorders[case.check].problems))
-            )
+            could_not_run = bool(collector.recorders[case.check].problems)
+            self._announce(case, *judge_at_end(case, self.report[case.check], could_not_run))
         if option.audit_json:
             try:
                 write_text(option.audit_json, self.report.to_json())

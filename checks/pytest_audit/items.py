@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import cloudpickle
 import pytest
 
+from checks.engine.claim import WIDESPREAD
 from checks.engine.plan import Plan
 from checks.engine.report import CheckResult
 from checks.engine.tasks import Task, TaskResult, run_task
@@ -41,6 +42,11 @@ def cases_of(plan: Plan) -> list[Case]:
                     Case(check.id, index, f"{check.id}[{'all' if label == check.config else label}]")
                 )
     on_tasks = {case.check for case in cases}
+    cases += [
+        Case(c.id, None, f"{c.id}[{WIDESPREAD}]")
+        for c in plan.checks.values()
+        if c.widespread and c.id in on_tasks
+    ]
     return cases + [Case(check_id, None, check_id) for check_id in plan.checks if check_id not in on_tasks]
 
 
@@ -54,7 +60,7 @@ def tasks_for(plan: Plan, cases: Iterable[Case]) -> list[Task]:
 
 
 def judge(result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
-    if result.errors:
+    if result.status == "failed":
         lines = (f"{result.id}: {wording.coverage(result)}", *wording.check_details(result, FINDINGS_SHOWN))
         return "failed", "\n".join(map(printable, lines))
     if could_not_run:
@@ -65,6 +71,18 @@ def judge(result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
         state = "not_run" if result.status == "not_run" else f"{result.unexamined:,} {result.unit} unexamined"
         return "skipped", printable(f"{state}: {result.reason}")
     return "passed", ""
+
+
+def judge_at_end(case: Case, result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
+    """Where the parts have had tests of their own, the last one fails for `widespread` alone."""
+    is_widespread = any((cause.kind, cause.code) == ("error", WIDESPREAD) for cause in result.by_cause)
+    if case.name == case.check or is_widespread:
+        return judge(result, could_not_run)
+    return (
+        ("passed", "")
+        if result.is_complete
+        else ("skipped", printable(f"not examined in full: {result.reason}"))
+    )
 
 
 class CheckFailed(Exception):

@@ -1,13 +1,15 @@
 """Histograms as plain numbers, which the HTML template draws."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from checks.engine.report import Report
+from checks.trajectories.alignment import ALIGNMENT, MIN_R_SQUARED
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE
 
+FIT_BINS = 40
 MIN_BAR = 0.03
 """Of the plot's height, so that one row among a million still shows."""
 
@@ -19,9 +21,9 @@ class Chart:
     counts: Sequence[int]
     ticks: Sequence[tuple[float, str]]
     """Positions from 0 to 1, and their labels."""
-    faulty: range = range(0)
+    faulty: Container[int] = ()
     """The bars to draw as faults."""
-    limit: float | None = None
+    limits: Sequence[float] = ()
 
     @property
     def heights(self) -> list[float]:
@@ -46,7 +48,7 @@ def _spacing(measurements: Mapping[str, Any], errors: int) -> Chart:
         rows,
         [(index / len(rows), f"{index * width:.2f}") for index in range(0, len(rows) + 1, step)],
         range(threshold if errors else 0),
-        threshold / len(rows),
+        [threshold / len(rows)],
     )
 
 
@@ -82,7 +84,41 @@ def _energies(molecules: Mapping[str, Any]) -> Chart:
     )
 
 
+def _bond_ratios(config: str, histogram: Mapping[str, Any]) -> Chart:
+    counts = [a + b for a, b in zip(histogram["shortest"], histogram["longest"], strict=True)]
+    (low, high), width = histogram["limits"], histogram["bin_width"]
+    end = width * len(counts)
+    return Chart(
+        f"Shortest and longest bond of each {config} conformer",
+        f"Length over the sum of covalent radii; the lines are the widest limits, {low:.2f} and {high:.2f}. "
+        "The last bar holds all that is longer.",
+        counts,
+        [(tick / end, f"{tick:g}") for tick in (0, 0.5, 1, 1.5, 2)],
+        [index for index in range(len(counts)) if not low <= (index + 0.5) * width <= high],
+        [low / end, high / end],
+    )
+
+
+def _energy_fit(r_squared: Mapping[str, float]) -> Chart:
+    counts, (worst, least) = [0] * FIT_BINS, min(r_squared.items(), key=lambda entry: entry[1])
+    for value in r_squared.values():
+        counts[min(max(int(value * FIT_BINS), 0), FIT_BINS - 1)] += 1
+    return Chart(
+        "How well the geometries explain the energies",
+        f"Trajectories by cross-validated R²; the line is the limit. The least is {least:.2f}, for {worst}.",
+        counts,
+        [(tick, f"{tick:g}") for tick in (0, 0.25, 0.5, 0.75, 1)],
+        range(round(MIN_R_SQUARED * FIT_BINS)),
+        [MIN_R_SQUARED],
+    )
+
+
 def charts_of(report: Report) -> Iterator[Chart]:
+    for check in report.checks:
+        if histogram := check.measurements.get("bond_ratio_histogram"):
+            yield _bond_ratios(check.id.partition(".")[0], histogram)
+        elif check.id == ALIGNMENT.id and check.measurements:
+            yield _energy_fit(check.measurements)
     if (spacing := report["chirality.rmsd"]).measurements:
         yield _spacing(spacing.measurements, spacing.errors + spacing.waived)
     if molecules := report["traj_energies.float64"].measurements:

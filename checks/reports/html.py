@@ -9,9 +9,10 @@ from checks.engine.report import Report
 from checks.reports import wording
 from checks.reports.charts import charts_of
 from checks.reports.drawings import pictures_of
+from checks.reports.next_steps import next_command
 from schemas.support.output import printable
 
-FINDINGS_OPEN = 4
+FINDINGS_OPEN = 3
 
 
 def _with_code(text: str) -> Markup:
@@ -38,6 +39,7 @@ def render_html(report: Report) -> str:
     return environment.get_template("report.html").render(
         report=report,
         wording=wording,
+        next_command=next_command,
         charts=list(charts_of(report)),
         troubled=sorted(troubled, key=lambda check: wording.STATUSES.index(check.status)),
         findings_open=FINDINGS_OPEN,

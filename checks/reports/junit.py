@@ -12,7 +12,7 @@ COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 def _outcome(check: CheckResult, report: Report) -> tuple[str, str] | None:
     """The element and its message. What blocks the run must not look like a harmless skip."""
-    if check.errors:
+    if check.status == "failed":
         return "failure", wording.finding_line(check.findings[0])
     if not check.is_complete:
         blocks = report.require_complete or any(
@@ -31,7 +31,9 @@ def render_junit(report: Report) -> str:
     for check in report.checks:
         case = ElementTree.SubElement(suite, "testcase", classname=check.id.partition(".")[0], name=check.id)
         # XML cannot carry most control characters, even escaped.
-        details = map(printable, (wording.coverage(check), *wording.check_details(check, FINDINGS_PER_CHECK)))
+        details = map(
+            printable, (wording.coverage(check), *wording.check_details(check, FINDINGS_PER_CHECK, report))
+        )
         if outcome := _outcome(check, report):
             ElementTree.SubElement(case, outcome[0], message=printable(outcome[1])).text = "\n".join(details)
         else:

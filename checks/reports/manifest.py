@@ -17,13 +17,21 @@ def render_manifest(report: Report) -> str:
         "commit": report.commit,
         "card": report.card,
         "synthetic": report.synthetic,
+        "strict": report.strict,
         "baseline": diff
-        and {"source": diff.baseline, "commit": diff.commit, "allow_breaking": diff.allow_breaking},
+        and {
+            "source": diff.baseline,
+            "commit": diff.commit,
+            "allow_breaking": diff.allow_breaking,
+            "allow": list(diff.allow),
+            "accept_baseline": diff.accept_baseline,
+        },
         "files": [
             {"config": config, "path": name, "sha256": report.digests.get(name)}
             for config, names in report.files.items()
             for name in names
         ],
+        "unknown_files": [{"path": name, "sha256": digest} for name, digest in report.unknown_files.items()],
         "checks": {
             "run": [check.id for check in report.checks if check.status != "skipped"],
             "skipped": {check.id: check.reason for check in report.checks if check.status == "skipped"},

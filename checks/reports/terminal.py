@@ -8,6 +8,7 @@ from rich.text import Text
 
 from checks.engine.report import Report
 from checks.reports import wording
+from checks.reports.next_steps import next_command
 from schemas.configs import CONFIGS
 from schemas.support.output import printable
 
@@ -19,11 +20,13 @@ LABEL_WIDTH = 9
 
 
 def print_summary(report: Report, console: Console) -> None:
-    def say(text: str, label: str = "", style: str = "") -> None:
-        text = printable(text if len(text) <= LONGEST_LINE else f"{text[:LONGEST_LINE]}...")
-        # In a pipe a finding stays on one line, for grep.
+    def say(text: str, label: str = "", style: str = "", is_command: bool = False) -> None:
+        text = printable(text if len(text) <= LONGEST_LINE or is_command else f"{text[:LONGEST_LINE]}...")
+        # In a pipe a finding stays on one line, for grep; a command always does, to be copied.
         for line in (
-            textwrap.wrap(text, max(console.width - LABEL_WIDTH, 20)) if console.is_terminal else [text]
+            textwrap.wrap(text, max(console.width - LABEL_WIDTH, 20))
+            if console.is_terminal and not is_command
+            else [text]
         ):
             console.print(Text.assemble((label.ljust(LABEL_WIDTH), style), line), soft_wrap=True)
             label = ""
@@ -60,20 +63,29 @@ def print_summary(report: Report, console: Console) -> None:
     if gaps:
         listed = ", ".join(f"{check.id} ({check.unexamined:,})" for check in gaps)
         say(f"partly unexamined: {listed}: {gaps[0].reason}", "warned", STYLES["warned"])
-    for check in (check for check in (*warned, *failed) if check.findings):
+    warned = [check for check in warned if check.findings]
+    is_wreck = len(failed) > FINDINGS_ON_A_SCREEN
+    if is_wreck and warned:
+        say(", ".join(check.id for check in warned), "warned", STYLES["warned"])
+    for check in (check for check in (*warned * (not is_wreck), *failed) if check.findings):
         say(f"{check.id}: {wording.coverage(check)}", check.status, STYLES[check.status])
-        most = min(3, max(1, FINDINGS_ON_A_SCREEN // len(failed))) if check.errors else 1
+        is_failed = check.status == "failed"
+        most = min(3, max(1, FINDINGS_ON_A_SCREEN // len(failed))) if is_failed else 1
         lines = list(wording.check_details(check, most))
-        for line in (
-            lines if check.errors and len(failed) <= FINDINGS_ON_A_SCREEN // 2 else [lines[0], *check.notes]
-        ):
+        if not is_failed or len(failed) > FINDINGS_ON_A_SCREEN // 2:
+            lines = [lines[0], *check.notes]
+        for line in lines:
             say(line)
+        if (check is failed[0] if is_wreck else is_failed) and (command := next_command(report, check)):
+            say(f"Next: {command}", is_command=True)
 
     if report.diff:
-        say(f"{report.diff.baseline}; findings: {wording.finding_changes(report.diff)}", "baseline", "bold")
+        say(f"{report.diff.baseline}; findings: {wording.finding_changes(report)}", "baseline", "bold")
         for diff in report.diff.configs:
             for change in wording.config_changes(diff):
                 say(f"{diff.config}: {change}")
+            if diff.conformers:
+                say(f"{diff.config}: embeddings of the baseline: {wording.embedding_advice(diff)}")
     for remark in wording.remarks(
         report, " ".join(f"{c.reason}" for c in report.checks if c.status == "not_run")
     ):

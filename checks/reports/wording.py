@@ -1,11 +1,13 @@
 """Sentences that several renderers share. They are plain text: each renderer escapes them its own way."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from checks.engine.report import CheckResult, ConfigDiff, Diff, Finding, Report, Status
+from checks.engine.report import CheckResult, ConfigDiff, Finding, Report, Status
+from checks.reports.next_steps import next_command
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
+SUSPECTS = {"key": "the key is wrong", "conformer": "single conformers are wrong"}
 
 
 def counted(count: int, plural: str) -> str:
@@ -23,6 +25,8 @@ def status_counts(report: Report) -> str:
 
 def meaning(report: Report) -> str:
     """What the verdict means for the reader."""
+    if report.verdict == "fail" and not any(check.errors for check in report.checks):
+        return "There is no error, but under --strict a warning that is not waived fails the run."
     if report.command == "gate":
         return {
             "pass": "The revision may be released.",
@@ -57,12 +61,49 @@ def finding_line(finding: Finding) -> str:
     return f"{finding} [{finding.code}]{waived}"
 
 
-def check_details(check: CheckResult, most: int) -> Iterator[str]:
-    """The first findings of a check, their likely causes, and what else there is to know."""
-    shown = check.findings[:most]
-    yield from map(finding_line, shown)
+def cause_lines(check: CheckResult) -> Iterator[str]:
+    """Such as `opposite-label (the key is wrong): 140 errors in 20 rows`. They cover all findings."""
+    for cause in check.by_cause:
+        amount = (
+            f"{cause.findings:,} waived"
+            if cause.kind == "waived"
+            else counted(cause.findings, f"{cause.kind}s")
+        )
+        rows = f" in {counted(cause.rows, 'rows')}" if cause.rows else ""
+        yield f"{cause.code}{f' ({SUSPECTS[cause.suspect]})' if cause.suspect else ''}: {amount}{rows}"
+
+
+def by_row(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """The findings of one row and one kind go together."""
+
+    def group_of(finding: Finding) -> object:
+        if finding.file_row is None:
+            return finding
+        return finding.file, finding.file_row, finding.level, finding.code, finding.suspect, finding.waiver
+
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(group_of(finding), []).append(finding)
+    return list(groups.values())
+
+
+def group_line(group: Sequence[Finding]) -> str:
+    others = [str(finding.conformer) for finding in group[1:] if finding.conformer is not None]
+    more = f"; likewise {group[0].item_name}{'s' * (len(others) > 1)} {', '.join(others)}" if others else ""
+    if len(group) > len(others) + 1:
+        more += f"; and {len(group) - len(others) - 1} more in this row"
+    return finding_line(group[0]) + more
+
+
+def check_details(check: CheckResult, most: int, report: Report | None = None) -> Iterator[str]:
+    """The first rows with findings, their likely causes, and what to do next."""
+    groups = by_row(check.findings)[:most]
+    shown = [finding for group in groups for finding in group]
+    yield from map(group_line, groups)
     if (more := check.errors + check.warnings + check.waived - len(shown)) and shown:
-        yield f"... and {more:,} more"
+        yield f"... and {more:,} more" + (
+            f". In all: {'; '.join(cause_lines(check))}" if check.by_cause else ""
+        )
     for code in dict.fromkeys(
         finding.code for finding in shown if finding.level == "error" and not finding.waiver
     ):
@@ -70,6 +111,8 @@ def check_details(check: CheckResult, most: int) -> Iterator[str]:
     if check.reason and (check.unexamined or check.status == "not_run"):
         yield f"Not examined: {check.reason}"
     yield from check.notes
+    if report and (command := next_command(report, check)):
+        yield f"Next: {command}"
 
 
 def remarks(report: Report, said: str = "") -> Iterator[str]:
@@ -78,7 +121,12 @@ def remarks(report: Report, said: str = "") -> Iterator[str]:
     for waiver in report.waivers:
         if not waiver.matched:
             key = f", key {waiver.key}" if waiver.key else ", no key"
-            yield f"Unused waiver: {waiver.check}, {waiver.code}{key} matches nothing"
+            narrow = [
+                f", {name} {value}"
+                for name in ("file", "conformer")
+                if (value := getattr(waiver, name)) is not None
+            ]
+            yield f"Unused waiver: {waiver.check}, {waiver.code}{key}{''.join(narrow)} matches nothing"
 
 
 def config_changes(diff: ConfigDiff) -> Iterator[str]:
@@ -100,5 +148,27 @@ def config_changes(diff: ConfigDiff) -> Iterator[str]:
         yield "figures: " + ", ".join(f"{f.figure} {f.baseline:,} -> {f.candidate:,}" for f in diff.figures)
 
 
-def finding_changes(diff: Diff) -> str:
-    return f"{diff.new_findings.count:,} new, {diff.fixed_findings.count:,} fixed"
+def embedding_advice(diff: ConfigDiff) -> str | None:
+    """What someone who embedded the baseline has to do. None for a config without conformers."""
+    if diff.state != "compared":
+        advice = {"identical": "still right", "new": "none exist yet", "not_compared": "unknown"}[diff.state]
+        return None if diff.config == "traj_energies" else advice
+    if (changes := diff.conformers) is None:
+        return None
+    steps = []
+    if changes.moved or changes.added or changes.removed:
+        steps.append(f"realign them ({changes.moved:,} moved, {changes.removed:,} removed)")
+    if again := changes.changed + changes.added:
+        steps.append(
+            f"embed {counted(again, 'conformers')} ({changes.changed:,} changed, {changes.added:,} added)"
+        )
+    return ", then ".join(steps) or "still right"
+
+
+def finding_changes(report: Report) -> str:
+    """Its first three numbers add up to the report's findings."""
+    assert report.diff is not None
+    new, kept = report.diff.new_findings.count, report.diff.kept_findings
+    others = sum(check.errors + check.warnings + check.waived for check in report.checks) - new - kept
+    about = f", {others:,} about the card, the files or the change itself" if others else ""
+    return f"{new:,} new, {kept:,} as in the baseline{about}; {report.diff.fixed_findings.count:,} fixed"

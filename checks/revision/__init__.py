@@ -2,5 +2,6 @@
 
 from checks.engine.check import Check
 from checks.revision.compatible import COMPATIBLE
+from checks.revision.regressions import REGRESSIONS
 
-CHECKS: tuple[Check, ...] = (COMPATIBLE,)
+CHECKS: tuple[Check, ...] = (COMPATIBLE, REGRESSIONS)

@@ -5,71 +5,97 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from checks.fingerprints import Fingerprints, Indices, Signatures, fold
-from molblocks.jit import kernel
+from checks.fingerprints import Signatures, as_stored, column_signatures, signatures
+from checks.revision.gathering import ConformerStore, Gathered, RowPrints
+from schemas.loading.parts import read_index
 from schemas.loading.rows import Rows
-from schemas.model.columns import Mask
-from schemas.model.values import first_occurrences
+from schemas.model.columns import Integers, Mask
+from schemas.models import model_for
+from schemas.sources.source import ConfigFiles
 
 UNMATCHED = -1
+DERIVED_COLUMN = "offset"
+"""It changes in every row after one that is dropped, and says nothing of its own row."""
+
+
+class NotComparable(Exception):
+    """Why a revision's rows cannot all be known."""
 
 
 @dataclass(frozen=True)
 class Side:
     """One revision of a config."""
 
-    rows: Rows
-    """The index columns of all rows."""
-    hashed: Mask
-    """False for the rows of a file that the other revision has too, byte for byte."""
-    prints: Fingerprints
-    """Of the hashed rows."""
+    index: Rows
+    prints: RowPrints
+    large_columns: dict[str, Signatures]
+    conformers: ConformerStore
+
+    @classmethod
+    def of(cls, files: ConfigFiles, gathered: Gathered) -> "Side":
+        if files.shortfall:
+            raise NotComparable(files.shortfall)
+        files, nothing = (
+            as_stored(files),
+            RowPrints(np.zeros(0, np.uint64), np.zeros(0, np.uint64), np.zeros(0, np.int64)),
+        )
+        model, (index, lost) = model_for(files.config, files.shape), read_index(files)
+        prints = RowPrints(
+            *map(np.concatenate, zip(nothing, *gathered.rows.pop(files.config, ()), strict=True))
+        )
+        items = model.traits().items
+        others = column_signatures(
+            files.files, [name for name in model.types() if name not in (items, *model.index_columns())]
+        )
+        if lost or others is None or len(prints.lengths) != files.rows:
+            raise NotComparable("some rows cannot be decoded")
+        return cls(
+            index,
+            prints,
+            {items: prints.items, **others},
+            gathered.conformers.pop(files.config, ConformerStore()),
+        )
 
     @cached_property
-    def slots(self) -> Indices:
-        """Each hashed row's index in `prints`."""
-        return np.cumsum(self.hashed) - 1
-
-    @cached_property
-    def starts(self) -> Indices:
+    def starts(self) -> Integers:
+        """Each row's first place in the flat order, and the end."""
         return np.concatenate([[0], np.cumsum(self.prints.lengths)])
+
+    def column(self, name: str) -> Signatures:
+        return self.large_columns[name] if name in self.large_columns else signatures(self.index.column(name))
 
 
 @dataclass(frozen=True)
 class RowDiff:
     """Indices are the candidate's rows, but for `removed`."""
 
-    match: Indices
+    match: Integers
     """Each row's counterpart in the baseline, or UNMATCHED."""
-    added: Indices
-    removed: Indices
-    moved: Indices
+    added: Integers
+    removed: Integers
+    moved: Integers
     """The fewest rows whose moving explains the new order."""
-    changed: Indices
+    changed: Integers
     changed_columns: dict[str, int]
-    resized: Indices
+    resized: Integers
     """Rows with another number of conformers."""
-    reshuffled: Indices
-    """Rows that hold a conformer which the baseline has in another place."""
+    is_unchanged: Mask
+    """In all but its offset."""
 
 
-def _keys(rows: Rows) -> pa.Array:
-    """Unique even in a faulty revision: repeats of a key are numbered, and so pair up in order."""
-    keys = rows.keys.fill_null("")
-    first = first_occurrences(keys)
-    if np.array_equal(first, np.arange(len(keys))):
-        return keys
-    order = np.argsort(first, kind="stable")
-    repeat = np.empty(len(keys), np.int64)
-    repeat[order] = np.arange(len(keys)) - np.searchsorted(first[order], first[order])
-    numbered = pc.binary_join_element_wise(keys, pa.array(repeat).cast(pa.string()), "\0")
-    return pc.if_else(pa.array(repeat > 0), numbered, keys)
+def pair_up(ours: Signatures, theirs: Signatures) -> Integers:
+    """For each of ours, the index of an equal one of theirs, or UNMATCHED. Repeats pair up in order."""
+    our_order, their_order = np.argsort(ours, kind="stable"), np.argsort(theirs, kind="stable")
+    ours, theirs = ours[our_order], theirs[their_order]
+    at = np.searchsorted(theirs, ours) + np.arange(len(ours)) - np.searchsorted(ours, ours)
+    found = at < np.searchsorted(theirs, ours, side="right")
+    match = np.full(len(ours), UNMATCHED)
+    match[our_order[found]] = their_order[at[found]]
+    return match
 
 
-def _outside_longest_rise(values: Indices) -> Mask:
+def _outside_longest_rise(values: Integers) -> Mask:
     outside = np.zeros(len(values), np.bool_)
     if np.all(np.diff(values) > 0):
         return outside
@@ -87,76 +113,36 @@ def _outside_longest_rise(values: Indices) -> Mask:
     return outside
 
 
-@kernel
-def _mark_changed_slots(
-    ours: Signatures, our_starts: Indices, theirs: Signatures, their_starts: Indices, lengths: Indices
-) -> tuple[Mask, Mask]:
-    our_marks, their_marks = np.zeros(len(ours), np.bool_), np.zeros(len(theirs), np.bool_)
-    for pair in range(len(lengths)):
-        for slot in range(lengths[pair]):
-            here, there = our_starts[pair] + slot, their_starts[pair] + slot
-            if ours[here] != theirs[there] and ours[here] != 0 and theirs[there] != 0:
-                our_marks[here] = their_marks[there] = True
-    return our_marks, their_marks
-
-
-def _match_renamed(match: Indices, candidate: Side, baseline: Side) -> None:
+def _match_renamed(match: Integers, candidate: Side, baseline: Side) -> None:
     """A row that keeps its place and its conformers under a new key was corrected, not replaced."""
-    free = baseline.hashed.copy()
+    free = np.ones(len(baseline.index), np.bool_)
     free[match[match != UNMATCHED]] = False
     shared = min(len(match), len(free))
-    rows = np.flatnonzero(((match == UNMATCHED) & candidate.hashed)[:shared] & free[:shared])
-    if len(rows) and candidate.rows.model.traits().mol_blocks:
-        ours, theirs = (
-            fold(side.prints.geometries, side.starts)[side.slots[rows]] for side in (candidate, baseline)
-        )
-        match[rows[ours == theirs]] = rows[ours == theirs]
+    rows = np.flatnonzero((match[:shared] == UNMATCHED) & free[:shared])
+    renamed = rows[candidate.prints.coordinates[rows] == baseline.prints.coordinates[rows]]
+    match[renamed] = renamed
 
 
 def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
-    found = pc.index_in(_keys(candidate.rows), _keys(baseline.rows))
-    match = found.fill_null(UNMATCHED).to_numpy().astype(np.int64)
-    _match_renamed(match, candidate, baseline)
-    matched = np.flatnonzero(match != UNMATCHED)
-    kept = np.zeros(len(baseline.rows), np.bool_)
-    kept[match[matched]] = True
-
-    compared = matched[candidate.hashed[matched] & baseline.hashed[match[matched]]]
-    ours, theirs = candidate.slots[compared], baseline.slots[match[compared]]
-    changed, changed_columns = np.zeros(len(compared), np.bool_), {}
+    match = pair_up(signatures(candidate.index.keys), signatures(baseline.index.keys))
+    if candidate.index.model.traits().mol_blocks:
+        _match_renamed(match, candidate, baseline)
+    ours = np.flatnonzero(match != UNMATCHED)
+    theirs, is_unchanged = match[ours], match != UNMATCHED
+    changed, changed_columns = np.zeros(len(ours), np.bool_), {}
     # A column that only one side has is a change of schema, not of each row.
-    for name in (name for name in candidate.prints.columns if name in baseline.prints.columns):
-        differs = candidate.prints.columns[name][ours] != baseline.prints.columns[name][theirs]
-        changed |= differs
-        if differs.any():
+    for name in (name for name in candidate.index.model.types() if name in baseline.index.model.types()):
+        if (differs := candidate.column(name)[ours] != baseline.column(name)[theirs]).any():
+            changed |= differs
             changed_columns[name] = int(np.count_nonzero(differs))
-
-    lengths = candidate.prints.lengths[ours]
-    resized = lengths != baseline.prints.lengths[theirs]
-    new, old = candidate.prints.geometries, baseline.prints.geometries
-    new_marks, old_marks = _mark_changed_slots(
-        new, candidate.starts[ours], old, baseline.starts[theirs], np.where(resized, 0, lengths)
-    )
+            is_unchanged[ours] &= ~differs | (name == DERIVED_COLUMN)
     return RowDiff(
         match=match,
         added=np.flatnonzero(match == UNMATCHED),
-        removed=np.flatnonzero(~kept),
-        moved=matched[_outside_longest_rise(match[matched])],
-        changed=compared[changed],
+        removed=np.delete(np.arange(len(baseline.index)), theirs),
+        moved=ours[_outside_longest_rise(theirs)],
+        changed=ours[changed],
         changed_columns=changed_columns,
-        resized=compared[resized],
-        reshuffled=_rows_holding(candidate, new_marks, old[old_marks]),
+        resized=ours[candidate.prints.lengths[ours] != baseline.prints.lengths[theirs]],
+        is_unchanged=is_unchanged,
     )
-
-
-def _rows_holding(side: Side, marks: Mask, geometries: Signatures) -> Indices:
-    """The rows with a marked conformer that is one of the geometries."""
-    holds = np.zeros(len(side.prints.lengths), np.bool_)
-    geometries.sort()
-    step = 1 << 20  # Every conformer may be marked.
-    for start in range(0, len(marks) if len(geometries) else 0, step):
-        slots = start + np.flatnonzero(marks[start : start + step])
-        ours = side.prints.geometries[slots]
-        nearest = geometries[np.minimum(np.searchsorted(geometries, ours), len(geometries) - 1)]
-        holds[np.searchsorted(side.starts, slots[nearest == ours], side="right") - 1] = True
-    return np.flatnonzero(side.hashed)[holds]

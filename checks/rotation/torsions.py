@@ -9,10 +9,11 @@ from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder, Totals
+from molblocks.ensembles import NONE
 from molblocks.torsions import fit_inter_ring_dihedrals
 
-TOLERANCE = 10.0
-"""Degrees. A relaxed scan fixes one dihedral; the others about that bond may lag."""
+TOLERANCE = 35.0
+"""Degrees. xtb's default restraint lets a valid scan lag by 32°, and shuffled angles stray 136° or more."""
 GRID_STEP, GRID_TOLERANCE = 2.5, 0.01
 
 
@@ -25,12 +26,13 @@ class _Angles(Totals):
 TORSIONS = Check(
     "rotation.torsions",
     unit="rows",
-    claim="Some dihedral about an inter-ring bond follows `torsion_deg` within 10°, up to sign and a "
+    claim="Some dihedral about an inter-ring bond follows `torsion_deg` within 35°, up to sign and a "
     "constant.",
     warnings={
         "not-followed": "The angles and the conformers were reordered apart, or the angles are in radians.",
         "no-inter-ring-bond": "The molecule is no bi-aryl, or its bonds were perceived wrongly.",
     },
+    widespread=("not-followed",),
     totals=_Angles,
 )
 
@@ -54,6 +56,7 @@ def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -
     fit = fit_inter_ring_dihedrals(
         batch.blocks.molecules, batch.starts, batch.typical, counted, by_block, TOLERANCE
     )
+    out.rows_at_risk += int(np.count_nonzero(fit.atoms[:, 0] != NONE))
     for row in np.flatnonzero(fit.misfit > TOLERANCE).tolist():
         code, message, atoms = "no-inter-ring-bond", "no acyclic bond joins two rings", []
         if np.isfinite(fit.misfit[row]):
@@ -63,7 +66,11 @@ def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -
                 f"{fit.misfit[row]:.1f}° from torsion_deg; the limit is {TOLERANCE:.0f}°"
             )
         out.report(
-            code, message, batch.rows.place(row), depict=partial(batch.depiction, batch.typical[row], atoms)
+            code,
+            message,
+            batch.rows.place(row),
+            depict=partial(batch.depiction, batch.typical[row], atoms),
+            value=fit.misfit[row],
         )
 
 

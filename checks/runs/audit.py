@@ -4,17 +4,25 @@ from collections.abc import Iterable
 
 from checks.engine.collector import Collector
 from checks.engine.executor import Executor, run_plan
-from checks.engine.failures_file import failures_file
 from checks.engine.report import Report
+from checks.reports.sdf import flagged_conformers, write_sdf
 from checks.runs.request import Mirrors, PathLike, Request, planned
 from checks.user_checks import CheckSources
 
 
 def run_audit(request: Request, executor: Executor) -> Report:
-    with planned(request) as plan, failures_file(request.failures) as sinks:
-        collector = Collector(plan, sinks)
-        run_plan(collector, executor)
+    with planned(request) as plan:
+        run_plan(collector := Collector(plan), executor)
+        write_findings(request, collector)
         return collector.report()
+
+
+def write_findings(request: Request, collector: Collector) -> None:
+    """The outputs that hold every finding, not only a report's first hundred."""
+    if request.failures is not None:
+        collector.log.write(request.failures)
+    if request.sdf is not None:
+        write_sdf(request.sdf, flagged_conformers(collector.plan.context.source, collector.log))
 
 
 def audit(
@@ -29,9 +37,11 @@ def audit(
     checks: CheckSources | None = None,
     waivers: PathLike | None = None,
     require_complete: bool = False,
+    strict: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     failures: PathLike | None = None,
+    sdf: PathLike | None = None,
 ) -> Report:
     """Check a release against its card, by default the published one.
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from checks.chirality.labellers import keys_that_hold
 from checks.engine.collector import Collector
 from checks.engine.executor import Executor, run_plan
 from checks.runs.request import PathLike, Request, open_source, planned
 from checks.runs.shapes import needed_shape
-from schemas.card import Card, Figure, table_entries
+from schemas.card import CIP_LABELLERS, Card, Figure, table_entries
 from schemas.configs import configs_named
 from schemas.errors import CannotRun, InvalidData
 
@@ -17,7 +18,12 @@ DECIMALS = {"size_mb": 1, "single_conformer_percent": None}
 
 def card_of(source: PathLike, configs: Iterable[str], executor: Executor) -> Card:
     """The release's own shape, figures and digests. It records what is there; it does not vouch for it."""
-    card = Card(shape=needed_shape(open_source(source, configs_named(configs))))
+    opened = open_source(source, configs_named(configs))
+    card = Card(shape=needed_shape(opened))
+    if files := opened.configs.get("chirality"):
+        card = replace(
+            card, cip=max(CIP_LABELLERS, key=lambda labeller: sum(keys_that_hold(files, labeller)))
+        )
     only = ("files.readable", "files.complete", "files.checksum", "*.counts")
     with planned(Request(source, configs=configs, only=only), card) as plan:
         run_plan(collector := Collector(plan), executor)

@@ -14,6 +14,8 @@ from checks.engine.plan import Plan, make_plan
 from checks.engine.waivers import load_waivers
 from checks.files.mirror import MIRROR, list_mirrors, named_mirrors
 from checks.registry import all_checks, ids_matching
+from checks.reports.next_steps import SAMPLE_LABEL
+from checks.revision.gathering import GATHERING
 from checks.trajectories.rmd17 import COORDINATES, ENERGIES
 from checks.user_checks import CheckSources, source_names
 from schemas.card import Card, load_card
@@ -27,8 +29,6 @@ from schemas.sources.source import Source
 
 PathLike = str | os.PathLike[str]
 Mirrors = Mapping[str, PathLike] | Iterable[str]
-
-SAMPLE_LABEL = "the built-in sample"
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,17 @@ class Request:
     checks: CheckSources = ()
     waivers: PathLike | None = None
     require_complete: bool = False
+    strict: bool = False
     failures: PathLike | None = None
+    sdf: PathLike | None = None
     outputs: Iterable[PathLike] = ()
     """Other files that the caller will write, none of which may be an input."""
     gating: bool = False
     baseline: PathLike | None = None
     allow_breaking: bool = False
+    allow: Iterable[str] = ()
+    accept_baseline: bool = False
+    remap: PathLike | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
@@ -88,7 +93,7 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
         reference = None
         wanted = any(c.config in source.configs and c.id not in left_out for c in (COORDINATES, ENERGIES))
         if request.rmd17 is not None and wanted:
-            reference = _reference(request.rmd17, Path(scratch), source, card)
+            reference = reference_for(request.rmd17, Path(scratch), source, card)
         if is_sample:
             source, card = replace(source, label=SAMPLE_LABEL), replace(card, synthetic=True)
             reference = replace(reference, label=SAMPLE_LABEL) if reference and not own_rmd17 else reference
@@ -100,11 +105,26 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
             mirrors={} if MIRROR.id in left_out else list_mirrors(mirrors, source),
             waivers=waivers,
             require_complete=request.require_complete or request.gating,
+            strict=request.strict,
             gating=request.gating,
             has_baseline=request.baseline is not None,
-            keep_all_findings=request.baseline is not None or request.failures is not None,
+            keep_all_findings=any(
+                given is not None for given in (request.baseline, request.failures, request.sdf)
+            ),
+            options=() if is_sample else tuple(_options(request)),
         )
-        yield make_plan(context, checks, left_out)
+        yield make_plan(
+            context, checks | ({GATHERING.id: GATHERING} if context.has_baseline else {}), left_out
+        )
+
+
+def _options(request: Request) -> Iterator[str]:
+    named = [
+        ("card", request.card),
+        ("rmd17", request.rmd17),
+        *(("checks", one) for one in source_names(request.checks)),
+    ]
+    return (f"--{flag}={os.fspath(value)}" for flag, value in named if value is not None)
 
 
 def _of_the_sample(request: Request, folder: Path) -> Request:
@@ -123,7 +143,7 @@ def open_source(spec: PathLike, configs: tuple[str, ...]) -> Source:
     return source
 
 
-def _reference(rmd17: PathLike, scratch: Path, source: Source, card: Card) -> Reference:
+def reference_for(rmd17: PathLike, scratch: Path, source: Source, card: Card) -> Reference:
     @cache
     def all_counts() -> list[Mapping[str, int]]:
         tables = [figures.get("frames_per_molecule") for figures in card.figures.values()]
@@ -147,6 +167,6 @@ def _refuse_to_overwrite(request: Request, source: Source) -> None:
     named = (request.card, request.waivers, request.rmd17, *source_names(request.checks))
     inputs += [Path(path) for path in named if path is not None]
     taken = {os.path.realpath(path) for path in inputs if os.path.exists(path)}
-    for output in (*request.outputs, request.failures):
+    for output in (*request.outputs, request.failures, request.sdf, request.remap):
         if output is not None and os.path.realpath(output) in taken:
             raise CannotRun(f"{output} is an input of this run, and will not be overwritten")

@@ -38,7 +38,7 @@ def needed_shape(source: Source) -> Shape:
         name: max((n for n in needs[name] if published < n <= LARGEST_LIMITS[name]), default=None)
         for name, published in limits_of().items()
     }
-    columns = (column for files in source.configs.values() for column in _columns(as_stored(files)))
+    columns = (column for files in source.configs.values() for column in further_columns_of(files))
     return Shape(
         limits["conformers_per_row"],
         limits["stereoisomers_per_parent"],
@@ -68,9 +68,9 @@ def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
     return found
 
 
-def _columns(files: ConfigFiles) -> Iterator[DeclaredColumn]:
+def further_columns_of(files: ConfigFiles) -> Iterator[DeclaredColumn]:
     """A list is per conformer if most rows say so: a few that are cut short are then found, not excused."""
-    count = MODELS[files.config].traits().count
+    files, count = as_stored(files), MODELS[files.config].traits().count
     for column in files.shape.columns:
         aligned = 0
         for rows in _batches(files, [count, column.name]) if count and column.type.startswith("list") else ():

@@ -1,7 +1,6 @@
 """A small seeded release, plainly synthetic, with or without planted defects."""
 
 import os
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from checks.sample.draft import CARD_FILE, REFERENCE_FOLDER, SEED, Draft, draft_
 from checks.sample.embeddings import write_embeddings
 from checks.sample.faults import FAULTS
 from schemas.errors import CannotRun, unknown
+from schemas.support.output import new_folder
 
 __all__ = ["FAULTS", "build_sample"]
 
@@ -51,8 +51,6 @@ def build_sample(folder: str | os.PathLike[str], faults: Iterable[str] = ()) -> 
             raise CannotRun(
                 f"{unknown('fault', name, FAULTS)} (`3dcs-check sample --list-faults` names them)"
             )
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise CannotRun(f"{target} exists and is not an empty folder; it was left as it is")
     sound = draft_sample()
     draft, planted = sound.copy(), []
     for name in names:
@@ -60,19 +58,7 @@ def build_sample(folder: str | os.PathLike[str], faults: Iterable[str] = ()) -> 
             planted.append(plant(draft, name))
         except (TypeError, ValueError, IndexError, AttributeError):
             raise CannotRun(f"the fault {name} needs what an earlier one destroyed; name it first") from None
-    try:
-        # Inside a folder that exists, which may be the working directory or a mount point.
-        home = target if target.exists() else target.absolute().parent
-        home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".sample-", dir=home) as scratch:
-            built = Path(scratch, "release")
-            draft.write(built)
-            write_embeddings(sound, built / "embeddings")
-            if home == target:
-                for entry in list(built.iterdir()):
-                    entry.rename(target / entry.name)
-            else:
-                built.rename(target)
-    except OSError as error:
-        raise CannotRun(f"cannot write the sample to {target}: {error.strerror or error}") from None
+    with new_folder(target) as built:
+        draft.write(built)
+        write_embeddings(sound, built / "embeddings")
     return Sample(target, tuple(planted))

@@ -23,7 +23,8 @@ from schemas.models import model_for
 
 SEED = 2026
 ROWS_PER_SHARD = 3
-FRAMES = 200
+FRAMES = dict.fromkeys(MOL_TYPES, 200) | {"rmd17_uracil": 1000}
+"""One is long enough for `traj_energies.alignment` to fit."""
 FILES = {"chirality": 1, "rotation": 3, "traj_frames": 1, "traj_energies": 1}
 CARD_FILE, REFERENCE_FOLDER = "card.toml", "rmd17"
 NOTICE = """# A synthetic sample in the layout of 3DCS
@@ -111,12 +112,11 @@ class Draft:
             edit(folder)
 
     def _metadata(self) -> dict[str, Any]:
-        def feature(name: str, kind: str) -> dict[str, str]:
-            return (
-                {"name": name, "list": kind[5:-1]}
-                if kind.startswith("list")
-                else {"name": name, "dtype": kind}
-            )
+        def feature(kind: pa.DataType) -> dict[str, Any]:
+            if not pa.types.is_list(kind):
+                return {"dtype": type_name(kind)}
+            item = feature(kind.value_type)
+            return {"list": item.get("dtype", item)}
 
         return {
             "license": "cc-by-sa-4.0",
@@ -128,7 +128,7 @@ class Draft:
                 {
                     "config_name": config,
                     "features": [
-                        feature(name, type_name(kind))
+                        {"name": name} | feature(kind)
                         for name, kind in model_for(config, self.card.shape).types().items()
                     ],
                     "splits": [{"name": "train", "num_examples": len(rows)}],
@@ -158,7 +158,7 @@ def draft_sample(seed: int = SEED) -> Draft:
             )
     reference = {}
     for mol_type in MOL_TYPES:
-        molecule, arrays = recipes.trajectory(mol_type, FRAMES, rng)
+        molecule, arrays = recipes.trajectory(mol_type, FRAMES[mol_type], rng)
         blocks = [recipes.block_of(molecule, xyz) for xyz in arrays["coords"]]
         frames, energies = trajectory_rows(mol_type, blocks, arrays["energies"])
         rows["traj_frames"] += frames

@@ -4,7 +4,7 @@ Labels and RMSDs come from RDKit directly and not from `molblocks`, so that the 
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ Random = np.random.Generator
 MAX_CONFORMERS, MAX_STEREOISOMERS, SHARDS, RMSD_SPACING, NOISE = 20, 5, 16, 0.350, 0.09
 TORSION_SIGMA = 16.0
 """Degrees; the median turn is then 11."""
+THERMAL_MOTION, BOND_STIFFNESS = 0.04, 350.0
+"""Å, and kcal/mol/Å²."""
 ROTATABLE = Chem.MolFromSmarts("[!#1]~[!#1]-&!@[!#1]~[!#1]")
 INTER_RING = Chem.MolFromSmarts("[a]:[a]-&!@[a]:[a]")
 
@@ -146,6 +148,18 @@ def scan_row(key: str, smiles: str, count: int, rng: Random) -> Row:
     return {"key": key, "mol_blocks": blocks, "torsion_deg": angles.tolist()}
 
 
+def _strain(molecule: Chem.Mol, coords: Floats) -> Floats:
+    """A spring between every two atoms, the softer the more bonds lie between them."""
+    at_rest, bonds_apart = molecule.GetConformer().GetPositions(), Chem.GetDistanceMatrix(molecule)
+    energies = np.zeros(len(coords))
+    for a, b in combinations(range(len(at_rest)), 2):
+        stretch = np.linalg.norm(coords[:, a] - coords[:, b], axis=1) - np.linalg.norm(
+            at_rest[a] - at_rest[b]
+        )
+        energies += BOND_STIFFNESS / bonds_apart[a, b] ** 3 * np.square(stretch)
+    return energies
+
+
 def trajectory(mol_type: str, frames: int, rng: Random) -> tuple[Chem.Mol, dict[str, NDArray[Any]]]:
     """A molecule with its atoms in rMD17's order of elements, and arrays shaped like its .npz file."""
     smiles, energy = TRAJECTORIES[mol_type]
@@ -158,11 +172,12 @@ def trajectory(mol_type: str, frames: int, rng: Random) -> tuple[Chem.Mol, dict[
         [a.GetAtomicNum() for a in molecule.GetAtoms()], kind="stable"
     )
     molecule = Chem.RenumberAtoms(molecule, order.tolist())
-    shifts = rng.normal(0, 0.05, (frames, len(charges), 3))
-    energies = energy + 200 * np.square(shifts).sum(axis=(1, 2))
+    at_rest = molecule.GetConformer().GetPositions()
+    coords = at_rest + rng.normal(0, THERMAL_MOTION, (frames, len(charges), 3))
+    energies = energy + _strain(molecule, coords)
     return molecule, {
         "nuclear_charges": charges,
-        "coords": molecule.GetConformer().GetPositions() + shifts,
+        "coords": coords,
         "energies": energies,
         "old_energies": energies - 300 + rng.normal(0, 0.5, frames),
     }

@@ -8,7 +8,7 @@ from schemas.loading.parts import read_index
 from schemas.loading.rows import Place
 
 
-def _without_frames(context: Context) -> WhyNotRun | None:
+def without_frames(context: Context) -> WhyNotRun | None:
     if "traj_frames" not in context.configs:
         return skipped("traj_frames was left out by --config")
     frames = context.source.configs.get("traj_frames")
@@ -25,7 +25,7 @@ FRAMES = Check(
         "no-frames": "A molecule was dropped from `traj_frames`.",
         "no-energies": "A molecule was dropped from `traj_energies`.",
     },
-    unless=_without_frames,
+    unless=without_frames,
 )
 
 

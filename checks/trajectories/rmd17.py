@@ -79,7 +79,9 @@ def check_coordinates_are_rmd17s(batch: Batch, out: Recorder) -> None:
                 f"{'xyz'[axis]} of atom {atom} is {ours[at, atom, axis]:.4f}, but rMD17 has "
                 f"{theirs[at, atom, axis]:.6f} ({gaps[at, atom, axis]:.2g} Å off)"
             )
-            batch.report(out, "coordinates-differ", message, int(rows[at]), [atom])
+            batch.report(
+                out, "coordinates-differ", message, int(rows[at]), [atom], value=gaps[at, atom, axis]
+            )
 
 
 ENERGIES = Check(
@@ -117,7 +119,11 @@ def check_energies_are_rmd17s(batch: Batch, out: Recorder) -> None:
                 first = int(unequal[0])
                 values = f"it is {float(ours[first])!r}, but rMD17 has {float(theirs[first])!r}"
                 out.report(
-                    code, f"{values}; {len(unequal):,} of {len(ours):,} differ{cause}", rows.place(row), first
+                    code,
+                    f"{values}; {len(unequal):,} of {len(ours):,} differ{cause}",
+                    rows.place(row),
+                    first,
+                    value=ours[first] - theirs[first],
                 )
 
 
@@ -133,8 +139,11 @@ def _how_they_differ(ours: Floats, theirs: Floats, old: Floats | None) -> tuple[
         if len(ours) > 1 and np.ptp(shifts) < min(1e-6, 1e-3 * abs(shifts[0])):
             return "shifted", f": they are rMD17's, shifted by {shifts[0]:+.6g}"
         if len(ours) > 1 and np.ptp(factors) < 1e-6 * abs(factors[0]) and abs(factors[0] - 1) > 1e-3:
-            unit = "".join(
-                f" ({name})" for name, known in UNITS.items() if abs(factors[0] / known - 1) < 1e-4
-            )
+            mix_ups = {f" ({name})": size for name, size in UNITS.items()}
+            mix_ups |= {
+                f" (taken for {name}, and converted to kcal/mol again)": 1 / size
+                for name, size in UNITS.items()
+            }
+            unit = "".join(name for name, size in mix_ups.items() if abs(factors[0] / size - 1) < 1e-4)
             return "other-unit", f": they are rMD17's times {factors[0]:.6g}{unit}"
     return "values-differ", ""

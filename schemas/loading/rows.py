@@ -83,6 +83,14 @@ class Rows(Columns):
         span = self.spans[which]
         return place_in(span.file, span.start + index - int(self._span_starts[which]), self.key(index))
 
+    def positions(self, file: str, start: int, stop: int) -> Integers:
+        """Where these rows of a file are among these; -1 for one that is not."""
+        found = np.full(stop - start, -1)
+        for span, at in zip(self.spans, self._span_starts, strict=False):
+            if span.file.name == file and (first := max(start, span.start)) < (last := min(stop, span.stop)):
+                found[first - start : last - start] = np.arange(first, last) + (at - span.start)
+        return found
+
     @cached_property
     def _span_starts(self) -> Integers:
         return np.cumsum([0, *(span.rows for span in self.spans)])

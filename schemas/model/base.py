@@ -16,7 +16,7 @@ from pandera.config import ValidationDepth, config_context
 
 from schemas.model.columns import Columns, Integers, Mask, blanked, to_mask
 from schemas.model.order import UNKNOWN
-from schemas.model.rule import FOLLOWS, Answer, Test, column_check
+from schemas.model.rule import FOLLOWS, Answer, Rule, Test, column_check
 from schemas.model.types import Types, convert, to_working_types, type_faults, without_encoding
 from schemas.model.values import is_not_finite, no_item, outside
 
@@ -33,6 +33,8 @@ class Traits:
     count: str | None
     """The column that says how many those are. None where a row is one conformer."""
     item_name: str = "conformers"
+    is_noisy: bool = False
+    """Its atoms were displaced at random, so no conformer can be planar."""
     part_megabytes: int = 400
     """Stored data for about a second of checks."""
     most_pieces: int = 2
@@ -99,6 +101,17 @@ class Model(pandera.DataFrameModel):
             name
             for name, kind in cls.types().items()
             if not (pa.types.is_list(kind) or name == cls._traits.items or columns[name].metadata)
+        )
+
+    @classmethod
+    @cache
+    def aligned_columns(cls) -> tuple[str, ...]:
+        """The lists with an item for each conformer, or each energy: those whose length has a rule."""
+        name, columns = f"{cls._traits.name}.lengths", cls.to_schema().columns
+        return tuple(
+            column
+            for column in columns
+            if any(check.statistics.get("rule") == Rule(name) for check in columns[column].checks)
         )
 
     @classmethod

@@ -11,11 +11,12 @@ import narwhals.stable.v1 as nw
 import numpy as np
 import pandera.pyarrow as pandera
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandera.constants import CHECK_OUTPUT_KEY
 from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors
 
 from schemas.model.base import Model, Schema, bounds_in_words
-from schemas.model.columns import Mask, to_mask
+from schemas.model.columns import Integers, Mask, to_mask
 from schemas.model.rule import EVIDENCE, MAX_FAILURE_CASES, Answer, Broken, Rule
 
 ROWS_AT_A_TIME = 4096
@@ -44,8 +45,14 @@ class Failure:
     unknown: Mask
     evidence: pa.ChunkedArray
 
-    def rows(self) -> Iterator[FailedRow]:
+    def rows_by_code(self) -> dict[str, Integers]:
         broken = np.flatnonzero(self.broken)
+        codes = pc.struct_field(self.evidence, "code").take(broken).cast(pa.string())
+        return {code.as_py(): broken[to_mask(pc.equal(codes, code))] for code in codes.unique()}
+
+    def rows(self, broken: Integers | None = None) -> Iterator[FailedRow]:
+        """All broken rows, or these."""
+        broken = np.flatnonzero(self.broken) if broken is None else broken
         for start in range(0, len(broken), ROWS_AT_A_TIME):
             some = broken[start : start + ROWS_AT_A_TIME]
             for row, evidence in zip(some.tolist(), self.evidence.take(some).to_pylist(), strict=True):

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,27 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise CannotRun(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder whose content is at `path` only if the block ends well. `path` is new, or an empty folder."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise CannotRun(f"{path} exists and is not an empty folder; it was left as it is")
+    try:
+        # Inside a folder that exists, which may be the working directory or a mount point.
+        home = path if path.exists() else path.absolute().parent
+        home.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".3dcs-check-", dir=home) as scratch:
+            (draft := Path(scratch, "draft")).mkdir()
+            yield draft
+            if home == path:
+                for entry in list(draft.iterdir()):
+                    entry.rename(path / entry.name)
+            else:
+                draft.rename(path)
+    except OSError as error:
+        raise CannotRun(f"cannot write {path}: {error.strerror or error}") from None
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:

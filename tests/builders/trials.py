@@ -6,25 +6,39 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 
 import checks
 from checks.registry import BUILT_IN
 from checks.sample import FAULTS, Sample, plant
-from checks.sample.draft import draft_sample
+from checks.sample.draft import Draft, draft_sample
 from tests.builders.rewrites import REWRITES
-
-ONLY_A_WARNING = "reported at its row, but as a warning, because RDKit's legacy labeller agrees with it"
 
 sound_draft = cache(draft_sample)
 
 
-def _only(config):
-    """A copy of the sample, cut down to the configs that a change to this one can affect."""
-    draft = sound_draft().copy()
+@cache
+def release_draft(folder):
+    """A valid release of `chirality` and `rotation` on disk, as rows to edit."""
+    draft = Draft(
+        {config: pq.read_table(folder / config).to_pylist() for config in ("chirality", "rotation")}
+    )
+    draft.settle_card()
+    return draft
+
+
+def _only(config, folder=None):
+    """A copy of the sample or that release, with only the configs that a change to this one can affect."""
+    draft = (release_draft(folder) if folder else sound_draft()).copy()
     configs = ["traj_frames", "traj_energies"] if config.startswith("traj") else [config]
     draft.rows = {name: draft.rows[name] for name in configs}
     draft.reference = draft.reference if config.startswith("traj") else {}
     return draft
+
+
+@cache
+def _sound_report(config, folder):
+    return _audit(_only(config, folder))
 
 
 def _audit(draft):
@@ -37,15 +51,18 @@ def _audit(draft):
 
 def try_fault(trial):
     """What went wrong, or None."""
-    name, seed = trial
-    fault, draft = FAULTS[name], _only(FAULTS[name].config)
+    name, seed, folder = trial
+    fault, draft = FAULTS[name], _only(FAULTS[name].config, folder)
     planted = plant(draft, name, seed)
     report = _audit(draft)
-    findings = [f for f in report[fault.check].findings if f.level == BUILT_IN[fault.check].level]
-    if not findings and ("legacy-labels", planted.row) in [
-        (f.code, f.row) for f in report[fault.check].findings
-    ]:
-        return ONLY_A_WARNING
+    # Real data has warnings of its own, which must not pass for the fault's.
+    known = _sound_report(fault.config, folder)[fault.check].findings if folder else ()
+    findings = [
+        finding
+        for finding in report[fault.check].findings
+        if (finding.code == fault.code if fault.code else finding.level == BUILT_IN[fault.check].level)
+        and finding.message not in [other.message for other in known if other.row == finding.row]
+    ]
     if report.problems:
         return report.problems[0]
     if not findings:

@@ -24,7 +24,18 @@ def test_a_finding_in_full(bench, draft):
     message = f"offset is {row['offset']}, but earlier rows hold {row['offset'] - 1} conformers"
     file = "chirality/train-00000-of-00001.parquet"
     assert bench.check(draft, "chirality.offsets").findings == (
-        checks.Finding("error", "not-running-sum", "chirality", file, 5, 5, row["key"], None, message),
+        checks.Finding(
+            "error",
+            "not-running-sum",
+            "chirality",
+            file,
+            5,
+            5,
+            row["key"],
+            None,
+            message,
+            value=row["offset"],
+        ),
     )
 
 
@@ -133,6 +144,7 @@ def test_metadata(bench, draft, old, new, status, code):
 def test_findings_are_capped_in_row_order_and_failures_holds_all(bench, draft, tmp_path, monkeypatch):
     monkeypatch.setattr("checks.engine.recorder.PACK_SIZE", 300)
     small_parts(monkeypatch.setattr, "traj_frames", 100_000)
+    del draft.rows["traj_frames"][2000:]
     for row in draft.rows["traj_frames"]:
         row["mol_block"] = row["mol_block"].replace("3D", "2D") if row["frame_idx"] < 150 else "junk"
     result = bench.check(draft, "traj_frames.molblocks", failures=tmp_path / "all.parquet")

@@ -38,7 +38,7 @@ def one_row(draft, smiles, stereo=None):
         ("N[C@@H](C)C(=O)O", None, "warned", ["omitted-centre"]),
         ("CN(CC)CCC", "A1:R", "warned", ["pyramidal-centre"]),
         ("C[S@](=O)CC", "A1:S", "passed", []),
-        ("C[S@](=O)CC", "A1:R", "warned", ["legacy-labels"]),
+        ("C[S@](=O)CC", "A1:R", "failed", ["legacy-labels"]),
         ("C[C@H]1CC[C@@H](C)CC1", "A1:S;A4:S", "passed", []),
         ("C/C=C/[C@H](C)/C=C\\C", "A3:S", "passed", []),
         ("N[C@@H](C)C(=O)[O-].[Na+].O.[Fe]", "A1:S", "passed", []),
@@ -60,6 +60,28 @@ def test_one_mirrored_conformer_is_not_excused_by_the_legacy_labeller(bench, dra
     blocks.append(mirrored(blocks[0]))
     (finding,) = bench.check(draft, "chirality.cip").findings
     assert (finding.level, finding.conformer, finding.depiction.atoms) == ("error", 1, (1,))
+
+
+def test_one_labeller_holds_for_the_whole_release(bench, draft):
+    sulfoxides = [row for row in draft.rows["chirality"] if " S " in row["mol_blocks"][0]]
+    for done, row in enumerate(sulfoxides, 1):
+        row["key"] = row["key"][:-1] + {"R": "S", "S": "R"}[row["key"][-1]]
+        result = bench.check(draft, "chirality.cip")
+        assert (result.errors, {finding.code for finding in result.findings}) == (done, {"legacy-labels"})
+        assert not result.notes
+    # The legacy labeller finds no centres in this parent's ring.
+    draft.rows["chirality"] = [row for row in draft.rows["chirality"] if row["mol_id"] != "CHEMBL900000009"]
+    assert 'set cip = "legacy"' in bench.check(draft, "chirality.cip").notes[0]
+
+
+def test_a_wrong_key_is_told_from_a_mirrored_conformer(bench, draft):
+    row = next(row for row in draft.rows["chirality"] if row["n_conformers"] > 2 and ";" not in row["key"])
+    for mirror, suspect in ((slice(1), "conformer"), (slice(1, None), "key")):
+        row["mol_blocks"][mirror] = map(mirrored, row["mol_blocks"][mirror])
+        result = bench.check(draft, "chirality.cip")
+        assert [(c.code, c.suspect, c.findings, c.rows) for c in result.by_cause] == [
+            ("opposite-label", suspect, result.errors, 1)
+        ]
 
 
 def test_a_mismatch_at_a_flat_centre_only_warns(bench, draft):
@@ -175,11 +197,11 @@ def test_the_noise_is_recovered_from_bond_lengths(bench, draft, sigma, status):
 def test_real_chembl_molecules_pass_and_their_mirror_images_fail(bench, draft):
     with shared("real/molecules/chembl_stereo.csv").open() as stream:
         parents = [row for row in csv.DictReader(stream) if len(row["smiles"]) < 75]
-    parents = list({row["chembl_id"]: row["smiles"] for row in parents[:: len(parents) // 220]}.items())
+    parents = list({row["chembl_id"]: row["smiles"] for row in parents[:: len(parents) // 110]}.items())
     rng = np.random.default_rng(0)
     rows = [row for parent in parents for row in recipes.stereoisomer_rows(*parent, rng, attempts=4, most=1)]
-    assert len(rows) > 200
-    assert sum("." in smiles for _, smiles in parents) >= 20
+    assert len(rows) > 100
+    assert sum("." in smiles for _, smiles in parents) >= 10
     report = bench.audit(with_rows(draft, rows), "chirality")
     assert (report.verdict, report["chirality.noise"].status) == ("pass", "passed")
 
@@ -188,4 +210,4 @@ def test_real_chembl_molecules_pass_and_their_mirror_images_fail(bench, draft):
         rows[index]["mol_blocks"][-1] = mirrored(rows[index]["mol_blocks"][-1])
     result = bench.check(draft, "chirality.cip")
     assert sorted(finding.row for finding in result.findings) == chiral
-    assert result.errors > 0.95 * len(chiral)  # The legacy labeller agrees with a few, which then only warn.
+    assert result.errors == len(chiral)

@@ -170,10 +170,10 @@ def test_a_declared_molecule_is_checked_but_not_against_rmd17(bench, draft):
     report = bench.audit(draft, "traj_frames", "traj_energies")
     assert (failed(report), found(report["traj_frames.molblocks"])) == (
         ["traj_frames.molblocks"],
-        [("atoms-differ", 2199)],
+        [("atoms-differ", 2999)],
     )
     result = report["traj_frames.rmd17"]
-    assert (result.status, result.examined, "card file declares" in result.reason) == ("passed", 2000, True)
+    assert (result.status, result.examined, "card file declares" in result.reason) == ("passed", 2800, True)
 
 
 def test_the_spacing_is_the_cards(bench, draft):

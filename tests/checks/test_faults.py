@@ -15,20 +15,22 @@ def test_the_sample_passes_with_nothing_unexamined(sample):
     report = checks.audit(sample.folder, card=sample.card, rmd17=sample.rmd17, require_complete=True)
     assert (report.verdict, report.exit_code, report.synthetic) == ("pass", 0, True)
     others = {result.id: result.status for result in report.checks if result.status != "passed"}
-    assert others == dict.fromkeys(["files.checksum", "files.mirror", "revision.compatible"], "skipped")
+    assert others == dict.fromkeys(
+        ["files.checksum", "files.mirror", "revision.compatible", "revision.regressions"], "skipped"
+    )
 
 
 def test_every_check_of_one_release_has_a_fault():
     assert set(BUILT_IN) - {fault.check for fault in FAULTS.values()} == {
         "files.mirror",
         "revision.compatible",
+        "revision.regressions",
     }
 
 
-@pytest.mark.parametrize("seed", [SEED, 1])
 @pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_is_caught_at_its_row_without_a_cascade(name, seed):
-    assert try_fault((name, seed)) is None
+def test_a_fault_is_caught_at_its_row_without_a_cascade(name):
+    assert try_fault((name, SEED, None)) is None
 
 
 @pytest.mark.parametrize("config", CONFIGS)

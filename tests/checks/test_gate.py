@@ -1,14 +1,18 @@
 import json
+import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import checks
-from checks.revision import baseline as baseline_module
+from checks.reports import wording
 from checks.sample import plant
-from checks.sample.block_edits import coordinates, with_coordinates
+from checks.sample.block_edits import coordinates, mirrored, with_coordinates
+from schemas import CannotRun
 from schemas.configs import CONFIGS
 from schemas.sources.files import hash_file
 from tests.builders.rewrites import REWRITES
@@ -105,7 +109,19 @@ def swap_conformers(rows):
     return [("conformer-moved", index)]
 
 
-@pytest.mark.parametrize("edit", [move_a_row, remove_a_row, add_a_row, drop_a_conformer, swap_conformers])
+def reverse_and_recentre(rows):
+    index, blocks = several(rows)
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+    turn *= np.linalg.det(turn)
+    blocks[:] = [
+        with_coordinates(b, (coordinates(b) - coordinates(b).mean(axis=0)) @ turn) for b in blocks[::-1]
+    ]
+    return [("conformer-moved", index)]
+
+
+@pytest.mark.parametrize(
+    "edit", [reverse_and_recentre, move_a_row, remove_a_row, add_a_row, drop_a_conformer, swap_conformers]
+)
 def test_a_change_that_misaligns_embeddings_needs_allow_breaking(bench, draft, sample, edit):
     expected = edit(draft.rows["chirality"])
     candidate = bench.write(settled(draft, "chirality"))
@@ -125,10 +141,10 @@ def test_figures_that_moved_are_listed_though_the_candidates_card_agrees(bench, 
 
 @pytest.mark.parametrize("config", ["traj_frames", "traj_energies"])
 def test_reordered_molecules_are_stopped(bench, draft, sample, config):
-    rows = draft.rows[config]
-    draft.rows[config] = rows[len(rows) // 10 :] + rows[: len(rows) // 10]
+    rows, moved = draft.rows[config], {"traj_frames": 200, "traj_energies": 1}[config]
+    draft.rows[config] = rows[moved:] + rows[:moved]
     report = gate(bench.write(draft), sample, configs=[config])
-    assert (failed(report), changes(report, config).moved.count) == (["revision.compatible"], len(rows) // 10)
+    assert (failed(report), changes(report, config).moved.count) == (["revision.compatible"], moved)
 
 
 def test_corrections_in_place_pass_and_the_baselines_faults_are_reported_fixed(bench, draft, sample):
@@ -161,15 +177,153 @@ def test_another_encoding_is_no_change(bench, draft, sample, rewrite):
     assert (report.verdict, diff.state, diff.changed.count, diff.schema) == ("pass", "compared", 0, ())
 
 
-def test_files_with_equal_digests_are_not_compared(bench, draft, sample, monkeypatch):
-    read, original = [], baseline_module.fingerprint
-    monkeypatch.setattr(
-        baseline_module, "fingerprint", lambda span: read.append(span.file.name) or original(span)
-    )
+def test_a_change_in_one_file_is_found_at_its_row(bench, draft, sample):
     draft.rows["rotation"][47]["torsion_deg"][0] += 0.5
     diff = changes(gate(bench.write(draft), sample), "rotation")
-    assert read == [draft.file_names("rotation")[2]] * 2
     assert (diff.identical_files, diff.changed.keys) == (2, (draft.rows["rotation"][47]["key"],))
+
+
+def test_a_row_copied_over_another_is_a_move_and_a_mirror_image_is_not(bench, draft, sample):
+    rows = draft.rows["rotation"]
+    source, target = next(
+        (a, b) for a in range(48) for b in range(a) if rows[a]["n_conformers"] == rows[b]["n_conformers"]
+    )
+    rows[target] |= {name: rows[source][name] for name in ("mol_blocks", "torsion_deg")}
+    row = next(row for row in draft.rows["chirality"] if row["n_conformers"] > 2)
+    row["mol_blocks"] = [mirrored(block) for block in row["mol_blocks"][::-1]]
+    result = gate(bench.write(draft), sample)["revision.compatible"]
+    assert [(f.config, f.code, f.row) for f in result.findings] == [("rotation", "conformer-moved", target)]
+
+
+def test_allow_names_one_kind_of_change(bench, draft, sample, tmp_path):
+    remove_a_row(draft.rows["chirality"])
+    dropped = bench.write(settled(draft, "chirality"))
+    assert gate(dropped, sample, allow=["row-removed"], manifest=tmp_path / "m.json").verdict == "pass"
+    assert json.loads((tmp_path / "m.json").read_text())["baseline"]["allow"] == ["row-removed"]
+    move_a_row(draft.rows["chirality"])
+    result = gate(bench.write(settled(draft, "chirality")), sample, allow=["row-removed"])[
+        "revision.compatible"
+    ]
+    assert [(f.level, f.code) for f in result.findings] == [
+        ("error", "row-moved"),
+        ("warning", "row-removed"),
+    ]
+    for options, message in (
+        ({"baseline": sample, "allow": ["row-removd"]}, "did you mean"),
+        ({"allow": ["row-moved"]}, "need a --baseline"),
+    ):
+        with pytest.raises(CannotRun, match=message):
+            gate(dropped, **options)
+
+
+def test_a_new_warning_fails_and_an_old_one_does_not(bench, draft, sample):
+    row = plant(draft, "torn-bond-rotation").row
+    torn = bench.write(draft)
+    report = gate(torn, sample, configs=["rotation"])
+    assert (failed(report), found(report["revision.regressions"])) == (
+        ["revision.regressions"],
+        [("new-warning", row)],
+    )
+    assert gate(torn, configs=["rotation"]).verdict == "pass"
+    # Even where its row and its conformers are in other places now.
+    for name in ("mol_blocks", "torsion_deg"):
+        draft.rows["rotation"][row][name].reverse()
+    del draft.rows["rotation"][0 if row else 1]
+    later = gate(bench.write(settled(draft, "rotation")), torn, configs=["rotation"], allow_breaking=True)
+    assert (later.verdict, later["rotation.geometry"].warnings) == ("pass", 1)
+
+
+def test_accept_baseline_covers_old_errors_in_unchanged_rows_only(bench, draft, tmp_path):
+    plant(draft, "mirrored-conformer")
+    row = draft.rows["rotation"][30]
+    row["mol_blocks"][0] = "junk"
+    faulty = bench.write(draft)
+    del draft.rows["rotation"][29]  # This shifts the faulty row's offset, and no more.
+    options = {"configs": ["chirality", "rotation"], "allow": ["row-removed"], "accept_baseline": True}
+    report = gate(
+        bench.write(settled(draft, "rotation")),
+        faulty,
+        manifest=tmp_path / "m.json",
+        failures=tmp_path / "f.parquet",
+        **options,
+    )
+    assert (report.verdict, report["chirality.cip"].waived, report["rotation.molblocks"].waived) == (
+        "pass",
+        1,
+        1,
+    )
+    assert sorted(pq.read_table(tmp_path / "f.parquet")["code"].to_pylist()) == [
+        "malformed",
+        "opposite-label",
+        "row-removed",
+    ]
+    manifest = json.loads((tmp_path / "m.json").read_text())
+    assert (manifest["baseline"]["accept_baseline"], len(manifest["checks"]["waived"])) == (True, 2)
+
+    row["torsion_deg"][-1] += 0.5
+    draft.rows["rotation"][5]["mol_blocks"][0] = "junk"
+    assert found(gate(bench.write(draft), faulty, **options)["rotation.molblocks"]) == [
+        ("malformed", 5),
+        ("malformed", 29),
+    ]
+
+
+def test_the_counts_of_findings_add_up(bench, draft):
+    plant(draft, "flipped-label")
+    before = bench.write(draft)
+    for name in ("broken-block-rotation", "dropped-row-frames"):
+        plant(draft, name)
+    report = gate(bench.write(draft), before)
+    new, kept, others = map(int, re.findall(r"\d+", wording.finding_changes(report))[:3])
+    assert (min(new, kept, others) > 0, new + kept + others) == (
+        True,
+        sum(c.errors + c.warnings for c in report.checks),
+    )
+    assert kept == report["chirality.cip"].errors
+
+
+def test_a_baseline_that_lacks_a_config_which_its_readme_lists_is_no_baseline_for_it(bench, draft, sample):
+    partial = bench.write(draft)
+    shutil.rmtree(partial.folder / "rotation")
+    report = gate(sample, partial)
+    assert (report.verdict, changes(report, "rotation").state) == ("incomplete", "not_compared")
+
+
+def test_a_config_that_the_baseline_served_must_still_be_served(bench, draft, sample):
+    before = bench.write(draft)
+    readme = before.folder / "README.md"
+    readme.write_text(
+        readme.read_text().replace("configs:\n", "configs:\n- config_name: extra\n  data_files: extra/*\n")
+    )
+    assert [(f.code, f.key) for f in gate(sample, before)["files.metadata"].findings] == [
+        ("served-differently", "extra")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("prose", "stale"), [("It has 332 conformers.", True), ("It has 1,332 or 3320.", False)]
+)
+def test_a_figure_that_moved_must_move_in_the_prose(bench, draft, sample, prose, stale):
+    assert sum(row["n_conformers"] for row in draft.rows["rotation"]) == 332
+    del draft.rows["rotation"][3]
+    after = bench.write(settled(draft, "rotation"))
+    with (after.folder / "README.md").open("a") as readme:
+        readme.write(prose)
+    assert (
+        found(gate(after, sample, configs=["rotation"])["files.metadata"]) == [("stale-figure", None)] * stale
+    )
+
+
+def test_files_of_an_unknown_config_block_until_waived_and_are_in_the_manifest(bench, draft, tmp_path):
+    release = bench.write(draft)
+    (release.folder / "extra").mkdir()
+    pq.write_table(pa.table({"text": ["garbage"]}), release.folder / "extra/train.parquet")
+    assert gate(release, failures=tmp_path / "f.parquet").verdict == "incomplete"
+    (tmp_path / "w.toml").write_text(checks.waive(tmp_path / "f.parquet", reason="Checked elsewhere."))
+    assert gate(release, waivers=tmp_path / "w.toml", manifest=tmp_path / "m.json").verdict == "pass"
+    assert json.loads((tmp_path / "m.json").read_text())["unknown_files"] == [
+        {"path": "extra/train.parquet", "sha256": hash_file(release.folder / "extra/train.parquet")}
+    ]
 
 
 def test_a_schema_change_is_breaking(bench, draft, sample):

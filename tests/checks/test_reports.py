@@ -110,7 +110,7 @@ def test_html_draws_the_centre_and_the_pair(report):
 
 def test_float32_shows_as_a_comb(report, sample):
     def filled_bins(report):
-        (chart,) = (chart for chart in charts_of(report) if "energies" in chart.title)
+        (chart,) = (chart for chart in charts_of(report) if chart.title == "Spacing of the energies")
         return sum(map(bool, chart.counts)) / len(chart.counts)
 
     assert filled_bins(report) <= 0.25

@@ -24,11 +24,11 @@ def test_both_ends_of_the_range_pass(bench, draft):
     ("edit", "warns"),
     [
         (lambda angles: [wrapped(100 - angle) for angle in angles], False),
-        (lambda angles: [wrapped(angles[0] + 19.5), *angles[1:]], False),
-        (lambda angles: [wrapped(angles[0] + 20.5), *angles[1:]], True),
+        (lambda angles: [wrapped(angles[0] + 69.5), *angles[1:]], False),
+        (lambda angles: [wrapped(angles[0] + 70.5), *angles[1:]], True),
         (lambda angles: np.radians(angles).tolist(), True),
     ],
-    ids=["other sign and origin", "9.75 degrees either side", "10.25 degrees either side", "radians"],
+    ids=["other sign and origin", "34.75 degrees either side", "35.25 degrees either side", "radians"],
 )
 def test_torsions_up_to_sign_and_a_constant(bench, draft, edit, warns):
     index, row = long_row(draft)

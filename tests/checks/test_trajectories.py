@@ -30,6 +30,7 @@ def audit_with(sample, reference):
     [
         (lambda arrays: arrays["energies"].astype("f4"), "float32-cast", "cast to float32"),
         (lambda arrays: arrays["energies"] * 4.184, "other-unit", "times 4.184 (kJ/mol)"),
+        (lambda arrays: arrays["energies"] * 23.0605, "other-unit", "times 23.0605 (taken for eV"),
         (lambda arrays: arrays["energies"] - 12.5, "shifted", "shifted by -12.5"),
         (lambda arrays: arrays["energies"][::-1], "reordered", "another order"),
         (lambda arrays: arrays["old_energies"], "old-energies", "old_energies"),
@@ -60,7 +61,7 @@ def test_a_rounding_tie_passes_and_a_hair_more_does_not(bench, draft, true, erro
 def test_a_molecule_that_resumes_is_reported_where_it_does(bench, draft):
     rows = draft.rows["traj_frames"]
     rows.append(rows.pop(199))
-    assert found(bench.check(draft, "traj_frames.order")) == [("split-run", 1999)]
+    assert found(bench.check(draft, "traj_frames.order")) == [("split-run", 2799)]
 
 
 def test_without_a_reference_the_audit_is_incomplete_not_passed(sample):
@@ -118,7 +119,7 @@ def test_a_bad_reference_is_blamed_by_name_and_the_rest_runs(sample, draft, tmp_
         assert result.status == "not_run"
         assert "rmd17_ethanol.npz" in result.reason
         assert cause in result.reason
-        assert result.examined == 9 * result.unexamined
+        assert (result.examined, result.unexamined) == ((2600, 200) if "frames" in result.id else (9, 1))
 
 
 def test_a_failed_check_outranks_a_bad_reference(bench, draft, tmp_path):

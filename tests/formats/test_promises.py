@@ -7,10 +7,12 @@ import tomllib
 from dataclasses import asdict
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import typer
 
 import checks
 from checks import plugin
+from checks.engine.failures_file import read_failures
 from checks.engine.waivers import load_waivers
 from checks.registry import BUILT_IN
 from checks.reports.manifest import render_manifest
@@ -75,7 +77,7 @@ def test_a_stored_card_opens_whole():
 def test_stored_waivers_open_whole():
     (entry,) = tomllib.loads((STORED / "waivers.toml").read_text())["waiver"]
     assert load_waivers(STORED / "waivers.toml", BUILT_IN) == {
-        (entry["check"], entry["code"], entry["key"]): entry["reason"]
+        (entry["check"], entry["code"], entry["key"], None, None): entry["reason"]
     }
 
 
@@ -83,6 +85,14 @@ def test_a_stored_report_opens_whole():
     stored = json.loads((STORED / "report.json").read_text())
     assert stored.pop("format") == 1
     assert within(stored, asdict(checks.load_report(STORED / "report.json")))
+
+
+def test_stored_failures_open_whole():
+    stored = pq.read_table(STORED / "failures.parquet").to_pylist()
+    assert within(
+        stored,
+        [{"check": check} | asdict(found) for check, found in read_failures(STORED / "failures.parquet")],
+    )
 
 
 def test_manifests_keep_their_fields():

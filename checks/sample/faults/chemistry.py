@@ -5,12 +5,11 @@ import numpy as np
 from checks.sample import block_edits
 from checks.sample.block_edits import BREAKAGES, FIRST_ATOM, coordinates, overwritten, with_coordinates
 from checks.sample.draft import Draft
-from checks.sample.faults.fault import Random, edit_some_block, fault, pick
+from checks.sample.faults.fault import WITH_BLOCKS, Random, edit_some_block, fault, pick
 from checks.sample.recipes import ROTATABLE, Row
 from molblocks.slow_grammar import read_molecule
 
-WITH_BLOCKS = ("chirality", "rotation", "traj_frames")
-RMD17 = "traj_energies.rmd17"
+RMD17, ALIGNMENT = "traj_energies.rmd17", "traj_energies.alignment"
 
 
 def _several(row: Row) -> bool:
@@ -67,6 +66,14 @@ def _mirror(draft: Draft, config: str, rng: Random) -> int:
     return index
 
 
+@fault("mirrored-row", "chirality.cip")
+def _mirror_row(draft: Draft, config: str, rng: Random) -> int:
+    """All conformers of a row are their mirror images."""
+    index, row = pick(draft, config, rng, _one_centre)
+    row["mol_blocks"] = list(map(block_edits.mirrored, row["mol_blocks"]))
+    return index
+
+
 @fault("flipped-label", "chirality.cip")
 def _flip_label(draft: Draft, config: str, rng: Random) -> int:
     """A key has R for S, or S for R."""
@@ -106,7 +113,7 @@ def _inflate_rigid(draft: Draft, config: str, rng: Random) -> int:
         return bool(molecule and not molecule.HasSubstructMatch(ROTATABLE))
 
     index, row = pick(draft, config, rng, is_rigid)
-    row["mol_blocks"].append(with_coordinates(row["mol_blocks"][0], coordinates(row["mol_blocks"][0]) * 1.3))
+    row["mol_blocks"].append(with_coordinates(row["mol_blocks"][0], coordinates(row["mol_blocks"][0]) * 1.25))
     draft.recount(config)
     return index
 
@@ -123,10 +130,10 @@ def _other_parent(draft: Draft, config: str, rng: Random) -> int:
 
 @fault("too-much-noise", "chirality.noise")
 def _stretch(draft: Draft, config: str, rng: Random) -> None:
-    """Bond lengths scatter far more than the card's noise explains (a warning)."""
+    """Bond lengths scatter more than the card's noise explains (a warning)."""
     for row in draft.rows[config]:
         row["mol_blocks"] = [
-            with_coordinates(block, coordinates(block) * (1 + number * rng.uniform(0.3, 0.31)))
+            with_coordinates(block, coordinates(block) * (1 + number % 2 * rng.uniform(0.15, 0.155)))
             for number, block in enumerate(row["mol_blocks"])
         ]
 
@@ -137,7 +144,7 @@ def _wrong_torsion(draft: Draft, config: str, rng: Random) -> int:
     # A few angles can fit by chance with the opposite sign.
     index, row = pick(draft, config, rng, lambda row: len(row["mol_blocks"]) > 5)
     conformer = int(rng.integers(len(row["torsion_deg"])))
-    row["torsion_deg"][conformer] = (row["torsion_deg"][conformer] + 180 + rng.uniform(30, 330)) % 360 - 180
+    row["torsion_deg"][conformer] = (row["torsion_deg"][conformer] + 180 + rng.uniform(150, 210)) % 360 - 180
     return index
 
 
@@ -176,7 +183,7 @@ def _last_bit(draft: Draft, config: str, rng: Random) -> int:
     return index
 
 
-@fault("other-energies", RMD17)
+@fault("other-energies", RMD17, also=[ALIGNMENT])
 def _other_energies(draft: Draft, config: str, rng: Random) -> int:
     """A molecule's energies are in eV, shifted, sorted, or the old ones."""
     index, row = pick(draft, config, rng, lambda row: row["mol_type"] in draft.reference)

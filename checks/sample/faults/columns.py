@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from checks.sample.draft import Draft
 from checks.sample.faults.fault import Random, fault, pick
-from checks.sample.recipes import SHARDS
+from checks.sample.recipes import MAX_CONFORMERS, SHARDS
 from schemas.configs import CONFIGS
 from schemas.models import MODELS
 
@@ -108,9 +108,10 @@ def _drop_row(draft: Draft, config: str, rng: Random) -> None:
     also=["{}.offsets", "traj_energies.frames"],
 )
 def _wrong_length(draft: Draft, config: str, rng: Random) -> int:
-    """A count is one more than its list's length."""
+    """A count is one off its list's length."""
     index, row = pick(draft, config, rng)
-    row["n_frames" if config == "traj_energies" else "n_conformers"] += 1
+    count = "n_frames" if config == "traj_energies" else "n_conformers"
+    row[count] += -1 if row[count] == MAX_CONFORMERS else 1
     return index
 
 

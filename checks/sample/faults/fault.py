@@ -8,6 +8,7 @@ import numpy as np
 from checks.sample.draft import Draft
 from checks.sample.recipes import Row
 
+WITH_BLOCKS = ("chirality", "rotation", "traj_frames")
 Random = np.random.Generator
 Plant = Callable[[Draft, str, Random], int | None]
 """Edits the draft in one config, and returns the row at which the finding must be, if it has one."""
@@ -21,20 +22,22 @@ class Fault:
     plant: Plant
     also: tuple[str, ...]
     """Other claims that the defect may truly break. An error anywhere else is a cascade."""
+    code: str | None
+    """The finding that is due. None: any of the check's errors or, if it has none, of its warnings."""
 
 
 FAULTS: dict[str, Fault] = {}
 
 
 def fault(
-    name: str, check: str, configs: Sequence[str] = (), also: Sequence[str] = ()
+    name: str, check: str, configs: Sequence[str] = (), also: Sequence[str] = (), code: str | None = None
 ) -> Callable[[Plant], Plant]:
     """With `configs`, one fault for each, and `{}` in the names and ids stands for the config."""
 
     def register(plant: Plant) -> Plant:
         for config in configs or [check.partition(".")[0]]:
             related = tuple(other.format(config) for other in also)
-            described = Fault(plant.__doc__ or "", check.format(config), config, plant, related)
+            described = Fault(plant.__doc__ or "", check.format(config), config, plant, related, code)
             FAULTS[name.format(config.removeprefix("traj_"))] = described
         return plant
 

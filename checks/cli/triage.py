@@ -1,0 +1,103 @@
+"""`show`, `waive` and `repair`: from a failed audit towards a release."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from checks.cli import options
+from schemas.support.output import printable, refuse_unwritable
+
+if TYPE_CHECKING:
+    from checks.runs.show import ShownRow
+
+ITEMS_SHOWN = 20
+
+
+def show(
+    source: options.Source,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="As a finding gives it.", show_default=False)],
+    configs: options.Configs = None,
+    card: options.CardFile = None,
+    rmd17: options.Rmd17 = None,
+    checks: options.Checks = None,
+    waivers: options.Waivers = None,
+    sdf: options.Sdf = None,
+) -> None:
+    """Print one row's values and findings. Exits with 1 if it has an error."""
+    arguments = dict(locals())
+    from checks.runs.show import show as rows_named
+
+    if sdf:
+        refuse_unwritable(sdf)
+    rows = rows_named(**arguments)
+    print("\n\n".join("\n".join(map(printable, _lines(row))) for row in rows))
+    if sdf:
+        print(printable(f"Wrote its conformers to {sdf}."))
+    raise typer.Exit(any(f.level == "error" and not f.waiver for row in rows for _, f in row.findings))
+
+
+def _lines(row: "ShownRow") -> Iterator[str]:
+    yield f"{row.config} row {'?' if row.row is None else row.row}, in {row.file}"
+    width = max(map(len, row.values)) + 2
+    yield from (f"  {name:<{width}}{_brief(name, value)}" for name, value in row.values.items())
+    yield ""
+    for check, found in row.findings:
+        where = "" if found.conformer is None else f"{found.item_name} {found.conformer}: "
+        yield f"{'waived' if found.waiver else found.level:<9}{check}: {where}{found.message} [{found.code}]"
+    if not row.findings:
+        yield "No finding."
+    if row.not_checked:
+        yield f"Not judged for one row, or for want of an input: {', '.join(row.not_checked)}."
+
+
+def _brief(name: str, value: Any) -> str:
+    if name.startswith("mol_block") and value is not None:
+        return f"{len(value) if isinstance(value, list) else 1} MolBlocks; --sdf writes them"
+    if isinstance(value, list):
+        items = (f"{item:.10g}" if isinstance(item, float) else str(item) for item in value[:ITEMS_SHOWN])
+        value = ", ".join(items) + (f", ... ({len(value):,} in all)" if len(value) > ITEMS_SHOWN else "")
+    return "null" if value is None else f"{value!s:.1000}"
+
+
+def waive(
+    failures: Annotated[
+        Path, typer.Argument(metavar="FAILURES", help="What --failures wrote.", show_default=False)
+    ],
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why these findings are acceptable.", show_default=False)
+    ],
+    check: Annotated[str | None, typer.Option(metavar="ID", help="Only this check; * is a wildcard.")] = None,
+    code: Annotated[
+        str | None, typer.Option("--code", metavar="CODE", help="Only findings with this code.")
+    ] = None,
+) -> None:
+    """Print a waiver file that covers these findings, and no others."""
+    from checks.runs.waive import waive as waivers_for
+
+    sys.stdout.buffer.write(waivers_for(failures, reason=reason, check=check, code=code).encode())
+
+
+def repair(
+    source: options.Source,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.", show_default=False)],
+    drop: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keys to drop, one a line, or what --failures wrote.")
+    ] = None,
+    rmd17: options.Rmd17 = None,
+    card: options.CardFile = None,
+) -> None:
+    """Write a mended copy: drop conformers, recompute counts and offsets, restore float64 energies."""
+    from checks.runs.repair import repair as write_mended
+
+    done = write_mended(source, out, drop=drop, rmd17=rmd17, card=card)
+    lines = [f"changed     {line}" for line in done.changed] or ["Nothing had to change."]
+    lines += [f"not mended  {line}" for line in done.not_mended]
+    lines.append(
+        f"Wrote {out}; {len(done.rewritten)} of its files differ from the source's. It has not been audited."
+    )
+    lines.append(f"Next: {shlex.join(['3dcs-check', 'card', str(out)])} > card.toml")
+    print("\n".join(map(printable, lines)))

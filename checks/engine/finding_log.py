@@ -1,0 +1,62 @@
+"""Every finding of a run, as Arrow rows. They travel compressed, and wait on disk."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from checks.engine.report import FORMAT, Finding
+from schemas.support.output import atomic_write
+
+TYPES = {"file_row": pa.int64(), "row": pa.int64(), "conformer": pa.int64(), "value": pa.float64()}
+FIELDS = tuple(field.name for field in fields(Finding) if field.name != "depiction")
+SCHEMA = pa.schema(
+    {name: TYPES.get(name, pa.string()) for name in ("check", *FIELDS)}, metadata={"format": str(FORMAT)}
+)
+
+
+def pack(check_id: str, findings: Sequence[Finding]) -> bytes:
+    columns = {name: [getattr(finding, name) for finding in findings] for name in FIELDS}
+    for name in ("file", "message"):  # A file's name need not be UTF-8.
+        columns[name] = [text and text.encode(errors="backslashreplace") for text in columns[name]]
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, SCHEMA, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(pa.table({"check": [check_id] * len(findings), **columns}, SCHEMA))
+    return bytes(sink.getvalue())
+
+
+def findings_in(table: pa.Table) -> Iterator[tuple[str, Finding]]:
+    """Each with its check's id."""
+    return ((values.pop("check"), Finding(**values)) for values in table.to_pylist())
+
+
+class FindingLog:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it has no name, and goes with the log)
+        self._starts = [0]
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def append(self, packed: bytes) -> None:
+        self._file.seek(self._starts[-1])
+        self._starts.append(self._starts[-1] + self._file.write(packed))
+
+    def tables(self, where: pc.Expression | None = None) -> Iterator[pa.Table]:
+        """A few thousand findings at a time, in the same order on every call."""
+        for start, stop in pairwise(tuple(self._starts)):
+            self._file.seek(start)
+            table = pa.ipc.open_stream(self._file.read(stop - start)).read_all()
+            if len(table := table if where is None else table.filter(where)):
+                yield table
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """The `--failures` file."""
+        with atomic_write(path) as stream, pq.ParquetWriter(stream, SCHEMA, compression="zstd") as writer:
+            for table in self.tables():
+                writer.write_table(table)

@@ -1,0 +1,53 @@
+"""The part of `files.metadata` that needs a baseline: lost configs, and stale figures."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from checks.engine.context import Context
+from checks.engine.recorder import Recorder
+from checks.engine.report import Diff
+from schemas.configs import CONFIGS
+from schemas.loading.rows import Place
+from schemas.sources.readme import Readme
+
+README = "README.md"
+SMALLEST_FIGURE = 100
+"""A smaller number turns up in prose by chance."""
+
+
+class Readmes(NamedTuple):
+    context: Context
+    old: Readme | None
+    diff: Diff
+    current_figures: Collection[float]
+
+
+def check_readme_kept_up(given: Readmes, out: Recorder) -> None:
+    source, asked = given.context.source, given.context.configs
+    served = source.readme.config_names if source.readme else ()
+    # Files without a README are data alone; nobody loads them by a config's name.
+    for name in given.old.config_names if given.old and source.readme and not source.readme.problem else ():
+        is_asked = name in asked if name in CONFIGS else asked == CONFIGS
+        has_files = name not in CONFIGS or name in source.configs
+        if is_asked and not (name in served and has_files) and name != "default":
+            message = f"the baseline serves the config {name}, and this revision does not"
+            out.report("served-differently", message, Place(None, README, key=name))
+    for config in given.diff.configs if source.readme else ():
+        for change in config.figures:
+            old = round(change.baseline or 0, 1)
+            # 100,000 may have moved for one molecule and still be right for the others.
+            if old >= SMALLEST_FIGURE and old not in given.current_figures and _mentions(source.readme, old):
+                message = (
+                    f"its text still says {old:,.15g}, but {change.figure} is now {change.candidate:,.15g}"
+                )
+                out.report(
+                    "stale-figure",
+                    message,
+                    Place(config.config, README, key=f"{config.config}.{change.figure}"),
+                )
+
+
+def _mentions(readme: Readme | None, figure: float) -> bool:
+    digits = re.escape(f"{figure:,.15g}").replace(",", "[,_ \u00a0\u202f]?")
+    return bool(readme and re.search(rf"(?<![\w.,-]){digits}(?!\w|[.,]\d)", readme.prose))

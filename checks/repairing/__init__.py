@@ -1,0 +1,1 @@
+"""Write a mended copy of a release. No coordinate and no label is ever altered."""

@@ -1,0 +1,97 @@
+"""Copy or rewrite one data file, in bounded memory."""
+
+import copy
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from checks.repairing.mending import MendedSoFar, Mender
+from schemas.loading.parts import BATCH_BYTES
+from schemas.sources.files import DataFile, open_arrow, open_parquet
+
+GROUP_BYTES = 96 << 20
+"""A larger row group is cut into several: a writer holds a whole one in memory."""
+
+
+class Written(NamedTuple):
+    is_changed: bool
+    rows: int
+    decoded_bytes: int
+    is_widened: bool = False
+    """Its energies were stored as float32, and are now float64."""
+
+
+def stored_batches(file: DataFile) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Every column as it is stored, with the number of each batch's row group."""
+    if not file.is_parquet:
+        for number, batch in enumerate(open_arrow(file.path)[1]):
+            batch.validate(full=True)
+            yield number, batch
+        return
+    with open_parquet(file.path) as parquet:
+        for number, group in enumerate(file.groups):
+            rows = max(1, group.rows * BATCH_BYTES // max(group.worst_bytes, BATCH_BYTES))
+            yield from ((number, batch) for batch in parquet.iter_batches(rows, [number], use_threads=False))
+
+
+def mend_file(
+    file: DataFile, target: Path, mender: Mender, progress: MendedSoFar
+) -> tuple[Written, MendedSoFar]:
+    """It is read once to learn whether it changes, and again only if it does."""
+    trial, is_changed, is_widened, rows, size = copy.deepcopy(progress), False, False, 0, 0
+    for _, batch in stored_batches(file):
+        mended = mender.mend(batch, trial)
+        is_changed, rows, size = is_changed or mended is not batch, rows + len(mended), size + mended.nbytes
+        is_widened |= (
+            "energies" in batch.schema.names
+            and mended["energies"].type.value_type != batch["energies"].type.value_type
+        )
+    if is_changed:
+        _write(
+            file,
+            target,
+            ((group, mender.mend(batch, progress)) for group, batch in stored_batches(file)),
+            is_widened,
+        )
+    else:
+        shutil.copyfile(file.path, target)
+    return Written(is_changed, rows, size, is_widened), trial
+
+
+def _write(
+    file: DataFile, target: Path, batches: Iterable[tuple[int, pa.RecordBatch]], is_widened: bool
+) -> None:
+    schema = open_parquet(file.path).schema_arrow if file.is_parquet else open_arrow(file.path)[0]
+    if is_widened:  # The metadata of `datasets` would still say float32.
+        at = schema.get_field_index("energies")
+        schema = schema.set(at, pa.field("energies", pa.list_(pa.float64()))).remove_metadata()
+    with pa.OSFile(bytes(target), "wb") as sink, _writer(file, sink, schema) as writer:
+        for table in _groups(batches, schema):
+            writer.write_table(table, len(table))
+
+
+def _writer(file: DataFile, sink: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
+    if file.is_parquet:
+        group = open_parquet(file.path).metadata.row_group(0)
+        codec = group.column(group.num_columns - 1).compression.replace("UNCOMPRESSED", "NONE")
+        return pq.ParquetWriter(sink, schema, compression=codec, write_page_checksum=True)
+    with file.path.open("rb") as stream:
+        is_stream = stream.read(1) == b"\xff"
+    return (pa.ipc.new_stream if is_stream else pa.ipc.new_file)(sink, schema)
+
+
+def _groups(batches: Iterable[tuple[int, pa.RecordBatch]], schema: pa.Schema) -> Iterator[pa.Table]:
+    """The source's row groups, less the empty ones."""
+    pending, size, current = list[pa.RecordBatch](), 0, 0
+    for group, batch in (pair for pair in batches if len(pair[1])):
+        if pending and (group != current or size >= GROUP_BYTES):
+            yield pa.Table.from_batches(pending, schema)
+            pending, size = [], 0
+        pending.append(batch.cast(schema))
+        size, current = size + batch.nbytes, group
+    if pending:
+        yield pa.Table.from_batches(pending, schema)

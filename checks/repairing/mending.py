@@ -1,0 +1,129 @@
+"""Mend a config's rows, a batch at a time and in order."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from checks.repairing.drops import WHOLE_ROW
+from schemas.model.base import Model
+from schemas.model.columns import Integers, Lists, Mask, to_mask
+from schemas.model.types import convert, without_encoding
+from schemas.sources.rmd17 import Reference
+
+
+@dataclass
+class MendedSoFar:
+    """How far a config has been read."""
+
+    row: int = 0
+    conformers: Counter[int] = field(default_factory=Counter)
+    """Kept so far, by shard."""
+    changes: Counter[str] = field(default_factory=Counter)
+    """Counts, by what they count."""
+    left: Counter[str] = field(default_factory=Counter)
+    """Likewise for what could not be mended."""
+
+
+@dataclass(frozen=True)
+class Mender:
+    model: type[Model]
+    drops: Mapping[int, Collection[int]]
+    aligned_columns: Collection[str]
+    """Those with an item for each conformer."""
+    reference: Reference | None
+
+    def mend(self, batch: pa.RecordBatch, progress: MendedSoFar) -> pa.RecordBatch:
+        """The same object, if nothing in it has to change. Columns keep their stored types."""
+        traits, first = self.model.traits(), progress.row
+        progress.row += len(batch)
+        if not traits.count:
+            return batch
+        if dropped := {
+            row - first: self.drops[row] for row in range(first, progress.row) if row in self.drops
+        }:
+            batch = self._without(batch, dropped, progress)
+        if self.reference and not traits.mol_blocks:
+            batch = _with_float64_energies(batch, self.reference, progress)
+        lengths = pc.list_value_length(batch[traits.items]).fill_null(0).to_numpy().astype(np.int64)
+        for name in (name for name in self.aligned_columns if name in batch.schema.names):
+            own = pc.list_value_length(batch[name]).fill_null(-1).to_numpy()
+            progress.left[f"rows whose {name} is null or has another length"] += int(
+                np.count_nonzero(own != lengths)
+            )
+        batch = _with_numbers(batch, traits.count, lengths, progress)
+        if "offset" in self.model.types():
+            batch = _with_numbers(batch, "offset", self._offsets(batch, lengths, progress), progress)
+        return batch
+
+    def _offsets(self, batch: pa.RecordBatch, lengths: Integers, progress: MendedSoFar) -> Integers:
+        shards, offsets = np.zeros(len(batch), np.int64), np.empty(len(batch), np.int64)
+        if "shard" in self.model.types():
+            shards = convert(batch["shard"], pa.int64()).fill_null(-1).to_numpy()
+        for shard in np.unique(shards).tolist():
+            sizes = lengths[shards == shard]
+            offsets[shards == shard] = progress.conformers[shard] + np.cumsum(sizes) - sizes
+            progress.conformers[shard] += int(sizes.sum())
+        return offsets
+
+    def _without(
+        self, batch: pa.RecordBatch, dropped: Mapping[int, Collection[int]], progress: MendedSoFar
+    ) -> pa.RecordBatch:
+        plain = {
+            field.name: convert(batch[field.name], without_encoding(field.type)) for field in batch.schema
+        }
+        before, stays = Lists.of(plain[self.model.traits().items]).lengths, np.ones(len(batch), np.bool_)
+        for row, conformers in dropped.items():
+            gone = (
+                before[row] if WHOLE_ROW in conformers else sum(0 <= one < before[row] for one in conformers)
+            )
+            stays[row] = gone < before[row]
+            progress.changes["conformers dropped"] += int(gone)
+        progress.changes["rows dropped"] += int(np.count_nonzero(~stays))
+        for name in (name for name in self.aligned_columns if name in plain):
+            plain[name] = _without_items(plain[name], dropped, Lists.of(plain[name]).lengths == before)
+        return pa.record_batch(
+            [plain[field.name].filter(stays).cast(field.type) for field in batch.schema], batch.schema
+        )
+
+
+def _without_items(column: pa.Array, dropped: Mapping[int, Collection[int]], is_aligned: Mask) -> pa.Array:
+    lists = Lists.of(column)
+    stays, lengths = np.ones(len(lists.values), np.bool_), lists.lengths
+    for row in (row for row in dropped if is_aligned[row]):
+        stays[[lists.starts[row] + one for one in dropped[row] if 0 <= one < lengths[row]]] = False
+    starts = np.concatenate([[0], np.cumsum(stays)])[lists.starts]
+    return pa.ListArray.from_arrays(
+        pa.array(starts, pa.int32()), lists.values.filter(stays), mask=column.is_null()
+    )
+
+
+def _with_numbers(batch: pa.RecordBatch, name: str, right: Integers, progress: MendedSoFar) -> pa.RecordBatch:
+    if wrong := len(batch) - int(to_mask(pc.equal(convert(batch[name], pa.int64()), right)).sum()):
+        progress.changes[f"values of {name} recomputed"] += wrong
+        stored = batch.schema.field(name)
+        return batch.set_column(batch.schema.get_field_index(name), stored, pa.array(right).cast(stored.type))
+    return batch
+
+
+def _with_float64_energies(
+    batch: pa.RecordBatch, reference: Reference, progress: MendedSoFar
+) -> pa.RecordBatch:
+    """Only where the stored values are exactly rMD17's, cast to float32."""
+    rows, restored = convert(batch["energies"], pa.list_(pa.float64())).to_pylist(), 0
+    for row, mol_type in enumerate(batch["mol_type"].to_pylist()):
+        if mol_type in reference.frames and rows[row] is not None:
+            theirs = np.asarray(reference.array(mol_type, "energies"))
+            if rows[row] == theirs.astype(np.float32).tolist():
+                rows[row], restored = theirs.tolist(), restored + 1
+            elif rows[row] != theirs.tolist():
+                progress.left["molecules whose energies are neither rMD17's nor their float32 cast"] += 1
+    if not restored:
+        return batch
+    progress.changes["molecules' energies restored to float64"] += restored
+    return batch.set_column(
+        batch.schema.get_field_index("energies"), "energies", pa.array(rows, pa.list_(pa.float64()))
+    )

@@ -1,0 +1,46 @@
+"""The command to run after a check has failed."""
+
+import shlex
+
+from checks.engine.report import CheckResult, Report
+
+SAMPLE_LABEL = "the built-in sample"
+RECOMPUTED = ("not-running-sum", "global-offsets", "rows")
+FLOAT32 = ("float32-values", "float32-cast")
+NEEDS_A_CARD = ("differs", "extra-column")
+
+
+def next_command(report: Report, check: CheckResult) -> str | None:
+    if check.status != "failed" or not check.findings:
+        return None
+    first, source = check.findings[0], "SOURCE" if report.source == SAMPLE_LABEL else report.source
+    own = [option for option in report.options if option.startswith("--checks=")]
+    words = ["explain", check.id, *own]
+    if check.id == "revision.compatible" and report.diff:
+        codes = (f"--allow={cause.code}" for cause in check.by_cause if cause.kind == "error")
+        words = [
+            "gate",
+            source,
+            f"--baseline={report.diff.baseline}",
+            *report.options,
+            "--remap=remap.parquet",
+            *codes,
+        ]
+    elif first.code in FLOAT32:
+        reference = [option for option in report.options if option.startswith("--rmd17=")]
+        words = ["repair", source, "repaired", *(reference or ["--rmd17=download"])]
+    elif first.code in RECOMPUTED:
+        words = ["repair", source, "repaired"]
+    elif first.code in NEEDS_A_CARD:
+        words = ["card", source]
+    elif found := next((one for one in check.findings if one.file_row is not None and one.key), None):
+        to_file = ["--sdf=row.sdf"] * (found.config != "traj_energies")
+        words = [
+            "show",
+            *report.options,
+            *to_file,
+            *["--"] * f"{found.key}".startswith("-"),
+            source,
+            f"{found.key}",
+        ]
+    return shlex.join(["3dcs-check", *words])

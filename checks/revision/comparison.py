@@ -1,0 +1,37 @@
+"""One config of the candidate beside its baseline: what the `revision.*` checks are given."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from checks.engine.claim import WhyNotRun, skipped
+from checks.engine.context import Context
+from checks.engine.finding_log import FindingLog
+from checks.revision.conformers import ConformerDiff
+from checks.revision.matching import RowDiff, Side
+from schemas.sources.source import ConfigFiles
+
+
+class Compared(NamedTuple):
+    candidate: Side
+    baseline: Side
+    rows: RowDiff
+    conformers: ConformerDiff
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """With none of `compared`, `obstacle` and `is_new`, the files are identical."""
+
+    candidate: ConfigFiles
+    findings: FindingLog
+    old_findings: FindingLog
+    allowed: frozenset[str]
+    """The codes of the breaking changes that only warn."""
+    baseline: ConfigFiles | None = None
+    compared: Compared | None = None
+    obstacle: str | None = None
+    is_new: bool = False
+
+
+def without_baseline(context: Context) -> WhyNotRun | None:
+    return None if context.has_baseline else skipped("no baseline was named (gate --baseline)")

@@ -1,0 +1,144 @@
+"""Where each conformer of the baseline is in the candidate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from checks.engine.report import ConformerChanges
+from checks.revision.gathering import CHUNK, RECORD, ConformerStore, Records
+from checks.revision.matching import UNMATCHED, Side, pair_up
+from molblocks.shapes import are_alike, occur_among
+from schemas import remap
+from schemas.model.columns import Integers, Mask
+
+CONFORMERS_AT_A_TIME = 1 << 20
+
+
+@dataclass(frozen=True)
+class ConformerDiff:
+    """Arrays over the candidate's flat order, but for `is_removed`."""
+
+    old_index: NDArray[np.int32]
+    """UNMATCHED for a conformer that was added."""
+    is_same: Mask
+    """It has the atoms, bonds and coordinates of that one, so the old embedding is still right."""
+    is_removed: Mask
+    reshuffled: Integers
+    """Rows that kept their length, and hold a conformer that the baseline has in another place."""
+
+    def counts(self) -> ConformerChanges:
+        same, added = int(self.is_same.sum()), int((self.old_index == UNMATCHED).sum())
+        in_place = int(
+            (self.is_same & (self.old_index == np.arange(len(self.is_same), dtype=np.int32))).sum()
+        )
+        return ConformerChanges(
+            in_place, same - in_place, len(self.is_same) - same - added, added, int(self.is_removed.sum())
+        )
+
+
+def _rows_of(side: Side, flat: Integers) -> Integers:
+    return np.searchsorted(side.starts, flat, side="right") - 1
+
+
+def _share(
+    store: ConformerStore, number: int, shares: int, among: Mask | None = None
+) -> tuple[Integers, Records]:
+    """Equal conformers have equal atoms, so they are in the same share on both sides."""
+    indices, records = [np.zeros(0, np.int64)], [np.zeros(0, RECORD)]
+    for start, chunk in store.chunks():
+        chosen = (chunk["atoms"] % shares == number) & (
+            True if among is None else among[start : start + CHUNK]
+        )
+        indices.append(start + np.flatnonzero(chosen))
+        records.append(chunk[chosen])
+    return np.concatenate(indices), np.concatenate(records)
+
+
+def diff_conformers(candidate: Side, baseline: Side, match: Integers) -> ConformerDiff:
+    """`match` has each row's counterpart in the baseline."""
+    size = candidate.conformers.size
+    old_index = np.full(size, UNMATCHED, np.int32)
+    is_same, is_other, is_moved = np.zeros((3, size), np.bool_)
+    is_taken = np.zeros(baseline.conformers.size, np.bool_)
+
+    # First against the same place in the same row.
+    for start, ours in candidate.conformers.chunks():
+        flat = start + np.arange(len(ours))
+        rows = _rows_of(candidate, flat)
+        slot = flat - candidate.starts[rows]
+        old_lengths = np.append(baseline.prints.lengths, 0)[match[rows]]
+        here = slot < old_lengths
+        flat, ours, rows, old_lengths = flat[here], ours[here], rows[here], old_lengths[here]
+        old_index[flat] = old = baseline.starts[match[rows]] + slot[here]
+        theirs = baseline.conformers.take(old)
+        is_same[flat] = same = ours["exact"] == theirs["exact"]
+        is_taken[old[same]] = True
+        both_sound = ~np.isnan(ours["shape"][:, 0] + theirs["shape"][:, 0])
+        is_other[flat] = (
+            both_sound
+            & (old_lengths == candidate.prints.lengths[rows])
+            & ~are_alike(ours["shape"], theirs["shape"])
+        )
+
+    # Then, what differs there, against the whole baseline.
+    shares = 0 if is_same.all() else 1 + max(size, len(is_taken)) // CONFORMERS_AT_A_TIME
+    for number in range(shares):
+        flat, ours = _share(candidate.conformers, number, shares, ~is_same)
+        old, theirs = _share(baseline.conformers, number, shares)
+        other = is_other[flat]
+        is_moved[flat[other]] = occur_among(
+            ours["atoms"][other], ours["shape"][other], theirs["atoms"], theirs["shape"]
+        )
+        free = np.flatnonzero(~is_taken[old])
+        pairs = pair_up(ours["exact"], theirs["exact"][free])
+        flat, old = flat[pairs != UNMATCHED], old[free[pairs[pairs != UNMATCHED]]]
+        old_index[flat], is_same[flat], is_taken[old] = old, True, True
+
+    # What is left was changed in place, unless its place's old conformer lives on elsewhere.
+    for start in range(0, size, CHUNK):
+        flat = start + np.flatnonzero(
+            ~is_same[start : start + CHUNK] & (old_index[start : start + CHUNK] != UNMATCHED)
+        )
+        displaced = is_taken[old_index[flat]]
+        is_taken[old_index[flat]] = True
+        old_index[flat[displaced]] = UNMATCHED
+    return ConformerDiff(
+        old_index, is_same, ~is_taken, np.unique(_rows_of(candidate, np.flatnonzero(is_moved)))
+    )
+
+
+def remap_tables(candidate: Side, baseline: Side, diff: ConformerDiff) -> Iterator[pa.Table]:
+    """The candidate's conformers in order, then those that were removed."""
+
+    def table(side: Side, flat: Integers, old: pa.Array, new: pa.Array, status: Integers) -> pa.Table:
+        rows = _rows_of(side, flat)
+        names = pa.array(remap.STATUSES).take(status)
+        columns = [
+            pa.repeat(side.index.config, len(flat)),
+            side.index.keys.take(rows),
+            flat - side.starts[rows],
+            old,
+            new,
+            names,
+        ]
+        return pa.table(columns, schema=remap.SCHEMA)
+
+    same, changed, added, removed = range(len(remap.STATUSES))
+    for start in range(0, len(diff.is_same), CHUNK):
+        old, is_same = (
+            diff.old_index[start : start + CHUNK].astype(np.int64),
+            diff.is_same[start : start + CHUNK],
+        )
+        flat, status = (
+            start + np.arange(len(old)),
+            np.select([is_same, old == UNMATCHED], [same, added], changed),
+        )
+        yield table(candidate, flat, pa.array(old, mask=old == UNMATCHED), pa.array(flat), status)
+    for start in range(0, len(diff.is_removed), CHUNK):
+        if len(flat := start + np.flatnonzero(diff.is_removed[start : start + CHUNK])):
+            yield table(
+                baseline, flat, pa.array(flat), pa.nulls(len(flat), pa.int64()), np.full(len(flat), removed)
+            )

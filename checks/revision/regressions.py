@@ -1,0 +1,51 @@
+"""`revision.regressions`: what is only a warning in itself blocks where the baseline did better."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from checks.engine.check import Check
+from checks.engine.recorder import Recorder
+from checks.revision.comparison import Comparison, without_baseline
+from checks.revision.findings import Selection, in_rows, of_rows
+from checks.revision.matching import UNMATCHED, pair_up
+from schemas.loading.rows import Place
+
+REGRESSIONS = Check(
+    "revision.regressions",
+    claim="No row that is in both revisions has a warning that it did not have.",
+    unit="rows",
+    errors={"new-warning": "The step that made this revision harmed a row that was sound."},
+    unless=without_baseline,
+)
+
+
+def check_no_row_got_worse(comparison: Comparison, out: Recorder) -> None:
+    config = comparison.candidate.config
+    if comparison.obstacle:
+        out.count_unexamined(max(comparison.candidate.rows, 1), comparison.obstacle)
+        return
+    out.count_examined(comparison.candidate.rows)
+    if comparison.compared is None:
+        return
+    new, old = (of_rows(log, config, "warning") for log in (comparison.findings, comparison.old_findings))
+    new = Selection(new.log, new.where & pc.field("waiver").is_null())
+    rows, old_rows = comparison.compared.rows.match[new.integers("row")], old.integers("row")
+    # A faulty MolBlock was not examined further, so what its row would have had is unknown.
+    unread = of_rows(comparison.old_findings, config, "error")
+    unread = Selection(unread.log, unread.where & (pc.field("check") == f"{config}.molblocks"))
+    is_new, is_free = (
+        (rows != UNMATCHED) & ~np.isin(rows, unread.integers("row")),
+        np.ones(len(old_rows), np.bool_),
+    )
+    # At the same conformer first; then anywhere in the row, as its conformers may have been renumbered.
+    for identity in (("check", "code", "conformer"), ("check", "code")):
+        ours, theirs = np.flatnonzero(is_new), np.flatnonzero(is_free)
+        pairs = pair_up(
+            in_rows(new.signatures(*identity), rows)[ours],
+            in_rows(old.signatures(*identity), old_rows)[theirs],
+        )
+        is_new[ours[pairs != UNMATCHED]] = is_free[theirs[pairs[pairs != UNMATCHED]]] = False
+    for check, found in new.marked(is_new):
+        place = Place(config, found.file, found.file_row, found.row, found.key)
+        message = f"the baseline does not have this warning of {check}: {found.message} [{found.code}]"
+        out.report("new-warning", message, place, found.conformer, value=found.value)

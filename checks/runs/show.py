@@ -1,0 +1,114 @@
+"""One row of a release, with what the checks find in it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from checks.engine.collector import Collector
+from checks.engine.executor import Executor, run_plan
+from checks.engine.finding_log import findings_in
+from checks.engine.plan import Plan
+from checks.engine.report import Finding
+from checks.engine.tasks import Task
+from checks.reports.sdf import Conformer, conformers_of, write_sdf
+from checks.runs.request import PathLike, Request, planned
+from checks.user_checks import CheckSources
+from schemas.configs import configs_named
+from schemas.errors import CannotRun
+from schemas.loading.parts import Lost, read_index, read_span
+from schemas.loading.rows import Place, Span
+from schemas.model.columns import to_mask
+from schemas.sources import locate
+
+SMALLEST_FIRST = ("traj_energies", "chirality", "traj_frames", "rotation")
+MAX_ROWS = 10
+"""With one key. More than one is a fault already."""
+
+
+@dataclass(frozen=True)
+class ShownRow:
+    config: str
+    file: str
+    row: int | None
+    key: str
+    values: Mapping[str, Any]
+    findings: tuple[tuple[str, Finding], ...]
+    """Each with its check's id."""
+    not_checked: tuple[str, ...]
+    """The ids of the config's checks that need all its rows, or an input that was not given."""
+
+
+def show(
+    source: PathLike,
+    key: str,
+    *,
+    configs: Iterable[str] | None = None,
+    card: PathLike | None = None,
+    rmd17: PathLike | None = None,
+    checks: CheckSources | None = None,
+    waivers: PathLike | None = None,
+    sdf: PathLike | None = None,
+) -> list[ShownRow]:
+    """The rows with this key: one, in a sound release. The arguments are the flags of `3dcs-check show`."""
+    request = Request.among(locals())
+    config, places = _find(source, key, configs_named(configs))
+    shown, conformers = [], list[Conformer]()
+    with planned(replace(request, configs=[config])) as plan:
+        files = {file.name: file for file in plan.context.source.files}
+        spans = [Span(files[f"{at.file}"], at.file_row or 0, (at.file_row or 0) + 1) for at in places]
+        collector = _check_rows(plan, config, spans)
+        ran = {check.id for task in collector.plan.tasks for check in task.checks}
+        others = tuple(
+            name for name, check in plan.checks.items() if check.config == config and name not in ran
+        )
+        for place, span in zip(places, spans, strict=True):
+            rows = next(read_span(span))
+            if isinstance(rows, Lost):
+                raise CannotRun(f"{place.name} cannot be read: {rows.damage.detail}")
+            here = (pc.field("file") == place.file) & (pc.field("file_row") == place.file_row)
+            findings = tuple(one for table in collector.log.tables(here) for one in findings_in(table))
+            shown.append(
+                ShownRow(config, span.file.name, place.row, key, rows.table.to_pylist()[0], findings, others)
+            )
+            if rows.model.traits().mol_blocks:
+                conformers += conformers_of(rows, 0, findings)
+            elif sdf is not None:
+                raise CannotRun(
+                    f"a row of {config} has no conformer for --sdf; name a frame, such as {key}:0"
+                )
+    if sdf is not None:
+        write_sdf(sdf, conformers)
+    return shown
+
+
+def _find(source: PathLike, key: str, configs: tuple[str, ...]) -> tuple[str, list[Place]]:
+    location, hint = locate(source), ""
+    for config in (config for config in SMALLEST_FIRST if config in configs):
+        if files := location.open([config]).configs.get(config):
+            index, lost = read_index(files)
+            if len(found := np.flatnonzero(to_mask(pc.equal(index.keys, key)))):
+                return config, [index.place(int(row)) for row in found[:MAX_ROWS]]
+            if similar := index.keys.filter(pc.starts_with(index.keys, key.strip(), ignore_case=True)):
+                hint = f"; did you mean {similar[0].as_py()!r:.200}?"
+            elif lost or files.shortfall:
+                hint = hint or f"; some rows of {config} cannot be read"
+    raise CannotRun(f"{location.label} has no row with the key {key!r:.200}{hint}")
+
+
+def _check_rows(plan: Plan, config: str, spans: list[Span]) -> Collector:
+    """The rules across rows on the whole config, and the checks of single rows on these."""
+    own = [check for check in plan.checks.values() if check.config == config and check.id not in plan.not_run]
+    on_rows = tuple(
+        check for check in own if (check.batch_step or check.rows_step) and not check.judged_at_end
+    )
+    tasks = [Task(config, tuple(check for check in own if check.index_step), config)]
+    tasks += [Task(f"{config}-row{span.start}", on_rows, config, span) for span in spans]
+    context = replace(plan.context, keep_all_findings=True)
+    collector = Collector(replace(plan, context=context, tasks=tuple(tasks)))
+    run_plan(collector, Executor(jobs=1), conclude=False)
+    if problems := collector.report().problems:
+        raise CannotRun(problems[0])
+    return collector

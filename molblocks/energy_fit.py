@@ -1,0 +1,96 @@
+"""Predict a trajectory's energies from its geometries, to see whether the two are in step."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from molblocks.jit import kernel
+
+Floats = NDArray[np.float64]
+
+FOLDS, RIDGE, FITTED_FRAMES = 5, 0.01, 3000
+CHUNK_FRAMES = 4096
+CLOSEST = 0.3
+"""Å. Distances are held above this, so that one broken frame cannot swamp the fit."""
+LAGS = (0, 1, -1)
+LARGEST_GAIN, ENOUGH_GAIN = 2.0, 30.0
+"""In units of the energies' variance: the most that one frame counts for, and what a stretch needs."""
+
+
+class Prediction(NamedTuple):
+    r_squared: dict[int, float]
+    """Cross-validated, by how many places later each frame's energy is taken."""
+    energies: Floats
+    """For every frame, by the fit at the best lag. No frame's own energy went into its value."""
+
+
+class Stretch(NamedTuple):
+    start: int
+    stop: int
+    gain: float
+
+
+def feature_count(atoms: int) -> int:
+    return atoms * (atoms - 1)
+
+
+@kernel
+def inverse_distances(xyz: NDArray[np.float32]) -> Floats:
+    """1/r and 1/r² of all atom pairs, for (frames, atoms, 3)."""
+    frames, atoms = xyz.shape[:2]
+    pairs = atoms * (atoms - 1) // 2
+    features = np.empty((frames, 2 * pairs))
+    for frame in range(frames):
+        at = np.uint64(0)
+        for a in range(np.uint64(atoms)):
+            for b in range(a):
+                x, y, z = (
+                    xyz[frame, a, 0] - xyz[frame, b, 0],
+                    xyz[frame, a, 1] - xyz[frame, b, 1],
+                    xyz[frame, a, 2] - xyz[frame, b, 2],
+                )
+                features[frame, at] = max(x * x + y * y + z * z, CLOSEST**2)
+                at += np.uint64(1)
+        for pair in range(np.uint64(pairs)):
+            features[frame, np.uint64(pairs) + pair] = square = 1 / features[frame, pair]
+            features[frame, pair] = np.sqrt(square)
+    return features
+
+
+def predict_energies(xyz: NDArray[np.float32], energies: Floats) -> Prediction:
+    """A ridge fit on frames spread over the whole trajectory. `energies` have mean 0 and variance 1."""
+    fitted = np.linspace(
+        0, len(xyz) - 1, min(len(xyz), max(FITTED_FRAMES, 2 * feature_count(xyz.shape[1]))), dtype=int
+    )
+    features = inverse_distances(xyz[fitted])
+    mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-12
+    features = (features - mean) / spread
+    targets = np.column_stack([np.roll(energies, -lag)[fitted] for lag in LAGS])
+    centres = targets.mean(axis=0)
+    targets -= centres
+    gram, moments = features.T @ features + RIDGE * np.eye(len(mean)), features.T @ targets
+    held_out = np.empty_like(targets)
+    for fold in (slice(first, None, FOLDS) for first in range(FOLDS)):
+        some = np.ascontiguousarray(features[fold])
+        held_out[fold] = some @ np.linalg.solve(gram - some.T @ some, moments - some.T @ targets[fold])
+    r_squared = 1 - np.square(targets - held_out).mean(axis=0) / (targets.var(axis=0) + 1e-12)
+    best = int(r_squared.argmax())
+    weights = np.linalg.solve(gram, moments[:, best]) / spread
+    chunks = (xyz[start : start + CHUNK_FRAMES] for start in range(0, len(xyz), CHUNK_FRAMES))
+    predicted = np.concatenate([inverse_distances(chunk) @ weights for chunk in chunks]) - mean @ weights
+    predicted[fitted] = held_out[:, best]
+    return Prediction(dict(zip(LAGS, r_squared.tolist(), strict=True)), predicted + centres[best])
+
+
+def better_stretch(errors: Floats, other_errors: Floats) -> Stretch | None:
+    """The run of frames in which the other errors are smaller by most, if that is more than chance."""
+    gains = np.clip(np.square(errors) - np.square(other_errors), -LARGEST_GAIN, LARGEST_GAIN)
+    sums = np.concatenate([[0], np.cumsum(gains)])
+    rises = sums - np.minimum.accumulate(sums)
+    stop = int(rises.argmax())
+    return (
+        Stretch(int(sums[: stop + 1].argmin()), stop, float(rises[stop]))
+        if rises[stop] > ENOUGH_GAIN
+        else None
+    )

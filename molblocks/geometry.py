@@ -1,0 +1,173 @@
+"""Whether coordinates are physically possible: bond lengths, contacts, flatness.
+
+A ratio is a distance over the sum of RDKit's covalent radii (bonds) or van der Waals radii (contacts).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rdkit import Chem
+
+from molblocks.blocks import HYDROGEN, Molecules
+from molblocks.ensembles import NONE
+from molblocks.jit import borrowing, kernel
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+COVALENT_RADII = np.array([Chem.GetPeriodicTable().GetRcovalent(number) for number in range(119)])
+VAN_DER_WAALS_RADII = np.array([Chem.GetPeriodicTable().GetRvdw(number) for number in range(119)])
+MIN_BONDS_FOR_SCALE = 5
+SCALE_RANGE = (0.7, 1.4)
+ONE_POINT = 0.001
+"""Å. Two atoms this close clash under any limits."""
+
+
+class Limits(NamedTuple):
+    bond: tuple[float, float]
+    bond_to_hydrogen: tuple[float, float]
+    contact: float = 0.0
+    """Between heavy atoms that are not bonded."""
+
+
+class Bonds(NamedTuple):
+    """Per block. NaN, 0 or NONE for one that is not ok, or has no bond."""
+
+    shortest: Floats
+    longest: Floats
+    wrong_scale: Floats
+    """The median ratio of its heavy-atom bonds, where that is outside SCALE_RANGE."""
+    outside: Indices
+    """How many bonds break their limits."""
+    worst: Indices
+    """The one that does so by the largest factor, counted within the block."""
+
+
+@borrowing
+def _squared_distance(xyz: Floats, a: Any, b: Any) -> float:
+    i, j = np.uint64(a), np.uint64(b)
+    return float((xyz[i, 0] - xyz[j, 0]) ** 2 + (xyz[i, 1] - xyz[j, 1]) ** 2 + (xyz[i, 2] - xyz[j, 2]) ** 2)
+
+
+@kernel
+def _median(values: Floats) -> float:
+    """Overwrites them. NumPy's own takes seconds to compile, and these lists are short."""
+    for index in range(1, len(values)):
+        while index and values[index - 1] > values[index]:
+            values[index - 1], values[index] = values[index], values[index - 1]
+            index -= 1
+    return float(values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
+
+
+@kernel
+def measure_bonds(molecules: Molecules, limits: Limits) -> Bonds:
+    n, elements, bonds, xyz = len(molecules.ok), molecules.elements, molecules.bonds, molecules.xyz
+    shortest, longest, wrong_scale = np.full((3, n), np.nan)
+    outside, worst, heavy = np.zeros(n, np.int64), np.full(n, NONE, np.int64), np.empty(1000)
+    for block in range(n):
+        origin, first, stop = (
+            molecules.atom_start[block],
+            molecules.bond_start[block],
+            molecules.bond_start[block + 1],
+        )
+        if not molecules.ok[block] or first == stop:
+            continue
+        least, most, largest_factor, count = np.inf, 0.0, 0.0, 0
+        for bond in range(np.uint64(first), np.uint64(stop)):
+            a, b = origin + bonds[bond, 0], origin + bonds[bond, 1]
+            one, other = elements[np.uint64(a)], elements[np.uint64(b)]
+            ratio = np.sqrt(_squared_distance(xyz, a, b)) / (COVALENT_RADII[one] + COVALENT_RADII[other])
+            least, most = min(least, ratio), max(most, ratio)
+            to_hydrogen = (one == HYDROGEN) | (other == HYDROGEN)
+            heavy[np.uint64(count)] = ratio
+            count += not to_hydrogen
+            low, high = limits.bond_to_hydrogen if to_hydrogen else limits.bond
+            if ratio < low or ratio > high:
+                outside[block] += 1
+                factor = max(low / ratio, ratio / high)
+                if factor > largest_factor:
+                    largest_factor, worst[block] = factor, np.int64(bond) - first
+        shortest[block], longest[block] = least, most
+        if count >= MIN_BONDS_FOR_SCALE and (least < SCALE_RANGE[0] or most > SCALE_RANGE[1]):
+            median = _median(heavy[:count])
+            wrong_scale[block] = np.nan if SCALE_RANGE[0] <= median <= SCALE_RANGE[1] else median
+    return Bonds(shortest, longest, wrong_scale, outside, worst)
+
+
+def with_guessed_bonds(molecules: Molecules) -> Molecules:
+    """In a block without bonds, each atom is bonded to its nearest heavy atom."""
+    starts = molecules.bond_start
+    guessed: dict[int, NDArray[Any]] = {}
+    for block in np.flatnonzero(molecules.ok & (np.diff(starts) == 0)).tolist():
+        atoms = slice(*molecules.atom_start[block : block + 2])
+        distances = np.linalg.norm(molecules.xyz[atoms, None] - molecules.xyz[atoms], axis=2)
+        distances[:, molecules.elements[atoms] == HYDROGEN] = np.inf
+        np.fill_diagonal(distances, np.inf)
+        ends = np.flatnonzero(np.isfinite(distances).any(axis=1))
+        guessed[block] = np.column_stack([ends, distances[ends].argmin(axis=1), np.ones_like(ends)])
+    if not guessed:
+        return molecules
+    bonds = [guessed.get(block, own) for block, own in enumerate(np.split(molecules.bonds, starts[1:])[:-1])]
+    return molecules._replace(
+        bonds=np.concatenate(bonds, dtype=np.int16), bond_start=np.cumsum([0, *map(len, bonds)])
+    )
+
+
+@borrowing
+def _are_close(points: NDArray[np.float32], a: Any, b: Any) -> bool:
+    """`points` has rows for x, y, z and each atom's share of the least allowed distance."""
+    x, y, z = points[0, a] - points[0, b], points[1, a] - points[1, b], points[2, a] - points[2, b]
+    least = max(points[3, a] + points[3, b], np.float32(ONE_POINT))
+    return bool(x * x + y * y + z * z < least * least)
+
+
+@kernel
+def find_clashes(molecules: Molecules, contact: float) -> Indices:
+    """Per block, the closest two atoms that are too close and not bonded, or NONE twice."""
+    clashes = np.full((len(molecules.ok), 2), NONE)
+    points, bonds = np.zeros((4, 1000), np.float32), molecules.bonds
+    for block in range(len(clashes)):
+        if not molecules.ok[block]:
+            continue
+        origin = np.uint64(molecules.atom_start[block])
+        atoms = np.uint64(molecules.atom_start[block + 1]) - origin
+        first, stop = np.uint64(molecules.bond_start[block]), np.uint64(molecules.bond_start[block + 1])
+        for atom in range(atoms):
+            element = molecules.elements[origin + atom]
+            for axis in range(3):
+                points[axis, atom] = molecules.xyz[origin + atom, axis] - molecules.xyz[origin, axis]
+            points[3, atom] = -np.inf if element == HYDROGEN else contact * VAN_DER_WAALS_RADII[element]
+        # Bonded atoms are close too. Counting both kinds is quicker than looking each pair up.
+        unbonded = np.int32(0)
+        for a in range(atoms):
+            for b in range(a):
+                unbonded += np.int32(_are_close(points, a, b))
+        for bond in range(first, stop):
+            unbonded -= np.int32(_are_close(points, np.uint64(bonds[bond, 0]), np.uint64(bonds[bond, 1])))
+        closest = np.inf
+        for a in range(atoms if unbonded else np.uint64(0)):
+            for b in range(a):
+                if _are_close(points, a, b):
+                    distance = _squared_distance(molecules.xyz, origin + a, origin + b)
+                    for bond in range(first, stop):
+                        if (
+                            max(bonds[bond, 0], bonds[bond, 1]) == a
+                            and min(bonds[bond, 0], bonds[bond, 1]) == b
+                        ):
+                            distance = np.inf
+                    if distance < closest:
+                        closest, clashes[block, 0], clashes[block, 1] = distance, b, a
+    return clashes
+
+
+def distances_from_plane(molecules: Molecules, fewest_atoms: int) -> Floats:
+    """Per block, how far its farthest atom is from its best plane. Infinite for a smaller or a faulty one."""
+    sizes, farthest = np.diff(molecules.atom_start), np.full(len(molecules.ok), np.inf)
+    for size in np.unique(sizes[molecules.ok & (sizes >= fewest_atoms)]):
+        blocks = np.flatnonzero(molecules.ok & (sizes == size))
+        xyz = molecules.xyz[molecules.atom_start[blocks, None] + np.arange(size)]
+        xyz -= xyz.mean(axis=1, keepdims=True)
+        normals = np.linalg.eigh(xyz.mT @ xyz)[1][..., :1]
+        farthest[blocks] = np.abs(xyz @ normals).max(axis=(1, 2))
+    return farthest

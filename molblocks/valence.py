@@ -1,0 +1,98 @@
+"""Atoms with more bond order than RDKit allows. A kernel clears nearly all blocks; RDKit judges the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rdkit import Chem, rdBase
+
+from molblocks.blocks import ASK_RDKIT, Blocks, Molecules
+from molblocks.ensembles import NONE
+from molblocks.jit import kernel
+from molblocks.slow_grammar import read_molecule
+
+LARGEST_CHARGE, LARGEST_VALENCE, NOT_ASKED = 9, 12, -2
+_allowed = np.full((119, 2 * LARGEST_CHARGE + 1), NOT_ASKED)
+"""The most bond order by element and charge, filled in as pairs are met."""
+
+
+class Overfull(NamedTuple):
+    atom: int
+    bond_order: float
+    charge: int
+    allowed: int
+
+
+def allowed_valence(element: int, charge: int) -> int:
+    """Found by trying, since RDKit's rules for ions change between its versions."""
+    molecule, atom = Chem.RWMol(), Chem.Atom(element)
+    atom.SetFormalCharge(charge)
+    molecule.AddAtom(atom)
+    for valence in range(LARGEST_VALENCE + 1):
+        try:
+            with rdBase.BlockLogs():
+                molecule.UpdatePropertyCache(strict=True)
+        except Chem.AtomValenceException:
+            return valence - 1
+        molecule.AddBond(0, molecule.AddAtom(Chem.Atom(6)), Chem.BondType.SINGLE)
+    return LARGEST_VALENCE
+
+
+@kernel
+def _doubtful_atoms(molecules: Molecules, allowed: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Per block, the place in the atom arrays of its first atom that the table does not clear, or NONE."""
+    doubtful, orders = np.full(len(molecules.ok), NONE), np.empty(1000, np.int64)
+    for block in range(len(doubtful)):
+        if not molecules.ok[block]:
+            continue
+        if block and molecules.ok[block - 1] and molecules.chemistry[block] == molecules.chemistry[block - 1]:
+            doubtful[block] = doubtful[block - 1]
+            continue
+        origin, stop = molecules.atom_start[block], molecules.atom_start[block + 1]
+        orders[: stop - origin] = 0
+        for bond in range(molecules.bond_start[block], molecules.bond_start[block + 1]):
+            kind = molecules.bonds[bond, 2]
+            for end in range(2):  # What an aromatic or a query bond counts for is RDKit's to say.
+                orders[molecules.bonds[bond, end]] += kind if kind <= 3 else 2 * LARGEST_VALENCE
+        for atom in range(origin, stop):
+            charge = molecules.charges[atom]
+            if charge == ASK_RDKIT or orders[atom - origin] > allowed[molecules.elements[atom], charge]:
+                doubtful[block] = atom
+                break
+    return doubtful
+
+
+def overfull_atoms(blocks: Blocks) -> dict[int, Overfull]:
+    """By block, the first such atom."""
+    molecules, verdicts, found = blocks.molecules, {}, {}
+    while True:
+        doubtful = _doubtful_atoms(molecules, _allowed)
+        atoms = doubtful[doubtful != NONE]
+        kinds = set(zip(molecules.elements[atoms].tolist(), molecules.charges[atoms].tolist(), strict=True))
+        new = [kind for kind in kinds if kind[1] != ASK_RDKIT and _allowed[kind] == NOT_ASKED]
+        for kind in new:
+            _allowed[kind] = allowed_valence(*kind)
+        if not new:
+            break
+    for block in np.flatnonzero(doubtful != NONE).tolist():
+        if (chemistry := int(blocks.chemistry[block])) not in verdicts:
+            verdicts[chemistry] = _by_rdkit(blocks.text(block))
+        if verdict := verdicts[chemistry]:
+            found[block] = verdict
+    return found
+
+
+def _by_rdkit(text: str) -> Overfull | None:
+    molecule = read_molecule(text)
+    assert molecule is not None, "only blocks that the scanner accepts come here"
+    try:
+        with rdBase.BlockLogs():
+            Chem.SanitizeMol(molecule)
+    except Chem.AtomValenceException as error:
+        atom = molecule.GetAtomWithIdx(error.cause.GetAtomIdx())
+        order = sum(bond.GetValenceContrib(atom) for bond in atom.GetBonds()) + atom.GetNumExplicitHs()
+        allowed = allowed_valence(atom.GetAtomicNum(), atom.GetFormalCharge()) - atom.GetNumRadicalElectrons()
+        return Overfull(atom.GetIdx(), order, atom.GetFormalCharge(), allowed)
+    except (Chem.MolSanitizeException, RuntimeError):
+        pass  # A ring that cannot be kekulised has too little bond order, not too much.
+    return None
