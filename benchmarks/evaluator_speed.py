@@ -73,7 +73,12 @@ def geometry(_):
 
     def run(root):
         flags = ["--dataset-dir", root, "--embeddings", root / "flat.npy", "--output-dir", root / ".out"]
-        with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
+        unseen = io.StringIO()  # the table, and a warning: these vectors do not tell molecules apart
+        with (
+            contextlib.suppress(SystemExit),
+            contextlib.redirect_stdout(unseen),
+            contextlib.redirect_stderr(unseen),
+        ):
             command(["evaluate", "rotation", *map(str, flags)])
         return pq.read_table(root / ".out/custom_per_key.parquet")
 

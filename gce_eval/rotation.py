@@ -111,7 +111,8 @@ def plan(release: Release, options: RotationSelection) -> Plan:
         if embedded.layout == "by-shard":
             kept = kept[np.argsort(molecules.shards[rows[kept]], kind="stable")]
         index = pa.table({"key": molecules.keys, "shard": molecules.shards, "n_conformers": molecules.counts})
-        tables = _tabulate(index.take(rows), kept, columns, embedded, options)
+        chosen = index if len(rows) == len(index) else index.take(rows)
+        tables = _tabulate(chosen, kept, columns, embedded, options)
         return Scores(*tables, {"layout": embedded.layout} | details)
 
     def check_rest(embedded: Embedded, workers: Workers) -> None:
@@ -206,6 +207,7 @@ def _tabulate(
             mean, median = mean_and_median(defined := finite(columns[metric][kept, index]))
             row = {"metric_version": options.metric_version, "space": space, "metric": metric}
             summary.append(row | {"mean": mean, "median": median, "n": len(kept), "n_finite": len(defined)})
+    pa.default_memory_pool().release_unused()  # the table below is the peak of a large run
     rows = molecules.take(kept.repeat(len(names)))
     rows = rows.append_column("space", pa.array(names).take(np.tile(np.arange(len(names)), len(kept))))
     for metric in list(columns):

@@ -21,10 +21,11 @@ def interval(values: Array, molecules: Array) -> tuple[float, float, float]:
     if not defined.any():
         return np.nan, np.nan, np.nan
     mean, units = float(values[defined].mean()), molecules[defined]
-    if np.count_nonzero(np.bincount(units)) > _MOST_UNITS:
-        units = np.random.default_rng(_SEED).integers(_MOST_UNITS, size=units.max() + 1)[units]
     counts, sums = np.bincount(units), np.bincount(units, values[defined] - mean)
     counts, sums = counts[counts > 0], sums[counts > 0]
+    if len(counts) > _MOST_UNITS:
+        groups = np.random.default_rng(_SEED).permutation(len(counts)) % _MOST_UNITS
+        counts, sums = np.bincount(groups, counts), np.bincount(groups, sums)
     if (n := len(counts)) < 2:
         return mean, np.nan, np.nan
     factor = stdtrit(n - 1, 0.975) * np.sqrt(n / (n - 1))
@@ -38,7 +39,7 @@ def interval(values: Array, molecules: Array) -> tuple[float, float, float]:
     return mean, mean - margin, mean + margin
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _weights(n: int) -> Array:
     """How often each resample draws each unit."""
     return np.random.default_rng(_SEED).multinomial(n, np.full(n, 1 / n), _RESAMPLES).astype(np.float64)

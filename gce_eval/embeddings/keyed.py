@@ -86,14 +86,20 @@ def _vectors(name: str, lists: pa.Array, first_row: int) -> Array:
 
 
 def _owners(name: str, keys: pa.ChunkedArray, molecules: Molecules) -> Array:
-    owners = pc.index_in(keys, molecules.keys)
-    if owners.null_count:
-        unknown = listed(keys.filter(owners.is_null()).unique()[:4].to_pylist(), 3).removesuffix(
-            " and 1 more"
+    """Each key's row in the dataset. Only distinct keys are looked up: ten million would take 300 MB."""
+    encoded = [chunk.dictionary_encode() for chunk in keys.chunks]
+    distinct = pa.chunked_array([chunk.dictionary.cast(pa.string()) for chunk in encoded], pa.string())
+    found, owners, first, done = pc.index_in(distinct, molecules.keys), np.empty(len(keys), np.int32), 0, 0
+    for chunk in encoded:
+        owners[done : done + len(chunk)] = (
+            found[first:][: len(chunk.dictionary)].take(chunk.indices).fill_null(-1)
         )
-        message = f"{name} has {owners.null_count:,} rows whose key the dataset lacks, such as {unknown:.300}"
+        first, done = first + len(chunk.dictionary), done + len(chunk)
+    if len(unknown := np.flatnonzero(owners < 0)):
+        some = listed({str(keys[at].as_py()): None for at in unknown[:3]})
+        message = f"{name} has {len(unknown):,} rows whose key the dataset lacks, such as {some:.300}"
         raise bad_embeddings("unknown-rows", message)
-    return np.asarray(owners)
+    return owners
 
 
 def _places(name: str, owners: Array, given: pa.ChunkedArray | None, molecules: Molecules) -> Array:
@@ -104,11 +110,11 @@ def _places(name: str, owners: Array, given: pa.ChunkedArray | None, molecules: 
         raise bad_embeddings("shape", f"{name} needs a whole conformer number in every row")
     else:
         numbers = np.asarray(given)
-    if len(beyond := np.flatnonzero((numbers < 0) | (numbers >= molecules.counts[owners]))):
+    if len(beyond := np.flatnonzero((numbers < 0) | (numbers >= molecules.counts.astype(np.int32)[owners]))):
         some = listed([f"{molecules.keys[owners[at]]} conformer {numbers[at]}" for at in beyond[:3]])
         message = f"{name} has {len(beyond):,} rows for conformers that the dataset lacks, such as {some}"
         raise bad_embeddings("unknown-rows", f"{message}; they count from 0")
-    places: Array = starts_of(molecules.counts)[owners]
+    places: Array = starts_of(molecules.counts).astype(np.uint32)[owners]
     return np.add(places, numbers, out=places, casting="unsafe")
 
 
@@ -117,7 +123,9 @@ def _in_order(
 ) -> Matrix:
     """The needed molecules' rows, copied to `scratch` in the dataset's order."""
     needed, starts = molecules.needed.repeat(molecules.counts), starts_of(molecules.counts)
-    times = np.bincount(places, minlength=len(needed))
+    pa.default_memory_pool().release_unused()  # what reading the keys took
+    times = np.zeros(len(needed), np.uint32)
+    np.add.at(times, places, np.uint32(1))
     for code, faulty, verb in (
         ("repeated-rows", times > 1, "repeats"),
         ("missing-rows", needed > times, "lacks"),
