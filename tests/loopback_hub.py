@@ -3,7 +3,7 @@
 Import the `hub` fixture. It points this process and its children at the stand-in and at empty caches:
 
     commit = hub.commit("owner/name", files_of(folder), ref="refs/pr/3")
-    hub.fail("tree", status=429, headers={"Retry-After": "9999"})
+    hub.fail("paths-info", status=429, headers={"Retry-After": "9999"})
     assert hub.downloads == []
 """
 
@@ -26,12 +26,13 @@ import pytest
 LFS_SUFFIXES = (".parquet", ".arrow", ".npz", ".npy")
 API = re.compile(r"/api/datasets/([^/]+/[^/]+)(?:/(revision|tree|paths-info)/([^/]+)(?:/(.*))?)?")
 RESOLVE = re.compile(r"/datasets/([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+XET = re.compile(r"/(?:xet/|v1/)(token|reconstructions|xorb)/(\w+)")
 DATASETS_PRELUDE = "import datasets\ndatasets.config.USE_PARQUET_EXPORT = False\n"
 
 
 class Request(NamedTuple):
     route: str
-    """revision, tree, paths-info, head, download, range, static or other."""
+    """revision, tree, paths-info, head, download, range, static, other, or one of `XetStore`."""
     repo: str = ""
     revision: str = ""
     path: str = ""
@@ -49,7 +50,7 @@ class Fault:
     headers: dict = field(default_factory=dict)
     body: bytes | None = None
     transfer: str | None = None
-    """silence (no reply), stall or cut (half of the body), trickle, or flip (one byte)."""
+    """silence (no reply), stall or cut (half of the body), trickle, slow (80 kB/s), or flip (one byte)."""
 
 
 class Reply(NamedTuple):
@@ -101,6 +102,8 @@ class LoopbackHub:
         self.static = {}
         """Bodies served at `/static/<name>`, for downloads that are not from a Hub."""
         self.page_size = 1000
+        self.xet = None
+        """See `tests/loopback_xet.py`."""
         self.faults, self.requests = [], []
         self.closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -146,8 +149,10 @@ class LoopbackHub:
         return None
 
     def answer(self, request, url, headers, body):
+        if self.xet and (reply := self.xet.answer(request, headers)):
+            return reply
         if request.route == "static" and request.path in self.static:
-            return Reply(200, self.static[request.path])
+            return ranged(self.static[request.path], {}, headers.get("Range"))
         if request.route in ("static", "other"):
             return Reply(404)
         known = [sha for repo, sha in self.commits if repo == request.repo]
@@ -194,6 +199,10 @@ def _entries(files):
 def _file(path, content, sha, wanted_range):
     entry = _entry(path, content)
     headers = {"X-Repo-Commit": sha, "ETag": f'"{entry.get("lfs", entry)["oid"]}"', "Accept-Ranges": "bytes"}
+    return ranged(content, headers, wanted_range)
+
+
+def ranged(content, headers, wanted_range):
     if not wanted_range:
         return Reply(200, content, headers)
     first, last = wanted_range.removeprefix("bytes=").split("-")
@@ -206,6 +215,8 @@ def _file(path, content, sha, wanted_range):
 
 class _Handler(BaseHTTPRequestHandler):
     def _classify(self, path):
+        if match := XET.fullmatch(path):
+            return Request(match[1], path=match[2])
         if match := API.fullmatch(path):
             return Request(
                 match[2] or "revision", match[1], unquote(match[3] or "main"), unquote(match[4] or "")
@@ -248,9 +259,9 @@ class _Handler(BaseHTTPRequestHandler):
         closing, half = self.server.hub.closing, len(body) // 2
         if transfer == "flip":
             self.wfile.write(body[:half] + bytes([body[half] ^ 1]) + body[half + 1 :])
-        elif transfer == "trickle":
-            for index in range(len(body)):
-                self.wfile.write(body[index : index + 1])
+        elif step := {"trickle": 1, "slow": 4096}.get(transfer):
+            for index in range(0, len(body), step):
+                self.wfile.write(body[index : index + step])
                 if closing.wait(0.05):
                     return
         else:
@@ -290,6 +301,7 @@ def running_hub(home):
         "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
         "HF_HOME": str(hf_home),
         "HF_HUB_CACHE": str(server.cache),
+        "HF_ASSETS_CACHE": str(hf_home / "assets"),
         "HF_TOKEN_PATH": str(hf_home / "token"),
         "HF_STORED_TOKENS_PATH": str(hf_home / "stored_tokens"),
         "AGENT_HARNESSES_PATH": str(hf_home / ".agent_harnesses.json"),
@@ -304,7 +316,8 @@ def running_hub(home):
         for name, value in environment.items():
             patch.setenv(name, str(value))
         for name, value in settings.items():
-            patch.setattr(constants, name, value)
+            patch.setattr(constants, name, value, raising=False)  # Older clients lack some.
+        patch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", settings["HF_ASSETS_CACHE"])
         patch.setattr(hf_api.api, "endpoint", server.url)
         try:
             yield server
@@ -316,3 +329,14 @@ def running_hub(home):
 def hub(tmp_path_factory):
     with running_hub(tmp_path_factory.mktemp("home")) as server:
         yield server
+
+
+def download_in_process(patch):
+    """Saves starting a process for each download, where the transfer itself is not under test."""
+    from huggingface_hub import hf_hub_download
+
+    def transfer(store, commit, files, endpoint, may_use_xet):
+        for name in files:
+            hf_hub_download(store.repo, name, repo_type="dataset", revision=commit, cache_dir=store.cache)
+
+    patch.setattr("schemas.sources.hub_repo.transfer", transfer)

@@ -87,8 +87,7 @@ CHECKSUM = Check(
     unit="files",
     claim="Each file hashes to the digest that the Hub, its name in a cache or the card file gives.",
     errors={
-        "mismatch": "Bytes changed on disk or in transit, or the file is from another revision. "
-        "For a cached file, delete the blob and download it again.",
+        "mismatch": "Bytes changed on disk or in transit, or the file is from another revision.",
         "unlisted": "The file is not one of the revision that the card file describes.",
     },
 )
@@ -117,9 +116,10 @@ def check_bytes_match_their_digest(hashed: HashedFile, out: Recorder) -> None:
         for digest in digests:
             found = hashed.sha256 if digest.algorithm == "sha256" else hash_file(file.path, digest.algorithm)
             if found != digest.value:
-                out.report(
-                    "mismatch", f"it hashes to {found}, but {digest.origin} says {digest.value}", place
-                )
+                message = f"it hashes to {found}, but {digest.origin} says {digest.value}"
+                if digest in file.digests:  # A cache's link comes back as long as its file is there.
+                    message += f"; delete {file.path.resolve()} and download it again"
+                out.report("mismatch", message, place)
                 break
 
 

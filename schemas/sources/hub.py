@@ -1,6 +1,5 @@
 """Releases on the Hugging Face Hub: which of a commit's files make up each config."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -8,8 +7,7 @@ from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from huggingface_hub import get_session, hf_hub_url
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from huggingface_hub import HfFileSystem
 
 from schemas.errors import CannotRun
 from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_file, probe
@@ -36,8 +34,7 @@ __all__ = ["HubLocation", "locate_on_hub"]
 README = "README.md"
 UNKNOWN = "?"
 """In place of a config, for a file whose columns cannot be read."""
-FOOTER_BYTES = (1 << 16, 1 << 24)
-"""How much of a file's end to ask for, at first and at most."""
+FOOTER_BYTES = 1 << 16
 
 
 def locate_on_hub(spec: str) -> "HubLocation":
@@ -160,30 +157,12 @@ class HubLocation:
 
     def _footer(self, name: str) -> pa.Schema | None:
         """None if the file does not end as parquet does."""
-        first, most = FOOTER_BYTES
-        tail = self._tail(name, first)
-        needed = int.from_bytes(tail[-8:-4], "little") + 8
-        if len(tail) < needed <= most:
-            tail = self._tail(name, needed)
-        try:
-            return pq.read_schema(io.BytesIO(tail))
-        except DECODE_ERRORS:
-            return None
-
-    def _tail(self, name: str, length: int) -> bytes:
-        # Not through HfFileSystem, which resolves and lists the repository again.
-        pinned = self.pinned
-        size = pinned.tree[name].size if pinned.tree else 0
-        if size == 0:
-            return b""
-        url = hf_hub_url(
-            pinned.repo, name, repo_type="dataset", revision=pinned.commit, endpoint=pinned.endpoint
-        )
-        headers = build_hf_headers() | {"Range": f"bytes={max(size - length, 0)}-{size - 1}"}
-        with get_session().stream("GET", url, headers=headers) as response:
-            hf_raise_for_status(response)
-            is_whole_file = response.status_code == 200 and size > length
-            return b"" if is_whole_file else response.read()
+        files = HfFileSystem(endpoint=self.pinned.endpoint, skip_instance_cache=True)
+        with files.open(f"datasets/{self.pinned.repo}@{self.commit}/{name}", block_size=FOOTER_BYTES) as file:
+            try:
+                return pq.read_schema(file)
+            except DECODE_ERRORS:
+                return None
 
     def _require_whole(self, config: str, source: Source) -> None:
         """Without a listing, a file that is not cached looks like one that the release lacks."""

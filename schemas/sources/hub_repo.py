@@ -1,41 +1,27 @@
 """The files of a dataset repository on the Hub, pinned to one commit."""
 
 import re
-import shutil
-import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from huggingface_hub import HfApi, RepoFile, constants
-from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
+from huggingface_hub import HfApi, constants, errors, get_session, hf_hub_url, utils
+from huggingface_hub.hf_api import RepoFile
 from rich.filesize import decimal
 
 from schemas.errors import CannotRun
 from schemas.sources import HUB_PREFIX
 from schemas.sources.folder import SHA1
-from schemas.sources.hub_calls import WatchedProgress, bounded
+from schemas.sources.hub_calls import GATED, bounded
 from schemas.sources.hub_store import Entry, Store
+from schemas.sources.hub_transfer import transfer
+from schemas.sources.waiting import ATTEMPTS, Setback, announce, require_space
 from schemas.support.output import printable
 
-__all__ = ["PinnedRepo", "announce", "pin", "require_space"]
-
 SPEC = re.compile(r"([^/@]+/[^/@]+)(?:@(.+?))?/?")
-
-
-def announce(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
-
-
-def require_space(size: int, folder: Path) -> None:
-    with suppress(OSError):  # The download will name a folder that cannot be used.
-        free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-        if free < size:
-            raise CannotRun(f"the download needs {decimal(size)}, but {folder} has {decimal(free)} free")
+PATHS_PER_REQUEST = 500
 
 
 @dataclass(frozen=True)
@@ -74,7 +60,7 @@ class PinnedRepo:
                 raise CannotRun(f"{self} has no file {name!r}")
         missing = [name for name in dict.fromkeys(wanted) if not (self.root / name).is_file()]
         if self.endpoint is not None and self.tree is not None:
-            self._download({name: self.tree[name] for name in missing}, quietly)
+            self._download({name: self.tree[name] for name in missing}, self.endpoint, quietly)
             self.store.remember(self.revision, self.commit, self.tree)
         elif missing:
             others = f" and {len(missing) - 1} more files" if len(missing) > 1 else ""
@@ -85,43 +71,45 @@ class PinnedRepo:
         remedy = "unset HF_HUB_OFFLINE to fetch the rest, or ask only for what is cached"
         return CannotRun(printable(f"{self} is only partly cached: {why}; {remedy}"))
 
-    def _download(self, entries: Mapping[str, Entry], quietly: bool) -> None:
-        sizes = {name: entry.size for name, entry in entries.items() if not self.store.has_blob(entry.digest)}
-        if sizes and not quietly:
-            files = f"{len(sizes)} file{'s' * (len(sizes) > 1)}"
-            announce(
-                f"Fetching {decimal(sum(sizes.values()))} in {files} from {self} into {self.store.cache}"
-            )
-        require_space(sum(sizes.values()), self.store.cache)
-        download = partial(
-            HfApi(self.endpoint).hf_hub_download,
-            self.repo,
-            repo_type="dataset",
-            revision=self.commit,
-            cache_dir=self.store.cache,
-            tqdm_class=WatchedProgress,
-        )
-        numbers = {name: number for number, name in enumerate(sizes, 1)}
-        for name in entries:
-            if name in sizes and not quietly:
-                announce(f"  {numbers[name]}/{len(sizes)} {name} ({decimal(sizes[name])})")
-            path = bounded(f"fetch {name} from {self}", partial(download, name))
-            if Path(str(path)) != self.root / name:
-                raise CannotRun(printable(f"the Hub sent {name} of another commit than {self}"))
+    def _download(self, files: Mapping[str, Entry], endpoint: str, quietly: bool) -> None:
+        sizes = [file.size - self.store.arrived(self.commit, name, file) for name, file in files.items()]
+        if (size := sum(sizes)) and not quietly:
+            count = f"{len(files)} file{'s' * (len(files) > 1)}"
+            announce(f"Fetching {decimal(size)} in {count} from {self} into {self.store.cache}")
+        require_space(size, self.store.cache)
+        failed: list[str] = []
+        while files:
+            cause = transfer(self.store, self.commit, files, endpoint, may_use_xet=not failed)
+            files = {name: file for name, file in files.items() if not (self.root / name).is_file()}
+            if name := next(iter(files), None):
+                failed.append(name)
+                if files[name].size:  # This names a refusal, and sits out a wait that the Hub asks for.
+                    bounded(f"fetch {name} from {self}", partial(self._ask_for_a_byte, name))
+                if failed.count(name) == ATTEMPTS:
+                    raise CannotRun(printable(f"cannot fetch {name} from {self}: {cause}"))
+                announce(f"Trying {name} again, over plain HTTP: {cause}")
+
+    def _ask_for_a_byte(self, name: str) -> None:
+        url = hf_hub_url(self.repo, name, repo_type="dataset", revision=self.commit, endpoint=self.endpoint)
+        headers = utils.build_hf_headers() | {"Range": "bytes=0-0"}  # type: ignore[attr-defined]
+        utils.hf_raise_for_status(get_session().get(url, headers=headers))  # type: ignore[attr-defined]
 
 
 def pin(spec: str) -> PinnedRepo:
     """Resolve `OWNER/NAME[@REVISION]` once. Only HF_HUB_OFFLINE lets the cache answer for the Hub."""
     repo, revision = _parse(spec)
     store = Store(Path(constants.HF_HUB_CACHE).expanduser().resolve(), repo)
-    if constants.is_offline_mode():
+    if constants.HF_HUB_OFFLINE:
         commit = store.commit_of(revision)
         if not commit.startswith(revision):
             announce(f"Offline: {repo}@{revision} was {commit} when last fetched, and may have moved since")
         return PinnedRepo(repo, revision, commit, store, None, store.tree(commit))
     api = HfApi()
-    commit = bounded(f"resolve {repo}@{revision}", partial(_resolve, api, repo, revision))
-    tree = bounded(f"list {repo}@{revision}", partial(_list, api, repo, commit))
+    commit, names = bounded(f"resolve {repo}@{revision}", partial(_resolve, api, repo, revision))
+    tree: dict[str, Entry] = {}
+    for start in range(0, len(names), PATHS_PER_REQUEST):
+        some = names[start : start + PATHS_PER_REQUEST]
+        tree |= bounded(f"list {repo}@{revision}", partial(_describe, api, repo, commit, some))
     return PinnedRepo(repo, revision, commit, store, api.endpoint, tree)
 
 
@@ -131,8 +119,8 @@ def _parse(spec: str) -> tuple[str, str]:
         raise CannotRun(f"{spec!r} is not OWNER/NAME[@REVISION]; name a whole dataset, not a path inside one")
     repo, revision = match[1], unquote(match[2] or constants.DEFAULT_REVISION)
     try:
-        validate_repo_id(repo)
-    except HFValidationError:
+        utils.validate_repo_id(repo)  # type: ignore[attr-defined]
+    except errors.HFValidationError:
         raise CannotRun(f"{repo!r} is not a valid name of a dataset on the Hub") from None
     if not _stays_inside(revision) or not revision.isprintable():
         raise CannotRun(f"{revision!r} is not a valid branch, tag or commit")
@@ -143,22 +131,19 @@ def _stays_inside(name: str) -> bool:
     return not {"", ".", ".."} & set(re.split(r"[/\\]", name))
 
 
-def _resolve(api: HfApi, repo: str, revision: str) -> str:
-    commit = api.dataset_info(repo, revision=revision).sha or ""
+def _resolve(api: HfApi, repo: str, revision: str) -> tuple[str, list[str]]:
+    info = api.dataset_info(repo, revision=revision)
+    commit = info.sha or ""
     if not SHA1.fullmatch(commit) or (SHA1.fullmatch(revision) and commit != revision):
         raise ValueError(f"it names the commit {commit!r}")
-    return commit
+    return commit, [file.rfilename for file in info.siblings or ()]
 
 
-def _list(api: HfApi, repo: str, commit: str) -> dict[str, Entry]:
-    return {
-        file.path: Entry(
-            size=file.size,
-            blob_id=file.blob_id,
-            lfs_sha256=file.lfs.sha256 if file.lfs else None,
-            lfs_size=file.lfs.size if file.lfs else None,
-            xet_hash=file.xet_hash,
-        )
-        for file in api.list_repo_tree(repo, repo_type="dataset", revision=commit, recursive=True)
-        if isinstance(file, RepoFile)
-    }
+def _describe(api: HfApi, repo: str, commit: str, names: list[str]) -> dict[str, Entry]:
+    """Not by `list_repo_tree`, which sleeps through any Retry-After and then hides the cause."""
+    described = api.get_paths_info(repo, names, repo_type="dataset", revision=commit)
+    files = {file.path: file for file in described if isinstance(file, RepoFile)}
+    blobs = {name: files[name].lfs.sha256 if files[name].lfs else files[name].blob_id for name in names}  # type: ignore[union-attr]
+    if any("*" in blob for blob in blobs.values()):  # The Hub masks digests from those without access.
+        raise Setback(GATED)
+    return {name: Entry(size=files[name].size, blob=blobs[name]) for name in names}

@@ -1,39 +1,33 @@
 """What the user's Hub cache knows of one dataset repository: its refs, snapshots and file listings."""
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from huggingface_hub import cached_assets_path
+from pydantic import BaseModel, Field, TypeAdapter
 
 from schemas.errors import CannotRun
 from schemas.sources.files import Digest
 from schemas.sources.folder import SHA1
 from schemas.support.output import printable, write_text
 
-__all__ = ["Entry", "Store"]
-
 SHORT_COMMIT = re.compile("[0-9a-f]{7,40}")
-TREE_FORMAT = 1
 
 
 class Entry(BaseModel, frozen=True):
-    """A file at one commit, in the fields of huggingface_hub's `trees/<commit>.json`."""
-
     size: int = Field(ge=0)
-    blob_id: str = Field(pattern="^[0-9a-f]{40}$")
-    lfs_sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")
-    lfs_size: int | None = None
-    xet_hash: str | None = None
+    blob: str = Field(pattern="^([0-9a-f]{40}|[0-9a-f]{64})$")
+    """The SHA-256 of a file in LFS or Xet, else its Git id."""
 
     @property
     def digest(self) -> Digest:
-        if self.lfs_sha256:  # Then `blob_id` hashes the pointer, not the data.
-            return Digest("sha256", self.lfs_sha256, "the Hub")
-        return Digest("git-sha1", self.blob_id, "the Hub")
+        return Digest("sha256" if len(self.blob) == 64 else "git-sha1", self.blob, "the Hub")
+
+
+LISTING = TypeAdapter(Mapping[str, Entry])
 
 
 @dataclass(frozen=True)
@@ -48,8 +42,16 @@ class Store:
     def snapshot(self, commit: str) -> Path:
         return self.folder / "snapshots" / commit
 
-    def has_blob(self, digest: Digest) -> bool:
-        return (self.folder / "blobs" / digest.value).exists()
+    def drafts(self, *entries: Entry) -> set[Path]:
+        return {path for entry in entries for path in self.folder.glob(f"blobs/{entry.blob}*.incomplete")}
+
+    def arrived(self, commit: str, name: str, entry: Entry) -> int:
+        """How many of a file's bytes are here. A draft may be renamed at any moment."""
+        size = 0
+        for path in (self.snapshot(commit) / name, self.folder / "blobs" / entry.blob, *self.drafts(entry)):
+            with suppress(OSError):
+                size = max(size, path.stat().st_size)
+        return min(size, entry.size)
 
     def commit_of(self, revision: str) -> str:
         """Exactly that revision; never the nearest or the latest one."""
@@ -60,16 +62,10 @@ class Store:
         matching = [commit for commit in commits if commit.startswith(revision)]
         if SHORT_COMMIT.fullmatch(revision) and len(matching) == 1:
             return matching[0]
-        present = []
-        for commit in commits:
-            names = ", ".join(name for name in refs if refs[name] == commit)
-            present.append(f"{commit} ({names})" if names else commit)
-        raise CannotRun(
-            printable(
-                f"{self.repo}@{revision} is not in the cache {self.cache}, and HF_HUB_OFFLINE is set; "
-                f"revisions present: {', '.join(present) or 'none'}"
-            )
-        )
+        present = [f"{commit} ({name})" for name, commit in refs.items()]
+        present += [commit for commit in commits if commit not in refs.values()]
+        absence = f"{self.repo}@{revision} is not in the cache {self.cache}, and HF_HUB_OFFLINE is set"
+        raise CannotRun(printable(f"{absence}; revisions present: {', '.join(present) or 'none'}"))
 
     def _refs(self) -> dict[str, str]:
         refs, folder = {}, self.folder / "refs"
@@ -78,23 +74,21 @@ class Store:
                 refs[path.relative_to(folder).as_posix()] = path.read_text().strip()
         return refs
 
-    def tree(self, commit: str) -> dict[str, Entry] | None:
-        """The commit's whole listing, if it was kept. `load_dataset` keeps none."""
-        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            stored = json.loads((self.folder / "trees" / f"{commit}.json").read_bytes())
-            if stored["format_version"] == TREE_FORMAT:
-                return {name: Entry(**fields) for name, fields in stored["files"].items()}
+    def _listing(self, commit: str) -> Path:
+        return cached_assets_path("3dcs-check", self.repo, "listings-1") / f"{commit}.json"
+
+    def tree(self, commit: str) -> Mapping[str, Entry] | None:
+        """The commit's whole listing, if an earlier run kept it."""
+        with suppress(OSError, ValueError):
+            return LISTING.validate_json(self._listing(commit).read_bytes())
         return None
 
     def remember(self, revision: str, commit: str, tree: Mapping[str, Entry]) -> None:
         """Keep what an offline run needs. The client notes no ref for a download by commit."""
         if not self.snapshot(commit).is_dir():
             return  # A ref without its snapshot makes `hf cache` drop the whole repository.
-        with suppress(CannotRun):  # A shared cache may be read-only.
-            if self.tree(commit) != tree:
-                files = {name: entry.model_dump(exclude_none=True) for name, entry in tree.items()}
-                text = json.dumps({"format_version": TREE_FORMAT, "files": files}, indent=1)
-                write_text(self.folder / "trees" / f"{commit}.json", text)
+        with suppress(CannotRun, OSError, ValueError):  # A shared cache may be read-only.
             is_commit = SHORT_COMMIT.fullmatch(revision) and commit.startswith(revision)
             if not is_commit and self._refs().get(revision) != commit:
                 write_text(self.folder / "refs" / revision, commit)
+            write_text(self._listing(commit), LISTING.dump_json(tree).decode())

@@ -1,14 +1,25 @@
 """What `--rmd17` names: a path, or `download`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
+from schemas.configs import MOL_TYPES
+from schemas.errors import CannotRun
 from schemas.sources.rmd17 import FrameCounts, Reference, unpack_reference
 
 
 def open_reference(rmd17: str | os.PathLike[str], scratch: Path, release_frames: FrameCounts) -> Reference:
-    if rmd17 == "download":
-        from schemas.sources.rmd17_download import download_rmd17
+    """A failed download is a problem of the molecules that it left out, not the end of the run."""
+    if rmd17 != "download":
+        return unpack_reference(Path(rmd17).expanduser(), scratch, release_frames)
+    from schemas.sources.rmd17_download import download_rmd17, rmd17_folder
 
-        rmd17 = download_rmd17()
-    return unpack_reference(Path(rmd17).expanduser(), scratch, release_frames)
+    try:
+        folder = download_rmd17()
+    except CannotRun as error:
+        folder = rmd17_folder()
+        rest = Reference(str(folder), scratch, {}, {})
+        rest = unpack_reference(folder, scratch, release_frames) if folder.is_dir() else rest
+        return replace(rest, problems={name: str(error) for name in MOL_TYPES if name not in rest.frames})
+    return unpack_reference(folder, scratch, release_frames)

@@ -96,7 +96,8 @@ def _archive_members(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path
     """Member names only choose what to read; they never become paths."""
     copy = scratch / "member.npz"
     try:
-        with tarfile.open(path, "r|*") as archive:
+        # Not as a stream: tarfile's stream reader stops after the first of the parts that pbzip2 writes.
+        with tarfile.open(path, "r:*" if path.is_file() else "r|*") as archive:
             for member in archive:
                 mol_type = _molecule_of(member.name)
                 if mol_type and member.isfile():
@@ -107,7 +108,9 @@ def _archive_members(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path
                     with archive.extractfile(member) as packed, copy.open("wb") as unpacked:  # type: ignore[union-attr]
                         shutil.copyfileobj(packed, unpacked)
                     yield mol_type, f"{member.name} in {path}", copy
-    except (tarfile.TarError, EOFError) as error:
+    except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        if isinstance(error, OSError) and error.errno:  # bz2 and gzip give none for damage.
+            raise
         raise BadReference(_diagnosis(path) or f"it is not a whole tar archive ({error})") from None
     finally:
         copy.unlink(missing_ok=True)

@@ -2,30 +2,37 @@
 
 import hashlib
 import os
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import httpx2
-from huggingface_hub.utils.tqdm import tqdm
 from rich.filesize import decimal
 
 from schemas.configs import OFFICIAL_FRAMES, RMD17_ATOMS
 from schemas.errors import CannotRun
 from schemas.sources.files import brief
-from schemas.sources.hub_calls import MIN_PROGRESS_BYTES, patience
-from schemas.sources.hub_repo import announce, require_space
 from schemas.sources.rmd17 import MAX_NPZ_BYTES
+from schemas.sources.waiting import (
+    Progress,
+    Setback,
+    announce,
+    patience,
+    refusal,
+    require_space,
+    retried,
+    stalled,
+)
 from schemas.support.output import atomic_write, printable
 
-__all__ = ["download_rmd17"]
-
+ADDRESSES = ("https://ndownloader.figshare.com/files/{}", "https://api.figshare.com/v2/file/download/{}")
 DOI = "https://doi.org/10.6084/m9.figshare.12672038"
 
 
 class OfficialFile(NamedTuple):
-    url: str
+    urls: tuple[str, ...]
+    """To try in turn."""
     md5: str
     size: int
     """Of its arrays, before any compression; figshare's own figure is known only once it answers."""
@@ -45,7 +52,7 @@ _VERSION_4 = {
 }
 OFFICIAL_FILES: Mapping[str, OfficialFile] = {
     f"{mol_type}.npz": OfficialFile(
-        f"https://ndownloader.figshare.com/files/{number}",
+        tuple(address.format(number) for address in ADDRESSES),
         md5,
         # Per frame, at 8 bytes a value: three arrays of atoms × 3, and three single values.
         OFFICIAL_FRAMES[mol_type] * 8 * (9 * len(RMD17_ATOMS[mol_type]) + 3),
@@ -54,65 +61,75 @@ OFFICIAL_FILES: Mapping[str, OfficialFile] = {
 }
 
 
-class _BadTransfer(Exception):
-    pass
+def rmd17_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "3dcs-check" / "rmd17"
 
 
 def download_rmd17() -> Path:
-    """A folder with the ten .npz files, each verified by its MD5. Sound files are not fetched again."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "3dcs-check" / "rmd17"
+    """A folder with the ten .npz files. After a `CannotRun` too, each file in it has its official MD5."""
+    folder = rmd17_folder()
     missing = {name: file for name, file in OFFICIAL_FILES.items() if _md5(folder / name) != file.md5}
+    for name in missing:
+        if (folder / name).is_file():
+            (folder / name).unlink()
     if missing:
         size = sum(file.size for file in missing.values())
         announce(f"Fetching about {decimal(size)} of rMD17 from figshare into {folder}")
         require_space(size, folder)
     for number, (name, file) in enumerate(missing.items(), 1):
         announce(f"  {number}/{len(missing)} {name}")
-        try:
-            _download(file, folder / name)
-        except (_BadTransfer, httpx2.HTTPError, httpx2.InvalidURL) as error:
-            cause = "it stalled" if isinstance(error, httpx2.TimeoutException) else brief(error)
-            remedy = f"try again, or get the files from {DOI} and name their folder with --rmd17"
-            raise CannotRun(printable(f"cannot fetch {name} from {file.url}: {cause}; {remedy}")) from None
+        _download(file, folder / name)
     return folder
 
 
-def _md5(path: Path) -> str | None:
+def _md5(path: str | Path) -> str | None:
     try:
-        with path.open("rb") as stream:
+        with open(path, "rb") as stream:
             return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
     except OSError:
         return None
 
 
 def _download(file: OfficialFile, path: Path) -> None:
-    with httpx2.stream("GET", file.url, follow_redirects=True, timeout=patience()) as response:
-        if response.status_code != 200:
-            raise _BadTransfer(f"the server answers {response.status_code} {response.reason_phrase}")
-        if response.headers.get("content-type", "").startswith("text/html"):
-            raise _BadTransfer("the server sent an HTML page, not the file")
-        total = int(response.headers.get("content-length", file.size))
-        digest = hashlib.md5(usedforsecurity=False)
-        bar = tqdm(desc=path.name, total=total, unit="B", unit_scale=True, leave=False, disable=None)  # type: ignore[no-untyped-call]
-        with bar, atomic_write(path) as stream:
-            for chunk in _bounded_chunks(response):
-                stream.write(chunk)
-                digest.update(chunk)
-                bar.update(len(chunk))
-            if digest.hexdigest() != file.md5:
-                raise _BadTransfer(f"its MD5 is {digest.hexdigest()}, not the official {file.md5}")
+    causes = []
+    with atomic_write(path) as draft:
+        for url in file.urls:
+            try:
+                return retried(partial(_attempt, url, file, draft))
+            except Setback as setback:
+                causes.append(f"from {url}: {setback}")
+        remedy = f"try again, or get the files from {DOI} and name their folder with --rmd17"
+        raise CannotRun(printable(f"cannot fetch {path.name} {', nor '.join(causes)}; {remedy}"))
 
 
-def _bounded_chunks(response: httpx2.Response) -> Iterator[bytes]:
-    """A time-out on each read stops neither a trickle nor an endless body."""
-    seconds = patience()
-    arrived, mark, deadline = 0, 0, time.monotonic() + seconds
-    for chunk in response.iter_bytes():
-        arrived += len(chunk)
-        if arrived > MAX_NPZ_BYTES:
-            raise _BadTransfer("it is larger than any rMD17 file")
-        if arrived - mark >= MIN_PROGRESS_BYTES:
-            mark, deadline = arrived, time.monotonic() + seconds
-        elif time.monotonic() > deadline:
-            raise _BadTransfer("it stalled")
-        yield chunk
+def _attempt(url: str, file: OfficialFile, draft: BinaryIO) -> None:
+    """Carry on from the draft's end."""
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={draft.tell()}-"} if draft.tell() else {})
+    try:
+        with httpx2.stream("GET", url, headers=headers, follow_redirects=True, timeout=patience()) as reply:
+            _receive(reply, draft, file.size)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise Setback(stalled() if isinstance(error, httpx2.TimeoutException) else brief(error), 0) from None
+    draft.flush()
+    if (found := _md5(draft.name)) != file.md5:
+        draft.truncate(draft.seek(0))
+        raise Setback(f"its MD5 is {found}, not the official {file.md5}", 0)
+
+
+def _receive(response: httpx2.Response, draft: BinaryIO, size: int) -> None:
+    status = response.status_code
+    if status not in (200, 206):
+        raise refusal(f"the server answers {status} {response.reason_phrase}", status, response.headers)
+    if response.headers.get("content-type", "").startswith("text/html"):
+        raise Setback("the server sent an HTML page, not the file")
+    if status == 200:
+        draft.truncate(draft.seek(0))
+    with Progress(size, draft.tell()) as progress:
+        # A time-out on each read stops neither a trickle nor an endless body.
+        for chunk in response.iter_bytes():
+            draft.write(chunk)
+            if draft.tell() > MAX_NPZ_BYTES:
+                draft.truncate(draft.seek(0))
+                raise Setback("it is larger than any rMD17 file")
+            if stall := progress.stall(draft.tell()):
+                raise Setback(stall, 0)

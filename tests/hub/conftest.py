@@ -1,6 +1,6 @@
 import pytest
 
-from tests.loopback_hub import hub  # noqa: F401
+from tests.loopback_hub import download_in_process, hub  # noqa: F401
 
 
 @pytest.fixture
@@ -10,3 +10,8 @@ def impatient(hub, monkeypatch):  # noqa: F811
     for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
         monkeypatch.setenv(name, "1500000000")
         monkeypatch.setattr(f"huggingface_hub.constants.{name}", 1_500_000_000)
+
+
+@pytest.fixture
+def quick_downloads(monkeypatch):
+    download_in_process(monkeypatch)

@@ -78,10 +78,10 @@ def failed(report):
     return {check.id for check in report.checks if check.status == "failed"}
 
 
+@pytest.mark.usefixtures("quick_downloads")
 def test_the_published_repository_at_main_implies_mirrors_which_are_not_downloaded(hub, sound, options):
     commit = hub.commit(REPO, sound)
     publish_mirrors(hub, sound)
-    hub.page_size = 4
     report = checks.audit(REPO, **options)
     assert (report.verdict, report.commit) == ("pass", commit)
     assert [result(report, f"files.{name}").status for name in ("checksum", "mirror")] == ["passed"] * 2
@@ -92,6 +92,7 @@ def test_the_published_repository_at_main_implies_mirrors_which_are_not_download
     assert result(pinned, "files.mirror").status == "skipped"
 
 
+@pytest.mark.usefixtures("quick_downloads")
 def test_a_named_mirror_that_was_re_encoded_fails(hub, sound, command):
     hub.commit("o/release", sound)
     hub.commit("o/same", mirror(sound, "rotation"))
@@ -106,6 +107,7 @@ def test_a_named_mirror_that_was_re_encoded_fails(hub, sound, command):
     assert (code, "only the encoding differs" in output) == (1, True)
 
 
+@pytest.mark.usefixtures("quick_downloads")
 def test_a_mirror_that_cannot_be_reached_blocks_the_gate(hub, sound, options):
     hub.commit(REPO, sound)
     report = checks.gate(REPO, **options)
@@ -116,6 +118,7 @@ def test_a_mirror_that_cannot_be_reached_blocks_the_gate(hub, sound, options):
     )
 
 
+@pytest.mark.usefixtures("quick_downloads")
 def test_the_gate_passes_a_pull_request_that_restores_float64(hub, sound, legacy, options, tmp_path):
     baseline, candidate = hub.commit(REPO, legacy), hub.commit(REPO, sound, ref="refs/pr/1")
     publish_mirrors(hub, sound)
@@ -159,9 +162,8 @@ def test_the_gate_stops_a_byte_flipped_in_transit(hub, sound, options):
     ("route", "fault", "cause"),
     [
         ("revision", {"status": 401}, "401"),
-        ("tree", {"status": 429, "headers": {"Retry-After": "86400"}}, "429"),
-        ("head", {"status": 503, "path": ENERGIES}, "503"),
-        ("download", {"transfer": "stall", "path": ENERGIES}, "stalled"),
+        ("paths-info", {"status": 429, "headers": {"Retry-After": "86400"}}, "429"),
+        ("head", {"status": 404, "path": ENERGIES}, "cannot fetch"),
     ],
 )
 def test_a_fault_of_the_hub_exits_with_2_though_a_sound_revision_is_cached(
@@ -179,13 +181,14 @@ def test_a_fault_of_the_hub_exits_with_2_though_a_sound_revision_is_cached(
 @pytest.mark.usefixtures("impatient")
 def test_the_process_ends_though_the_hub_never_answers(hub, sound):
     hub.commit(REPO, sound)
-    hub.fail("tree", transfer="silence")
+    hub.fail("paths-info", transfer="silence")
     words = [sys.executable, "-m", "checks", "audit", REPO]
     done = subprocess.run(words, capture_output=True, text=True, timeout=120, check=False)
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     assert done.stderr.splitlines()[-1].startswith(f"3dcs-check: cannot list {REPO}@main: it stalled")
 
 
+@pytest.mark.usefixtures("quick_downloads")
 def test_offline_a_cached_config_is_audited_and_the_others_are_not_blamed(hub, sound, command, monkeypatch):
     hub.commit("o/release", sound)
     command("audit", "o/release", "--config", "traj_energies")
@@ -199,7 +202,7 @@ def test_the_reference_can_be_downloaded(hub, sample, options, monkeypatch):
     hub.static = files_of(sample.rmd17)
     files = {
         name: rmd17_download.OfficialFile(
-            f"{hub.url}/static/{name}", hashlib.md5(data).hexdigest(), len(data)
+            (f"{hub.url}/static/{name}",), hashlib.md5(data).hexdigest(), len(data)
         )
         for name, data in hub.static.items()
     }

@@ -1,21 +1,22 @@
 """Each of these would hang, or be answered from the cache, if the client were left to itself."""
 
+import json
 import signal
 import threading
-import time
 
 import huggingface_hub
 import numpy as np
 import pytest
 
 from schemas.errors import CannotRun
-from schemas.sources import hub_calls
+from schemas.sources import hub_repo, waiting
 from schemas.sources.hub import locate_on_hub
+from schemas.sources.hub_store import Store
 from tests.hub.repos import ENERGIES, REPO, release
 
 pytestmark = pytest.mark.usefixtures("impatient")
 
-ROUTES = ("revision", "tree", "head", "download")
+DOWNLOAD = ("head", "download", "range")
 REFUSALS = [
     ({"status": 401}, "401 Unauthorized; check the name and your token"),
     ({"status": 503}, "503 Service Unavailable"),
@@ -25,16 +26,17 @@ REFUSALS = [
     ),
 ]
 FAULTS = [
-    *((route, fault, message) for route in ROUTES for fault, message in REFUSALS),
-    *((route, {"transfer": "silence"}, "stalled") for route in ("revision", "tree", "head")),
-    ("tree", {"status": 429, "headers": {"RateLimit": '"api";r=0;t=290'}}, "asks to wait 290 s"),
-    ("tree", {"status": 500, "after": 1}, "500 Internal Server Error"),
-    ("download", {"transfer": "trickle"}, "stalled"),
-    ("revision", {"status": 403, "headers": {"X-Error-Code": "GatedRepo"}}, "gated"),
-    ("revision", {"body": b"<html>Sign in</html>"}, "not what a Hub sends"),
-    ("revision", {"body": b'{"id": "o/n", "sha": "../up"}'}, "not what a Hub sends"),
-    ("tree", {"body": b'[{"type": "file"}]'}, "not what a Hub sends"),
-    ("head", {"headers": {"X-Repo-Commit": "e" * 40}}, "of another commit"),
+    *((routes, *refusal) for routes in (["revision"], ["paths-info"], DOWNLOAD) for refusal in REFUSALS),
+    *(([route], {"transfer": "silence"}, "stalled") for route in ("revision", "paths-info", "head")),
+    (["paths-info"], {"status": 429, "headers": {"RateLimit": '"api";r=0;t=290'}}, "asks to wait 290 s"),
+    (["paths-info"], {"transfer": "trickle"}, "stalled"),
+    (["download"], {"transfer": "trickle"}, "stalled"),
+    (["revision"], {"status": 403, "headers": {"X-Error-Code": "GatedRepo"}}, "gated"),
+    (["revision"], {"body": b"<html>Sign in</html>"}, "not what a Hub sends"),
+    (["revision"], {"body": b'{"id": "o/n", "sha": "../up"}'}, "not what a Hub sends"),
+    (["paths-info"], {"body": b'[{"type": "file"}]'}, "not what a Hub sends"),
+    (["paths-info"], {"body": b"[]"}, "not what a Hub sends"),
+    (["head"], {"headers": {"X-Repo-Commit": "e" * 40}}, "from another commit"),
 ]
 
 
@@ -45,19 +47,49 @@ def read_energies():
 @pytest.fixture
 def stale(hub):
     """The cache holds the revision that `main` was before."""
-    hub.page_size = 3
     hub.commit(REPO, release(np.float32))
-    read_energies()
-    hub.commit(REPO, release())
+    huggingface_hub.hf_hub_download(REPO, ENERGIES, repo_type="dataset")
+    commit = hub.commit(REPO, release())
+    huggingface_hub.hf_hub_download(REPO, "README.md", repo_type="dataset", revision=commit)
     hub.requests.clear()
     return hub
 
 
-@pytest.mark.parametrize(("route", "fault", "message"), FAULTS)
-def test_a_fault_is_named_and_the_stale_copy_is_not_served(stale, route, fault, message):
-    stale.fail(route, path=ENERGIES if route in ("head", "download") else "", **fault)
+@pytest.mark.parametrize(("routes", "fault", "message"), FAULTS)
+def test_a_fault_is_named_and_the_stale_copy_is_not_served(stale, monkeypatch, routes, fault, message):
+    monkeypatch.setattr(hub_repo, "ATTEMPTS", 1)
+    for route in routes:
+        stale.fail(route, **fault)
     with pytest.raises(CannotRun, match=message):
         read_energies()
+    assert list(stale.cache.rglob("*.incomplete")) == []
+
+
+def test_masked_digests_mean_a_gated_dataset(hub):
+    hub.commit(REPO, {ENERGIES: b"data"})
+    lfs = {"oid": "*" * 64, "size": 4, "pointerSize": 130}
+    entry = {"type": "file", "path": ENERGIES, "size": 4, "oid": "a" * 40, "lfs": lfs}
+    hub.fail("paths-info", body=json.dumps([entry]).encode())
+    with pytest.raises(CannotRun, match="the dataset is gated"):
+        read_energies()
+
+
+def test_a_wait_of_over_thirty_seconds_is_sat_out_up_to_five_minutes(stale, monkeypatch, capsys):
+    monkeypatch.delenv("THREEDCS_TIMEOUT")
+    slept = []
+    monkeypatch.setattr(waiting.time, "sleep", slept.append)
+    stale.fail("revision", status=429, headers={"Retry-After": "300"}, times=1)
+    locate_on_hub(REPO)
+    assert (300 in slept, "asks to wait 300 s" in capsys.readouterr().err) == (True, True)
+    stale.fail("revision", status=429, headers={"Retry-After": "301"})
+    with pytest.raises(CannotRun, match="asks to wait 301 s"):
+        locate_on_hub(REPO)
+
+
+def test_a_wait_that_a_download_is_asked_for_outlasts_the_time_out(stale):
+    for route in ("download", "range"):
+        stale.fail(route, status=429, headers={"Retry-After": "2"}, times=1)
+    assert read_energies() == release()[ENERGIES]
 
 
 def test_a_stalled_download_leaves_nothing_that_blocks_the_next_run(stale):
@@ -78,38 +110,26 @@ def test_an_unreachable_hub_is_not_taken_for_offline_mode(stale):
 
 def test_brief_faults_are_ridden_out(stale, monkeypatch):
     monkeypatch.setenv("THREEDCS_TIMEOUT", "5")
-    for route in ("revision", "tree", "head"):
+    for route in ("revision", "paths-info", "head"):
         stale.fail(route, status=503, times=1)
     stale.fail("download", transfer="cut", times=1)
     assert read_energies() == release()[ENERGIES]
 
 
-def test_a_slow_download_is_not_a_stalled_one(hub, monkeypatch):
-    monkeypatch.setattr(hub_calls, "MIN_PROGRESS_BYTES", 1)
-    hub.commit("o/slow", {"x.npz": bytes(40)})
-    hub.fail("download", transfer="trickle")  # Twice the time-out in all.
-    assert locate_on_hub("o/slow").pinned.fetch(["x.npz"])[0].read_bytes() == bytes(40)
-
-
-def test_a_transfer_outside_the_session_lives_by_its_progress_bar():
-    def like_xet():
-        with hub_calls.WatchedProgress(disable=True) as bar:
-            for _ in range(15):
-                time.sleep(0.1)
-                bar.update(hub_calls.MIN_PROGRESS_BYTES)
-        return "done"
-
-    assert hub_calls.bounded("fetch", like_xet) == "done"
+def test_a_slow_download_is_not_a_stalled_one(hub):
+    hub.commit("o/slow", {"x.npz": bytes(170_000)})
+    hub.fail("download", transfer="slow")  # Twice the time-out in all.
+    assert locate_on_hub("o/slow").pinned.fetch(["x.npz"])[0].read_bytes() == bytes(170_000)
+    assert len(hub.downloads) == 1
 
 
 def test_ctrl_c_leaves_no_partial_file(stale, monkeypatch):
-    def press_ctrl_c(watch, size):
-        if list(stale.cache.rglob("*.incomplete")) and not pressed:
-            pressed.append(True)
+    def press_ctrl_c(store, commit, name, entry):
+        if store.drafts(entry):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return 0
 
-    pressed = []
-    monkeypatch.setattr(hub_calls._Watch, "advance", press_ctrl_c)
+    monkeypatch.setattr(Store, "arrived", press_ctrl_c)
     stale.fail("download", transfer="trickle")
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     try:
@@ -120,17 +140,12 @@ def test_ctrl_c_leaves_no_partial_file(stale, monkeypatch):
     assert list(stale.cache.rglob("*.incomplete")) == []
 
 
-def test_a_listing_that_never_ends_is_given_up(stale, monkeypatch):
-    monkeypatch.setattr(hub_calls, "MAX_REQUESTS", 5)
-    stale.fail("tree", headers={"Link": f'<{stale.url}/api/datasets/{REPO}/tree/main>; rel="next"'})
-    with pytest.raises(CannotRun, match="not finished after 5 requests"):
-        read_energies()
-
-
-def test_the_users_own_calls_to_the_client_are_left_alone(stale):
-    stale.fail("revision", status=503)
-    with pytest.raises(huggingface_hub.errors.HfHubHTTPError):
-        huggingface_hub.HfApi().dataset_info(REPO)
+def test_the_users_client_and_its_files_are_left_alone(stale):
+    session = huggingface_hub.get_session()
+    hooks = repr(getattr(session, "event_hooks", None) or session.hooks)
+    read_energies()
+    assert repr(getattr(session, "event_hooks", None) or session.hooks) == hooks
+    assert list(stale.cache.glob("*/trees")) == []
 
 
 @pytest.mark.parametrize("value", ["soon", "0", "inf", "nan"])

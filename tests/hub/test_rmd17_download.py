@@ -3,23 +3,30 @@ import json
 
 import pytest
 
+import checks
+from checks.trajectories.rmd17 import COORDINATES, ENERGIES
 from schemas.errors import CannotRun
 from schemas.sources import rmd17_download
 from schemas.sources.rmd17_download import OfficialFile, download_rmd17
 from tests.shared_data import shared
 
+HOSTS = ("files", "api")
 CONTENTS = {"rmd17_aspirin.npz": b"a" * 3000, "rmd17_benzene.npz": b"b" * 2000}
 
 
 @pytest.fixture
 def figshare(hub, monkeypatch):
-    hub.static |= CONTENTS
+    hub.static |= {f"{host}/{name}": data for host in HOSTS for name, data in CONTENTS.items()}
     files = {
-        name: OfficialFile(f"{hub.url}/static/{name}", hashlib.md5(content).hexdigest(), len(content))
+        name: OfficialFile(
+            tuple(f"{hub.url}/static/{host}/{name}" for host in HOSTS),
+            hashlib.md5(content).hexdigest(),
+            len(content),
+        )
         for name, content in CONTENTS.items()
     }
     monkeypatch.setattr(rmd17_download, "OFFICIAL_FILES", files)
-    monkeypatch.setenv("THREEDCS_TIMEOUT", "1")
+    monkeypatch.setenv("THREEDCS_TIMEOUT", "0.4")
     return hub
 
 
@@ -29,7 +36,7 @@ def contents(folder):
 
 def test_the_addresses_and_checksums_are_the_official_ones():
     official = json.loads(shared("real/rmd17/official_files.json").read_text())["version_4_files"]
-    assert {name: file[:2] for name, file in rmd17_download.OFFICIAL_FILES.items()} == {
+    assert {name: (file.urls[0], file.md5) for name, file in rmd17_download.OFFICIAL_FILES.items()} == {
         name: (file["url"], file["md5"]) for name, file in official.items()
     }
 
@@ -42,11 +49,32 @@ def test_sound_files_are_reused_and_a_damaged_one_is_replaced(figshare, capsys):
 
     (folder / "rmd17_benzene.npz").write_bytes(b"c" * 2000)
     assert contents(download_rmd17()) == CONTENTS
-    assert [request.path for request in figshare.requests[2:]] == ["rmd17_benzene.npz"]
+    assert [request.path for request in figshare.requests[2:]] == ["files/rmd17_benzene.npz"]
+
+
+@pytest.mark.parametrize("transfer", ["cut", "stall"])
+def test_a_broken_transfer_is_resumed(figshare, transfer):
+    figshare.fail("static", path="files/rmd17_benzene", transfer=transfer, times=1)
+    figshare.fail("static", path="files/rmd17_benzene", body=b"b" * 1000)  # Only the second half.
+    assert (contents(download_rmd17()), len(figshare.requests)) == (CONTENTS, 3)
+
+
+@pytest.mark.parametrize("fault", [{"status": 202}, {"status": 503}, {"transfer": "flip"}])
+def test_the_second_address_stands_in_for_the_first(figshare, fault):
+    figshare.fail("static", path="files/", **fault)
+    assert contents(download_rmd17()) == CONTENTS
+
+
+def test_a_failure_costs_the_rmd17_checks_alone(figshare, sample):
+    figshare.fail("static", status=503)
+    report = checks.audit(sample.folder, card=sample.card, rmd17="download", jobs=1)
+    not_run = [result for result in report.checks if result.status == "not_run"]
+    assert [result.id for result in not_run] == [COORDINATES.id, ENERGIES.id]
+    assert (report.exit_code, "answers 503" in not_run[0].reason) == (2, True)
 
 
 def test_a_redirect_is_followed(figshare):
-    figshare.static["moved"] = figshare.static.pop("rmd17_benzene.npz")
+    figshare.static["moved"] = figshare.static.pop("files/rmd17_benzene.npz")
     figshare.fail("static", path="benzene", status=302, headers={"Location": "/static/moved"})
     assert contents(download_rmd17()) == CONTENTS
 
@@ -56,7 +84,6 @@ def test_a_redirect_is_followed(figshare):
     [
         ({"transfer": "flip"}, "its MD5 is .*, not the official"),
         ({"transfer": "cut"}, "without sending complete message body"),
-        ({"transfer": "stall"}, "it stalled"),
         ({"transfer": "silence"}, "it stalled"),
         ({"transfer": "trickle"}, "it stalled"),
         ({"status": 202}, "answers 202"),

@@ -13,6 +13,8 @@ from schemas.errors import CannotRun, InvalidData
 from schemas.sources.hub import locate_on_hub
 from tests.hub.repos import ENERGIES, FRAMES, REPO, energies, frames, mirror, parquet, readme, release
 
+pytestmark = pytest.mark.usefixtures("quick_downloads")
+
 
 def test_every_kind_of_revision_is_pinned_to_its_commit(hub):
     main, branch, tag, request = (
@@ -41,10 +43,10 @@ def test_a_push_during_the_run_changes_nothing(hub):
     assert [request.route for request in hub.requests if request.revision not in (first, "")] == ["revision"]
 
 
-def test_only_the_configs_asked_for_are_fetched_and_only_once(hub, capsys):
+def test_only_the_configs_asked_for_are_fetched_and_only_once(hub, capsys, monkeypatch):
     files = release()
     commit = hub.commit(REPO, files)
-    hub.page_size = 2
+    monkeypatch.setattr("schemas.sources.hub_repo.PATHS_PER_REQUEST", 3)
     source = locate_on_hub(REPO).open(["traj_frames", "rotation"])
     assert [file.name for file in source.files] == FRAMES
     assert source.root == hub.cache / "datasets--EscheWang--3dcs" / "snapshots" / commit
@@ -182,3 +184,19 @@ def test_a_wrong_name_is_explained(hub, spec, message):
     hub.commit(REPO, release())
     with pytest.raises(CannotRun, match=message):
         locate_on_hub(spec)
+
+
+def test_files_of_an_unknown_config_are_listed_with_their_digests_and_not_fetched(hub):
+    name, content = "energies_hard/train-00000-of-00001.parquet", parquet(energies(seed=1))
+    card = readme({"traj_energies": "traj_energies", "hard": "energies_hard"}) + b"Prose."
+    hub.commit(REPO, {"README.md": card, ENERGIES: release()[ENERGIES], name: content})
+    location = locate_on_hub(REPO)
+    assert (location.readme().config_names, location.readme().prose) == (("traj_energies", "hard"), "Prose.")
+    assert hub.downloads == []
+    (file,) = location.open(["traj_energies"]).unknown
+    assert (file.name, file.config, file.digests[0].value) == (
+        name,
+        "hard",
+        hashlib.sha256(content).hexdigest(),
+    )
+    assert hub.downloads == [(REPO, ENERGIES)]

@@ -1,0 +1,90 @@
+"""What downloads from the Hub and from figshare share: how long to wait, and how often to ask again."""
+
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from huggingface_hub.utils.tqdm import tqdm
+from rich.filesize import decimal
+
+from schemas.errors import CannotRun
+from schemas.support.output import printable
+
+PATIENCE_VARIABLE, DEFAULT_PATIENCE = "THREEDCS_TIMEOUT", 30.0
+MIN_PROGRESS_BYTES = 16_384
+"""Less than this within the patience is a stall, so that a trickle cannot last for ever."""
+ATTEMPTS = 3
+LONGEST_WAIT = 10
+"""That a server may ask for, in units of the patience. The Hub counts requests over five minutes."""
+
+T = TypeVar("T")
+
+
+class Setback(Exception):
+    """Why an attempt failed. With `wait`, another may succeed after that many seconds."""
+
+    def __init__(self, cause: str, wait: float | None = None) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+def announce(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def require_space(size: int, folder: Path) -> None:
+    with suppress(OSError):  # The download will name a folder that cannot be used.
+        free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+        if free < size:
+            raise CannotRun(f"the download needs {decimal(size)}, but {folder} has {decimal(free)} free")
+
+
+def patience() -> float:
+    """How many seconds to wait for a server that makes no progress."""
+    text = os.environ.get(PATIENCE_VARIABLE) or str(DEFAULT_PATIENCE)
+    with suppress(ValueError):
+        if 0 < float(text) <= 86_400:
+            return float(text)
+    raise CannotRun(f"{PATIENCE_VARIABLE} must be a number of seconds, up to a day, not {text!r}")
+
+
+def stalled() -> str:
+    return f"it stalled for {patience():g} s ({PATIENCE_VARIABLE} sets this limit)"
+
+
+class Progress(tqdm):
+    def __init__(self, total: int, arrived: int = 0) -> None:
+        super().__init__(total=total, unit="B", unit_scale=True, leave=False, disable=None)  # type: ignore[no-untyped-call]
+        self._mark, self._marked_at = arrived, time.monotonic()
+
+    def stall(self, arrived: int, whole_files: int = 0) -> str | None:
+        """Show the bytes so far, and say if they have stopped. A whole file is progress, however small."""
+        self.update(arrived - self.n)
+        if (reached := arrived + whole_files * MIN_PROGRESS_BYTES) >= self._mark + MIN_PROGRESS_BYTES:
+            self._mark, self._marked_at = reached, time.monotonic()
+        return stalled() if time.monotonic() - self._marked_at > patience() else None
+
+
+def refusal(answer: str, status: int, headers: Mapping[str, str]) -> Setback:
+    asked = re.findall(r"^([0-9]{1,12})$", headers.get("retry-after", ""))
+    asked += re.findall(r"\br=0; ?t=([0-9]{1,12})", headers.get("ratelimit", ""))
+    seconds, passes = max(map(int, asked), default=0), status in (408, 429) or status >= 500
+    return Setback(answer + f" and asks to wait {seconds:,} s" * bool(seconds), seconds if passes else None)
+
+
+def retried(attempt: Callable[[], T]) -> T:
+    for number in range(1, ATTEMPTS):
+        try:
+            return attempt()
+        except Setback as setback:
+            if setback.wait is None or setback.wait > LONGEST_WAIT * patience():
+                raise
+            announce(f"Trying again: {setback}")
+            time.sleep(max(setback.wait, number * patience() / DEFAULT_PATIENCE))
+    return attempt()
