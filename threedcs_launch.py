@@ -1,13 +1,16 @@
 """Start the commands. This module has a name that no user's project has; `schemas` and `checks` do not."""
 
+import io
 import os
 import sys
 from importlib.machinery import PathFinder
+from typing import Any, TextIO
 
 __all__: list[str] = []
 
 PACKAGES = ("checks", "schemas", "molblocks", "gce_eval")
 HOME = os.path.dirname(os.path.realpath(__file__))
+LEAST_ADDRESS_SPACE = 1_500_000 * 1024
 
 
 def prefer_own_packages() -> None:
@@ -21,15 +24,55 @@ def prefer_own_packages() -> None:
     sys.path[:] = [folder for folder in sys.path if folder not in hiding] + hiding
 
 
-def check() -> None:
+class _Pipe(io.FileIO):
+    """A reader such as `head` may leave early. The run goes on to write its files and give its exit code."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _outliving_its_reader(stream: TextIO) -> TextIO:
+    if not isinstance(stream, io.TextIOWrapper) or stream.isatty() or stream.seekable():
+        return stream
+    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
+
+
+def fit_into_address_space(command: str) -> None:
+    """Under `ulimit -v`, reserve none in advance: OpenBLAS retries for ever if it is refused its buffers."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return
+    if limit < LEAST_ADDRESS_SPACE:
+        need = f"loading the libraries takes {LEAST_ADDRESS_SPACE // 1024:,} kB"
+        print(f"{command}: `ulimit -v` is {limit // 1024:,} kB, but {need}; raise it", file=sys.stderr)
+        sys.exit(2)
+    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def _prepare(command: str) -> None:
     prefer_own_packages()
+    sys.stdout, sys.stderr = _outliving_its_reader(sys.stdout), _outliving_its_reader(sys.stderr)
+    fit_into_address_space(command)
+
+
+def check() -> None:
+    _prepare("3dcs-check")
     from checks.cli import main
 
     main()
 
 
 def evaluate() -> None:
-    prefer_own_packages()
+    _prepare("gce-eval")
     from gce_eval.cli import main
 
     main()

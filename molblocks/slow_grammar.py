@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from rdkit import Chem, rdBase
@@ -65,7 +67,9 @@ def parse(raw: bytes) -> Parsed:
     bonds = [_read_bond(lines[index], index + 1, n_atoms) for index in range(first_bond, first_property)]
     if len({frozenset(bond[:2]) for bond in bonds}) < n_bonds:
         raise Faulty("malformed", "two bond lines join the same atoms")
-    for index in range(first_property, end):
+    for index in _unskipped(lines, first_property):
+        if index == end:
+            break
         _check_property(lines[index], index + 1, lines[index - 1])
 
     molecule = read_molecule(text)
@@ -103,8 +107,18 @@ def _read_counts(lines: list[str]) -> tuple[int, int]:
     return int(counts[:3]), int(counts[3:6])
 
 
+def _unskipped(lines: list[str], start: int) -> Iterator[int]:
+    """The indices of lines, less those that an `S  SKPnnn` line tells a reader to pass over."""
+    index = start
+    while index < len(lines):
+        yield index
+        line = lines[index]
+        index += 1 + (int(line[6:9]) if line.startswith("S  SKP") and COUNT.fullmatch(line[6:9]) else 0)
+
+
 def _find_end(lines: list[str], first_property: int) -> int:
-    end = next((i for i in range(HEADER_LINES, len(lines)) if lines[i].startswith("M  END")), None)
+    read = chain(range(HEADER_LINES, min(first_property, len(lines))), _unskipped(lines, first_property))
+    end = next((index for index in read if lines[index].startswith("M  END")), None)
     if end is None:
         raise Faulty("malformed", "it is cut short: there is no 'M  END' line")
     if end < first_property:

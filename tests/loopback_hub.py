@@ -11,11 +11,13 @@ import hashlib
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -24,7 +26,9 @@ from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 import pytest
 
 LFS_SUFFIXES = (".parquet", ".arrow", ".npz", ".npy")
-API = re.compile(r"/api/datasets/([^/]+/[^/]+)(?:/(revision|tree|paths-info)/([^/]+)(?:/(.*))?)?")
+API = re.compile(
+    r"/api/datasets/([^/]+/[^/]+)(?:/(revision|tree|paths-info|preupload|commit)/([^/]+)(?:/(.*))?)?"
+)
 RESOLVE = re.compile(r"/datasets/([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
 XET = re.compile(r"/(?:xet/|v1/)(token|reconstructions|xorb)/(\w+)")
 DATASETS_PRELUDE = "import datasets\ndatasets.config.USE_PARQUET_EXPORT = False\n"
@@ -32,7 +36,7 @@ DATASETS_PRELUDE = "import datasets\ndatasets.config.USE_PARQUET_EXPORT = False\
 
 class Request(NamedTuple):
     route: str
-    """revision, tree, paths-info, head, download, range, static, other, or one of `XetStore`."""
+    """revision, tree, paths-info, head, download, range, static, other, or a route of pushing or of Xet."""
     repo: str = ""
     revision: str = ""
     path: str = ""
@@ -85,7 +89,7 @@ def lfs_pointer(content):
     return f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n".encode()
 
 
-def _json(value, headers=None):
+def json_reply(value, headers=None):
     return Reply(200, json.dumps(value).encode(), {"Content-Type": "application/json", **(headers or {})})
 
 
@@ -102,8 +106,8 @@ class LoopbackHub:
         self.static = {}
         """Bodies served at `/static/<name>`, for downloads that are not from a Hub."""
         self.page_size = 1000
-        self.xet = None
-        """See `tests/loopback_xet.py`."""
+        self.extensions = []
+        """They answer first: see `loopback_xet.py` and `loopback_push.py`."""
         self.faults, self.requests = [], []
         self.closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -132,10 +136,10 @@ class LoopbackHub:
         """The repo and path of each whole file that was asked for, READMEs aside."""
         return [(r.repo, r.path) for r in self.requests if r.route == "download" and r.path != "README.md"]
 
-    def run_with_datasets(self, code, *args):
+    def run_with_datasets(self, code, *args, timeout=240):
         """Run Python with the real `datasets`, apart, as it reads its settings once. Returns the output."""
         command = [sys.executable, "-c", DATASETS_PRELUDE + code, *map(str, args)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -149,8 +153,9 @@ class LoopbackHub:
         return None
 
     def answer(self, request, url, headers, body):
-        if self.xet and (reply := self.xet.answer(request, headers)):
-            return reply
+        for extension in self.extensions:
+            if reply := extension.answer(request, headers, body):
+                return reply
         if request.route == "static" and request.path in self.static:
             return ranged(self.static[request.path], {}, headers.get("Range"))
         if request.route in ("static", "other"):
@@ -164,14 +169,14 @@ class LoopbackHub:
             return _not_found("RevisionNotFound")
         files = self.commits[request.repo, sha]
         if request.route == "revision":
-            return _json(
+            return json_reply(
                 {"id": request.repo, "sha": sha, "siblings": [{"rfilename": name} for name in files]}
             )
         if request.route == "tree":
             return self._tree(files, request.path, url)
         if request.route == "paths-info":
             asked = json.loads(body) if body.startswith(b"{") else parse_qs(body.decode())
-            return _json([entry for entry in _entries(files) if entry["path"] in asked["paths"]])
+            return json_reply([entry for entry in _entries(files) if entry["path"] in asked["paths"]])
         if request.path not in files:
             return _not_found("EntryNotFound", **{"X-Repo-Commit": sha})
         return _file(request.path, files[request.path], sha, headers.get("Range"))
@@ -187,7 +192,7 @@ class LoopbackHub:
         start = int(query.get("cursor", 0))
         end = start + self.page_size
         link = f'<{self.url}{url.path}?{urlencode(query | {"cursor": end})}>; rel="next"'
-        return _json(entries[start:end], {"Link": link} if end < len(entries) else None)
+        return json_reply(entries[start:end], {"Link": link} if end < len(entries) else None)
 
 
 def _entries(files):
@@ -253,7 +258,7 @@ class _Handler(BaseHTTPRequestHandler):
             if self.command != "HEAD":
                 self._send(body, fault.transfer)
 
-    do_HEAD = do_POST = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET
 
     def _send(self, body, transfer):
         closing, half = self.server.hub.closing, len(body) // 2
@@ -278,10 +283,16 @@ def set_offline(monkeypatch, offline=True):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", offline)
 
 
+def _loopback_only(look_up, host, *arguments, **options):
+    """So that a setting which the fixture misses fails the test, and reaches no real server."""
+    assert host in ("127.0.0.1", "localhost"), f"a test tried to reach {host}"
+    return look_up(host, *arguments, **options)
+
+
 @contextmanager
 def running_hub(home):
     """For fixtures wider than a test."""
-    from huggingface_hub import constants, hf_api
+    from huggingface_hub import constants, file_download, hf_api
 
     server = LoopbackHub(home)
     hf_home = server.cache.parent
@@ -317,8 +328,12 @@ def running_hub(home):
             patch.setenv(name, str(value))
         for name, value in settings.items():
             patch.setattr(constants, name, value, raising=False)  # Older clients lack some.
+        # These modules keep copies of their own; the first, in older clients only.
+        template = "HUGGINGFACE_CO_URL_TEMPLATE"
+        patch.setattr(file_download, template, settings[template], raising=False)
         patch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", settings["HF_ASSETS_CACHE"])
         patch.setattr(hf_api.api, "endpoint", server.url)
+        patch.setattr(socket, "getaddrinfo", partial(_loopback_only, socket.getaddrinfo))
         try:
             yield server
         finally:

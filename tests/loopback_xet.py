@@ -5,12 +5,11 @@ Faults go on the routes `token`, `reconstructions` and `xorb`.
 """
 
 import hashlib
-import json
 import time
 
 import hf_xet
 
-from tests.loopback_hub import LFS_SUFFIXES, Reply, ranged
+from tests.loopback_hub import LFS_SUFFIXES, Reply, json_reply, ranged
 
 CHUNK = 65_536
 CHUNK_HEADER = 8
@@ -26,15 +25,15 @@ class XetStore:
     def __init__(self, hub):
         self.hub, self.files = hub, {}
 
-    def answer(self, request, headers):
+    def answer(self, request, headers, body):
         """None for a request that is not Xet's."""
         if request.route == "head" and request.path.endswith(LFS_SUFFIXES):
             return self._point_at_xet(request)
         if request.route == "token":
             expiry = int(time.time()) + 900
-            body = {"casUrl": self.hub.url, "accessToken": "token", "exp": expiry}
+            token = {"casUrl": self.hub.url, "accessToken": "token", "exp": expiry}
             names = ("X-Xet-Cas-Url", "X-Xet-Access-Token", "X-Xet-Token-Expiration")
-            return Reply(200, json.dumps(body).encode(), dict(zip(names, body.values(), strict=True)))
+            return json_reply(token, dict(zip(names, token.values(), strict=True)))
         if request.route == "reconstructions":
             return self._reconstruction(request.path, headers.get("Range", "bytes=0-"))
         if request.route == "xorb":
@@ -72,10 +71,10 @@ class XetStore:
             "terms": [{"hash": xet_hash, "unpacked_length": length, "range": chunks}],
             "fetch_info": {xet_hash: [place]},
         }
-        return Reply(200, json.dumps(body).encode(), {"Content-Type": "application/json"})
+        return json_reply(body)
 
 
 def serve_xet(hub, monkeypatch):
-    hub.xet = XetStore(hub)
+    hub.extensions.append(XetStore(hub))
     monkeypatch.setenv("HF_HUB_DISABLE_XET", "0")
     monkeypatch.setenv("HF_XET_TELEMETRY_ENABLED", "0")

@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 import pyarrow as pa
 
 from schemas.errors import CannotRun
+from schemas.loading.expansion import Oversized, columns_to_keep_encoded, decoded_bytes, in_slices
 from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_columns
 from schemas.model.types import to_working_types
 from schemas.models import model_for
@@ -75,7 +76,8 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
     wanted = {name: model.types()[name] for name in (model.types() if columns is None else columns)}
     stored = None if columns is None else [name for name in wanted if name not in unusable]
     reader = _GroupReader(file, stored, is_small=set(wanted) <= set(model.index_columns()))
-    stop = 0
+    indexed = [name for name in model.index_columns() if name in wanted and name not in unusable]
+    stop = held = 0
     for index, group in enumerate(file.groups):
         at, stop = stop, stop + group.rows
         if stop <= span.start or at >= span.stop or not group.rows:
@@ -89,20 +91,20 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
                 if at <= done:
                     continue
                 batch = batch.slice(done - first, min(at, end) - done)
-                if batch.nbytes > MAX_BATCH_BYTES:
-                    detail = f"{batch.num_rows} rows decode to {batch.nbytes // MB} MB, over the limit of "
-                    yield Lost(
-                        Span(file, done, end), Damage("oversized", f"{detail}{MAX_BATCH_BYTES // MB} MB")
-                    )
-                    break
-                table = to_working_types(wanted, batch, unusable)
-                _check_text(table, model.traits().mol_blocks)
-                yield Rows(table, model, (Span(file, done, done + batch.num_rows),))
-                done += batch.num_rows
+                held += decoded_bytes(batch.select(indexed))  # An index is kept whole, so its batches add up.
+                _refuse_beyond_limit(held)
+                for piece in in_slices(batch, BATCH_BYTES):
+                    _refuse_beyond_limit(decoded_bytes(piece))
+                    table = to_working_types(wanted, piece, unusable)
+                    _check_text(table, model.traits().mol_blocks)
+                    yield Rows(table, model, (Span(file, done, done + piece.num_rows),))
+                    done += piece.num_rows
                 if done == end:
                     break
             else:
                 raise ValueError("it holds fewer rows than the footer says")
+        except Oversized as excess:
+            yield Lost(Span(file, done, end), Damage("oversized", str(excess)))
         except (FileNotFoundError, PermissionError):
             # It opened when the run was planned, so this is not the data's fault.
             raise CannotRun(
@@ -111,6 +113,13 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
         except DECODE_ERRORS as error:
             detail = f"rows {done} to {end - 1} cannot be decoded ({brief(error)})"
             yield Lost(Span(file, done, end), Damage("damaged", detail))
+
+
+def _refuse_beyond_limit(size: int) -> None:
+    if size > MAX_BATCH_BYTES:
+        raise Oversized(
+            f"rows from here decode to {size // MB:,} MB, over the limit of {MAX_BATCH_BYTES // MB} MB"
+        )
 
 
 def _check_text(table: pa.Table, mol_blocks: str | None) -> None:
@@ -136,6 +145,10 @@ class _GroupReader:
             rows = min(max(even, MIN_BATCH_ROWS if group.worst_bytes > group.stored_bytes else 1), rows)
         if self.file.is_parquet:
             parquet = self.parquet = self.parquet or open_parquet(self.file.path)
+            if not self.is_small:
+                _refuse_beyond_limit(group.stored_bytes // group.rows)
+            if encoded := columns_to_keep_encoded(self.file.path, parquet, index, self.columns):
+                parquet = open_parquet(self.file.path, encoded, parquet.metadata)
             batches: Iterable[pa.RecordBatch] = parquet.iter_batches(
                 rows, [index], self.columns, use_threads=False
             )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,7 @@ from schemas.rotation import RotationWithGlobalOffsets
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources import locate
 from schemas.sources.files import hash_file
-from schemas.sources.served import other_rows
+from schemas.sources.served import order_risks
 from schemas.sources.source import ConfigFiles, Location, Source
 
 Names = Iterable[str] | None
@@ -143,8 +144,10 @@ class Release:
             return self._validated[2]
         files = self._open(config)
         self._check_files(files, allowed)
-        if "files.metadata" not in allowed and (reason := other_rows(self._sources[config], config)):
-            raise _invalid("files.metadata", "served-differently", reason, Place(config))
+        for risk in () if "files.metadata" in allowed else order_risks(self._sources[config], config):
+            if risk.kind == "rows":
+                raise _invalid("files.metadata", "served-differently", risk.message, Place(config))
+            warnings.warn(f"{config}: {risk.message}", stacklevel=1)
         rows, lost = read_index(files)
         for piece in lost:
             raise _unreadable(piece)

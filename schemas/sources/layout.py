@@ -160,6 +160,7 @@ def one_copy(
             folder: (
                 all(file.schema and config_by_columns(file.schema.names) != config for file in inside),
                 len(PurePosixPath(folder).parts),
+                config_by_folder(folder) != config,
             )
             for folder, inside in folders.items()
         }

@@ -39,11 +39,11 @@ class Difference(NamedTuple):
     """The narrower code that `files.metadata` may have for it."""
 
 
-def differences(source: Source, config: str) -> list[Difference]:
+def differences(source: Source, config: str, *, rows_only: bool = False) -> list[Difference]:
     """Empty only if the config is served as it was read, given the right counts in `dataset_info`."""
     found: list[Difference] = []
     try:
-        for difference in _differences(source, source.configs[config]):
+        for difference in _differences(source, source.configs[config], rows_only):
             found.append(difference)
     except Refused as refusal:
         found.append(Difference("failure", f"`load_dataset` fails: {refusal}"))
@@ -52,23 +52,20 @@ def differences(source: Source, config: str) -> list[Difference]:
     return list(dict.fromkeys(found))
 
 
-def other_rows(source: Source, config: str) -> str | None:
-    """For the loaders: why `load_dataset` may give other rows than they do, or another order.
+def order_risks(source: Source, config: str) -> list[Difference]:
+    """For the loaders: where `load_dataset` gives other rows than they do (`rows`), or may (`unknown`).
 
     Where it fails, there is no other order. Files that `files.complete` objects to are left to that check.
     """
     files, readme = source.configs[config], source.readme
     if readme and readme.problem:
-        return (
-            f"the README cannot be understood, so the order of `load_dataset` is unknown ({readme.problem})"
-        )
+        return [_unknown(f"the README's YAML cannot be understood ({readme.problem})")]
     if not (readme and readme.metadata.get("configs")) and SIDE_FILES[0] not in source.names:
-        if not is_read_out_of_order(files):
-            return None
-        return "`load_dataset` gives another row order, since it sorts names as text; pad their numbers"
+        message = "`load_dataset` gives another row order, since it sorts names as text; pad their numbers"
+        return [Difference("rows", message)] if is_read_out_of_order(files) else []
     faulty = {fault.file for fault in files.faults}
-    found = (one for one in differences(source, config) if one.kind in ("rows", "unknown"))
-    return next((one.message for one in found if one.file not in faulty), None)
+    found = differences(source, config, rows_only=True)
+    return [one for one in found if one.kind in ("rows", "unknown") and one.file not in faulty]
 
 
 def is_read_out_of_order(files: ConfigFiles) -> bool:
@@ -81,7 +78,7 @@ def _unknown(what: str) -> Difference:
     return Difference("unknown", f"{what}, and what `load_dataset` then serves is not modelled")
 
 
-def _differences(source: Source, files: ConfigFiles) -> Iterator[Difference]:
+def _differences(source: Source, files: ConfigFiles, rows_only: bool) -> Iterator[Difference]:
     for side_file in SIDE_FILES:
         if side_file in source.names:
             raise NotModelled(f"the source has a {side_file}")
@@ -111,6 +108,8 @@ def _differences(source: Source, files: ConfigFiles) -> Iterator[Difference]:
         yield Difference("splits", message, known_as="other-split")
     if "train" in splits:
         yield from _compare_files(splits["train"], [file.name for file in files.files])
+    if rows_only:
+        return
     if record and record.rows is not None and not record.rows.get("train") and files.rows:
         raise Refused("`splits` in `dataset_info` does not give the `num_examples` of train")
     yield from _compare_types(entry.features, record.features if record else None, files.files)
@@ -141,7 +140,7 @@ def _files_of(entry: Entry, names: Sequence[str]) -> Splits:
 
 
 def _plain(path: str) -> str:
-    if re.search(r"^/|:|(^|/)\.\.(/|$)", path):
+    if re.search(r"^/|:|^\.\.(/|$)", posixpath.normpath(path)):
         raise Refused(f"{path} leads out of the repository")
     # A folder on disk and the Hub differ over some of these.
     if re.search(r"(^|/)(\.|__)|//|\\|\[.*\*\*|\*\*.*\[", path):

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from multiprocessing import resource_tracker
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from schemas.errors import CannotRun
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+IS_POSIX = os.name == "posix"
 TASKS_AHEAD = 8
 """Per worker. Results wait for their turn, so this bounds the memory that they take."""
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -85,8 +86,14 @@ def _interrupts_held() -> Iterator[None]:
 
 def _start_worker(parent: int) -> None:
     def exit_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        if IS_POSIX:
+            while os.getppid() == parent:
+                time.sleep(0.2)
+        else:  # Windows goes on naming a parent that has died.
+            import psutil  # type: ignore[import-untyped]
+
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(parent).wait()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -101,7 +108,8 @@ def _in_processes(
 
     try:
         # Starting a tracker unblocks SIGINT, so that must not happen while workers are being started.
-        resource_tracker.ensure_running()
+        if IS_POSIX:
+            resource_tracker.ensure_running()
         pool = loky.ProcessPoolExecutor(
             workers, initializer=_start_worker, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
         )

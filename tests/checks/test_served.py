@@ -154,3 +154,9 @@ def test_digests_that_pin_nothing_leave_the_checksum_incomplete(bench, draft, sa
         path.unlink()
     report = checks.audit(written.folder, card=written.card, only=["files.checksum"], configs=configs, jobs=1)
     assert (report.verdict, report["files.checksum"].unexamined) == ("incomplete", 3)
+
+
+def test_the_loaders_warn_where_the_order_of_load_dataset_is_not_known(folder):
+    edit(folder, PATTERN, f"{PATTERN}\n  on_bad_files: skip")
+    with pytest.warns(UserWarning, match="rotation: the YAML sets `on_bad_files`"):
+        assert schemas.open_release(folder).table("rotation", ["key"]).num_rows == 48

@@ -1,0 +1,89 @@
+"""Rows that are small in a file and vast once decoded, because a dictionary stands for their repeats."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from schemas.model.types import LIST_TYPES
+from schemas.sources.files import open_parquet
+
+HARMLESS_BYTES = 64 << 20
+HARMLESS_FACTOR = 8
+"""Over its stored size. Real MolBlocks differ less than this in length."""
+MAX_VALUES = 40_000_000
+"""In one column of a row group: four times all conformers of `rotation`. A run of them takes no space."""
+
+
+class Oversized(Exception):
+    pass
+
+
+def columns_to_keep_encoded(
+    path: Path, file: pq.ParquetFile, index: int, names: Sequence[str] | None
+) -> list[str]:
+    """Those of a row group that might expand beyond harm, going by the longest value in their dictionary."""
+    group, risky = file.metadata.row_group(index), []
+    for column in map(group.column, range(group.num_columns)):
+        name, size = column.path_in_schema, column.total_uncompressed_size
+        if names is not None and not any(f"{name}.".startswith(f"{wanted}.") for wanted in names):
+            continue
+        if column.num_values > MAX_VALUES:
+            raise Oversized(
+                f"a row group has {column.num_values:,} values of {name}; the limit is {MAX_VALUES:,}"
+            )
+        harmless = max(HARMLESS_BYTES, HARMLESS_FACTOR * size)
+        if column.physical_type != "BYTE_ARRAY" or not column.has_dictionary_page:
+            continue
+        if column.num_values * size > harmless:
+            with open_parquet(path, [name], file.metadata) as encoded:
+                first_row = next(encoded.iter_batches(1, [index], [name], use_threads=False), None)
+            if first_row and column.num_values * _longest_value(first_row.column(0)) > harmless:
+                risky.append(name)
+    return risky
+
+
+def _longest_value(array: pa.Array) -> int:
+    if isinstance(array.type, LIST_TYPES):
+        return _longest_value(array.values)
+    return int(_value_bytes(array.dictionary).max(initial=0)) if pa.types.is_dictionary(array.type) else 0
+
+
+def _value_bytes(array: pa.Array) -> NDArray[np.int64]:
+    is_text = array.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    if not is_text:
+        return np.full(len(array), array.nbytes // max(len(array), 1))
+    return np.asarray(pc.binary_length(array).fill_null(0), np.int64)
+
+
+def _is_encoded(kind: pa.DataType) -> bool:
+    return _is_encoded(kind.value_type) if isinstance(kind, LIST_TYPES) else pa.types.is_dictionary(kind)
+
+
+def _row_bytes(array: pa.Array) -> NDArray[np.int64]:
+    if isinstance(array.type, LIST_TYPES):
+        ends = np.cumsum(np.asarray(pc.list_value_length(array).fill_null(0)), dtype=np.int64)
+        totals = np.concatenate([[0], np.cumsum(_row_bytes(array.flatten()))])
+        return np.diff(totals[ends], prepend=0)
+    return np.asarray(pa.array(_value_bytes(array.dictionary)).take(array.indices).fill_null(0))
+
+
+def decoded_bytes(batch: pa.RecordBatch) -> int:
+    return sum(int(_row_bytes(one).sum()) if _is_encoded(one.type) else one.nbytes for one in batch.columns)
+
+
+def in_slices(batch: pa.RecordBatch, target: int) -> Iterator[pa.RecordBatch]:
+    """Slices whose dictionaries stand for about `target` bytes, or that are one row."""
+    encoded = [column for column in batch.columns if _is_encoded(column.type)]
+    if not encoded or not batch.num_rows:
+        yield batch
+        return
+    ends, start = np.cumsum(sum(map(_row_bytes, encoded))), 0
+    while start < batch.num_rows:
+        stop = max(start + 1, int(np.searchsorted(ends, (start and ends[start - 1]) + target, side="right")))
+        yield batch.slice(start, stop - start)
+        start = stop
