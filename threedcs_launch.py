@@ -43,19 +43,19 @@ def _outliving_its_reader(stream: TextIO) -> TextIO:
 
 def fit_into_address_space(command: str) -> None:
     """Under `ulimit -v`, reserve none in advance: OpenBLAS retries for ever if it is refused its buffers."""
-    if sys.platform == "win32":
+    if sys.platform != "linux":
         return
     import resource
 
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     if limit == resource.RLIM_INFINITY:
         return
-    if limit < LEAST_ADDRESS_SPACE:
+    if limit < LEAST_ADDRESS_SPACE and sys.argv[1:2] != ["cache"]:  # The cache scan loads few of them.
         need = f"loading the libraries takes {LEAST_ADDRESS_SPACE // 1024:,} kB"
         print(f"{command}: `ulimit -v` is {limit // 1024:,} kB, but {need}; raise it", file=sys.stderr)
         sys.exit(2)
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")  # Arrow's default reserves 1 GB.
 
 
 def _prepare(command: str) -> None:

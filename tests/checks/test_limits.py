@@ -47,7 +47,7 @@ def capped(cpu_seconds, address_space):
 
 
 def python(program, *arguments, limits, text=None):
-    env = os.environ | parallel.ONE_THREAD | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+    env = os.environ | parallel.ONE_THREAD
     command = [sys.executable, "-c", program, *arguments]
     done = subprocess.run(command, input=text, env=env, capture_output=True, text=True, preexec_fn=limits)
     assert done.returncode == 0, done.stderr
@@ -106,7 +106,7 @@ def test_repeats_behind_a_dictionary_are_refused_in_under_a_gigabyte(draft, tmp_
                 dictionary_pagesize_limit=2**23,
             )
     paths = [str(tmp_path / name) for name in tables]
-    codes, peak = python(AUDIT, *paths, limits=capped(120, 3 * GB))
+    codes, peak = python(AUDIT, *paths, limits=capped(120, 4 * GB))
     for found, (_, expected) in zip(codes, tables.values(), strict=True):
         assert (expected in found, "damaged" in found) == (True, False), found
     assert peak < GB
@@ -120,7 +120,7 @@ def test_a_valid_release_is_audited_under_a_limit_on_address_space(sample):
 
 @pytest.mark.parametrize("module", ["checks", "gce_eval"])
 def test_too_little_address_space_is_named_at_once(module):
-    done = run("--help", module=module, preexec_fn=capped(5, GB))
+    done = run("--version", module=module, preexec_fn=capped(5, GB))
     assert (done.returncode, "`ulimit -v` is 1,048,576 kB" in done.stderr) == (2, True)
 
 
