@@ -18,7 +18,7 @@ from schemas.sources.patterns import flaw_in, matches
 MAX_README_BYTES = 1_000_000
 MAX_YAML_VALUES, MAX_YAML_DEPTH, MAX_PATTERNS = 20_000, 40, 2_000
 FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
-STRAY_YAML = re.compile(r"^(configs|dataset_info):", re.MULTILINE | re.IGNORECASE)
+STRAY_YAML = re.compile(r"(^|\r)(configs|dataset_info):", re.MULTILINE | re.IGNORECASE)
 DEFAULT_CONFIG = "default"
 
 

@@ -118,6 +118,8 @@ def _attempt(url: str, file: OfficialFile, draft: BinaryIO) -> None:
 
 def _receive(response: httpx2.Response, draft: BinaryIO, size: int) -> None:
     status = response.status_code
+    if status == 416:  # The line broke after the last byte.
+        return
     if status not in (200, 206):
         raise refusal(f"the server answers {status} {response.reason_phrase}", status, response.headers)
     if response.headers.get("content-type", "").startswith("text/html"):
