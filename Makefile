@@ -18,7 +18,7 @@ demo: .venv/installed
 	$(BIN)/3dcs-check audit --sample
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -rs
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -118,12 +118,10 @@ def gate(folder):
             ) as writer:
                 for batch in file.iter_batches(2000):
                     writer.write_batch(batch)
-        print(
-            "gate:",
-            timed(
-                folder, "checks", "gate", folder, "--config=rotation", f"--baseline={baseline}", "--jobs=2"
-            ),
-        )
+        options = [folder, "--config=rotation", "--jobs=1"]
+        audit = timed(folder, "checks", "audit", *options)
+        gated = timed(folder, "checks", "gate", *options, f"--baseline={baseline}", "--remap=remap.parquet")
+        print(f"gate: {gated}; {gated.cpu / audit.cpu:.2f}× an audit ({audit})")
 
 
 if __name__ == "__main__":

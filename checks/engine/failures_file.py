@@ -1,7 +1,9 @@
 """Read back what `--failures` wrote."""
 
+import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +15,13 @@ from schemas.sources.files import DECODE_ERRORS, brief, open_parquet, probe
 
 LATER_COLUMNS = ("value", "suspect")
 """The first release did not write these."""
+
+
+def audited_sizes(path: str | os.PathLike[str]) -> dict[str, int]:
+    """Of the data files, by name. Empty for a failures file that does not say, or cannot be read."""
+    with suppress(*DECODE_ERRORS, TypeError), open_parquet(Path(path)) as file:
+        return dict(json.loads((file.schema_arrow.metadata or {}).get(b"file_sizes", "{}")))
+    return {}
 
 
 def read_failures(path: str | os.PathLike[str]) -> Iterator[tuple[str, Finding]]:

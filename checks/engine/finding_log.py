@@ -1,5 +1,6 @@
 """Every finding of a run, as Arrow rows. They travel compressed, and wait on disk."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -55,8 +56,9 @@ class FindingLog:
             if len(table := table if where is None else table.filter(where)):
                 yield table
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """The `--failures` file."""
-        with atomic_write(path) as stream, pq.ParquetWriter(stream, SCHEMA, compression="zstd") as writer:
+    def write(self, path: str | os.PathLike[str], file_sizes: dict[str, int]) -> None:
+        """The `--failures` file. The sizes let `repair` notice that it is given another release."""
+        schema = SCHEMA.with_metadata({**SCHEMA.metadata, b"file_sizes": json.dumps(file_sizes)})
+        with atomic_write(path) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
             for table in self.tables():
                 writer.write_table(table)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.engine.failures_file import read_failures
+from checks.engine.failures_file import audited_sizes, read_failures
 from checks.engine.report import Finding
 from schemas.errors import CannotRun
 from schemas.loading.rows import Rows
@@ -43,12 +43,12 @@ class Drops:
         )
 
 
-def read_drops(path: str | os.PathLike[str], indexes: Mapping[str, Rows]) -> Drops:
-    """`indexes` has the rows of the configs that conformers can be dropped from."""
+def read_drops(path: str | os.PathLike[str], indexes: Mapping[str, Rows], sizes: Mapping[str, int]) -> Drops:
+    """`indexes` has the rows of the configs that conformers can be dropped from; `sizes` is by file."""
     try:
         with open(path, "rb") as stream:
             is_parquet = stream.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC or Path(path).suffix == ".parquet"
-        return _from_failures(path, indexes) if is_parquet else _from_keys(path, indexes)
+        return _from_failures(path, indexes, sizes) if is_parquet else _from_keys(path, indexes)
     except OSError as error:
         raise CannotRun(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -91,8 +91,12 @@ def _is_about_all_conformers(found: Finding) -> bool:
     return found.suspect == "key" or found.code in ("breach", "legacy-labels", "not-a-centre", "no-such-atom")
 
 
-def _from_failures(path: str | os.PathLike[str], indexes: Mapping[str, Rows]) -> Drops:
+def _from_failures(
+    path: str | os.PathLike[str], indexes: Mapping[str, Rows], sizes: Mapping[str, int]
+) -> Drops:
     drops = Drops()
+    # After a repair, the same key and number name a sound conformer.
+    changed = {name for name, size in audited_sizes(path).items() if sizes.get(name) != size}
     for check, found in read_failures(path):
         if found.level != "error" or found.waiver:
             continue
@@ -109,6 +113,10 @@ def _from_failures(path: str | os.PathLike[str], indexes: Mapping[str, Rows]) ->
             raise CannotRun(
                 f"{path} was written for another release: it has {found.key!r:.120} at {found.config} row "
                 f"{found.row}, where the source has {there!r:.120}; audit this one again"
+            )
+        if found.file in changed:
+            raise CannotRun(
+                f"{path} was written for another release: {found.file} has changed; audit this one again"
             )
         conformer = (
             WHOLE_ROW if found.conformer is None or _is_about_all_conformers(found) else found.conformer

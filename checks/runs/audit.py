@@ -19,10 +19,11 @@ def run_audit(request: Request, executor: Executor) -> Report:
 
 def write_findings(request: Request, collector: Collector) -> None:
     """The outputs that hold every finding, not only a report's first hundred."""
+    source = collector.plan.context.source
     if request.failures is not None:
-        collector.log.write(request.failures)
+        collector.log.write(request.failures, {file.name: file.size for file in source.files})
     if request.sdf is not None:
-        write_sdf(request.sdf, flagged_conformers(collector.plan.context.source, collector.log))
+        write_sdf(request.sdf, flagged_conformers(source, collector.log))
 
 
 def audit(

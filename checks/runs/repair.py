@@ -53,10 +53,11 @@ def repair(
         droppable = (
             files for files in opened.configs.values() if "offset" in model_for(files.config).types()
         )
+        sizes = {file.name: file.size for file in opened.files}
         drops = (
             Drops()
             if drop is None
-            else read_drops(drop, {files.config: read_index(files)[0] for files in droppable})
+            else read_drops(drop, {files.config: read_index(files)[0] for files in droppable}, sizes)
         )
         reference = None if rmd17 is None else reference_for(rmd17, Path(scratch), opened, declared)
         result.not_mended.extend(dict.fromkeys(reference.problems.values()) if reference else ())

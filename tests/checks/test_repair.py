@@ -230,3 +230,13 @@ def test_the_remap_follows_every_conformer_through_random_edits(
         range(len(old))
     )
     assert {(one["status"], one["new_index"]) for one in entries[len(new) :]} <= {("removed", None)}
+
+
+def test_a_failures_file_is_not_applied_twice(bench, draft, tmp_path):
+    row = next(row for row in draft.rows["chirality"] if row["n_conformers"] > 2)
+    row["mol_blocks"][0] = "broken"
+    source, failures = bench.write(draft).folder, tmp_path / "bad.parquet"
+    checks.audit(source, card="none", only=["chirality.molblocks"], failures=failures)
+    assert checks.repair(source, tmp_path / "once", drop=failures).changed
+    with pytest.raises(CannotRun, match=r"another release: chirality/\S+ has changed"):
+        checks.repair(tmp_path / "once", tmp_path / "twice", drop=failures)
