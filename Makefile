@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start some hundred processes, which should not each compile the source.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint docs
 

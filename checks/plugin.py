@@ -85,6 +85,7 @@ def pytest_configure(config: pytest.Config) -> None:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each worker would start a full pool.
     if alone:
         threedcs_launch.prefer_own_packages()
+        threedcs_launch.collect_garbage_rarely()
     from checks.pytest_audit.controller import Controller
     from checks.pytest_audit.items import PLAN, Runner
 

@@ -10,7 +10,9 @@ import checks
 from checks import cli
 from checks.sample import Sample, build_sample
 from tests.builders.trials import sound_draft
+from threedcs_launch import collect_garbage_rarely
 
+collect_garbage_rarely()
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
 

@@ -12,6 +12,7 @@ from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 from schemas.errors import CannotRun
+from threedcs_launch import collect_garbage_rarely
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -96,6 +97,7 @@ def _start_worker(parent: int) -> None:
                 psutil.Process(parent).wait()
         os._exit(1)
 
+    collect_garbage_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
 

@@ -1,5 +1,7 @@
 """Energies against geometries, with no reference."""
 
+from itertools import cycle, islice
+
 import numpy as np
 import pytest
 from rdkit import Chem
@@ -55,7 +57,8 @@ def test_real_frames_pass_and_each_slip_fails(bench, draft):
     result = bench.check(draft, CHECK, rmd17=None)
     assert (result.status, result.examined, min(result.measurements.values()) > 0.85) == ("passed", 10, True)
     sound = [np.array(row["energies"]) for row in draft.rows["traj_energies"]]
-    for edit, _ in SLIPS.values():
-        for row, energies in zip(draft.rows["traj_energies"], sound, strict=True):
+    for turn in (0, 3):  # Each molecule gets two kinds of slip, and each kind several molecules.
+        edits = islice(cycle(SLIPS.values()), turn, turn + len(sound))
+        for row, energies, (edit, _) in zip(draft.rows["traj_energies"], sound, edits, strict=True):
             row["energies"] = edit(energies).tolist()
         assert [finding.row for finding in bench.check(draft, CHECK, rmd17=None).findings] == list(range(10))

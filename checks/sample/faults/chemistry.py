@@ -128,7 +128,7 @@ def _other_parent(draft: Draft, config: str, rng: Random) -> int:
     return index
 
 
-@fault("too-much-noise", "chirality.noise")
+@fault("too-much-noise", "chirality.noise", also=["chirality.geometry"])
 def _stretch(draft: Draft, config: str, rng: Random) -> None:
     """Bond lengths scatter more than the card's noise explains (a warning)."""
     for row in draft.rows[config]:
