@@ -6,9 +6,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
-from multiprocessing import resource_tracker
+from multiprocessing import parent_process, resource_tracker
 from typing import Any, TypeVar
 
 from schemas.errors import CannotRun
@@ -90,11 +90,8 @@ def _start_worker(parent: int) -> None:
         if IS_POSIX:
             while os.getppid() == parent:
                 time.sleep(0.2)
-        else:  # Windows goes on naming a parent that has died.
-            import psutil  # type: ignore[import-untyped]
-
-            with suppress(psutil.NoSuchProcess):
-                psutil.Process(parent).wait()
+        elif process := parent_process():  # Windows goes on naming a parent that has died.
+            process.join()
         os._exit(1)
 
     collect_garbage_rarely()
