@@ -18,6 +18,8 @@ Memo = dict[tuple[object, ...], dict[int, str]]
 
 MAX_CIP_ITERATIONS = 1_250_000
 """About a second. Cages can need more than anyone would wait for."""
+SEES_ONLY_WHAT_IS_LISTED = rdBase.rdkitVersion < "2026.09"
+"""Older labellers ignore the centres and double bonds that they are not asked about, even to rank others."""
 PYRAMIDAL_ELEMENTS = (7, 15)
 MAY_BE_CHIRAL = Chem.MolFromSmarts("[!X0;!X1;!X2;!$([#6X3]);!$([X4;H2,H3;!$(*[#1;!0])])]")
 """All but atoms with under three neighbours, trigonal carbons, and those with two plain hydrogens."""
@@ -163,14 +165,15 @@ class Structure:
             raise Unlabelled(f"RDKit cannot read its geometry: {_first_line(error)}") from None
         return molecule
 
-    @staticmethod
-    def _label(molecule: Chem.Mol, atoms: list[int]) -> dict[int, str]:
+    def _label(self, molecule: Chem.Mol, atoms: list[int]) -> dict[int, str]:
         if not atoms:
             return {}  # To the labeller an empty list means every atom.
+        listed, bonds = atoms, []
+        if SEES_ONLY_WHAT_IS_LISTED:
+            listed = list({*atoms, *self.possible_centres})
+            bonds = [at for kind, at, _ in self._possible_stereo if kind == Chem.StereoType.Bond_Double]
         try:
-            rdCIPLabeler.AssignCIPLabels(
-                molecule, atomsToLabel=atoms, maxRecursiveIterations=MAX_CIP_ITERATIONS
-            )
+            rdCIPLabeler.AssignCIPLabels(molecule, listed, bonds, MAX_CIP_ITERATIONS)
         except (RuntimeError, ValueError) as error:
             raise Unlabelled(f"RDKit cannot label it: {_first_line(error)}") from None
         return _read_labels(molecule, atoms)
