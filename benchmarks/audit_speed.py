@@ -2,12 +2,11 @@
 
     python -m benchmarks.audit_speed DIR [STEP ...]
 
-Steps: rotation, chirality, scaling (one job, two jobs, pytest), memory, gate. All but `gate` by default.
-Memory is the largest resident size of any one process.
+Steps: rotation, chirality, scaling (one job, two jobs, pytest), memory, gate, faulty. All but the last two by
+default. Memory is the largest resident size of any one process.
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -24,6 +23,13 @@ from schemas.keys import parse_chirality_key
 
 RDKIT_LOOP_BLOCKS = 200_000
 """The loop over all of `rotation` would take a quarter of an hour; it is timed on the first blocks."""
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
+"""Linux counts a parent's peak memory as its child's, so commands start from this small process."""
 
 
 class Usage(NamedTuple):
@@ -41,11 +47,9 @@ def timed(folder, *command):
         options = [f"--card={folder / 'card.toml'}", "--json=report.json"]
         options += [f"--rmd17={folder / 'rmd17'}"] * (folder / "rmd17").exists()
         started = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", *command, *options], cwd=scratch, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        wall, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+        launch = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", *command, *options]
+        cpu, kilobytes = map(float, subprocess.check_output(launch, cwd=scratch).split())
+        wall = time.perf_counter() - started
         report = checks.load_report(Path(scratch, "report.json"))
     assert not report.problems, report.problems
     found = {result.id: result.findings[0].row for result in report.checks if result.errors}
@@ -54,7 +58,7 @@ def timed(folder, *command):
         assert found == planted, found
     errors = sum(result.errors for result in report.checks)
     print(f"  {' '.join(map(str, command))}: {report.verdict}, {errors:,} errors", flush=True)
-    return Usage(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3)
+    return Usage(wall, cpu, kilobytes / 1e3)
 
 
 def batches(folder, config):
@@ -103,6 +107,15 @@ def scaling(folder):
     print(f"pytest: {tests}; {tests.wall / two.wall:.2f}× the command")
 
 
+def faulty(folder):
+    """Against `DIR-faulty`, built at the same scale with --all-faulty."""
+    sound, spoilt = (
+        timed(one, "checks", "audit", one, "--config=rotation", "--jobs=1")
+        for one in (folder, folder.with_name(f"{folder.name}-faulty"))
+    )
+    print(f"every row faulty: {spoilt}; {spoilt.cpu / sound.cpu:.2f}× the sound release ({sound})")
+
+
 def memory(folder):
     print("with --failures:", timed(folder, "checks", "audit", folder, "--jobs=2", "--failures=all.parquet"))
 
@@ -126,6 +139,6 @@ def gate(folder):
 
 if __name__ == "__main__":
     RDLogger.DisableLog("rdApp.*")
-    steps = {step.__name__: step for step in (rotation, chirality, scaling, memory, gate)}
-    for name in sys.argv[2:] or list(steps)[:-1]:
+    steps = {step.__name__: step for step in (rotation, chirality, scaling, memory, gate, faulty)}
+    for name in sys.argv[2:] or list(steps)[:-2]:
         steps[name](Path(sys.argv[1]).resolve())

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from itertools import chain
+from functools import lru_cache
 from typing import NamedTuple
 
 from rdkit import Chem, rdBase
@@ -58,7 +58,7 @@ def parse(raw: bytes) -> Parsed:
         text = raw.decode()
     except UnicodeDecodeError as error:
         raise Faulty("malformed", f"byte {error.start} is not UTF-8 text") from None
-    lines = [line.removesuffix("\r") for line in text.split("\n")]
+    lines = text.replace("\r\n", "\n").removesuffix("\r").split("\n")
     n_atoms, n_bonds = _read_counts(lines)
     first_bond = HEADER_LINES + n_atoms
     first_property = first_bond + n_bonds
@@ -92,7 +92,7 @@ def parse(raw: bytes) -> Parsed:
 
 
 def _read_counts(lines: list[str]) -> tuple[int, int]:
-    if not any(line.strip() for line in lines):
+    if not any(map(str.strip, lines)):
         raise Faulty("malformed", "it is empty")
     counts = lines[3] if len(lines) > 3 else ""
     if "V3000" in counts:
@@ -117,8 +117,11 @@ def _unskipped(lines: list[str], start: int) -> Iterator[int]:
 
 
 def _find_end(lines: list[str], first_property: int) -> int:
-    read = chain(range(HEADER_LINES, min(first_property, len(lines))), _unskipped(lines, first_property))
-    end = next((index for index in read if lines[index].startswith("M  END")), None)
+    # One search of the joined lines, since a release in which every block is cut short has millions of them.
+    promised = "\n" + "\n".join(lines[HEADER_LINES:first_property])
+    early, found, _ = promised.partition("\nM  END")
+    later = (index for index in _unskipped(lines, first_property) if lines[index].startswith("M  END"))
+    end = HEADER_LINES + early.count("\n") if found else next(later, None)
     if end is None:
         raise Faulty("malformed", "it is cut short: there is no 'M  END' line")
     if end < first_property:
@@ -134,9 +137,14 @@ def _find_end(lines: list[str], first_property: int) -> int:
 
 
 def _check_integers(line: str, start: int, number: int) -> None:
-    for at in range(start, len(line), 3):
-        if not OPTIONAL_INTEGER.fullmatch(line[at : at + 3]):
-            raise Faulty("bad-number", f"line {number} has {line[at : at + 3]!r} where a number belongs")
+    if field := _first_non_integer(line[start:]):
+        raise Faulty("bad-number", f"line {number} has {field!r} where a number belongs")
+
+
+@lru_cache(maxsize=256)  # Nearly all lines end in the same few flags.
+def _first_non_integer(text: str) -> str | None:
+    fields = (text[at : at + 3] for at in range(0, len(text), 3))
+    return next((field for field in fields if not OPTIONAL_INTEGER.fullmatch(field)), None)
 
 
 def _read_atom(line: str, number: int) -> list[float]:

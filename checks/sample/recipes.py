@@ -39,10 +39,13 @@ ROTATABLE = Chem.MolFromSmarts("[!#1]~[!#1]-&!@[!#1]~[!#1]")
 INTER_RING = Chem.MolFromSmarts("[a]:[a]-&!@[a]:[a]")
 
 
-def embedded(molecule: Chem.Mol, rng: Random, retries: int = 200) -> Chem.Mol | None:
-    """With hydrogens and one relaxed geometry; None for a stereoisomer that cannot exist."""
+def embedded(molecule: Chem.Mol, rng: Random, retries: int = 200, *, plain: bool = False) -> Chem.Mol | None:
+    """With hydrogens and one relaxed geometry; None for a stereoisomer that cannot exist.
+
+    `plain` starts without ETKDG's torsion preferences, which take most of the time.
+    """
     molecule = Chem.AddHs(molecule)
-    settings = rdDistGeom.ETKDGv3()
+    settings = rdDistGeom.EmbedParameters() if plain else rdDistGeom.ETKDGv3()
     settings.randomSeed, settings.maxIterations = int(rng.integers(1, 2**30)), 8
     if rdDistGeom.EmbedMolecule(molecule, settings) < 0:
         settings.useRandomCoords, settings.maxIterations = True, retries
@@ -138,7 +141,7 @@ def biaryls(rng: Random) -> Iterator[tuple[str, str]]:
 def scan_row(key: str, smiles: str, count: int, rng: Random) -> Row:
     """A `rotation` row, without shard and offset: a rigid scan on the 2.5° grid, hydrogens implicit."""
     with pinned_stereo_settings():
-        molecule = Chem.RemoveHs(embedded(Chem.MolFromSmiles(smiles), rng))
+        molecule = Chem.RemoveHs(embedded(Chem.MolFromSmiles(smiles), rng, plain=True))
     atoms, conformer = molecule.GetSubstructMatch(INTER_RING), molecule.GetConformer()
     angles = np.sort(rng.choice(144, count, replace=False)) * 2.5 - 180
     blocks = []

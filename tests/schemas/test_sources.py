@@ -147,7 +147,7 @@ def test_repeats_behind_a_dictionary_are_decoded_in_small_batches(tmp_path, draf
     rows = [draft.rows["rotation"][0] | {"mol_blocks": ["x" * 200_000] * 20}] * 200
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "small.parquet")
     (file,) = locate(tmp_path).open(CONFIGS).files
-    assert max(len(batch) for batch in parts.read_span(Span(file, 0, file.rows))) == 2  # 8 MB
+    assert max(len(batch) for batch in parts.read_span(Span(file, 0, file.rows))) == 4  # 16 MB
 
 
 def test_rows_beyond_the_batch_limit_are_refused(sample, monkeypatch):
