@@ -14,13 +14,12 @@ from molblocks.scanner import string_buffers
 from schemas.card_shape import further_columns
 from schemas.loading.parts import Lost, read_span
 from schemas.loading.rows import Span
-from schemas.model.columns import Lists, to_mask
+from schemas.model.columns import Integers, Lists, to_mask
 from schemas.models import model_for
 from schemas.sources.files import DataFile
 from schemas.sources.source import ConfigFiles
 
 Signatures = NDArray[np.uint64]
-Indices = NDArray[np.int64]
 
 NULL = np.uint64(0x6E756C6C6E756C6C)
 CARRIAGE_RETURN = 13
@@ -35,7 +34,7 @@ def _word(text: NDArray[np.uint8], at: int) -> np.uint64:
 
 
 @kernel
-def _text_signatures(text: NDArray[np.uint8], starts: Indices) -> Signatures:
+def _text_signatures(text: NDArray[np.uint8], starts: Integers) -> Signatures:
     result = np.empty(len(starts) - 1, np.uint64)
     for index in range(len(result)):
         at, stop = starts[index], starts[index + 1]
@@ -60,7 +59,7 @@ def _has_carriage_return(text: NDArray[np.uint8]) -> bool:
 
 
 @kernel
-def fold(values: Signatures, starts: Indices) -> Signatures:
+def fold(values: Signatures, starts: Integers) -> Signatures:
     """One signature for each run of values, which depends on their order."""
     result = np.empty(len(starts) - 1, np.uint64)
     for index in range(len(result)):
@@ -87,7 +86,7 @@ def signatures(values: pa.Array, *, any_line_end: bool = False) -> Signatures:
     return np.where(to_mask(values.is_valid()), found, NULL)
 
 
-def as_stored(files: ConfigFiles) -> ConfigFiles:
+def with_all_columns_declared(files: ConfigFiles) -> ConfigFiles:
     """With every further column declared, so that one which a waiver lets through is compared too."""
     columns = further_columns(files.config, (file.schema for file in files.files))
     return files.shaped(replace(files.shape, columns=columns))
@@ -110,7 +109,7 @@ def column_signatures(files: Sequence[DataFile], names: Sequence[str]) -> dict[s
 def row_signatures(files: Sequence[DataFile]) -> Signatures | None:
     """One for each row of the files; None if some cannot be decoded."""
     found = [np.zeros(0, np.uint64)]
-    for file in as_stored(ConfigFiles(files[0].config, tuple(files))).files if files else ():
+    for file in with_all_columns_declared(ConfigFiles(files[0].config, tuple(files))).files if files else ():
         columns = (
             None
             if file.damage

@@ -77,7 +77,9 @@ class RowTestStep:
             done += 1
         out.count_unexamined(len(batch.rows) - done, "the check stopped there")
         if faulty.any():
-            batch.count_rows(out, faulty)
+            empty = faulty & (np.diff(batch.starts) == 0) & batch.rows.present(batch.traits.items)
+            out.count_unexamined(np.count_nonzero(empty), "some rows have no conformer")
+            batch.count_rows(out, faulty & ~empty)
 
     def _test_row(self, batch: Batch, out: Recorder, index: int) -> None:
         message: object = self.test(Row(batch, index))

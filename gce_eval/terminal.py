@@ -1,7 +1,7 @@
 """What the commands show. Text from the data or the user is never read as markup or escape codes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich import box
 from rich.console import Console
@@ -34,6 +34,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: in
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Yields a function of the work done and its total. Shows nothing unless stderr is a terminal."""
     console = _console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task(label, total=None)
+    progress = Progress(console=console, transient=True)
+    bar = progress.add_task(label, total=None)
+    with progress if console.is_terminal else nullcontext():
         yield lambda done, total: progress.update(bar, completed=done, total=total)

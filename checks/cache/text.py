@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from checks.cache.removal import Removal
 from checks.cache.report import CacheReport, Copy
+from schemas.support.output import counted
 
 MAX_UNEXAMINED = 10
 CAUSES = {
@@ -15,15 +16,11 @@ CAUSES = {
 }
 
 
-def counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
-
-
 def report_lines(report: CacheReport) -> Iterator[str]:
     if not report.roots:
         yield "There is no Hugging Face cache and no data/hf here. Name a folder to scan it."
         return
-    yield f"Scanned {counted(report.files, 'file', 'files')} in"
+    yield f"Scanned {counted(report.files, 'files')} in"
     yield from (f"  {root}" for root in report.roots)
     for copy in sorted(report.copies, key=lambda copy: copy.status):
         yield ""
@@ -48,10 +45,10 @@ def _copy_lines(copy: Copy) -> Iterator[str]:
 def summary(report: CacheReport) -> str:
     counts = Counter(copy.status for copy in report.copies)
     statuses = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    copies = counted(len(report.copies), "copy", "copies")
+    copies = counted(len(report.copies), "copies", "copy")
     text = f"{copies} of traj_energies: {statuses}." if counts else "No copy of traj_energies was found."
     if report.unexamined:
-        text += f" {counted(len(report.unexamined), 'path', 'paths')} could not be examined."
+        text += f" {counted(len(report.unexamined), 'paths')} could not be examined."
     return text
 
 

@@ -6,17 +6,13 @@ from contextlib import suppress
 from molblocks.cip import Structure, Unlabelled, pinned_stereo_settings
 from molblocks.scanner import scan
 from schemas.keys import parse_chirality_key
-from schemas.loading.parts import read_span
-from schemas.loading.rows import Rows, Span
+from schemas.loading.parts import decodable_rows
 from schemas.sources.source import ConfigFiles
 
 
 def keys_that_hold(files: ConfigFiles, labeller: str) -> Iterator[bool]:
     """For each row that can be labelled, whether its first conformer has its key's labels."""
-    pieces = (
-        piece for file in files.files for piece in read_span(Span(file, 0, file.rows), ["key", "mol_blocks"])
-    )
-    for rows in (piece for piece in pieces if isinstance(piece, Rows)):
+    for rows in decodable_rows(files, ["key", "mol_blocks"]):
         starts, texts = rows.lists("mol_blocks")
         blocks = scan(texts)
         for key, block, stop in zip(rows.column("key").to_pylist(), starts, starts[1:], strict=False):

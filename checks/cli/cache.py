@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from schemas.errors import CannotRun
-from schemas.support.output import printable, write_text
+from schemas.support.output import counted, printable, write_text
 
 if TYPE_CHECKING:
     from checks.cache import CacheReport
@@ -47,7 +47,7 @@ def cache(
     if fix and report.float32:
         removed = _fix(report, yes)
         report = scan_caches(paths)
-        _say([f"Removed {text.counted(len(removed), 'file', 'files')}. {text.summary(report)}"])
+        _say([f"Removed {counted(len(removed), 'files')}. {text.summary(report)}"])
     if json_file:
         write_text(
             json_file, json.dumps(report.to_dict() | {"removed": list(map(str, removed))}, indent=2) + "\n"

@@ -18,9 +18,7 @@ from molblocks.geometry import distances_from_plane
 from molblocks.scanner import scan
 from schemas.loading.rows import Place, Rows
 from schemas.model.base import Traits
-from schemas.model.columns import Lists, Mask
-
-Indices = NDArray[np.int64]
+from schemas.model.columns import Integers, Lists, Mask
 
 UNUSABLE_BLOCKS = "some MolBlocks are missing or faulty"
 FLAT_ATOMS, FLAT_DISTANCE = 8, 0.01
@@ -44,12 +42,12 @@ class Batch:
         return self.rows.lists(self.traits.items)
 
     @property
-    def starts(self) -> Indices:
+    def starts(self) -> Integers:
         """Row i owns the blocks `starts[i]:starts[i + 1]`."""
         return self._texts.starts
 
     @cached_property
-    def owners(self) -> Indices:
+    def owners(self) -> Integers:
         return self._texts.owners
 
     @cached_property
@@ -80,7 +78,7 @@ class Batch:
         return np.asarray(self.blocks.ok & (heavy_atoms == heavy_atoms[typical[self.owners]]))
 
     @cached_property
-    def typical(self) -> Indices:
+    def typical(self) -> Integers:
         """Per row, the first usable block with its most common bonds and hydrogens, or NONE."""
         return typical_members(self.signature.graph, self.usable, self.starts)
 
@@ -184,7 +182,7 @@ class Batch:
             out.count_unexamined(1, UNUSABLE_BLOCKS, blame)
         return len(null)
 
-    def _count_unusable(self, out: Recorder, blocks: Indices) -> None:
+    def _count_unusable(self, out: Recorder, blocks: Integers) -> None:
         if not out.waivers:
             out.count_unexamined(len(blocks), UNUSABLE_BLOCKS)
             return

@@ -151,7 +151,8 @@ class Recorder(Generic[TotalsT]):
     def worth_wording(self, code: str, rows: Integers) -> Iterator[int]:
         """Of many findings, given by their rows in rising order, the positions of those to `report`.
 
-        The rest could never be shown, and are only counted: wording millions would take minutes.
+        The rest could never be shown, and are only counted, once this is exhausted: wording millions of
+        them would take minutes.
         """
         all_of_them = self.keep_all or (
             len(rows) > MAX_FINDINGS and any(one.check == self.id for one in self.waivers)

@@ -100,13 +100,13 @@ def check_bytes_match_their_digest(hashed: HashedFile, out: Recorder) -> None:
     digests = [*file.digests, *([Digest("sha256", listed[name], "the card file")] if name in listed else [])]
     # A card's digests of parquet files say nothing about an Arrow copy, nor the other way round.
     unlisted = not digests and any(other.endswith(file.path.suffix) for other in listed)
-    idle = _idle_digests(hashed.context)
+    without_file = _digests_without_a_file(hashed.context)
     if file.name == hashed.context.source.configs[file.config].files[0].name:  # Once for each config.
-        for other in idle.get(file.config, ()):
+        for other in without_file.get(file.config, ()):
             out.count_unexamined(1, f"the card file has a digest for {other}, which {file.config} lacks")
     if not digests and not unlisted:
         why = "neither the source nor the card file gives a digest"
-        out.why_not_run = lacking(why) if idle else skipped(why)
+        out.why_not_run = lacking(why) if without_file else skipped(why)
     elif hashed.sha256 is None:
         out.count_unexamined(1, f"{file.name} cannot be opened")
     else:
@@ -116,18 +116,16 @@ def check_bytes_match_their_digest(hashed: HashedFile, out: Recorder) -> None:
         for digest in digests:
             found = hashed.sha256 if digest.algorithm == "sha256" else hash_file(file.path, digest.algorithm)
             if found != digest.value:
-                message = f"it hashes to {found}, but {digest.origin} says {digest.value}"
-                if digest in file.digests:  # A cache's link comes back as long as its file is there.
-                    message += f"; delete {file.path.resolve()} and download it again"
-                out.report("mismatch", message, place)
+                download = file.path if digest in file.digests else None
+                out.report("mismatch", digest.mismatch(found, download), place)
                 break
 
 
-def _idle_digests(context: Context) -> dict[str, list[str]]:
+def _digests_without_a_file(context: Context) -> dict[str, list[str]]:
     """By config, the names that the card file pins and the source does not have."""
-    idle = {}
+    without_file = {}
     for config, files in context.source.configs.items():
         present = {PurePosixPath(file.name).name for file in files.files}
         if absent := [name for name in context.card.sha256.get(config, ()) if name not in present]:
-            idle[config] = absent
-    return idle
+            without_file[config] = absent
+    return without_file

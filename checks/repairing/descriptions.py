@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import yaml
 
+from schemas.sources.readme import LIST_WORDS
+
 
 class ConfigTotals(NamedTuple):
     rows: int
@@ -42,7 +44,7 @@ def _edits(info: yaml.Node, totals: ConfigTotals) -> Iterator[tuple[yaml.Node | 
         )
     if totals.is_widened:
         feature = _named(_child(info, "features"), "energies")
-        for items in (_child(feature, wrapper) for wrapper in ("list", "sequence", "large_list")):
+        for items in (_child(feature, wrapper) for wrapper in LIST_WORDS):
             yield _child(items, "dtype") or items, "float64"
 
 

@@ -47,7 +47,7 @@ def mend_file(
         mended = mender.mend(batch, trial)
         is_changed, rows, size = is_changed or mended is not batch, rows + len(mended), size + mended.nbytes
         is_widened |= (
-            "energies" in batch.schema.names
+            file.config == "traj_energies"
             and mended["energies"].type.value_type != batch["energies"].type.value_type
         )
     if is_changed:

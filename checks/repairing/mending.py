@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from checks.repairing.drops import WHOLE_ROW
 from schemas.model.base import Model
-from schemas.model.columns import Integers, Lists, Mask, to_mask
+from schemas.model.columns import Integers, Lists, to_mask
 from schemas.model.types import convert, without_encoding
 from schemas.sources.rmd17 import Reference
 
@@ -76,6 +76,12 @@ class Mender:
             field.name: convert(batch[field.name], without_encoding(field.type)) for field in batch.schema
         }
         before, stays = Lists.of(plain[self.model.traits().items]).lengths, np.ones(len(batch), np.bool_)
+        aligned = [name for name in self.aligned_columns if name in plain]
+        is_even = np.all([before == Lists.of(plain[name]).lengths for name in aligned], axis=0)
+        # Where a row's lists differ in length, nothing says which of their items belong to a conformer.
+        uneven = {row for row in dropped if not is_even[row] and WHOLE_ROW not in dropped[row]}
+        progress.left["rows left whole, as their lists differ in length"] += len(uneven)
+        dropped = {row: conformers for row, conformers in dropped.items() if row not in uneven}
         for row, conformers in dropped.items():
             gone = (
                 before[row] if WHOLE_ROW in conformers else sum(0 <= one < before[row] for one in conformers)
@@ -83,17 +89,17 @@ class Mender:
             stays[row] = gone < before[row]
             progress.changes["conformers dropped"] += int(gone)
         progress.changes["rows dropped"] += int(np.count_nonzero(~stays))
-        for name in (name for name in self.aligned_columns if name in plain):
-            plain[name] = _without_items(plain[name], dropped, Lists.of(plain[name]).lengths == before)
+        for name in aligned:
+            plain[name] = _without_items(plain[name], dropped)
         return pa.record_batch(
             [plain[field.name].filter(stays).cast(field.type) for field in batch.schema], batch.schema
         )
 
 
-def _without_items(column: pa.Array, dropped: Mapping[int, Collection[int]], is_aligned: Mask) -> pa.Array:
+def _without_items(column: pa.Array, dropped: Mapping[int, Collection[int]]) -> pa.Array:
     lists = Lists.of(column)
     stays, lengths = np.ones(len(lists.values), np.bool_), lists.lengths
-    for row in (row for row in dropped if is_aligned[row]):
+    for row in dropped:
         stays[[lists.starts[row] + one for one in dropped[row] if 0 <= one < lengths[row]]] = False
     starts = np.concatenate([[0], np.cumsum(stays)])[lists.starts]
     return pa.ListArray.from_arrays(

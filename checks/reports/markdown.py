@@ -70,6 +70,7 @@ def render_markdown(report: Report) -> str:
     for check in sorted(report.checks, key=lambda check: wording.STATUSES.index(check.status)):
         status = wording.status_word(check.status)
         examined = "" if check.status == "skipped" else wording.coverage(check)
+        examined += "; partly skipped" * (check.status == "passed" and bool(check.reason))
         lines.append(
             f"| `{check.id}` | {f'**{status}**' if check.status == 'failed' else status} | {examined} |"
         )

@@ -2,12 +2,17 @@
 
 import shlex
 
-from checks.engine.report import CheckResult, Report
+from checks.engine.report import CheckResult, Finding, Report
 
 SAMPLE_LABEL = "the built-in sample"
 RECOMPUTED = ("not-running-sum", "global-offsets", "rows")
 FLOAT32 = ("float32-values", "float32-cast")
 NEEDS_A_CARD = ("differs", "extra-column")
+
+
+def _names_a_row(finding: Finding) -> bool:
+    """A mirror's finding has a row, but its key is the config's name."""
+    return finding.file_row is not None and finding.key not in (None, "", finding.config)
 
 
 def next_command(report: Report, check: CheckResult) -> str | None:
@@ -17,14 +22,14 @@ def next_command(report: Report, check: CheckResult) -> str | None:
     own = [option for option in report.options if option.startswith("--checks=")]
     words = ["explain", check.id, *own]
     if check.id == "revision.compatible" and report.diff:
-        codes = (f"--allow={cause.code}" for cause in check.by_cause if cause.kind == "error")
+        codes = [*report.diff.allow, *(cause.code for cause in check.by_cause if cause.kind == "error")]
         words = [
             "gate",
             source,
             f"--baseline={report.diff.baseline}",
             *report.options,
             "--remap=remap.parquet",
-            *codes,
+            *(f"--allow={code}" for code in codes),
         ]
     elif first.code in FLOAT32:
         reference = [option for option in report.options if option.startswith("--rmd17=")]
@@ -33,11 +38,11 @@ def next_command(report: Report, check: CheckResult) -> str | None:
         words = ["repair", source, "repaired"]
     elif first.code in NEEDS_A_CARD:
         words = ["card", source]
-    elif found := next((one for one in check.findings if one.file_row is not None and one.key), None):
+    elif found := next((one for one in check.findings if _names_a_row(one)), None):
         to_file = ["--sdf=row.sdf"] * (found.config != "traj_energies")
         words = [
             "show",
-            *report.options,
+            *(option for option in report.options if not option.startswith(("--skip=", "--mirror="))),
             *to_file,
             *["--"] * f"{found.key}".startswith("-"),
             source,

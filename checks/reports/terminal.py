@@ -2,21 +2,30 @@
 
 import textwrap
 from collections import defaultdict
+from collections.abc import Iterable
 
 from rich.console import Console
 from rich.text import Text
 
-from checks.engine.report import Report
+from checks.engine.report import CheckResult, Report
 from checks.reports import wording
 from checks.reports.next_steps import next_command
 from schemas.configs import CONFIGS
-from schemas.support.output import printable
+from schemas.support.output import counted, printable
 
 STYLES = {"failed": "bold red", "warned": "yellow", "not_run": "magenta", "passed": "green", "skipped": "dim"}
 VERDICT_STYLES = {"pass": "bold green", "incomplete": "bold yellow", "fail": "bold red"}
 FINDINGS_ON_A_SCREEN = 8
 LONGEST_LINE = 420
 LABEL_WIDTH = 9
+
+
+def _by_reason(checks: Iterable[CheckResult]) -> Iterable[tuple[str, list[CheckResult]]]:
+    groups = defaultdict(list)
+    for check in checks:
+        if check.reason:
+            groups[check.reason].append(check)
+    return groups.items()
 
 
 def print_summary(report: Report, console: Console) -> None:
@@ -41,33 +50,28 @@ def print_summary(report: Report, console: Console) -> None:
                 unit: max(c.examined for c in passed if c.unit == unit) for unit in {c.unit for c in passed}
             }
             sizes = [
-                wording.counted(amounts[unit], unit)
-                for unit in ("files", "rows", "conformers")
-                if unit in amounts
+                counted(amounts[unit], unit) for unit in ("files", "rows", "conformers") if unit in amounts
             ]
             names = ", ".join(check.id.partition(".")[2] for check in passed)
             say(f"{name}: {names} ({', '.join(sizes)})".removesuffix(" ()"), "passed", STYLES["passed"])
     for status in ("skipped", "not_run"):
-        by_reason = defaultdict(list)
-        for check in report.checks:
-            if check.status == status:
-                by_reason[check.reason].append(check.id)
-        for reason, ids in by_reason.items():
-            listed = ", ".join(ids) if len(ids) <= 4 else f"{len(ids)} checks"
+        # A check that passed has a reason only if a part of it was skipped.
+        statuses = (status, "passed") if status == "skipped" else (status,)
+        for reason, checks in _by_reason(check for check in report.checks if check.status in statuses):
+            listed = ", ".join(check.id for check in checks) if len(checks) <= 4 else f"{len(checks)} checks"
             say(f"{listed}: {reason}", wording.status_word(status), STYLES[status])
 
     warned, failed = (
         [check for check in report.checks if check.status == status] for status in ("warned", "failed")
     )
-    gaps = [check for check in warned if not check.findings]
-    if gaps:
+    for reason, gaps in _by_reason(check for check in warned if not check.findings):
         listed = ", ".join(f"{check.id} ({check.unexamined:,})" for check in gaps)
-        say(f"partly unexamined: {listed}: {gaps[0].reason}", "warned", STYLES["warned"])
+        say(f"partly unexamined: {listed}: {reason}", "warned", STYLES["warned"])
     warned = [check for check in warned if check.findings]
-    is_wreck = len(failed) > FINDINGS_ON_A_SCREEN
-    if is_wreck and warned:
+    too_many_failures = len(failed) > FINDINGS_ON_A_SCREEN
+    if too_many_failures and warned:
         say(", ".join(check.id for check in warned), "warned", STYLES["warned"])
-    for check in (check for check in (*warned * (not is_wreck), *failed) if check.findings):
+    for check in (check for check in (*warned * (not too_many_failures), *failed) if check.findings):
         say(f"{check.id}: {wording.coverage(check)}", check.status, STYLES[check.status])
         is_failed = check.status == "failed"
         most = min(3, max(1, FINDINGS_ON_A_SCREEN // len(failed))) if is_failed else 1
@@ -76,7 +80,8 @@ def print_summary(report: Report, console: Console) -> None:
             lines = [lines[0], *check.notes]
         for line in lines:
             say(line)
-        if (check is failed[0] if is_wreck else is_failed) and (command := next_command(report, check)):
+        gets_advice = check is failed[0] if too_many_failures else is_failed
+        if gets_advice and (command := next_command(report, check)):
             say(f"Next: {command}", is_command=True)
 
     if report.diff:

@@ -5,13 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from checks.engine.report import CheckResult, ConfigDiff, Finding, Report, Status
 from checks.reports.next_steps import next_command
+from schemas.support.output import counted
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
 SUSPECTS = {"key": "the key is wrong", "conformer": "single conformers are wrong"}
-
-
-def counted(count: int, plural: str) -> str:
-    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
 def status_word(status: str) -> str:

@@ -81,14 +81,14 @@ def _with_own_columns(baseline: Source, shape: Shape) -> Source:
 
 
 def _audit(candidate: Collector, source: Source, configs: tuple[str, ...], executor: Executor) -> Collector:
-    theirs = candidate.plan
-    card = replace(theirs.context.card, figures={}, sha256={})
-    context = replace(theirs.context, source=source, card=card, mirrors={}, waivers={})
+    own_plan = candidate.plan
+    card = replace(own_plan.context.card, figures={}, sha256={})
+    context = replace(own_plan.context, source=source, card=card, mirrors={}, waivers={})
     others = [
-        name for name, check in theirs.checks.items() if not configs or check.config not in (None, *configs)
+        name for name, check in own_plan.checks.items() if not configs or check.config not in (None, *configs)
     ]
     plan = make_plan(
-        context, theirs.checks, dict.fromkeys((*theirs.skip, *others, "files.checksum"), "not needed")
+        context, own_plan.checks, dict.fromkeys((*own_plan.skip, *others, "files.checksum"), "not needed")
     )
     collector = Collector(
         replace(plan, tasks=tuple(task for task in plan.tasks if task.config in (None, *configs)))

@@ -43,13 +43,13 @@ def _rows_of(side: Side, flat: Integers) -> Integers:
     return np.searchsorted(side.starts, flat, side="right") - 1
 
 
-def _share(
-    store: ConformerStore, number: int, shares: int, among: Mask | None = None
+def _bucket(
+    store: ConformerStore, number: int, buckets: int, among: Mask | None = None
 ) -> tuple[Integers, Records]:
-    """Equal conformers have equal atoms, so they are in the same share on both sides."""
+    """A share of the conformers that fits in memory. Equal ones fall in the same bucket on both sides."""
     indices, records = [np.zeros(0, np.int64)], [np.zeros(0, RECORD)]
     for start, chunk in store.chunks():
-        chosen = (chunk["atoms"] % shares == number) & (
+        chosen = (chunk["atoms"] % buckets == number) & (
             True if among is None else among[start : start + CHUNK]
         )
         indices.append(start + np.flatnonzero(chosen))
@@ -84,10 +84,10 @@ def diff_conformers(candidate: Side, baseline: Side, match: Integers) -> Conform
         )
 
     # Then, what differs there, against the whole baseline.
-    shares = 0 if is_same.all() else 1 + max(size, len(is_taken)) // CONFORMERS_AT_A_TIME
-    for number in range(shares):
-        flat, ours = _share(candidate.conformers, number, shares, ~is_same)
-        old, theirs = _share(baseline.conformers, number, shares)
+    buckets = 0 if is_same.all() else 1 + max(size, len(is_taken)) // CONFORMERS_AT_A_TIME
+    for number in range(buckets):
+        flat, ours = _bucket(candidate.conformers, number, buckets, ~is_same)
+        old, theirs = _bucket(baseline.conformers, number, buckets)
         other = is_other[flat]
         is_moved[flat[other]] = occur_among(
             ours["atoms"][other], ours["shape"][other], theirs["atoms"], theirs["shape"]

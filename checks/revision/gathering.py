@@ -21,7 +21,7 @@ RECORD = np.dtype([("exact", np.uint64), ("atoms", np.uint32), ("shape", np.floa
 CHUNK = 1 << 18
 
 
-class RowPrints(NamedTuple):
+class RowSignatures(NamedTuple):
     """Per row."""
 
     items: Signatures
@@ -60,9 +60,9 @@ class ConformerStore:
 
 @dataclass
 class Gathered(Totals):
-    batches: list[tuple[str, RowPrints, Records]] = field(default_factory=list)
+    batches: list[tuple[str, RowSignatures, Records]] = field(default_factory=list)
     """What a task fills, by config. Adding tasks up moves it into the other two."""
-    rows: dict[str, list[RowPrints]] = field(default_factory=dict)
+    rows: dict[str, list[RowSignatures]] = field(default_factory=dict)
     conformers: dict[str, ConformerStore] = field(default_factory=dict)
 
     def add(self, other: Self) -> None:
@@ -92,7 +92,7 @@ def gather_signatures(batch: Batch, out: Recorder[Gathered]) -> None:
         records["exact"] = np.where(batch.blocks.ok, geometries + batch.blocks.chemistry, items)
         records["atoms"] = batch.signature.heavy_atoms >> 32
         records["shape"] = describe_shapes(batch.blocks.molecules)
-    prints = RowPrints(
+    prints = RowSignatures(
         fold(items, batch.starts) * rows.present(column),
         fold(geometries, batch.starts),
         np.diff(batch.starts),

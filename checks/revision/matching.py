@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from checks.fingerprints import Signatures, as_stored, column_signatures, signatures
-from checks.revision.gathering import ConformerStore, Gathered, RowPrints
+from checks.fingerprints import Signatures, column_signatures, signatures, with_all_columns_declared
+from checks.revision.gathering import ConformerStore, Gathered, RowSignatures
 from schemas.loading.parts import read_index
 from schemas.loading.rows import Rows
 from schemas.model.columns import Integers, Mask
@@ -28,7 +28,7 @@ class Side:
     """One revision of a config."""
 
     index: Rows
-    prints: RowPrints
+    prints: RowSignatures
     large_columns: dict[str, Signatures]
     conformers: ConformerStore
 
@@ -37,11 +37,11 @@ class Side:
         if files.shortfall:
             raise NotComparable(files.shortfall)
         files, nothing = (
-            as_stored(files),
-            RowPrints(np.zeros(0, np.uint64), np.zeros(0, np.uint64), np.zeros(0, np.int64)),
+            with_all_columns_declared(files),
+            RowSignatures(np.zeros(0, np.uint64), np.zeros(0, np.uint64), np.zeros(0, np.int64)),
         )
         model, (index, lost) = model_for(files.config, files.shape), read_index(files)
-        prints = RowPrints(
+        prints = RowSignatures(
             *map(np.concatenate, zip(nothing, *gathered.rows.pop(files.config, ()), strict=True))
         )
         items = model.traits().items

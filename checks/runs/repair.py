@@ -28,7 +28,7 @@ from schemas.support.output import new_folder
 
 @dataclass(frozen=True)
 class Repair:
-    """What `repair` did. The lines are words, and may change."""
+    """What `repair` did. `changed` and `not_mended` are for people: do not parse them."""
 
     rewritten: list[str] = field(default_factory=list)
     """The files whose bytes differ from the source's."""
@@ -67,11 +67,8 @@ def repair(
             for config, files in opened.configs.items()
         }
         _describe_again(opened, draft, totals, result)
-    mended = {
-        *RECOMPUTED,
-        "length-mismatch",
-        *(FLOAT32 if reference else ()),
-    }  # Or else they were named above.
+    # These were mended, or are in `not_mended` already.
+    mended = {*RECOMPUTED, "length-mismatch", *(FLOAT32 if reference else ())}
     for (check, code), count in drops.remaining_errors().items():
         if code not in mended:
             result.not_mended.append(f"{check} {code} ({count:,}): dropping conformers does not mend this")
@@ -125,7 +122,7 @@ def _mend_config(
     if files.rows and not sum(one.rows for one in written):
         raise CannotRun(f"that would drop every row of {files.config}")
     for lines, counts in ((result.changed, progress.changes), (result.not_mended, progress.left)):
-        lines.extend(f"{files.config}: {count:,} {what}" for what, count in counts.items() if count)
+        lines.extend(f"{files.config}: {what}: {count:,}" for what, count in counts.items() if count)
     return ConfigTotals(
         sum(one.rows for one in written),
         sum(one.decoded_bytes for one in written),

@@ -12,17 +12,20 @@ from typing import Any, Self
 from checks.engine.context import Context
 from checks.engine.plan import Plan, make_plan
 from checks.engine.waivers import load_waivers
-from checks.files.mirror import MIRROR, list_mirrors, named_mirrors
+from checks.files.mirror import MIRROR
 from checks.registry import all_checks, ids_matching
 from checks.reports.next_steps import SAMPLE_LABEL
 from checks.revision.gathering import GATHERING
+from checks.runs.mirrors import Named, list_mirrors, named_mirrors
 from checks.trajectories.rmd17 import COORDINATES, ENERGIES
 from checks.user_checks import CheckSources, source_names
 from schemas.card import Card, load_card
-from schemas.configs import configs_named
+from schemas.configs import CONFIGS, configs_named
 from schemas.errors import CannotRun
 from schemas.loading.parts import read_index
 from schemas.sources import locate
+from schemas.sources.files import probe
+from schemas.sources.layout import config_by_columns
 from schemas.sources.reference import open_reference
 from schemas.sources.rmd17 import Reference
 from schemas.sources.source import Source
@@ -111,18 +114,25 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
             keep_all_findings=any(
                 given is not None for given in (request.baseline, request.failures, request.sdf)
             ),
-            options=() if is_sample else tuple(_options(request)),
+            options=() if is_sample else tuple(_options(request, configs, skip, mirrors)),
         )
         yield make_plan(
             context, checks | ({GATHERING.id: GATHERING} if context.has_baseline else {}), left_out
         )
 
 
-def _options(request: Request) -> Iterator[str]:
+def _options(
+    request: Request, configs: tuple[str, ...], skip: Iterable[str], mirrors: Named
+) -> Iterator[str]:
+    """For the commands that a report suggests."""
     named = [
         ("card", request.card),
         ("rmd17", request.rmd17),
+        ("waivers", request.waivers),
         *(("checks", one) for one in source_names(request.checks)),
+        *(("config", config) for config in configs if configs != CONFIGS),
+        *(("skip", check) for check in sorted(skip)),
+        *(("mirror", f"{config}={os.fspath(where)}") for config, where in mirrors.items()),
     ]
     return (f"--{flag}={os.fspath(value)}" for flag, value in named if value is not None)
 
@@ -167,6 +177,14 @@ def _refuse_to_overwrite(request: Request, source: Source) -> None:
     named = (request.card, request.waivers, request.rmd17, *source_names(request.checks))
     inputs += [Path(path) for path in named if path is not None]
     taken = {os.path.realpath(path) for path in inputs if os.path.exists(path)}
-    for output in (*request.outputs, request.failures, request.sdf, request.remap):
-        if output is not None and os.path.realpath(output) in taken:
+    for output in map(Path, filter(None, (*request.outputs, request.failures, request.sdf, request.remap))):
+        if os.path.realpath(output) in taken:
             raise CannotRun(f"{output} is an input of this run, and will not be overwritten")
+        if output.is_file() and _holds_data(output):
+            raise CannotRun(f"{output} holds a dataset's rows or arrays, and will not be overwritten")
+
+
+def _holds_data(path: Path) -> bool:
+    """Such as a file of the baseline, a mirror, rMD17, or a config that was not selected."""
+    schema = probe(path, path.name).schema
+    return path.suffix == ".npz" or bool(schema and config_by_columns(schema.names))

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from checks.fingerprints import as_stored
+from checks.fingerprints import with_all_columns_declared
 from molblocks.elements import symbols_of
 from molblocks.scanner import scan
 from schemas.card_shape import LARGEST_LIMITS, MOLECULE_NAME
 from schemas.configs import MOL_TYPES
-from schemas.loading.parts import read_index, read_span
-from schemas.loading.rows import Rows, Span
+from schemas.loading.parts import decodable_rows, read_index
+from schemas.loading.rows import Rows
 from schemas.models import MODELS, limits_of
 from schemas.shape import DeclaredColumn, Shape
 from schemas.sources.source import ConfigFiles, Source
@@ -48,11 +48,6 @@ def needed_shape(source: Source) -> Shape:
     )
 
 
-def _batches(files: ConfigFiles, columns: list[str]) -> Iterator[Rows]:
-    pieces = (piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns))
-    return (piece for piece in pieces if isinstance(piece, Rows))
-
-
 def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
     """Each with the atoms of its first well-formed frame."""
     by_lower_case = {
@@ -60,7 +55,7 @@ def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
     }
     wanted = {name for lowered, name in by_lower_case.items() if lowered not in MOL_TYPES}
     found: dict[str, str] = {}
-    for rows in _batches(files, ["mol_type", "mol_block"]) if wanted else ():
+    for rows in decodable_rows(files, ["mol_type", "mol_block"]) if wanted else ():
         blocks = scan(rows.column("mol_block"))
         for row, name in enumerate(rows.column("mol_type").to_pylist()):
             if name in wanted and name not in found and blocks.ok[row]:
@@ -70,9 +65,10 @@ def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
 
 def further_columns_of(files: ConfigFiles) -> Iterator[DeclaredColumn]:
     """A list is per conformer if most rows say so: a few that are cut short are then found, not excused."""
-    files, count = as_stored(files), MODELS[files.config].traits().count
+    files, count = with_all_columns_declared(files), MODELS[files.config].traits().count
     for column in files.shape.columns:
         aligned = 0
-        for rows in _batches(files, [count, column.name]) if count and column.type.startswith("list") else ():
-            aligned += int(np.count_nonzero(rows.lists(column.name).lengths == rows.integers(count or "")))
+        if count and column.type.startswith("list"):
+            for rows in decodable_rows(files, [count, column.name]):
+                aligned += int(np.count_nonzero(rows.lists(column.name).lengths == rows.integers(count)))
         yield column._replace(per_conformer=aligned > files.rows / 2)

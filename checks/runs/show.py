@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.engine.collector import Collector
@@ -19,7 +20,7 @@ from checks.user_checks import CheckSources
 from schemas.configs import configs_named
 from schemas.errors import CannotRun
 from schemas.loading.parts import Lost, read_index, read_span
-from schemas.loading.rows import Place, Span
+from schemas.loading.rows import Place, Rows, Span
 from schemas.model.columns import to_mask
 from schemas.sources import locate
 
@@ -70,9 +71,7 @@ def show(
                 raise CannotRun(f"{place.name} cannot be read: {rows.damage.detail}")
             here = (pc.field("file") == place.file) & (pc.field("file_row") == place.file_row)
             findings = tuple(one for table in collector.log.tables(here) for one in findings_in(table))
-            shown.append(
-                ShownRow(config, span.file.name, place.row, key, rows.table.to_pylist()[0], findings, others)
-            )
+            shown.append(ShownRow(config, span.file.name, place.row, key, _values(rows), findings, others))
             if rows.model.traits().mol_blocks:
                 conformers += conformers_of(rows, 0, findings)
             elif sdf is not None:
@@ -82,6 +81,18 @@ def show(
     if sdf is not None:
         write_sdf(sdf, conformers)
     return shown
+
+
+def _values(rows: Rows) -> dict[str, Any]:
+    """Of the first row. Its MolBlocks need not be UTF-8."""
+    traits = rows.model.traits()
+    values = {name: rows.value(name, 0) for name in rows.table.schema.names if name != traits.mol_blocks}
+    if traits.mol_blocks:
+        raw = rows.lists(traits.mol_blocks).values.cast(pa.binary()).to_pylist()
+        texts = [None if text is None else text.decode(errors="backslashreplace") for text in raw]
+        is_present = rows.present(traits.mol_blocks)[0]
+        values[traits.mol_blocks] = (texts if traits.count else texts[0]) if is_present else None
+    return {name: values[name] for name in rows.table.schema.names}
 
 
 def _find(source: PathLike, key: str, configs: tuple[str, ...]) -> tuple[str, list[Place]]:

@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
@@ -17,8 +18,8 @@ from checks.trajectories.molecules import Floats, atoms_of, energies_of, frames_
 from molblocks.elements import atomic_numbers
 from molblocks.energy_fit import LAGS, better_stretch, feature_count, predict_energies
 from molblocks.geometry import measure_bonds, with_guessed_bonds
-from schemas.loading.parts import read_span
-from schemas.loading.rows import Place, Rows, Span
+from schemas.loading.parts import decodable_rows
+from schemas.loading.rows import Place
 
 Coordinates = NDArray[np.float32]
 
@@ -39,21 +40,11 @@ ALIGNMENT = Check(
 )
 
 
-def _decoded(context: Context, config: str) -> Iterator[Rows]:
-    """What cannot be decoded has its own finding, and leaves its molecules without all their frames."""
-    pieces = (
-        piece
-        for file in context.source.configs[config].files
-        for piece in read_span(Span(file, 0, file.rows))
-    )
-    return (piece for piece in pieces if isinstance(piece, Rows))
-
-
 def _trajectories(context: Context, lengths: dict[str, int]) -> Iterator[tuple[str, Coordinates]]:
     """Those of these molecules that have exactly so many sound frames. One is in memory at a time."""
 
     def pieces() -> Iterator[tuple[str, Batch, NDArray[np.bool_]]]:
-        for batch in (Batch(context, rows) for rows in _decoded(context, "traj_frames")):
+        for batch in (Batch(context, rows) for rows in decodable_rows(context.source.configs["traj_frames"])):
             yield from ((name, batch, among) for name, among in molecules_in(batch) if name in lengths)
 
     for mol_type, run in groupby(pieces(), lambda piece: piece[0]):
@@ -78,7 +69,7 @@ def _trajectories(context: Context, lengths: dict[str, int]) -> Iterator[tuple[s
 @ALIGNMENT.on_release
 def check_energies_follow_the_frames(context: Context, out: Recorder) -> None:
     waiting: dict[str, tuple[Place, Floats]] = {}
-    for rows in _decoded(context, "traj_energies"):
+    for rows in decodable_rows(context.source.configs["traj_energies"]):
         for row, mol_type in enumerate(rows.column("mol_type").to_pylist()):
             energies, atoms = energies_of(rows, row), len(atomic_numbers(atoms_of(context).get(mol_type, "")))
             if 0 < len(energies) < max(MIN_FRAMES, FRAMES_PER_FEATURE * feature_count(atoms)):
@@ -108,7 +99,8 @@ def _judge(
 ) -> None:
     energies = energies / (np.abs(energies).max() or 1)  # Or squares of absurd values would overflow.
     energies = (energies - energies.mean()) / (energies.std() or 1)
-    r_squared, predicted = predict_energies(xyz, energies)
+    with threadpool_limits(1):  # Threads round sums differently, and a report must not depend on the cores.
+        r_squared, predicted = predict_energies(xyz, energies)
     fit = out.measurements[f"{place.key}"] = r_squared[0] if energies.any() else 0.0
     errors = energies - predicted
     slips = {

@@ -17,7 +17,7 @@ from schemas.sources.source import ConfigFiles
 from schemas.support.file_heads import Damage
 
 MB = 1 << 20
-BATCH_BYTES = 8 * MB
+BATCH_BYTES = 16 * MB
 MAX_BATCH_BYTES = 384 * MB
 MIN_BATCH_ROWS, MAX_BATCH_ROWS = 16, 65_536
 
@@ -57,6 +57,12 @@ def read_span(span: Span, columns: Sequence[str] | None = None) -> Iterator[Rows
             yield from run
         else:  # Tiny row groups are joined, or the fixed cost of a batch would swamp the work.
             yield from gathered(cast(Iterable[Rows], run), BATCH_BYTES // 4)
+
+
+def decodable_rows(files: ConfigFiles, columns: Sequence[str] | None = None) -> Iterator[Rows]:
+    """A whole config, in batches. It is for `files.readable` to report what is left out."""
+    pieces = (piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns))
+    return (piece for piece in pieces if isinstance(piece, Rows))
 
 
 def read_index(files: ConfigFiles) -> tuple[Rows, list[Lost]]:

@@ -169,9 +169,7 @@ class Release:
                 file.digests if self._location.is_remote and "files.checksum" not in allowed else ()
             ):
                 if (found := self._hash(file.path, digest.algorithm)) != digest.value:
-                    message = f"it hashes to {found}, but {digest.origin} says {digest.value}"
-                    remedy = f"delete {file.path.resolve()} and download it again"
-                    raise _invalid("files.checksum", "mismatch", f"{message}; {remedy}", place)
+                    raise _invalid("files.checksum", "mismatch", digest.mismatch(found, file.path), place)
 
 
 def read_part(part: Span, columns: Names = None, allow: Names = None) -> Iterator[pa.RecordBatch]:

@@ -17,7 +17,7 @@ from pandera.config import ValidationDepth, config_context
 from schemas.model.columns import Columns, Integers, Mask, blanked, to_mask
 from schemas.model.order import UNKNOWN
 from schemas.model.rule import FOLLOWS, Answer, Rule, Test, column_check
-from schemas.model.types import Types, convert, to_working_types, type_faults, without_encoding
+from schemas.model.types import Types, convert, to_working_types, type_faults, type_name, without_encoding
 from schemas.model.values import is_not_finite, no_item, outside
 
 
@@ -180,4 +180,8 @@ def is_finite(_: type[Model], rows: Columns, column: str) -> Answer:
 def is_within_bounds(model: type[Model], rows: Columns, column: str) -> Answer:
     bounds = model.to_schema().columns[column].metadata["items"]
     text = f"is {{value!s:.80}}, but must be {bounds_in_words(*bounds)}"
-    return no_item(rows, column, outside(*bounds), "out-of-range", text)
+    low, high = bounds
+    if "float32" in type_name(model.types()[column]):  # A value at a bound was rounded when it was stored.
+        with np.errstate(over="ignore"):
+            low, high = min(low, float(np.float32(low))), max(high, float(np.float32(high)))
+    return no_item(rows, column, outside(low, high), "out-of-range", text)

@@ -48,13 +48,14 @@ def running_sum(
         expected = sums + np.where(anchor == UNKNOWN, 0, (stated[members] - sums)[anchor])
         shift = stated[members] - expected
         changes = np.flatnonzero(np.diff(shift, prepend=0))
-        lasts = np.diff(changes, append=len(members))
+        run_lengths = np.diff(changes, append=len(members))
         # Back at an earlier shift after one stray value: that value was the fault, not this row.
         settled = np.concatenate([[0, 0], shift[changes]])[: len(changes)]
-        recovers = (shift[changes] == settled) & (np.concatenate([[0], lasts[:-1]])[: len(changes)] == 1)
-        breaks = (shift[changes] != 0) & ~(recovers & (lasts > 1))
+        after_a_stray = np.concatenate([[0], run_lengths[:-1]])[: len(changes)] == 1
+        recovers = (shift[changes] == settled) & after_a_stray
+        breaks = (shift[changes] != 0) & ~(recovers & (run_lengths > 1))
         result.broken[members[changes[breaks]]] = True
-        result.carried[members[changes]] = lasts - 1
+        result.carried[members[changes]] = run_lengths - 1
         result.unknown[members[resumes]] = True
         result.expected[members] = expected
     return result

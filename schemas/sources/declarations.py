@@ -12,10 +12,9 @@ import pyarrow as pa
 from schemas.errors import listed
 from schemas.model.types import SCALAR_TYPES
 from schemas.sources.patterns import Splits
-from schemas.sources.readme import DEFAULT_CONFIG
+from schemas.sources.readme import DEFAULT_CONFIG, LIST_WORDS
 
 DTYPES = (*SCALAR_TYPES, "large_string", "string_view", "float", "double", "float16")
-LIST_WORDS = ("list", "sequence", "large_list")
 SPLIT_NAME = re.compile(r"\w+(\.\w+)*")
 SPLIT_KEYS = {"name", "num_bytes", "num_examples", "shard_lengths", "original_shard_lengths", "dataset_name"}
 INFO_KEYS = {"config_name", "features", "splits", "download_size", "dataset_size"}

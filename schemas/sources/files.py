@@ -32,6 +32,11 @@ class Digest(NamedTuple):
     value: str
     origin: str
 
+    def mismatch(self, found: str, download: Path | None) -> str:
+        """Names the cache's blob: were only its link deleted, the same bytes would be linked again."""
+        remedy = f"; delete {download.resolve()} and download it again" if download else ""
+        return f"it hashes to {found}, but {self.origin} says {self.value}{remedy}"
+
 
 class Group(NamedTuple):
     """A parquet row group or an Arrow record batch."""

@@ -109,7 +109,7 @@ def assemble(
     for config in (config for config in configs if config in candidates):
         train, faults = [], []
         for file in candidates[config]:
-            split = split_of(file.name, readme)
+            split = "train" if alone else split_of(file.name, readme)
             if split == "train":
                 train.append(file)
             else:

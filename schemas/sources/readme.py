@@ -15,6 +15,7 @@ import yaml
 from schemas.configs import CONFIGS
 from schemas.sources.patterns import flaw_in, matches
 
+LIST_WORDS = ("list", "sequence", "large_list")
 MAX_README_BYTES = 1_000_000
 MAX_YAML_VALUES, MAX_YAML_DEPTH, MAX_PATTERNS = 20_000, 40, 2_000
 FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
@@ -223,7 +224,7 @@ def _feature_type(feature: Any) -> str:
     if not isinstance(feature, dict):
         return "struct"
     named = _mapping(feature, "features")
-    for wrapper in ("list", "sequence", "large_list"):
+    for wrapper in LIST_WORDS:
         if wrapper in named:
             return f"list<{_feature_type(named[wrapper])}>"
     return _feature_type(named.get("dtype"))

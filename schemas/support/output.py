@@ -63,6 +63,10 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
         stream.write(text.encode(errors="backslashreplace"))
 
 
+def counted(count: int, plural: str, singular: str = "") -> str:
+    return f"{count:,} {(singular or plural.removesuffix('s')) if count == 1 else plural}"
+
+
 def printable(text: str) -> str:
     """Spell out control and formatting characters, so that text cannot drive a terminal or break a line."""
     if text.isprintable():

@@ -9,7 +9,7 @@ from pathlib import Path
 import huggingface_hub
 import numpy as np
 import pyarrow as pa
-from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
+import pytest
 
 from checks.cache import scan_caches
 from checks.cache.removal import plan_removals
@@ -43,8 +43,11 @@ def download(repo=REPO, name=ENERGIES, revision=OLD):
 
 def share(cache):
     """Move the stale blobs into the shared store, as the client does after a Xet transfer."""
+    store = pytest.importorskip(
+        "huggingface_hub.utils._shared_blobs", reason="this client has no shared store"
+    )
     for blob in sorted(cache.glob(f"*/blobs/{STALE_SHA}")):
-        assert publish_blob_to_shared_store(
+        assert store.publish_blob_to_shared_store(
             blob_path=str(blob), xet_hash=XET_HASH, cache_dir=cache, expected_size=len(STALE)
         )
     return cache / "blobs" / XET_HASH[:2] / XET_HASH

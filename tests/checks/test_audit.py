@@ -239,3 +239,10 @@ def test_a_check_that_was_gathered_but_never_judged_does_not_pass(sample, monkey
         report = interrupted.report
     statuses = [report[f"chirality.{name}"].status for name in ("cip", "noise", "parents", "counts")]
     assert (statuses, report.exit_code) == (["passed", "not_run", "not_run", "not_run"], 2)
+
+
+def test_a_file_named_on_its_own_may_have_any_name(sample, draft, tmp_path):
+    path = tmp_path / "chirality_dev.parquet"
+    path.write_bytes((sample.folder / draft.file_names("chirality")[0]).read_bytes())
+    report = checks.audit(path, card="none", jobs=1)
+    assert (failed(report), report["chirality.lengths"].examined) == ([], len(draft.rows["chirality"]))

@@ -1,4 +1,5 @@
 import csv
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -154,9 +155,10 @@ def test_the_convention_is_the_card_files(bench, draft):
     result = bench.check(draft, "chirality.rmsd")
     (finding,) = result.findings
     assert finding.conformer == 1
-    assert finding.message.startswith(
-        "it is 0.0000 Å from conformer 0 (symmetric; superposed 0.7280, raw 1.7069)"
-    )
+    stated = re.match(r"it is 0.0000 Å .*\(symmetric; superposed (\S+), raw (\S+)\)", finding.message)
+    first, second = (coordinates(block)[:8] for block in blocks)
+    expected = recipes._rmsd(first, second), np.sqrt(np.square(first - second).sum() / 8)
+    assert stated.groups() == tuple(f"{value:.4f}" for value in expected)
     assert "would hold under the superposed RMSD" in result.notes[0]
 
 

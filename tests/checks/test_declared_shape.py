@@ -188,3 +188,13 @@ def test_the_evaluator_takes_the_card(bench, draft, sample):
     arguments = ["evaluate", "rotation", "--dataset-dir", release.folder, "--dry-run"]
     arguments += ["--embeddings", sample.folder / "embeddings/rotation.npy"]
     assert [gce_eval(*arguments, *more).status for more in ([], ["--card", release.card])] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "at", "past"), [("float32", 0.1, 0.1000001), ("list<float32>", [-0.1], [-0.1000001])]
+)
+def test_a_float32_value_may_lie_at_its_bound(bench, draft, kind, at, past):
+    declare(draft, columns=(DeclaredColumn("chirality", "share", kind, min=-0.1, max=0.1),))
+    for index, row in enumerate(draft.rows["chirality"]):
+        row["share"] = past if index == 3 else at
+    assert found(bench.check(draft, "chirality.schema")) == [("out-of-range", 3)]

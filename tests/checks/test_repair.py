@@ -240,3 +240,36 @@ def test_a_failures_file_is_not_applied_twice(bench, draft, tmp_path):
     assert checks.repair(source, tmp_path / "once", drop=failures).changed
     with pytest.raises(CannotRun, match=r"another release: chirality/\S+ has changed"):
         checks.repair(tmp_path / "once", tmp_path / "twice", drop=failures)
+
+
+def test_a_row_whose_lists_differ_in_length_is_not_made_to_look_sound(bench, draft, tmp_path):
+    row = next(row for row in draft.rows["rotation"] if row["n_conformers"] > 3)
+    row["mol_blocks"][0] = "junk"
+    row["torsion_deg"].pop()
+    source = bench.write(draft)
+    audit(source.folder, failures=tmp_path / "bad.parquet")
+    done = checks.repair(source.folder, tmp_path / "out", drop=tmp_path / "bad.parquet")
+    assert "rotation: rows left whole, as their lists differ in length: 1" in done.not_mended
+    assert failed(audit(tmp_path / "out")) == ["rotation.lengths", "rotation.molblocks"]
+
+
+def test_a_further_column_may_be_called_energies(bench, draft, tmp_path):
+    draft.table_edits.append(("chirality", lambda t: t.append_column("energies", pa.array([1.0] * len(t)))))
+    done = checks.repair(bench.write(draft).folder, tmp_path / "out")
+    assert draft.file_names("chirality")[0] not in done.rewritten
+
+
+@pytest.mark.parametrize("name", ["chirality/train-00000-of-00001.parquet", "rmd17/rmd17_ethanol.npz"])
+def test_no_output_replaces_data_that_the_run_did_not_open(bench, draft, sample, name):
+    baseline = bench.write(draft).folder
+    before = digests(baseline)
+    with pytest.raises(CannotRun, match="will not be overwritten"):
+        checks.gate(sample.folder, baseline=baseline, remap=baseline / name)
+    assert digests(baseline) == before
+
+
+def test_earlier_outputs_are_replaced(sample, tmp_path):
+    outputs = {"remap": tmp_path / "remap.parquet", "failures": tmp_path / "failures.parquet"}
+    for _ in range(2):
+        report = checks.gate(sample.folder, baseline=sample.folder, configs=["traj_energies"], **outputs)
+    assert not report.problems

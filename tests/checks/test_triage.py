@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from rdkit import Chem
@@ -164,3 +165,32 @@ def test_a_gates_markdown_says_whose_embeddings_it_affects(bench, draft, sample)
         f"- **rotation**: realign them ({sum(row['n_conformers'] for row in draft.rows['rotation'])} moved, "
         in notes
     )
+
+
+def test_the_suggested_gate_keeps_the_options_of_this_one(bench, draft, sample, command):
+    del draft.rows["rotation"][-1]
+    row = next(row for row in draft.rows["rotation"] if row["n_conformers"] > 3)
+    del row["mol_blocks"][-1], row["torsion_deg"][-1]
+    draft.recount("rotation")
+    draft.settle_card()
+    new = bench.write(draft)
+    options = [*flags(new), "--config=rotation", "--skip=files.mirror", "--allow=row-removed"]
+    code, output, _ = command("gate", new.folder, f"--baseline={sample.folder}", *options)
+    suggested = shlex.split(output.partition("Next: 3dcs-check")[2].splitlines()[0])
+    assert (code, command(*suggested)[0]) == (1, 0)
+
+
+def test_show_takes_a_molblock_that_is_not_utf8(bench, draft):
+    def spoil(table):
+        first, *others = table["mol_block"].cast(pa.binary()).to_pylist()
+        return table.set_column(2, "mol_block", pa.array([b"\xff" + first, *others]).view(pa.string()))
+
+    draft.table_edits.append(("traj_frames", spoil))
+    (row,) = checks.show(bench.write(draft).folder, "rmd17_aspirin:0")
+    assert (row.values["mol_block"][:4], row.findings[0][1].code) == ("\\xff", "malformed")
+
+
+def test_a_check_that_passed_in_part_says_so(sample, command):
+    output = command("audit", sample.folder, *flags(sample), "--only=*.alignment", "--markdown=report.md")[1]
+    assert "traj_energies.alignment: in part, a fit needs 1,000 frames" in output
+    assert "1 molecule; partly skipped" in Path("report.md").read_text()

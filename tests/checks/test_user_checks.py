@@ -133,3 +133,9 @@ def test_a_file_that_cannot_be_used_is_exit_2(command, sample, tmp_path, text, m
 def test_a_wrong_declaration_is_refused(check_id, level):
     with pytest.raises(DeclarationError):
         checks.row_check(check_id, claim="", level=level)
+
+
+def test_a_row_without_molecules_is_unexamined(bench, draft, own):
+    draft.rows["rotation"][0]["mol_blocks"] = []
+    result = bench.audit(draft, only=[ID], checks=own)[ID]
+    assert (result.examined, result.unexamined) == (len(draft.rows["rotation"]) - 1, 1)

@@ -1,0 +1,55 @@
+"""From `--mirror` to the files of each config's mirror."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+from checks.engine.context import Mirror
+from schemas.card import Card, load_card
+from schemas.configs import CONFIGS, PUBLISHED_REPO, config_named
+from schemas.errors import CannotRun
+from schemas.sources import is_hub_id, locate
+from schemas.sources.source import Source
+
+Named = Mapping[str, str | os.PathLike[str]]
+
+PUBLISHED = "published"
+
+
+def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
+    """From `CONFIG=SOURCE`, `CONFIG=published` and `published`, or a mapping."""
+    if isinstance(specs, Mapping):
+        pairs = list(specs.items())
+    else:
+        pairs = []
+        for spec in [specs] if isinstance(specs, str) else specs:
+            config, _, source = spec.partition("=")
+            if spec.lower() == PUBLISHED:
+                pairs[:0] = [(config, PUBLISHED) for config in CONFIGS]
+            elif source:
+                pairs.append((config, source))
+            else:
+                raise CannotRun(f"a mirror is CONFIG=SOURCE or `{PUBLISHED}`, not {spec!r}")
+    published = {**load_card(PUBLISHED).mirrors, **card.mirrors}
+    mirrors = {}
+    for name, where in pairs:
+        config = config_named(name)
+        mirrors[config] = published[config] if where == PUBLISHED else where
+        if not is_hub_id(mirrors[config]):
+            locate(mirrors[config])
+    return mirrors
+
+
+def list_mirrors(named: Named, source: Source) -> dict[str, Mirror]:
+    if (source.repo or "").lower() == PUBLISHED_REPO.lower() and source.revision == "main":
+        named = {**load_card(PUBLISHED).mirrors, **named}
+    mirrors = {}
+    for config in (config for config in source.configs if config in named):
+        try:
+            location = locate(named[config])
+            files = tuple(location.listing(config))
+            if not files:
+                raise CannotRun(f"it holds no {config} parquet files")
+            mirrors[config] = Mirror(location, files)
+        except CannotRun as error:
+            mirrors[config] = Mirror(None, problem=f"the mirror {named[config]} cannot be used: {error}")
+    return mirrors
