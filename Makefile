@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 # The tests start some hundred processes, which should not each compile the source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test test-lowest lint docs
 
 install: .venv/installed
 
@@ -20,7 +21,14 @@ demo: .venv/installed
 	$(BIN)/3dcs-check audit --sample
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto -rs
+	$(BIN)/pytest -n auto -rsfE
+
+# With each dependency at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	sed -nE 's/.*"([a-z0-9_-]+)(\[[a-z]+\])?>=([0-9.]+)".*/\1==\3/p' pyproject.toml > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/floors.txt --editable '.[test]'
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/kernels $(LOWEST)/bin/pytest -n auto -rsfE
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
