@@ -56,8 +56,9 @@ class Controller:
         given = {
             name[6:]: value for name, value in vars(self.config.option).items() if name.startswith("audit_")
         }
-        # `--strict` is a flag of pytest's own, which it turns into this setting.
-        given["strict"] = "strict=true" in (self.config.option.override_ini or ())
+        # `--strict` is a flag of pytest's own: version 9 turns it into a setting.
+        settings = self.config.option.override_ini or ()
+        given["strict"] = "strict=true" in settings or bool(self.config.getoption("strict", False))
         request = Request.among(given | {"outputs": given["json"] and [given["json"]]})
         try:
             for path in request.outputs:

@@ -118,6 +118,8 @@ def _mend_config(
         except DECODE_ERRORS as error:
             raise CannotRun(f"{file.name} cannot be repaired: {brief(error)}") from None
         written.append(outcome)
+        if file.rows and not outcome.rows:
+            result.not_mended.append(f"{file.name} is left without rows, which `datasets` 5.0 cannot load")
         result.rewritten.extend([file.name] * outcome.is_changed)
     if files.rows and not sum(one.rows for one in written):
         raise CannotRun(f"that would drop every row of {files.config}")

@@ -98,6 +98,7 @@ def test_a_shared_blob_is_one_copy_with_all_its_links(clean):
     assert outline(copy) == ("shared-blob", "float32", OLD, "old-revision", True)
 
 
+@pytest.mark.skipif(huggingface_hub.__version__ < "1", reason="this client always makes symlinks here")
 def test_a_cache_without_symlinks(clean, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_SYMLINKS", True)
     path = download()

@@ -1,11 +1,13 @@
 """`repair`, and the remap of a gate."""
 
+import importlib.metadata
 import os
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from packaging.version import Version
 
 import checks
 from checks.repairing import files as repairing_files
@@ -54,7 +56,10 @@ def test_errors_are_dropped_and_only_the_files_that_change_are_rewritten(bench, 
             assert row["mol_blocks"] == [block for block in old[row["key"]] if block in row["mol_blocks"]]
 
 
-def test_load_dataset_loads_the_result_even_with_an_emptied_file(bench, draft, tmp_path):
+@pytest.mark.parametrize("stop", [20, 32], ids=["shortened files", "an emptied file"])
+def test_load_dataset_loads_the_result(bench, draft, tmp_path, stop):
+    if stop == 32 and Version(importlib.metadata.version("datasets")) < Version("5.2"):
+        pytest.skip("this version of datasets cannot load a file without rows")
     plant(draft, "float32-energies")
     narrow = pa.list_(pa.float32())
     draft.table_edits.append(
@@ -63,8 +68,9 @@ def test_load_dataset_loads_the_result_even_with_an_emptied_file(bench, draft, t
     source, keys = bench.write(draft), [row["key"] for row in draft.rows["rotation"]]
     readme = source.folder / "README.md"
     readme.write_text(readme.read_text().replace("list: float64", "list: float32  # a comment"))
-    (tmp_path / "keys.txt").write_text("\ufeff# to go\r\n\r\n" + "\r\n".join(keys[10:32]))
-    checks.repair(source.folder, tmp_path / "out", drop=tmp_path / "keys.txt", rmd17=source.rmd17)
+    (tmp_path / "keys.txt").write_text("\ufeff# to go\r\n\r\n" + "\r\n".join(keys[10:stop]))
+    done = checks.repair(source.folder, tmp_path / "out", drop=tmp_path / "keys.txt", rmd17=source.rmd17)
+    assert ["without rows" in line for line in done.not_mended] == [True] * (stop == 32)
     assert audit(tmp_path / "out", rmd17=source.rmd17).verdict == "pass"
     assert "list: float64  # a comment" in (tmp_path / "out/README.md").read_text()
 
@@ -75,7 +81,7 @@ def test_load_dataset_loads_the_result_even_with_an_emptied_file(bench, draft, t
     )
     loaded = run(module="load", cwd=tmp_path, env={"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1"})
     assert loaded.stdout.splitlines() == [
-        str(keys[:10] + keys[32:]),
+        str(keys[:10] + keys[stop:]),
         str(draft.reference["rmd17_aspirin"]["energies"][0]),
     ]
 
