@@ -108,8 +108,9 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
             sides.append(Side.of(files, cast(Gathered, audit.recorders[GATHERING.id].totals)))
         except NotComparable as why:
             return replace(comparison, obstacle=f"the {name}'s {config} cannot be compared: {why}")
-    ours, old = sides
-    rows = diff_rows(ours, old)
+    rows = diff_rows(*sides)
+    ours, old = sides = [side.with_keys_only() for side in sides]
+    pa.default_memory_pool().release_unused()
     return replace(
         comparison,
         baseline=theirs,

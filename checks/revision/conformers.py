@@ -31,9 +31,10 @@ class ConformerDiff:
 
     def counts(self) -> ConformerChanges:
         same, added = int(self.is_same.sum()), int((self.old_index == UNMATCHED).sum())
-        in_place = int(
-            (self.is_same & (self.old_index == np.arange(len(self.is_same), dtype=np.int32))).sum()
-        )
+        in_place = 0
+        for start in range(0, len(self.is_same), CHUNK):
+            old, is_same = self.old_index[start : start + CHUNK], self.is_same[start : start + CHUNK]
+            in_place += int((is_same & (old == start + np.arange(len(old)))).sum())
         return ConformerChanges(
             in_place, same - in_place, len(self.is_same) - same - added, added, int(self.is_removed.sum())
         )

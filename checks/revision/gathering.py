@@ -18,7 +18,7 @@ from schemas.model.columns import Integers
 Records = NDArray[Any]
 RECORD = np.dtype([("exact", np.uint64), ("atoms", np.uint32), ("shape", np.float32, NUMBERS)])
 """Of one conformer: a signature of its atoms, bonds and coordinates; one of its heavy atoms; its shape."""
-CHUNK = 1 << 18
+CHUNK = 1 << 16
 
 
 class RowSignatures(NamedTuple):

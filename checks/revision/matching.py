@@ -1,7 +1,7 @@
 """Match the rows of two revisions of a config by key, and see what changed."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +61,11 @@ class Side:
     def starts(self) -> Integers:
         """Each row's first place in the flat order, and the end."""
         return np.concatenate([[0], np.cumsum(self.prints.lengths)])
+
+    def with_keys_only(self) -> "Side":
+        """Once rows are matched, the other columns only take memory."""
+        keys = self.index.table.select(self.index.model.traits().key)
+        return replace(self, index=replace(self.index, table=keys), large_columns={})
 
     def column(self, name: str) -> Signatures:
         return self.large_columns[name] if name in self.large_columns else signatures(self.index.column(name))

@@ -73,7 +73,10 @@ def read_index(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
     decoded = [piece for piece in pieces if isinstance(piece, Rows)]
     nothing = model.working_columns(model.empty(), columns).table
     rows = concatenate(decoded) if decoded else Rows(nothing, model)
-    return rows, [piece for piece in pieces if isinstance(piece, Lost)]
+    lost = [piece for piece in pieces if isinstance(piece, Lost)]
+    del pieces, decoded
+    pa.default_memory_pool().release_unused()  # Arrow would keep the pieces' memory, which NumPy cannot use.
+    return rows, lost
 
 
 def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
