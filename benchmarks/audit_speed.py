@@ -3,42 +3,25 @@
     python -m benchmarks.audit_speed DIR [STEP ...]
 
 Steps: rotation, chirality, scaling (one job, two jobs, pytest), memory, gate, faulty. All but the last two by
-default. Memory is the largest resident size of any one process.
+default.
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow.parquet as pq
 from rdkit import Chem, RDLogger
 from rdkit.Chem import rdCIPLabeler
 
 import checks
+from benchmarks.usage import usage_of
 from schemas.keys import parse_chirality_key
 
 RDKIT_LOOP_BLOCKS = 200_000
 """The loop over all of `rotation` would take a quarter of an hour; it is timed on the first blocks."""
-LAUNCHER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-"""
-"""Linux counts a parent's peak memory as its child's, so commands start from this small process."""
-
-
-class Usage(NamedTuple):
-    wall: float
-    cpu: float
-    megabytes: float
-
-    def __str__(self):
-        return f"{self.wall:.1f} s wall, {self.cpu:.1f} s CPU, {self.megabytes:.0f} MB"
 
 
 def timed(folder, *command):
@@ -46,10 +29,7 @@ def timed(folder, *command):
     with tempfile.TemporaryDirectory() as scratch:
         options = [f"--card={folder / 'card.toml'}", "--json=report.json"]
         options += [f"--rmd17={folder / 'rmd17'}"] * (folder / "rmd17").exists()
-        started = time.perf_counter()
-        launch = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", *command, *options]
-        cpu, kilobytes = map(float, subprocess.check_output(launch, cwd=scratch).split())
-        wall = time.perf_counter() - started
+        usage = usage_of(*command, *options, cwd=scratch)
         report = checks.load_report(Path(scratch, "report.json"))
     assert not report.problems, report.problems
     found = {result.id: result.findings[0].row for result in report.checks if result.errors}
@@ -58,7 +38,7 @@ def timed(folder, *command):
         assert found == planted, found
     errors = sum(result.errors for result in report.checks)
     print(f"  {' '.join(map(str, command))}: {report.verdict}, {errors:,} errors", flush=True)
-    return Usage(wall, cpu, kilobytes / 1e3)
+    return usage
 
 
 def batches(folder, config):
@@ -68,6 +48,17 @@ def batches(folder, config):
 
 
 def rotation(folder):
+    """Each side's quickest of three rounds, as other guests slow a virtual machine from time to time."""
+    decodes, loops, audits = zip(*(rotation_round(folder) for _ in range(3)), strict=True)
+    decode, loop, audit = min(decodes), min(loops), min(audits, key=lambda usage: usage.cpu)
+    print(f"rotation: {audit}")
+    print(f"  {audit.cpu / decode:.2f}× the bare decode ({decode:.1f} s)")
+    print(
+        f"  {loop / audit.cpu:.1f}× faster than the RDKit loop ({loop:.0f} s, scaled from its first blocks)"
+    )
+
+
+def rotation_round(folder):
     started = time.process_time()
     blocks = sum(len(batch["mol_blocks"].values) for batch in batches(folder, "rotation"))
     decode, parsed, started = time.process_time() - started, 0, time.process_time()
@@ -77,10 +68,7 @@ def rotation(folder):
         if parsed >= RDKIT_LOOP_BLOCKS:
             break
     loop = (time.process_time() - started) / parsed * blocks
-    audit = timed(folder, "checks", "audit", folder, "--config=rotation", "--jobs=1")
-    print(f"rotation, {blocks:,} blocks: {audit}")
-    print(f"  {audit.cpu / decode:.2f}× the bare decode ({decode:.1f} s)")
-    print(f"  {loop / audit.cpu:.1f}× faster than the RDKit loop ({loop:.0f} s, from {parsed:,} blocks)")
+    return decode, loop, timed(folder, "checks", "audit", folder, "--config=rotation", "--jobs=1")
 
 
 def chirality(folder):

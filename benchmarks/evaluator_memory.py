@@ -9,8 +9,6 @@ to keep the run short: MolBlocks are read in batches of a fixed number of bytes,
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
 import zipfile
@@ -22,6 +20,7 @@ import pyarrow.parquet as pq
 from rdkit import Chem
 from rdkit.Chem import rdDistGeom
 
+from benchmarks.usage import usage_of
 from tests.builders.evaluator_inputs import rotation_columns
 
 WIDTH, GROUP_ROWS, SHARDS = 128, 10_000, 16
@@ -33,9 +32,9 @@ def write_dataset(root, molecules, rng):
     butane = Chem.RemoveHs(butane)
     blocks = pa.array([Chem.MolToMolBlock(butane, confId=conformer) for conformer in ids])
     counts = np.minimum(20, 1 + rng.geometric(1 / 5.65, molecules))
-    narrow = pa.table(rotation_columns(counts, np.arange(molecules) * SHARDS // molecules))
+    index = pa.table(rotation_columns(counts, np.arange(molecules) * SHARDS // molecules))
     lists = [("mol_blocks", pa.list_(pa.string())), ("torsion_deg", pa.list_(pa.float32()))]
-    schema = pa.schema([*narrow.schema, *lists])
+    schema = pa.schema([*index.schema, *lists])
     with pq.ParquetWriter(root / "train-00000-of-00001.parquet", schema, use_dictionary=False) as writer:
         for start in range(0, molecules, GROUP_ROWS):
             offsets = np.concatenate([[0], counts[start : start + GROUP_ROWS].cumsum()]).astype(np.int32)
@@ -43,7 +42,7 @@ def write_dataset(root, molecules, rng):
             angles = rng.uniform(-180, 180, offsets[-1]).astype(np.float32)
             columns = [pa.ListArray.from_arrays(offsets, values) for values in (texts, angles)]
             writer.write_table(
-                pa.table([*narrow[start : start + GROUP_ROWS].columns, *columns], schema=schema)
+                pa.table([*index[start : start + GROUP_ROWS].columns, *columns], schema=schema)
             )
     return int(counts.sum())
 
@@ -84,13 +83,11 @@ def main():
         if chosen.run:
             command = ["run", "--task", "rotation", "--model", "benchmarks.evaluator_memory:noise"]
         flags = ["--dataset-dir", root, "--output-dir", root / ".out"]
-        child = subprocess.Popen([sys.executable, "-m", "gce_eval", *command, *flags])
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
+        usage = usage_of("gce_eval", *command, *flags)
+    if usage.exit_code:
         sys.exit("the evaluation failed")
     print(f"{chosen.molecules:,} molecules, {rows:,} x {WIDTH} float32 ({rows * WIDTH * 4 / 1e9:.1f} GB)")
-    seconds = usage.ru_utime + usage.ru_stime
-    print(f"peak resident memory {usage.ru_maxrss * 1024 / 1e9:.2f} GB, CPU {seconds:.0f} s")
+    print(usage)
 
 
 if __name__ == "__main__":
