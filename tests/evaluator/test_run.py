@@ -189,3 +189,14 @@ def test_every_task_is_checked_before_the_model_is_called(sample, out):
     assert model.seen == 0
     with pytest.raises(TypeError, match="did you mean 'window'"):
         gce_eval.run(model, sample.folder, out, windows=3)
+
+
+def test_a_cluster_embeds_and_scores_as_one_process_does(run_command, out, tmp_path):
+    import distributed
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path / "dask")}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        outcome = run_command("--scheduler", cluster.scheduler_address)
+        assert (outcome.status, cluster.scheduler.n_tasks > 1) == (0, True), outcome
+    assert run_command("--output-dir", tmp_path / "serial").status == 0
+    assert results(out / "rotation") == results(tmp_path / "serial/rotation")
