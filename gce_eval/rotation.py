@@ -202,16 +202,19 @@ def _tabulate(
     """A row for each kept molecule and space, and the summary. Empties `columns` as it goes."""
     names = spaces(is_fingerprint(next(iter(embedded.readers.values()))(slice(1))), options)
     summary = []
+    in_order = slice(None) if np.array_equal(kept, np.arange(len(molecules))) else kept  # spares a copy
     for index, space in enumerate(names):
         for metric in columns:
-            mean, median = mean_and_median(defined := finite(columns[metric][kept, index]))
+            mean, median = mean_and_median(defined := finite(columns[metric][in_order, index]))
             row = {"metric_version": options.metric_version, "space": space, "metric": metric}
             summary.append(row | {"mean": mean, "median": median, "n": len(kept), "n_finite": len(defined)})
     pa.default_memory_pool().release_unused()  # the table below is the peak of a large run
-    rows = molecules.take(kept.repeat(len(names)))
-    rows = rows.append_column("space", pa.array(names).take(np.tile(np.arange(len(names)), len(kept))))
+    rows = molecules.take(kept.astype(np.int32).repeat(len(names)))
+    each_space = np.tile(np.arange(len(names), dtype=np.int8), len(kept))
+    rows = rows.append_column("space", pa.array(names).take(each_space))
+    pa.default_memory_pool().release_unused()
     for metric in list(columns):
-        rows = rows.append_column(metric, pa.array(columns.pop(metric)[kept].ravel()))
+        rows = rows.append_column(metric, pa.array(columns.pop(metric)[in_order].ravel()))
     return rows, pa.Table.from_pylist(summary)
 
 
