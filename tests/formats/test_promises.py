@@ -7,7 +7,9 @@ import tomllib
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
+import pytest
 import typer
 
 import checks
@@ -16,6 +18,7 @@ from checks.engine.failures_file import read_failures
 from checks.engine.waivers import load_waivers
 from checks.registry import BUILT_IN
 from checks.reports.manifest import render_manifest
+from gce_eval.embeddings.realign import realign
 from schemas.card import load_card, render_card
 
 STORED = Path(__file__).with_name("1")
@@ -69,16 +72,17 @@ def test_no_promised_name_is_gone():
     assert set((STORED / "names.txt").read_text().splitlines()) - set(public_names()) == set()
 
 
-def test_a_stored_card_opens_whole():
-    stored = tomllib.loads((STORED / "card.toml").read_text())
-    assert within(stored, tomllib.loads(render_card(load_card(STORED / "card.toml"))))
+@pytest.mark.parametrize("name", ["card.toml", "card-with-shape.toml"])
+def test_a_stored_card_opens_whole(name):
+    stored = tomllib.loads((STORED / name).read_text())
+    assert within(stored, tomllib.loads(render_card(load_card(STORED / name))))
 
 
-def test_stored_waivers_open_whole():
-    (entry,) = tomllib.loads((STORED / "waivers.toml").read_text())["waiver"]
-    assert load_waivers(STORED / "waivers.toml", BUILT_IN) == {
-        (entry["check"], entry["code"], entry["key"], None, None): entry["reason"]
-    }
+@pytest.mark.parametrize("name", ["waivers.toml", "narrowed-waivers.toml"])
+def test_stored_waivers_open_whole(name):
+    (entry,) = tomllib.loads((STORED / name).read_text())["waiver"]
+    scope = tuple(map(entry.get, ("check", "code", "key", "file", "conformer")))
+    assert load_waivers(STORED / name, BUILT_IN) == {scope: entry["reason"]}
 
 
 def test_a_stored_report_opens_whole():
@@ -87,12 +91,18 @@ def test_a_stored_report_opens_whole():
     assert within(stored, asdict(checks.load_report(STORED / "report.json")))
 
 
-def test_stored_failures_open_whole():
-    stored = pq.read_table(STORED / "failures.parquet").to_pylist()
-    assert within(
-        stored,
-        [{"check": check} | asdict(found) for check, found in read_failures(STORED / "failures.parquet")],
-    )
+@pytest.mark.parametrize("name", ["failures.parquet", "failures-with-values.parquet"])
+def test_stored_failures_open_whole(name):
+    stored = pq.read_table(STORED / name).to_pylist()
+    assert within(stored, [{"check": check} | asdict(found) for check, found in read_failures(STORED / name)])
+
+
+def test_a_stored_remap_realigns(tmp_path):
+    stored = pq.read_table(STORED / "remap.parquet").to_pylist()
+    np.save(tmp_path / "old.npy", np.arange(float(len(stored)))[:, None])
+    realign(tmp_path / "old.npy", None, STORED / "remap.parquet", "chirality", tmp_path / "new.npy")
+    kept = [row["old_index"] for row in stored if row["status"] == "same"]
+    assert np.load(tmp_path / "new.npy").ravel().tolist() == kept != list(range(len(kept)))
 
 
 def test_manifests_keep_their_fields():
