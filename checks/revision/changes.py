@@ -109,7 +109,8 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
         except NotComparable as why:
             return replace(comparison, obstacle=f"the {name}'s {config} cannot be compared: {why}")
     rows = diff_rows(*sides)
-    ours, old = sides = [side.with_keys_only() for side in sides]
+    ours, old = (side.with_keys_only() for side in sides)
+    del sides  # It alone still holds the other columns.
     pa.default_memory_pool().release_unused()
     return replace(
         comparison,

@@ -86,13 +86,12 @@ def show(
 def _values(rows: Rows) -> dict[str, Any]:
     """Of the first row. Its MolBlocks need not be UTF-8."""
     traits = rows.model.traits()
-    values = {name: rows.value(name, 0) for name in rows.table.schema.names if name != traits.mol_blocks}
-    if traits.mol_blocks:
+    values: dict[str, Any] = rows.without_text().table.to_pylist()[0]
+    if traits.mol_blocks and values[traits.mol_blocks] is not None:
         raw = rows.lists(traits.mol_blocks).values.cast(pa.binary()).to_pylist()
         texts = [None if text is None else text.decode(errors="backslashreplace") for text in raw]
-        is_present = rows.present(traits.mol_blocks)[0]
-        values[traits.mol_blocks] = (texts if traits.count else texts[0]) if is_present else None
-    return {name: values[name] for name in rows.table.schema.names}
+        values[traits.mol_blocks] = texts if traits.count else texts[0]
+    return values
 
 
 def _find(source: PathLike, key: str, configs: tuple[str, ...]) -> tuple[str, list[Place]]:

@@ -18,7 +18,7 @@ from schemas.sources.hub_calls import GATED, bounded
 from schemas.sources.hub_store import Entry, Store
 from schemas.sources.hub_transfer import transfer
 from schemas.sources.waiting import ATTEMPTS, Setback, announce, require_space
-from schemas.support.output import printable
+from schemas.support.output import counted, printable
 
 SPEC = re.compile(r"([^/@]+/[^/@]+)(?:@(.+?))?/?")
 PATHS_PER_REQUEST = 500
@@ -74,7 +74,7 @@ class PinnedRepo:
     def _download(self, files: Mapping[str, Entry], endpoint: str, quietly: bool) -> None:
         sizes = [file.size - self.store.arrived(self.commit, name, file) for name, file in files.items()]
         if (size := sum(sizes)) and not quietly:
-            count = f"{len(files)} file{'s' * (len(files) > 1)}"
+            count = counted(len(files), "files")
             announce(f"Fetching {decimal(size)} in {count} from {self} into {self.store.cache}")
         require_space(size, self.store.cache)
         failed: list[str] = []
