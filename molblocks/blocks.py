@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+MAX_ATOMS = 999
 HYDROGEN = 1
 ASK_RDKIT = 127
 """In place of a charge, where a radical, a stated valence or an unusual line bears on the valence too."""

@@ -8,113 +8,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from molblocks.blocks import ASK_RDKIT, Molecules
+from molblocks.fields import (
+    BLANKS,
+    BLANKS_MINUS,
+    DECLINED,
+    SPACE,
+    TILDE,
+    ZERO,
+    Bytes,
+    byte,
+    coordinate,
+    four,
+    line_ends,
+    three_digits,
+    whole_number,
+    word,
+)
 from molblocks.hashing import SEED, mix
 from molblocks.jit import borrowing, kernel
+from molblocks.repeats import ATOM_LINE, read_repeat, same_bytes
 
-Bytes = NDArray[np.uint8]
 Positions = NDArray[np.int64]
 
 MAX_BLOCK_BYTES = 1_000_000
-MAX_ATOMS = 999
-DECLINED = -1
-
-LF, CR, SPACE, MINUS, POINT, ZERO, TILDE = b"\n\r -.0~"
 SHORTEST_ATOM_LINE, FULL_ATOM_LINE = 34, 69
 SHORTEST_BOND_LINE, FULL_BOND_LINE = 9, 21
 COUNTS_LINE = 39
 CHARGE_AND_VALENCE = 0xFFF
 """The bits of those two fields among an atom's flags."""
-
-
-def _word(text: bytes) -> int:
-    return int.from_bytes(text, "little")
-
-
-BLANKS, BLANKS_MINUS = _word(b"    "), _word(b"   -")
-ZEROS_A, ZEROS_B, ZEROS_C, ZEROS_LF = map(_word, (b" 0  ", b"0  0", b"  0 ", b"  0\n"))
-VERSION_A, VERSION_B = _word(b" V20"), _word(b"2000")
-PROPERTY, END, CHARGE, RADICAL, ISOTOPE = map(_word, (b"M  ", b" END", b" CHG", b" RAD", b" ISO"))
-
-
-@borrowing
-def _byte(text: Bytes, at: int) -> int:
-    # An unsigned index spares numba's test for negative ones.
-    return np.int64(text[np.uint64(at)])  # type: ignore[return-value]
-
-
-@borrowing
-def _four(text: Bytes, at: int) -> int:
-    return _byte(text, at) | _byte(text, at + 1) << 8 | _byte(text, at + 2) << 16 | _byte(text, at + 3) << 24
-
-
-@borrowing
-def _number(text: Bytes, at: int, width: int) -> int:
-    """A right-aligned whole number without a sign."""
-    stop = at + width
-    while at < stop - 1 and _byte(text, at) == SPACE:
-        at += 1
-    value = 0
-    while at < stop:
-        digit = _byte(text, at) - ZERO
-        if digit < 0 or digit > 9:
-            return DECLINED
-        value = value * 10 + digit
-        at += 1
-    return value
-
-
-@borrowing
-def _index(text: Bytes, at: int) -> int:
-    """`_number` of width 3, without branches that depend on how many digits there are."""
-    first, second, third = _byte(text, at), _byte(text, at + 1), _byte(text, at + 2)
-    has_first, has_second = (first >= ZERO) & (first <= ZERO + 9), (second >= ZERO) & (second <= ZERO + 9)
-    good = (third >= ZERO) & (third <= ZERO + 9)
-    good &= (has_first & has_second) | ((first == SPACE) & (has_second | (second == SPACE)))
-    return (first & 15) * 100 + (second & 15) * 10 + (third & 15) if good else DECLINED
-
-
-@borrowing
-def _coordinate(text: Bytes, at: int) -> float:
-    """A number written as %10.4f, else NaN."""
-    lead, decimals = _four(text, at), _four(text, at + 6)
-    units = _byte(text, at + 4) - ZERO
-    all_digits = (decimals & 0xF0F0F0F0) | ((decimals + 0x06060606) & 0xF0F0F0F0) >> 4 == 0x33333333
-    if not (all_digits & (_byte(text, at + 5) == POINT) & (units >= 0) & (units <= 9)):
-        return np.nan
-    sign = 1 - 2 * (lead == BLANKS_MINUS)
-    # One test for both signs: they alternate at random, and would defeat the branch predictor.
-    if (lead - BLANKS) * (lead - BLANKS_MINUS) != 0:
-        first = at
-        while _byte(text, first) == SPACE:
-            first += 1
-        if _byte(text, first) == MINUS:
-            sign = -1
-            first += 1
-        units = _number(text, first, at + 5 - first)
-        # A digit in the first column touches the number before it, and RDKit reads on into it.
-        if units == DECLINED or _byte(text, first) == SPACE or first == at:
-            return np.nan
-    pairs = (decimals & 0x000F000F) * 10 + (decimals >> 8 & 0x000F000F)
-    # Dividing two exact integers rounds once, as strtod does.
-    return sign * (units * 10_000 + (pairs & 0xFF) * 100 + (pairs >> 16)) / 10_000.0
-
-
-@borrowing
-def _line(text: Bytes, at: int, stop: int) -> tuple[int, int]:
-    """Where the line's text ends, and where the next line starts."""
-    end = at
-    while end < stop and _byte(text, end) != LF:
-        end += 1
-    return (end - 1 if end > at and _byte(text, end - 1) == CR else end), min(end + 1, stop)
+ZEROS_A, ZEROS_B, ZEROS_C, ZEROS_LF = map(word, (b" 0  ", b"0  0", b"  0 ", b"  0\n"))
+VERSION_A, VERSION_B = word(b" V20"), word(b"2000")
+PROPERTY, END, CHARGE, RADICAL, ISOTOPE = map(word, (b"M  ", b" END", b" CHG", b" RAD", b" ISO"))
 
 
 @borrowing
 def _is_bare_atom(text: Bytes, at: int) -> bool:
     """Whether the twelve fields after an atom's symbol are all 0 and end the line."""
-    other = _four(text, at + 32) ^ ZEROS_LF
+    other = four(text, at + 32) ^ ZEROS_LF
     for field in range(0, 32, 12):
-        other |= (_four(text, at + field) ^ ZEROS_A) | (_four(text, at + field + 4) ^ ZEROS_B)
-    return other | (_four(text, at + 8) ^ ZEROS_C) | (_four(text, at + 20) ^ ZEROS_C) == 0
+        other |= (four(text, at + field) ^ ZEROS_A) | (four(text, at + field + 4) ^ ZEROS_B)
+    return other | (four(text, at + 8) ^ ZEROS_C) | (four(text, at + 20) ^ ZEROS_C) == 0
 
 
 @borrowing
@@ -127,12 +60,12 @@ def _atom_flags(text: Bytes, at: int, end: int) -> int:
         width < 0
         or width > FULL_ATOM_LINE - SHORTEST_ATOM_LINE
         or width % 3 != 2
-        or _number(text, at, 2) != 0
+        or whole_number(text, at, 2) != 0
     ):
         return DECLINED
     flags = 0
     for field in range(width // 3):
-        value = _index(text, at + 2 + 3 * field)
+        value = three_digits(text, at + 2 + 3 * field)
         largest = 7 if field == 0 else 3 if field == 1 else 15 if field == 4 else 999 if field == 8 else 0
         if value < 0 or value > largest:
             return DECLINED
@@ -147,7 +80,7 @@ def _is_plain_bond_end(text: Bytes, at: int, end: int) -> bool:
     if end < at or end - at > FULL_BOND_LINE - SHORTEST_BOND_LINE or (end - at) % 3:
         return False
     for field in range(at, end, 3):
-        value = _index(text, field)
+        value = three_digits(text, field)
         if value != 0 and not (field == at and (value == 1 or value == 3 or value == 4 or value == 6)):
             return False
     return True
@@ -155,11 +88,11 @@ def _is_plain_bond_end(text: Bytes, at: int, end: int) -> bool:
 
 @borrowing
 def _is_plain_counts_line(text: Bytes, at: int, end: int) -> bool:
-    if end - at != COUNTS_LINE or _four(text, at + 33) != VERSION_A or _four(text, at + 35) != VERSION_B:
+    if end - at != COUNTS_LINE or four(text, at + 33) != VERSION_A or four(text, at + 35) != VERSION_B:
         return False
     for field in range(11):
-        value = _index(text, at + 3 * field)
-        blank = field > 1 and _four(text, at + 3 * field) << 8 & 0xFFFFFFFF == BLANKS - SPACE
+        value = three_digits(text, at + 3 * field)
+        blank = field > 1 and four(text, at + 3 * field) << 8 & 0xFFFFFFFF == BLANKS - SPACE
         largest = 999 if field < 2 or field == 10 else 1 if field == 4 else 0
         if not blank and (value < 0 or value > largest):
             return False
@@ -171,10 +104,19 @@ def _count(text: Bytes, at: int) -> int:
     """A count however it is aligned, so that a declined block still has room for its atoms."""
     value = 0
     for position in range(at, at + 3):
-        digit = _byte(text, position) - ZERO
+        digit = byte(text, position) - ZERO
         if 0 <= digit <= 9:
             value = value * 10 + digit
     return value
+
+
+@borrowing
+def _has_last_header(text: Bytes, starts: Positions, body: Positions, block: int) -> bool:
+    """Whether it is as long as the block before, and starts with that one's four accepted lines."""
+    at, size = starts[block], starts[block + 1] - starts[block]
+    if block == 0 or body[block - 1] == DECLINED or at - starts[block - 1] != size:
+        return False
+    return same_bytes(text, at, body[block - 1] + size, size)
 
 
 @kernel
@@ -187,16 +129,22 @@ def read_headers(text: Bytes, starts: Positions) -> tuple[Positions, Positions, 
     for block in range(n):
         at, stop = starts[block], starts[block + 1]
         atoms = bonds = 0
-        if stop - at <= MAX_BLOCK_BYTES:
+        if _has_last_header(text, starts, body, block):
+            body[block], declared_2d[block] = body[block - 1] + stop - at, declared_2d[block - 1]
+            atoms, bonds = (
+                atom_start[block] - atom_start[block - 1],
+                bond_start[block] - bond_start[block - 1],
+            )
+        elif stop - at <= MAX_BLOCK_BYTES:
             plain = True
             for line in range(3):
-                end, following = _line(text, at, stop)
+                end, following = line_ends(text, at, stop)
                 for position in range(at, end):
-                    plain &= (_byte(text, position) >= SPACE) & (_byte(text, position) <= TILDE)
-                if line == 1 and end - at >= 22 and _byte(text, at + 20) == ZERO + 2:
-                    declared_2d[block] = _byte(text, at + 21) | SPACE == 100  # d or D
+                    plain &= (byte(text, position) >= SPACE) & (byte(text, position) <= TILDE)
+                if line == 1 and end - at >= 22 and byte(text, at + 20) == ZERO + 2:
+                    declared_2d[block] = byte(text, at + 21) | SPACE == 100  # d or D
                 at = following
-            end, following = _line(text, at, stop)
+            end, following = line_ends(text, at, stop)
             if end - at >= 6:
                 atoms, bonds = _count(text, at), _count(text, at + 3)
                 # Counts that the text cannot hold must not size the arrays.
@@ -214,16 +162,16 @@ def _read_property(
     text: Bytes, at: int, end: int, atoms: int, charges: NDArray[np.int8], first_atom: int
 ) -> bool:
     """Whether it is a plain line of charges, radicals or isotopes."""
-    kind = _four(text, at + 2)
+    kind = four(text, at + 2)
     if end - at < 17 or (kind != CHARGE and kind != RADICAL and kind != ISOTOPE):
         return False
-    if end - at != 9 + 8 * _index(text, at + 6) or end - at > 9 + 8 * 8:
+    if end - at != 9 + 8 * three_digits(text, at + 6) or end - at > 9 + 8 * 8:
         return False
     for entry in range(at + 9, end, 8):
-        atom, value = _number(text, entry, 4), _number(text, entry + 4, 4)
-        is_negative = kind == CHARGE and _four(text, entry + 3) >> 8 == BLANKS_MINUS >> 8
+        atom, value = whole_number(text, entry, 4), whole_number(text, entry + 4, 4)
+        is_negative = kind == CHARGE and four(text, entry + 3) >> 8 == BLANKS_MINUS >> 8
         if is_negative:
-            value = _number(text, entry + 7, 1)
+            value = whole_number(text, entry + 7, 1)
         largest = 9 if kind == CHARGE else 3 if kind == RADICAL else 299
         if atom < 1 or atom > atoms or value < 1 or value > largest:
             return False
@@ -235,38 +183,48 @@ def _read_property(
 
 @borrowing
 def read_bodies(
-    text: Bytes, starts: Positions, body: Positions, symbols: Bytes, partners: Positions, out: Molecules
+    text: Bytes,
+    starts: Positions,
+    body: Positions,
+    symbols: Bytes,
+    scratch: Positions,
+    numbers: NDArray[np.float64],
+    out: Molecules,
 ) -> None:
     """Fill `out` for each block that is in the fast grammar and has some z other than 0.
 
-    `partners` is scratch space for MAX_ATOMS numbers.
+    `scratch` has room for 3 * MAX_ATOMS integers, and `numbers` is `out.xyz`, flattened.
     """
-    elements, xyz, bonds = out.elements, out.xyz, out.bonds
+    elements, xyz, bonds, partners, has_full_lines = out.elements, out.xyz, out.bonds, scratch, False
     for block in range(len(body)):
         at, stop = body[block], starts[block + 1]
         if at == DECLINED:
             continue
+        may_repeat = has_full_lines and out.ok[block - 1] and _has_last_header(text, starts, body, block)
+        if may_repeat and read_repeat(text, at, stop, stop - starts[block], block, scratch, numbers, out):
+            continue
         first_atom, first_bond = out.atom_start[block], out.bond_start[block]
         atoms = out.atom_start[block + 1] - first_atom
-        chemistry, good, has_depth = SEED, True, False
+        chemistry, good, has_depth, has_full_lines = SEED, True, False, True
 
         for atom in range(first_atom, first_atom + atoms):
             if at + SHORTEST_ATOM_LINE >= stop:
                 good = False
                 break
-            x, y, z = _coordinate(text, at), _coordinate(text, at + 10), _coordinate(text, at + 20)
-            element = np.int64(symbols[np.uint64(_four(text, at + 30) >> 8 & 0xFFFF)])
-            good = (x + y + z == x + y + z) & bool(element) & (_byte(text, at + 30) == SPACE)
-            good &= _byte(text, at + 33) == SPACE
+            x, y, z = coordinate(text, at), coordinate(text, at + 10), coordinate(text, at + 20)
+            element = np.int64(symbols[np.uint64(four(text, at + 30) >> 8 & 0xFFFF)])
+            good = (x + y + z == x + y + z) & bool(element) & (byte(text, at + 30) == SPACE)
+            good &= byte(text, at + 33) == SPACE
             flags = 0
             if at + FULL_ATOM_LINE < stop and _is_bare_atom(text, at + SHORTEST_ATOM_LINE):
                 at += FULL_ATOM_LINE + 1
             else:
-                end, following = _line(text, at + SHORTEST_ATOM_LINE, stop)
+                end, following = line_ends(text, at + SHORTEST_ATOM_LINE, stop)
                 flags = _atom_flags(text, at + SHORTEST_ATOM_LINE, end)
                 good &= flags != DECLINED
                 # RDKit's writer leaves these two fields 0, and states charges in the properties.
                 out.charges[np.uint64(atom)] = ASK_RDKIT if flags & CHARGE_AND_VALENCE else 0
+                has_full_lines &= following - at == ATOM_LINE
                 at = following
             if not good:
                 break
@@ -280,14 +238,18 @@ def read_bodies(
             if not good or at + SHORTEST_BOND_LINE >= stop:
                 good = False
                 break
-            a, b, kind = _index(text, at) - 1, _index(text, at + 3) - 1, _index(text, at + 6)
+            a, b, kind = (
+                three_digits(text, at) - 1,
+                three_digits(text, at + 3) - 1,
+                three_digits(text, at + 6),
+            )
             low, high = min(a, b), max(a, b)
             good = (low >= 0) & (high < atoms) & (low != high) & (kind >= 1) & (kind <= 4)
             at += SHORTEST_BOND_LINE
-            if at + 4 <= stop and _four(text, at) == ZEROS_LF:
+            if at + 4 <= stop and four(text, at) == ZEROS_LF:
                 at += 4
             else:
-                end, following = _line(text, at, stop)
+                end, following = line_ends(text, at, stop)
                 good &= _is_plain_bond_end(text, at, end)
                 at = following
             if not good:
@@ -308,14 +270,14 @@ def read_bodies(
             chemistry = mix(chemistry, low << 40 | high << 24 | kind << 20)
 
         while good and has_depth:
-            end, following = _line(text, at, stop)
-            if end - at < 6 or _four(text, at) & 0xFFFFFF != PROPERTY:
+            end, following = line_ends(text, at, stop)
+            if end - at < 6 or four(text, at) & 0xFFFFFF != PROPERTY:
                 break
-            if _four(text, at + 2) == END:
+            if four(text, at + 2) == END:
                 out.ok[block] = end - at == 6 and following == stop
                 out.chemistry[block] = chemistry
                 break
             good = _read_property(text, at, end, atoms, out.charges, first_atom)
             for position in range(at, end):
-                chemistry = mix(chemistry, _byte(text, position))
+                chemistry = mix(chemistry, byte(text, position))
             at = following

@@ -9,17 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem
 
-from molblocks.blocks import HYDROGEN, Molecules
+from molblocks.blocks import HYDROGEN, MAX_ATOMS, Molecules
 from molblocks.ensembles import NONE
 from molblocks.jit import borrowing, kernel
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+Points = NDArray[np.float32]
+"""By atom; then x, y, z and its share of the least allowed distance; then by block, which is its lane."""
 
 COVALENT_RADII = np.array([Chem.GetPeriodicTable().GetRcovalent(number) for number in range(119)])
 VAN_DER_WAALS_RADII = np.array([Chem.GetPeriodicTable().GetRvdw(number) for number in range(119)])
 MIN_BONDS_FOR_SCALE = 5
 SCALE_RANGE = (0.7, 1.4)
+LANES = 64
+"""Blocks that are searched for clashes side by side, so that vector instructions can be used."""
 ONE_POINT = 0.001
 """Å. Two atoms this close clash under any limits."""
 
@@ -115,49 +119,68 @@ def with_guessed_bonds(molecules: Molecules) -> Molecules:
 
 
 @borrowing
-def _are_close(points: NDArray[np.float32], a: Any, b: Any) -> bool:
-    """`points` has rows for x, y, z and each atom's share of the least allowed distance."""
-    x, y, z = points[0, a] - points[0, b], points[1, a] - points[1, b], points[2, a] - points[2, b]
-    least = max(points[3, a] + points[3, b], np.float32(ONE_POINT))
+def _are_close(points: Points, a: Any, b: Any, lane: Any) -> bool:
+    x, y = points[a, 0, lane] - points[b, 0, lane], points[a, 1, lane] - points[b, 1, lane]
+    z = points[a, 2, lane] - points[b, 2, lane]
+    least = max(points[a, 3, lane] + points[b, 3, lane], np.float32(ONE_POINT))
     return bool(x * x + y * y + z * z < least * least)
+
+
+@borrowing
+def _place(molecules: Molecules, block: int, contact: float, points: Points, lane: Any) -> None:
+    origin = np.uint64(molecules.atom_start[block])
+    for atom in range(np.uint64(molecules.atom_start[block + 1]) - origin):
+        element = molecules.elements[origin + atom]
+        for axis in range(3):
+            points[atom, axis, lane] = molecules.xyz[origin + atom, axis] - molecules.xyz[origin, axis]
+        points[atom, 3, lane] = -np.inf if element == HYDROGEN else contact * VAN_DER_WAALS_RADII[element]
+
+
+@kernel
+def _closest_clash(molecules: Molecules, block: int, points: Points, lane: int) -> tuple[int, int]:
+    origin, closest, pair = molecules.atom_start[block], np.inf, (NONE, NONE)
+    bonds = molecules.bonds[molecules.bond_start[block] : molecules.bond_start[block + 1]]
+    for a in range(molecules.atom_start[block + 1] - origin):
+        for b in range(a):
+            if _are_close(points, a, b, lane):
+                distance = _squared_distance(molecules.xyz, origin + a, origin + b)
+                for bond in bonds:
+                    if max(bond[0], bond[1]) == a and min(bond[0], bond[1]) == b:
+                        distance = np.inf
+                if distance < closest:
+                    closest, pair = distance, (b, a)
+    return pair
 
 
 @kernel
 def find_clashes(molecules: Molecules, contact: float) -> Indices:
     """Per block, the closest two atoms that are too close and not bonded, or NONE twice."""
-    clashes = np.full((len(molecules.ok), 2), NONE)
-    points, bonds = np.zeros((4, 1000), np.float32), molecules.bonds
-    for block in range(len(clashes)):
-        if not molecules.ok[block]:
-            continue
-        origin = np.uint64(molecules.atom_start[block])
-        atoms = np.uint64(molecules.atom_start[block + 1]) - origin
-        first, stop = np.uint64(molecules.bond_start[block]), np.uint64(molecules.bond_start[block + 1])
-        for atom in range(atoms):
-            element = molecules.elements[origin + atom]
-            for axis in range(3):
-                points[axis, atom] = molecules.xyz[origin + atom, axis] - molecules.xyz[origin, axis]
-            points[3, atom] = -np.inf if element == HYDROGEN else contact * VAN_DER_WAALS_RADII[element]
+    clashes, bonds = np.full((len(molecules.ok), 2), NONE), molecules.bonds
+    points, close = np.zeros((MAX_ATOMS, 4, LANES), np.float32), np.empty(LANES, np.int32)
+    sound = np.flatnonzero(molecules.ok)
+    for first in range(0, len(sound), LANES):
+        blocks, most_atoms = sound[first : first + LANES], 0
+        for block in blocks:
+            most_atoms = max(most_atoms, molecules.atom_start[block + 1] - molecules.atom_start[block])
+        close[:] = 0
+        points[:most_atoms, 0] = np.nan  # The atoms that a smaller block lacks are close to none.
+        for lane, block in enumerate(blocks):
+            _place(molecules, block, contact, points, np.uint64(lane))
+        for a in range(np.uint64(most_atoms)):
+            for b in range(a):
+                for lane in range(len(blocks)):
+                    close[lane] += _are_close(points, a, b, lane)
         # Bonded atoms are close too. Counting both kinds is quicker than looking each pair up.
-        unbonded = np.int32(0)
-        for a in range(atoms):
-            for b in range(a):
-                unbonded += np.int32(_are_close(points, a, b))
-        for bond in range(first, stop):
-            unbonded -= np.int32(_are_close(points, np.uint64(bonds[bond, 0]), np.uint64(bonds[bond, 1])))
-        closest = np.inf
-        for a in range(atoms if unbonded else np.uint64(0)):
-            for b in range(a):
-                if _are_close(points, a, b):
-                    distance = _squared_distance(molecules.xyz, origin + a, origin + b)
-                    for bond in range(first, stop):
-                        if (
-                            max(bonds[bond, 0], bonds[bond, 1]) == a
-                            and min(bonds[bond, 0], bonds[bond, 1]) == b
-                        ):
-                            distance = np.inf
-                    if distance < closest:
-                        closest, clashes[block, 0], clashes[block, 1] = distance, b, a
+        for lane, block in enumerate(blocks):
+            unbonded = close[lane]
+            for bond in range(
+                np.uint64(molecules.bond_start[block]), np.uint64(molecules.bond_start[block + 1])
+            ):
+                unbonded -= _are_close(
+                    points, np.uint64(bonds[bond, 0]), np.uint64(bonds[bond, 1]), np.uint64(lane)
+                )
+            if unbonded:
+                clashes[block, 0], clashes[block, 1] = _closest_clash(molecules, block, points, lane)
     return clashes
 
 

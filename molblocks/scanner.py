@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from molblocks.blocks import ASK_RDKIT, Blocks, Molecules, Problem
+from molblocks.blocks import ASK_RDKIT, MAX_ATOMS, Blocks, Molecules, Problem
 from molblocks.elements import ELEMENTS
-from molblocks.fast_grammar import MAX_ATOMS, read_bodies, read_headers
+from molblocks.fast_grammar import read_bodies, read_headers
 from molblocks.slow_grammar import Faulty, parse
 
 SYMBOLS = np.zeros(1 << 16, np.uint8)
@@ -41,7 +41,9 @@ def scan_fast(texts: pa.Array) -> tuple[Molecules, NDArray[np.bool_]]:
         bonds=np.empty((bond_start[-1], 3), np.int16),
         chemistry=np.zeros(len(texts), np.uint64),
     )
-    read_bodies(text, starts, body, SYMBOLS, np.zeros(MAX_ATOMS, np.int64), molecules)
+    read_bodies(
+        text, starts, body, SYMBOLS, np.empty(3 * MAX_ATOMS, np.int64), molecules.xyz.reshape(-1), molecules
+    )
     return molecules, declared_2d
 
 

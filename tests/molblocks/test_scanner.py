@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import numpy as np
@@ -10,7 +11,7 @@ from checks.sample.block_edits import BREAKAGES, overwritten
 from molblocks.scanner import scan
 from tests.helpers import sdf_blocks
 from tests.oracles import fuzzing as fuzz
-from tests.oracles.scanner import verdict
+from tests.oracles.scanner import assert_order_changes_nothing, verdict
 from tests.shared_data import shared
 
 WATER = """
@@ -105,6 +106,23 @@ def test_slices_nulls_and_faults_leave_their_neighbours_alone(kind):
     assert blocks.ok.tolist() == [True, False, False, True, True]
     assert list(blocks.problems) == [2]
     assert blocks.xyz(3).tolist() == blocks.xyz(4).tolist() == blocks.xyz(0).tolist()
+
+
+SMALL_WATER = overwritten(WATER, 6, 0, "   12.8131   -9.1829").encode()
+
+
+def test_any_byte_of_a_conformer_is_read_as_it_would_be_without_the_one_before():
+    for at, byte in itertools.product(range(len(SMALL_WATER)), b" -./09:\n\xb0"):
+        assert_order_changes_nothing(SMALL_WATER, SMALL_WATER[:at] + bytes([byte]) + SMALL_WATER[at + 1 :])
+
+
+@pytest.mark.parametrize(
+    ("line", "numbers"),
+    [(4, "   -0.0008    0.3664    0.0000"), (5, "   -0.0008    0.3664    0.1000"), (5, " -100.0000")],
+    ids=["flat", "bond-of-no-length", "long-number"],
+)
+def test_a_conformer_with_unusual_coordinates_is_read_as_it_would_be_alone(line, numbers):
+    assert_order_changes_nothing(SMALL_WATER, overwritten(SMALL_WATER.decode(), line, 0, numbers).encode())
 
 
 def test_a_2d_header_over_real_depth_is_noticed():

@@ -9,8 +9,8 @@ import pyarrow as pa
 from rdkit import Chem, rdBase
 
 from checks.sample.recipes import embedded
+from molblocks.blocks import MAX_ATOMS
 from molblocks.cip import Structure, Unlabelled, pinned_stereo_settings
-from molblocks.fast_grammar import MAX_ATOMS
 from molblocks.scanner import scan
 
 RIGHT, WRONG = "right", "wrong"

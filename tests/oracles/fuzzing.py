@@ -14,7 +14,7 @@ from schemas.card import PUBLISHED, card_from, render_card
 from schemas.errors import CannotRun
 from schemas.keys import CHIRALITY_KEY, parse_chirality_key
 from schemas.support.typed_toml import parse_toml
-from tests.oracles.scanner import verdict
+from tests.oracles.scanner import assert_order_changes_nothing, verdict
 
 SMILES = (
     "C[C@H](N)C(=O)[O-].[Na+]",
@@ -97,9 +97,10 @@ def fuzz_blocks(task):
     seed, count, blocks = task
     rng, verdicts = random.Random(seed), Counter()
     for _ in range(count):
-        raw = rng.choice(blocks)
-        raw = on_a_grid(raw, rng) if rng.random() < 0.1 else edited(raw, BLOCK_PIECES, rng)
+        sound = rng.choice(blocks)
+        raw = on_a_grid(sound, rng) if rng.random() < 0.1 else edited(sound, BLOCK_PIECES, rng)
         try:
+            assert_order_changes_nothing(sound, raw)
             verdicts[verdict(raw)] += 1
         except Exception as error:  # noqa: BLE001  (any exception is a finding of the fuzzer)
             verdicts["WRONG"] += 1

@@ -10,10 +10,33 @@ from molblocks.slow_grammar import Faulty, parse
 BOND_TYPES = {1: "SINGLE", 2: "DOUBLE", 3: "TRIPLE", 4: "AROMATIC"}
 
 
-def alone(raw):
-    """In a buffer of exactly its size, so that a bounds check sees any read past its end."""
-    offsets = pa.py_buffer(np.array([0, len(raw)], np.int32))
-    return pa.StringArray.from_buffers(1, offsets, pa.py_buffer(raw))
+def alone(*raws):
+    """In a buffer of exactly their size, so that a bounds check sees any read past its end."""
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, raws)], dtype=np.int32))
+    return pa.StringArray.from_buffers(len(raws), offsets, pa.py_buffer(b"".join(raws)))
+
+
+def kernel_readings(*raws):
+    """Everything that the kernels say of each block."""
+    molecules, declared_2d = scan_fast(alone(*raws))
+    for block, ok in enumerate(molecules.ok):
+        atoms, bonds = (slice(*at[block : block + 2]) for at in (molecules.atom_start, molecules.bond_start))
+        arrays = (
+            molecules.elements[atoms],
+            molecules.charges[atoms],
+            molecules.xyz[atoms],
+            molecules.bonds[bonds],
+        )
+        content = [molecules.chemistry[block], *map(np.ndarray.tobytes, arrays)] if ok else None
+        yield declared_2d[block], atoms.stop - atoms.start, bonds.stop - bonds.start, content
+
+
+def assert_order_changes_nothing(first, second):
+    """The kernels take a short cut for a block that is much like the one before."""
+    (one,), (other,) = kernel_readings(first), kernel_readings(second)
+    assert list(kernel_readings(first, second, second, first)) == [one, other, other, one], (
+        "a neighbour counts"
+    )
 
 
 def verdict(raw):
