@@ -8,7 +8,8 @@ from checks.engine.claim import WhyNotRun, lacking, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
 from checks.engine.tasks import Task
-from schemas.loading.parts import MB, plan_parts
+from schemas.loading.expansion import MB
+from schemas.loading.parts import plan_parts
 from schemas.models import MODELS
 from schemas.sources.source import Source
 

@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from checks.repairing.mending import MendedSoFar, Mender
-from schemas.loading.parts import BATCH_BYTES
+from schemas.loading.expansion import in_slices
+from schemas.loading.groups import BATCH_BYTES, GroupReader
+from schemas.model.types import convert, without_encoding
 from schemas.sources.files import DataFile, open_arrow, open_parquet
 
 GROUP_BYTES = 96 << 20
@@ -27,15 +29,19 @@ class Written(NamedTuple):
 
 def stored_batches(file: DataFile) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Every column as it is stored, with the number of each batch's row group."""
-    if not file.is_parquet:
-        for number, batch in enumerate(open_arrow(file.path)[1]):
-            batch.validate(full=True)
-            yield number, batch
-        return
-    with open_parquet(file.path) as parquet:
-        for number, group in enumerate(file.groups):
-            rows = max(1, group.rows * BATCH_BYTES // max(group.worst_bytes, BATCH_BYTES))
-            yield from ((number, batch) for batch in parquet.iter_batches(rows, [number], use_threads=False))
+    reader = GroupReader(file)
+    for number in (number for number, group in enumerate(file.groups) if group.rows):
+        for batch in reader.batches(number):
+            for piece in in_slices(batch, BATCH_BYTES):
+                yield number, piece if piece.schema.equals(file.schema) else _decoded(piece, file.schema)
+
+
+def _decoded(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    columns = (
+        one if one.type == field.type else convert(one, without_encoding(field.type)).cast(field.type)
+        for one, field in zip(batch.columns, schema, strict=True)
+    )
+    return pa.record_batch(list(columns), schema)
 
 
 def mend_file(

@@ -17,6 +17,7 @@ from checks.runs.shapes import further_columns_of
 from schemas.card import Card, load_card
 from schemas.configs import CONFIGS
 from schemas.errors import CannotRun
+from schemas.loading.expansion import Oversized
 from schemas.loading.parts import read_index
 from schemas.loading.rows import unusable_columns
 from schemas.models import model_for
@@ -115,7 +116,7 @@ def _mend_config(
     for file in files.files:
         try:
             outcome, progress = mend_file(file, draft / file.name, mender, progress)
-        except DECODE_ERRORS as error:
+        except (*DECODE_ERRORS, Oversized) as error:
             raise CannotRun(f"{file.name} cannot be repaired: {brief(error)}") from None
         written.append(outcome)
         if file.rows and not outcome.rows:

@@ -1,7 +1,6 @@
 """Rows that are small in a file and vast once decoded, because a dictionary stands for their repeats."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +9,10 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from schemas.model.types import LIST_TYPES
-from schemas.sources.files import open_parquet
 
-HARMLESS_BYTES = 64 << 20
+MB = 1 << 20
+MAX_BATCH_BYTES = 384 * MB
+HARMLESS_BYTES = 64 * MB
 HARMLESS_FACTOR = 8
 """Over its stored size. Real MolBlocks differ less than this in length."""
 MAX_VALUES = 40_000_000
@@ -23,11 +23,21 @@ class Oversized(Exception):
     pass
 
 
+def refuse_beyond_limit(size: int) -> None:
+    if size > MAX_BATCH_BYTES:
+        raise Oversized(
+            f"rows from here decode to {size // MB:,} MB, over the limit of {MAX_BATCH_BYTES // MB} MB"
+        )
+
+
 def columns_to_keep_encoded(
-    path: Path, file: pq.ParquetFile, index: int, names: Sequence[str] | None
+    opened: Callable[..., pq.ParquetFile], index: int, names: Sequence[str] | None
 ) -> list[str]:
-    """Those of a row group that might expand beyond harm, going by the longest value in their dictionary."""
-    group, risky = file.metadata.row_group(index), []
+    """Those of a row group that might expand beyond harm, going by the longest value in their dictionary.
+
+    `opened` gives the file, with the columns that it is passed read as dictionaries.
+    """
+    group, risky = opened().metadata.row_group(index), []
     for column in map(group.column, range(group.num_columns)):
         name, size = column.path_in_schema, column.total_uncompressed_size
         if names is not None and not any(f"{name}.".startswith(f"{wanted}.") for wanted in names):
@@ -40,8 +50,7 @@ def columns_to_keep_encoded(
         if column.physical_type != "BYTE_ARRAY" or not column.has_dictionary_page:
             continue
         if column.num_values * size > harmless:
-            with open_parquet(path, [name], file.metadata) as encoded:
-                first_row = next(encoded.iter_batches(1, [index], [name], use_threads=False), None)
+            first_row = next(opened(name).iter_batches(1, [index], [name], use_threads=False), None)
             if first_row and column.num_values * _longest_value(first_row.column(0)) > harmless:
                 risky.append(name)
     return risky
@@ -77,7 +86,13 @@ def decoded_bytes(batch: pa.RecordBatch) -> int:
 
 
 def in_slices(batch: pa.RecordBatch, target: int) -> Iterator[pa.RecordBatch]:
-    """Slices whose dictionaries stand for about `target` bytes, or that are one row."""
+    """Slices whose dictionaries stand for about `target` bytes, or that are one row within the limit."""
+    for piece in _slices(batch, target):
+        refuse_beyond_limit(decoded_bytes(piece))
+        yield piece
+
+
+def _slices(batch: pa.RecordBatch, target: int) -> Iterator[pa.RecordBatch]:
     encoded = [column for column in batch.columns if _is_encoded(column.type)]
     if not encoded or not batch.num_rows:
         yield batch

@@ -1,6 +1,5 @@
 """Split a config into parts, and decode a part in bounded batches."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, cast
@@ -8,18 +7,14 @@ from typing import NamedTuple, cast
 import pyarrow as pa
 
 from schemas.errors import CannotRun
-from schemas.loading.expansion import Oversized, columns_to_keep_encoded, decoded_bytes, in_slices
+from schemas.loading.expansion import MB, Oversized, decoded_bytes, in_slices, refuse_beyond_limit
+from schemas.loading.groups import BATCH_BYTES, GroupReader
 from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_columns
 from schemas.model.types import to_working_types
 from schemas.models import model_for
-from schemas.sources.files import DECODE_ERRORS, DataFile, Group, brief, open_arrow, open_parquet
+from schemas.sources.files import DECODE_ERRORS, brief
 from schemas.sources.source import ConfigFiles
 from schemas.support.file_heads import Damage
-
-MB = 1 << 20
-BATCH_BYTES = 16 * MB
-MAX_BATCH_BYTES = 384 * MB
-MIN_BATCH_ROWS, MAX_BATCH_ROWS = 16, 65_536
 
 
 class Lost(NamedTuple):
@@ -84,7 +79,7 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
     model = model_for(file.config, file.shape)
     wanted = {name: model.types()[name] for name in (model.types() if columns is None else columns)}
     stored = None if columns is None else [name for name in wanted if name not in unusable]
-    reader = _GroupReader(file, stored, is_small=set(wanted) <= set(model.index_columns()))
+    reader = GroupReader(file, stored, is_small=set(wanted) <= set(model.index_columns()))
     indexed = [name for name in model.index_columns() if name in wanted and name not in unusable]
     stop = held = 0
     for index, group in enumerate(file.groups):
@@ -93,7 +88,7 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
             continue
         done, end = max(at, span.start), min(stop, span.stop)
         try:
-            for batch in reader.batches(index, group):
+            for batch in reader.batches(index):
                 first, at = at, at + batch.num_rows
                 if at > stop:
                     raise ValueError("it holds more rows than the footer says")
@@ -101,9 +96,8 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
                     continue
                 batch = batch.slice(done - first, min(at, end) - done)
                 held += decoded_bytes(batch.select(indexed))  # An index is kept whole, so its batches add up.
-                _refuse_beyond_limit(held)
+                refuse_beyond_limit(held)
                 for piece in in_slices(batch, BATCH_BYTES):
-                    _refuse_beyond_limit(decoded_bytes(piece))
                     table = to_working_types(wanted, piece, unusable)
                     _check_text(table, model.traits().mol_blocks)
                     yield Rows(table, model, (Span(file, done, done + piece.num_rows),))
@@ -124,49 +118,8 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
             yield Lost(Span(file, done, end), Damage("damaged", detail))
 
 
-def _refuse_beyond_limit(size: int) -> None:
-    if size > MAX_BATCH_BYTES:
-        raise Oversized(
-            f"rows from here decode to {size // MB:,} MB, over the limit of {MAX_BATCH_BYTES // MB} MB"
-        )
-
-
 def _check_text(table: pa.Table, mol_blocks: str | None) -> None:
     """Parquet readers do not check UTF-8. MolBlocks are left to the scanner, which can blame one block."""
     for name in table.schema.names:
         if name != mol_blocks:
             table[name].validate(full=True)
-
-
-class _GroupReader:
-    """Row groups of one file, asked for in rising order."""
-
-    def __init__(self, file: DataFile, columns: list[str] | None, *, is_small: bool) -> None:
-        self.file, self.columns, self.is_small = file, columns, is_small
-        self.parquet = None
-        self.arrow: Iterator[tuple[int, pa.RecordBatch]] | None = None
-
-    def batches(self, index: int, group: Group) -> Iterable[pa.RecordBatch]:
-        rows = MAX_BATCH_ROWS
-        if not self.is_small:
-            # Equal batches, rather than full ones and a sliver.
-            even = math.ceil(group.rows / max(1, math.ceil(group.worst_bytes / BATCH_BYTES)))
-            rows = min(max(even, MIN_BATCH_ROWS if group.worst_bytes > group.stored_bytes else 1), rows)
-        if self.file.is_parquet:
-            parquet = self.parquet = self.parquet or open_parquet(self.file.path)
-            if not self.is_small:
-                _refuse_beyond_limit(group.stored_bytes // group.rows)
-            if encoded := columns_to_keep_encoded(self.file.path, parquet, index, self.columns):
-                parquet = open_parquet(self.file.path, encoded, parquet.metadata)
-            batches: Iterable[pa.RecordBatch] = parquet.iter_batches(
-                rows, [index], self.columns, use_threads=False
-            )
-            return batches
-        self.arrow = self.arrow or enumerate(open_arrow(self.file.path)[1])
-        batch = next((batch for number, batch in self.arrow if number == index), None)
-        if batch is None:
-            raise ValueError("the file has changed since it was opened")
-        batch = batch if self.columns is None else batch.select(self.columns)
-        # The kernels follow the offsets in these mapped bytes, so damaged ones must stop here.
-        batch.validate(full=True)
-        return [batch.slice(start, rows) for start in range(0, batch.num_rows, rows)]

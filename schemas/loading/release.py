@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from schemas.card import load_card
 from schemas.configs import config_named
 from schemas.errors import CannotRun, InvalidData, unknown
-from schemas.loading.parts import MAX_BATCH_ROWS, Lost, plan_parts, read_index, read_span
+from schemas.loading.groups import MAX_BATCH_ROWS
+from schemas.loading.parts import Lost, plan_parts, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span, place_in, type_faults_of
 from schemas.model.base import Model
 from schemas.model.columns import Lists, to_mask

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -127,14 +127,11 @@ def _damage_at_the_ends(head: bytes, tail: bytes) -> Damage | None:
     return Damage("unknown-format", f"it is neither parquet nor Arrow: it starts with {head[:12]!r}")
 
 
-def open_parquet(
-    path: Path, encoded: Sequence[str] = (), footer: pq.FileMetaData | None = None
-) -> pq.ParquetFile:
+def open_parquet(path: Path, *encoded: str) -> pq.ParquetFile:
     """The columns named in `encoded` are read as dictionaries."""
     # Without these settings pyarrow holds a whole row group in memory, however small the batches.
     return pq.ParquetFile(
         pa.OSFile(os.fsencode(path)),
-        metadata=footer,
         read_dictionary=list(encoded),
         pre_buffer=False,
         buffer_size=1 << 20,

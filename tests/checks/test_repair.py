@@ -279,3 +279,27 @@ def test_earlier_outputs_are_replaced(sample, tmp_path):
     for _ in range(2):
         report = checks.gate(sample.folder, baseline=sample.folder, configs=["traj_energies"], **outputs)
     assert not report.problems
+
+
+def repeating_one_block(draft, folder, rows, each):
+    """Its offsets are all 0. A reader takes the MolBlocks for plain strings."""
+    blocks = pa.DictionaryArray.from_arrays(np.zeros(rows * each, np.int32), ["x" * 100_000])
+    lists = pa.ListArray.from_arrays(range(0, rows * each + 1, each), blocks)
+    table = draft.table("rotation").take([0] * rows).set_column(4, "mol_blocks", lists)
+    (folder / "rotation").mkdir(parents=True)
+    pq.write_table(table, folder / "rotation/train.parquet", store_schema=False, write_statistics=False)
+    return folder
+
+
+def test_repeats_behind_a_dictionary_are_rewritten_in_their_own_type(draft, tmp_path):
+    source = repeating_one_block(draft, tmp_path / "source", 50, 20)
+    checks.repair(source, tmp_path / "out")
+    before, after = (pq.read_table(folder / "rotation") for folder in (source, tmp_path / "out"))
+    assert (after.schema, after["offset"].to_pylist()) == (before.schema, list(range(0, 1000, 20)))
+    assert after["mol_blocks"].equals(before["mol_blocks"])
+
+
+def test_a_row_that_decodes_past_the_limit_is_refused(draft, tmp_path):
+    with pytest.raises(CannotRun, match=r"cannot be repaired: .* over the limit of 384 MB"):
+        checks.repair(repeating_one_block(draft, tmp_path / "source", 1, 5000), tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -86,7 +86,8 @@ def test_scores_do_not_depend_on_files_or_tasks(flags, data, evaluate, out, tmp_
     for number, rows in enumerate((table[:3], table[3:10], table[10:])):
         pq.write_table(rows, tmp_path / f"split/train-0000{number}-of-00003.parquet", row_group_size=2)
     monkeypatch.setattr(rotation, "_MOLECULES_PER_TASK", 3)
-    monkeypatch.setattr("schemas.loading.parts.BATCH_BYTES", 1000)
+    for module in ("parts", "groups"):
+        monkeypatch.setattr(f"schemas.loading.{module}.BATCH_BYTES", 1000)
     assert evaluate("rotation", "--dataset-dir", tmp_path / "split", *flags).status == 0
     assert results(out) == expected
 

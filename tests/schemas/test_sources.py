@@ -8,7 +8,7 @@ import pytest
 import checks
 from schemas import CannotRun
 from schemas.configs import CONFIGS
-from schemas.loading import parts
+from schemas.loading import groups, parts
 from schemas.loading.rows import Span
 from schemas.sources import is_hub_id, locate
 from tests.helpers import failed, found, small_parts
@@ -130,7 +130,8 @@ def test_only_a_hub_id_leads_to_the_network(tmp_path, monkeypatch, source, expec
 @pytest.mark.parametrize("row_group", [1, 5, 1000])
 def test_parts_cover_every_row_once_even_within_one_row_group(bench, draft, monkeypatch, row_group):
     small_parts(monkeypatch.setattr, "chirality", 20_000)
-    monkeypatch.setattr(parts, "BATCH_BYTES", 9000)
+    for module in (parts, groups):
+        monkeypatch.setattr(module, "BATCH_BYTES", 9000)
     files = (
         locate(bench.write(draft, row_group_size=row_group).folder).open(["chirality"]).configs["chirality"]
     )
@@ -151,7 +152,7 @@ def test_repeats_behind_a_dictionary_are_decoded_in_small_batches(tmp_path, draf
 
 
 def test_rows_beyond_the_batch_limit_are_refused(sample, monkeypatch):
-    monkeypatch.setattr(parts, "MAX_BATCH_BYTES", 1000)
+    monkeypatch.setattr("schemas.loading.expansion.MAX_BATCH_BYTES", 1000)
     report = checks.audit(sample.folder, configs=["chirality"], card=sample.card, jobs=1)
     assert found(report["files.readable"]) == [("oversized", 0)]
     assert report["chirality.cip"].status == "not_run"
