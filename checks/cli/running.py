@@ -13,7 +13,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from checks.engine.executor import Executor, Interrupted
 from checks.engine.report import Report
-from checks.reports.html import render_html
 from checks.reports.junit import render_junit
 from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
@@ -22,9 +21,16 @@ from checks.runs.request import Request
 from schemas.errors import CannotRun
 from schemas.support.output import printable, refuse_unwritable, write_text
 
+
+def _render_html(report: Report) -> str:
+    from checks.reports.html import render_html  # Jinja and RDKit's drawing are slow to import.
+
+    return render_html(report)
+
+
 RENDERERS: dict[str, Callable[[Report], str]] = {
     "json": Report.to_json,
-    "html": render_html,
+    "html": _render_html,
     "junit": render_junit,
     "markdown": render_markdown,
     "manifest": render_manifest,

@@ -139,8 +139,9 @@ def _options(
 
 def _of_the_sample(request: Request, folder: Path) -> Request:
     from checks.sample import build_sample
+    from checks.sample.kept import sound_sample
 
-    built = build_sample(folder, request.faults)
+    built = build_sample(folder, request.faults) if request.faults else sound_sample(folder)
     return replace(
         request, source=folder, card=request.card or built.card, rmd17=request.rmd17 or built.rmd17
     )

@@ -1,7 +1,6 @@
 """Fetch the official rMD17 files into the user's cache."""
 
 import hashlib
-import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,7 @@ from schemas.sources.waiting import (
     retried,
     stalled,
 )
-from schemas.support.output import atomic_write, printable
+from schemas.support.output import atomic_write, printable, user_cache
 
 ADDRESSES = ("https://ndownloader.figshare.com/files/{}", "https://api.figshare.com/v2/file/download/{}")
 DOI = "https://doi.org/10.6084/m9.figshare.12672038"
@@ -62,7 +61,7 @@ OFFICIAL_FILES: Mapping[str, OfficialFile] = {
 
 
 def rmd17_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "3dcs-check" / "rmd17"
+    return user_cache() / "rmd17"
 
 
 def download_rmd17() -> Path:

@@ -58,6 +58,10 @@ def new_folder(path: Path) -> Iterator[Path]:
         raise CannotRun(f"cannot write {path}: {error.strerror or error}") from None
 
 
+def user_cache() -> Path:
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "3dcs-check")
+
+
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     with atomic_write(path) as stream:
         stream.write(text.encode(errors="backslashreplace"))
