@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.jit import kernel
+from molblocks.jit import borrowing, kernel
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -38,24 +38,25 @@ def _largest_eigenvalue(matrix: Floats) -> float:
     return float(max(matrix[0, 0], matrix[1, 1], matrix[2, 2], matrix[3, 3]))
 
 
-@kernel
-def centred_rmsd(first: Floats, second: Floats, order: Indices) -> float:
-    """The least RMSD between `first` and `second[order]`, both already centred on the origin.
+@borrowing
+def _best_overlap(
+    first: Floats, second: Floats, order: Indices, squares: float, to_beat: float, scratch: Floats
+) -> float:
+    """The largest sum of dot products of `first` and a turned `second[order]`, or `to_beat` if that is more.
 
-    The best overlap is the largest eigenvalue of Horn's quaternion matrix. Newton's method on its
+    Both are centred on the origin, and `squares` is the sum of their squared coordinates.
+    The overlap is the largest eigenvalue of Horn's quaternion matrix. Newton's method on its
     characteristic polynomial is fast, but loses digits at a double root (linear molecules) and near
-    zero RMSD; there the matrix is diagonalised instead.
+    zero RMSD; there the matrix is diagonalised instead, in the 4×4 `scratch`.
     """
-    n = len(order)
-    xx = xy = xz = yx = yy = yz = zx = zy = zz = squares = 0.0
-    for atom in range(n):
+    xx = xy = xz = yx = yy = yz = zx = zy = zz = 0.0
+    for atom in range(len(order)):
         ax, ay, az = first[atom, 0], first[atom, 1], first[atom, 2]
         other = np.uint64(order[atom])
         bx, by, bz = second[other, 0], second[other, 1], second[other, 2]
         xx, xy, xz = xx + ax * bx, xy + ax * by, xz + ax * bz
         yx, yy, yz = yx + ay * bx, yy + ay * by, yz + ay * bz
         zx, zy, zz = zx + az * bx, zy + az * by, zz + az * bz
-        squares += (ax * ax + ay * ay + az * az) + (bx * bx + by * by + bz * bz)
 
     a, b, c, d = xx + yy + zz, yz - zy, zx - xz, xy - yx
     e, f, g = xx - yy - zz, xy + yx, zx + xz
@@ -70,26 +71,29 @@ def centred_rmsd(first: Floats, second: Floats, order: Indices) -> float:
         - (b * g - d * e) * (c * i - d * h)
         + (c * g - d * f) ** 2
     )
-    root, trusted = squares / 2, False
+    root = squares / 2
     for _ in range(NEWTON_STEPS):
         slope = (4 * root * root + 2 * quadratic) * root + linear
         if not slope > 1e-3 * root**3:
             break
         step = (((root * root + quadratic) * root + linear) * root + constant) / slope
         root -= step
+        if root < to_beat * (1 - 1e-9):  # The steps only descend.
+            return to_beat
         if abs(step) < 1e-11 * root:
-            trusted = squares - 2 * root > 1e-4 * n
+            if squares - 2 * root > 1e-4 * len(order):
+                return max(root, to_beat)
             break
-    if not trusted:
-        root = _largest_eigenvalue(np.array(((a, b, c, d), (b, e, f, g), (c, f, h, i), (d, g, i, j))))
-    return float(np.sqrt(max(squares - 2 * root, 0.0) / n))
+    for place, entry in enumerate((a, b, c, d, b, e, f, g, c, f, h, i, d, g, i, j)):
+        scratch[place // 4, place % 4] = entry
+    return max(_largest_eigenvalue(scratch), to_beat)
 
 
 @kernel
 def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
     """All pairs of (conformers, atoms, 3), each at its least RMSD over the given atom orders."""
     count, atoms = conformers.shape[:2]
-    centred = conformers.copy()
+    centred, squares = conformers.copy(), np.zeros(count)
     for conformer in range(count):
         for axis in range(3):
             total = 0.0
@@ -97,13 +101,15 @@ def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
                 total += conformers[conformer, atom, axis]
             for atom in range(atoms):
                 centred[conformer, atom, axis] -= total / atoms
-    matrix = np.zeros((count, count))
+                squares[conformer] += centred[conformer, atom, axis] ** 2
+    matrix, scratch = np.zeros((count, count)), np.empty((4, 4))
     for later in range(count):
         for earlier in range(later):
-            least = np.inf
+            first, second = centred[later], centred[earlier]
+            both, overlap = squares[later] + squares[earlier], 0.0
             for order in range(len(orders)):
-                least = min(least, centred_rmsd(centred[later], centred[earlier], orders[order]))
-            matrix[later, earlier] = matrix[earlier, later] = least
+                overlap = _best_overlap(first, second, orders[order], both, overlap, scratch)
+            matrix[later, earlier] = matrix[earlier, later] = np.sqrt(max(both - 2 * overlap, 0.0) / atoms)
     return matrix
 
 

@@ -6,7 +6,7 @@ from rdkit import Chem
 
 MAX_SYMMETRIES = 100_000
 # The ends of a nitro, carboxyl or amidine group differ only in how the bonds were drawn.
-CONJUGATED_END = Chem.MolFromSmarts("[O,N;D1;$([O,N;D1]-[*]=[O,N;D1]),$([O,N;D1]=[*]-[O,N;D1])]~[*]")
+CONJUGATED_ENDS = Chem.MolFromSmarts("[O,N;D1]-*=[O,N;D1]")
 
 
 class TooSymmetric(Exception):
@@ -14,11 +14,12 @@ class TooSymmetric(Exception):
 
 
 def automorphisms(molecule: Chem.Mol) -> NDArray[np.int64]:
-    """Every order of a sanitised molecule's atoms that keeps its graph: (symmetries, atoms)."""
-    ends = molecule.GetSubstructMatches(CONJUGATED_END)
-    if ends:
-        molecule = Chem.RWMol(molecule)
-        for end, centre in ends:
+    """Every order of a sanitised molecule's atoms that keeps its graph: (symmetries, atoms).
+
+    The molecule is spoilt: its conjugated ends are made alike.
+    """
+    for single, centre, double in molecule.GetSubstructMatches(CONJUGATED_ENDS):
+        for end in (single, double):
             molecule.GetAtomWithIdx(end).SetFormalCharge(0)
             molecule.GetBondBetweenAtoms(end, centre).SetBondType(Chem.BondType.ONEANDAHALF)
     matches = molecule.GetSubstructMatches(molecule, uniquify=False, maxMatches=MAX_SYMMETRIES + 1)
