@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from checks.engine.context import Mirror
 from schemas.card import Card, load_card
@@ -39,6 +40,11 @@ def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
     return mirrors
 
 
+def _entry(path: Path) -> Path:
+    """The file's own link is not followed: in a Hub cache, a true mirror shares the source's blobs."""
+    return path.parent.resolve() / path.name
+
+
 def list_mirrors(named: Named, source: Source) -> dict[str, Mirror]:
     if (source.repo or "").lower() == PUBLISHED_REPO.lower() and source.revision == "main":
         named = {**load_card(PUBLISHED).mirrors, **named}
@@ -49,6 +55,8 @@ def list_mirrors(named: Named, source: Source) -> dict[str, Mirror]:
             files = tuple(location.listing(config))
             if not files:
                 raise CannotRun(f"it holds no {config} parquet files")
+            if _entry(files[0].path) in {_entry(file.path) for file in source.configs[config].files}:
+                raise CannotRun("it is the source itself")
             mirrors[config] = Mirror(location, files)
         except CannotRun as error:
             mirrors[config] = Mirror(None, problem=f"the mirror {named[config]} cannot be used: {error}")

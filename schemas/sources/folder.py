@@ -52,7 +52,9 @@ class LocalLocation:
     def listing(self, config: str) -> list[ListedFile]:
         try:
             return [
-                ListedFile(file.name, file.size, Digest("sha256", hash_file(file.path), self.label))
+                ListedFile(
+                    file.name, file.path, file.size, Digest("sha256", hash_file(file.path), self.label)
+                )
                 for file in self.open([config]).files
                 if file.is_parquet
             ]

@@ -92,7 +92,7 @@ class HubLocation:
         ]
         files, _ = one_copy(config, files, self.label, self._readme)
         ordered = arrange(config, files, (), alone=False).files
-        return [ListedFile(file.name, file.size, tree[file.name].digest) for file in ordered]
+        return [ListedFile(file.name, file.path, file.size, tree[file.name].digest) for file in ordered]
 
     @cached_property
     def _data_files(self) -> list[str]:
@@ -117,7 +117,7 @@ class HubLocation:
 
     def _as_cached(self, file: DataFile) -> ListedFile:
         digest = self._digest(file.name) or Digest("sha256", _hash(file, "sha256"), self.label)
-        return ListedFile(file.name, file.size, digest)
+        return ListedFile(file.name, file.path, file.size, digest)
 
     def _unfetched(self, name: str) -> DataFile:
         tree, digest = self.pinned.tree, self._digest(name)

@@ -82,6 +82,8 @@ class ListedFile(NamedTuple):
     """A file as far as it is known without fetching it."""
 
     name: str
+    path: Path
+    """Where it lies, or would once fetched."""
     size: int
     digest: Digest
 

@@ -372,6 +372,15 @@ def test_the_gate_wants_a_mirror_for_every_config_but_an_audit_does_not(bench, s
     assert checks.audit(sample.folder, mirrors=mirrors, only=["files.mirror"]).verdict == "pass"
 
 
+@pytest.mark.parametrize("spelling", ["release", "config", "link"])
+def test_a_release_is_not_its_own_mirror(sample, tmp_path, spelling):
+    (tmp_path / "link").symlink_to(sample.folder)
+    itself = {"release": sample.folder, "config": sample.folder / "rotation", "link": tmp_path / "link"}
+    report = gate(sample, configs=["rotation"], skip=[], mirrors={"rotation": itself[spelling]})
+    assert (report.exit_code, report["files.mirror"].status) == (2, "not_run")
+    assert "it is the source itself" in report["files.mirror"].reason
+
+
 def test_a_file_that_the_cards_digests_do_not_list_fails(bench, draft):
     draft.card = replace(draft.card, sha256={"chirality": {"other.parquet": "0" * 64}})
     assert found(bench.check(draft, "files.checksum")) == [("unlisted", None)]

@@ -108,6 +108,14 @@ def test_a_named_mirror_that_was_re_encoded_fails(hub, sound, command):
 
 
 @pytest.mark.usefixtures("quick_downloads")
+def test_a_commit_is_not_its_own_mirror(hub, sound):
+    commit = hub.commit("o/release", sound)
+    mirrors = {"rotation": f"o/release@{commit}"}
+    report = checks.audit("o/release", configs=["rotation"], only=["files.mirror"], mirrors=mirrors)
+    assert report.exit_code == 2
+    assert "it is the source itself" in result(report, "files.mirror").reason
+
+
 def test_a_mirror_that_cannot_be_reached_blocks_the_gate(hub, sound, options):
     hub.commit(REPO, sound)
     report = checks.gate(REPO, **options)
