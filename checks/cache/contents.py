@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 from checks.cache.report import Status
 from checks.cache.walk import MAGICS
 from schemas.configs import MOL_TYPES
+from schemas.model.types import LIST_TYPES
 from schemas.precision import Precision, precision_of
 from schemas.sources.files import ARROW_FILE_MAGIC, DECODE_ERRORS, PARQUET_MAGIC, brief, probe
 
 HEAD_BYTES = 1 << 16
-LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 ROWS_TO_RECOGNISE = 100
 """A table that names no rMD17 molecule in this many rows is another dataset."""
 

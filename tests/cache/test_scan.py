@@ -171,6 +171,11 @@ def test_a_file_is_judged_by_its_values_whatever_its_name_and_format(clean, tabl
     assert list(map(outline, scan_caches(clean.work).copies)) == [("file", status, None, cause, False)] * 3
 
 
+def test_energies_in_list_views_are_judged_too(clean):
+    put(clean.work / "views", arrow(with_energies(lambda i, row: row, pa.list_view(pa.float32()))))
+    assert [copy.status for copy in scan_caches(clean.work).copies] == ["float32"]
+
+
 def test_other_data_is_left_out(clean):
     stale = energies(np.float32)
     others = {
