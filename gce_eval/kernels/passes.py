@@ -1,11 +1,31 @@
 """Single passes over the pairs i < j of a matrix, which NumPy could only make through large temporaries."""
 
+import math
+
 import numpy as np
 
 from gce_eval.arrays import Array
 from molblocks.jit import kernel
 
 _SAME_X = 1e-15  # isotonic regression pools inputs that are closer than this
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(10, 0, -1))
+_HALVINGS = 8
+_VANISHING = 40.0  # exp(-40) is lost when added to 1
+
+
+@kernel
+def gaussian(pairs: Array, squared_width: Array, result: Array) -> None:
+    """exp(-M² / width²) - 1 as a polynomial, which uses SIMD; NumPy's `exp` does so only with AVX-512."""
+    for row in range(len(pairs)):
+        values, out, scale = pairs[row], result[row], 1 / squared_width[row]
+        for i in range(len(values)):
+            exponent = values[i] * values[i] * scale
+            small, less_one = -(_VANISHING if exponent > _VANISHING else exponent) / 2**_HALVINGS, 0.0
+            for term in _TAYLOR:
+                less_one = (less_one + term) * small
+            for _ in range(_HALVINGS):
+                less_one *= less_one + 2  # squares 1 + less_one, and so doubles its exponent
+            out[i] = (less_one + 1) - 1  # rounding noise in M gives exactly 0, as with `exp`
 
 
 @kernel

@@ -58,10 +58,8 @@ def joint_bandwidth(a: Array, b: Array) -> Array:
 
 def gaussian(pairs: Array, squared_width: Array) -> Array:
     """exp(-M² / width²) - 1, with a width for each row. Centring removes the 1; the diagonal is then 0."""
-    result: Array = np.square(pairs)
-    result *= -1 / squared_width[:, None]
-    np.exp(result, out=result)
-    result -= 1
+    result = np.empty(pairs.shape)
+    passes.gaussian(pairs, squared_width, result)
     return result
 
 

@@ -24,6 +24,16 @@ def close(value):
     return pytest.approx(value, abs=1e-11, nan_ok=True)
 
 
+def test_the_gaussian_is_numpys_to_the_last_digits():
+    pairs = np.tile(
+        np.r_[0, 1e-16, np.linspace(0, 9, 5000), np.geomspace(1e-9, 1e9, 500), np.inf, np.nan], (2, 1)
+    )
+    widths = np.array([1.0, 1e-12])
+    found = est.gaussian(pairs, widths)
+    np.testing.assert_allclose(found, np.expm1(-(pairs**2) / widths[:, None]), rtol=0, atol=1e-15)
+    assert not found[:, :2].any()
+
+
 @every_draw
 def test_stable_sort_is_numpys(draw):
     values = draw(np.random.default_rng(0), (3, 500))
