@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from rdkit import Chem, rdBase
@@ -17,6 +18,7 @@ COUNT = re.compile(r" *\d+ *", re.ASCII)
 OPTIONAL_INTEGER = re.compile(r" *([-+]?\d+)? *", re.ASCII)
 KNOWN_BOND_TYPES = range(1, 9)
 HEADER_LINES = 4
+CUT_SHORT = "it is cut short: there is no 'M  END' line"
 
 
 class Parsed(NamedTuple):
@@ -60,6 +62,8 @@ def parse(raw: bytes) -> Parsed:
         raise Faulty("malformed", f"byte {error.start} is not UTF-8 text") from None
     lines = text.replace("\r\n", "\n").removesuffix("\r").split("\n")
     n_atoms, n_bonds = _read_counts(lines)
+    if "M  END" not in text:  # No line need be looked at, and a broken export has millions of such blocks.
+        raise Faulty("malformed", CUT_SHORT)
     first_bond = HEADER_LINES + n_atoms
     first_property = first_bond + n_bonds
     end = _find_end(lines, first_property)
@@ -117,13 +121,10 @@ def _unskipped(lines: list[str], start: int) -> Iterator[int]:
 
 
 def _find_end(lines: list[str], first_property: int) -> int:
-    # One search of the joined lines, since a release in which every block is cut short has millions of them.
-    promised = "\n" + "\n".join(lines[HEADER_LINES:first_property])
-    early, found, _ = promised.partition("\nM  END")
-    later = (index for index in _unskipped(lines, first_property) if lines[index].startswith("M  END"))
-    end = HEADER_LINES + early.count("\n") if found else next(later, None)
+    indices = chain(range(HEADER_LINES, min(first_property, len(lines))), _unskipped(lines, first_property))
+    end = next((index for index in indices if lines[index].startswith("M  END")), None)
     if end is None:
-        raise Faulty("malformed", "it is cut short: there is no 'M  END' line")
+        raise Faulty("malformed", CUT_SHORT)
     if end < first_property:
         raise Faulty(
             "malformed",
