@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from checks.repairing.mending import MendedSoFar, Mender
+from checks.repairing.mending import MendedSoFar, Mender, as_stored
 from schemas.loading.expansion import in_slices
 from schemas.loading.groups import BATCH_BYTES, GroupReader
 from schemas.model.types import convert, without_encoding
@@ -29,6 +29,12 @@ class Written(NamedTuple):
 
 def stored_batches(file: DataFile) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Every column as it is stored, with the number of each batch's row group."""
+    if not file.is_parquet:
+        # Record batches stay whole where they can: a slice of views is written with all their buffers.
+        for number, batch in enumerate(open_arrow(file.path)[1]):
+            batch.validate(full=True)
+            yield from ((number, piece) for piece in in_slices(batch, GROUP_BYTES))
+        return
     reader = GroupReader(file)
     for number in (number for number, group in enumerate(file.groups) if group.rows):
         for batch in reader.batches(number):
@@ -38,7 +44,7 @@ def stored_batches(file: DataFile) -> Iterator[tuple[int, pa.RecordBatch]]:
 
 def _decoded(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     columns = (
-        one if one.type == field.type else convert(one, without_encoding(field.type)).cast(field.type)
+        one if one.type == field.type else as_stored(convert(one, without_encoding(field.type)), field.type)
         for one, field in zip(batch.columns, schema, strict=True)
     )
     return pa.record_batch(list(columns), schema)

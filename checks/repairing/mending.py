@@ -91,9 +91,23 @@ class Mender:
         progress.changes["rows dropped"] += int(np.count_nonzero(~stays))
         for name in aligned:
             plain[name] = _without_items(plain[name], dropped)
+        # A dictionary is kept as it is, since all batches of an Arrow file must share it.
+        plain |= {
+            field.name: batch[field.name] for field in batch.schema if pa.types.is_dictionary(field.type)
+        }
         return pa.record_batch(
-            [plain[field.name].filter(stays).cast(field.type) for field in batch.schema], batch.schema
+            [as_stored(plain[field.name].filter(stays), field.type) for field in batch.schema], batch.schema
         )
+
+
+def as_stored(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    """A cast, which Arrow lacks for list views."""
+    if not isinstance(kind, pa.ListViewType | pa.LargeListViewType):
+        return column.cast(kind)
+    lists = column.cast(pa.large_list(kind.value_field))
+    views = pa.ListViewArray if isinstance(kind, pa.ListViewType) else pa.LargeListViewArray
+    starts = lists.offsets.to_numpy()
+    return views.from_arrays(starts[:-1], np.diff(starts), lists.values, kind, mask=lists.is_null())
 
 
 def _without_items(column: pa.Array, dropped: Mapping[int, Collection[int]]) -> pa.Array:

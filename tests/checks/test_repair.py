@@ -303,3 +303,25 @@ def test_a_row_that_decodes_past_the_limit_is_refused(draft, tmp_path):
     with pytest.raises(CannotRun, match=r"cannot be repaired: .* over the limit of 384 MB"):
         checks.repair(repeating_one_block(draft, tmp_path / "source", 1, 5000), tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("batch_rows", [None, 10])
+@pytest.mark.parametrize("lists", [pa.list_, pa.list_view, pa.large_list_view])
+def test_an_arrow_file_keeps_its_batches_dictionaries_and_views(
+    draft, tmp_path, monkeypatch, lists, batch_rows
+):
+    monkeypatch.setattr("schemas.loading.groups.BATCH_BYTES", 1000)
+    table = draft.table("chirality").replace_schema_metadata().combine_chunks()
+    table = table.set_column(1, "mol_id", table["mol_id"].dictionary_encode())
+    blocks = pa.array(table["mol_blocks"].to_pylist(), lists(pa.string()))
+    table = table.set_column(table.schema.get_field_index("mol_blocks"), "mol_blocks", blocks)
+    name = "chirality/train.arrow"
+    (tmp_path / "source/chirality").mkdir(parents=True)
+    with pa.ipc.new_file(tmp_path / "source" / name, table.schema) as writer:
+        writer.write_table(table, batch_rows)
+    (tmp_path / "keys.txt").write_text(table["key"][0].as_py())
+
+    checks.repair(tmp_path / "source", tmp_path / "out", drop=tmp_path / "keys.txt")
+    before, after = (pa.ipc.open_file(tmp_path / folder / name) for folder in ("source", "out"))
+    assert (after.schema, after.num_record_batches) == (before.schema, before.num_record_batches)
+    assert after.read_all().drop_columns("offset").to_pylist() == table.drop_columns("offset").to_pylist()[1:]
