@@ -56,6 +56,23 @@ def columns_to_keep_encoded(
     return risky
 
 
+def stored_bytes(array: pa.Array) -> int:
+    """`nbytes`, which older versions of pyarrow lack for views. A view counts as what it shows."""
+    if "_view" not in str(array.type):
+        return int(array.nbytes)
+    if pa.types.is_dictionary(array.type):
+        return stored_bytes(array.indices) + stored_bytes(array.dictionary)
+    if pa.types.is_struct(array.type):
+        return sum(map(stored_bytes, array.flatten()))
+    if isinstance(array.type, LIST_TYPES):
+        return 4 * len(array) + stored_bytes(array.flatten())
+    if array.type not in (pa.string_view(), pa.binary_view()) or not len(array):
+        return int(array.get_total_buffer_size())
+    # Each view is 16 bytes, and starts with the length of its value.
+    lengths = np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset)[::4]
+    return 4 * len(array) + int(lengths.sum(dtype=np.int64, where=np.asarray(array.is_valid())))
+
+
 def _longest_value(array: pa.Array) -> int:
     if isinstance(array.type, LIST_TYPES):
         return _longest_value(array.values)
@@ -65,7 +82,7 @@ def _longest_value(array: pa.Array) -> int:
 def _value_bytes(array: pa.Array) -> NDArray[np.int64]:
     is_text = array.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
     if not is_text:
-        return np.full(len(array), array.nbytes // max(len(array), 1))
+        return np.full(len(array), stored_bytes(array) // max(len(array), 1))
     return np.asarray(pc.binary_length(array).fill_null(0), np.int64)
 
 
@@ -82,7 +99,9 @@ def _row_bytes(array: pa.Array) -> NDArray[np.int64]:
 
 
 def decoded_bytes(batch: pa.RecordBatch) -> int:
-    return sum(int(_row_bytes(one).sum()) if _is_encoded(one.type) else one.nbytes for one in batch.columns)
+    return sum(
+        int(_row_bytes(one).sum()) if _is_encoded(one.type) else stored_bytes(one) for one in batch.columns
+    )
 
 
 def in_slices(batch: pa.RecordBatch, target: int) -> Iterator[pa.RecordBatch]:

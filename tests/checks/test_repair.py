@@ -325,3 +325,7 @@ def test_an_arrow_file_keeps_its_batches_dictionaries_and_views(
     before, after = (pa.ipc.open_file(tmp_path / folder / name) for folder in ("source", "out"))
     assert (after.schema, after.num_record_batches) == (before.schema, before.num_record_batches)
     assert after.read_all().drop_columns("offset").to_pylist() == table.drop_columns("offset").to_pylist()[1:]
+    report = checks.audit(
+        tmp_path / "out", only=["files.readable", "chirality.offsets"], configs=["chirality"], jobs=1
+    )
+    assert report.verdict == "pass"

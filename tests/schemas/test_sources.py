@@ -9,6 +9,7 @@ import checks
 from schemas import CannotRun
 from schemas.configs import CONFIGS
 from schemas.loading import groups, parts
+from schemas.loading.expansion import stored_bytes
 from schemas.loading.rows import Span
 from schemas.sources import is_hub_id, locate
 from tests.helpers import failed, found, small_parts
@@ -156,3 +157,22 @@ def test_rows_beyond_the_batch_limit_are_refused(sample, monkeypatch):
     report = checks.audit(sample.folder, configs=["chirality"], card=sample.card, jobs=1)
     assert found(report["files.readable"]) == [("oversized", 0)]
     assert report["chirality.cip"].status == "not_run"
+
+
+@pytest.mark.parametrize(
+    ("values", "plain", "viewed"),
+    [
+        (["x" * 50, None, "short", "y" * 70], pa.string(), pa.string_view()),
+        ([["x" * 50], None, ["a", "b" * 30], []], pa.list_(pa.string()), pa.list_view(pa.string_view())),
+        (
+            [{"a": "x" * 50}, {"a": "y" * 20}] * 2,
+            pa.struct({"a": pa.string()}),
+            pa.struct({"a": pa.string_view()}),
+        ),
+    ],
+)
+def test_a_slice_of_views_is_as_large_as_the_plain_values_it_shows(values, plain, viewed):
+    ours, expected = (
+        stored_bytes(pa.array(values * 1000, kind).slice(1001, 400)) for kind in (viewed, plain)
+    )
+    assert ours == pytest.approx(expected, rel=0.02)
