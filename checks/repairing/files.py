@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from checks.repairing.mending import MendedSoFar, Mender, as_stored
-from schemas.loading.expansion import in_slices, stored_bytes
+from schemas.loading.expansion import array_bytes, in_slices
 from schemas.loading.groups import BATCH_BYTES, GroupReader
 from schemas.model.types import convert, without_encoding
 from schemas.sources.files import DataFile, open_arrow, open_parquet
@@ -58,7 +58,7 @@ def mend_file(
     for _, batch in stored_batches(file):
         mended = mender.mend(batch, trial)
         is_changed, rows = is_changed or mended is not batch, rows + len(mended)
-        size += sum(map(stored_bytes, mended.columns))
+        size += sum(map(array_bytes, mended.columns))
         is_widened |= (
             file.config == "traj_energies"
             and mended["energies"].type.value_type != batch["energies"].type.value_type
@@ -105,6 +105,6 @@ def _groups(batches: Iterable[tuple[int, pa.RecordBatch]], schema: pa.Schema) ->
             yield pa.Table.from_batches(pending, schema)
             pending, size = [], 0
         pending.append(batch.cast(schema))
-        size, current = size + sum(map(stored_bytes, batch.columns)), group
+        size, current = size + sum(map(array_bytes, batch.columns)), group
     if pending:
         yield pa.Table.from_batches(pending, schema)

@@ -72,8 +72,12 @@ class Mender:
     def _without(
         self, batch: pa.RecordBatch, dropped: Mapping[int, Collection[int]], progress: MendedSoFar
     ) -> pa.RecordBatch:
+        # A dictionary that only loses rows stays encoded: all batches of an Arrow file must share it.
         plain = {
-            field.name: convert(batch[field.name], without_encoding(field.type)) for field in batch.schema
+            name: column
+            if pa.types.is_dictionary(column.type) and name not in self.aligned_columns
+            else convert(column, without_encoding(column.type))
+            for name, column in zip(batch.schema.names, batch.columns, strict=True)
         }
         before, stays = Lists.of(plain[self.model.traits().items]).lengths, np.ones(len(batch), np.bool_)
         aligned = [name for name in self.aligned_columns if name in plain]
@@ -91,10 +95,6 @@ class Mender:
         progress.changes["rows dropped"] += int(np.count_nonzero(~stays))
         for name in aligned:
             plain[name] = _without_items(plain[name], dropped)
-        # A dictionary is kept as it is, since all batches of an Arrow file must share it.
-        plain |= {
-            field.name: batch[field.name] for field in batch.schema if pa.types.is_dictionary(field.type)
-        }
         return pa.record_batch(
             [as_stored(plain[field.name].filter(stays), field.type) for field in batch.schema], batch.schema
         )

@@ -56,16 +56,16 @@ def columns_to_keep_encoded(
     return risky
 
 
-def stored_bytes(array: pa.Array) -> int:
+def array_bytes(array: pa.Array) -> int:
     """`nbytes`, which older versions of pyarrow lack for views. A view counts as what it shows."""
     if "_view" not in str(array.type):
         return int(array.nbytes)
     if pa.types.is_dictionary(array.type):
-        return stored_bytes(array.indices) + stored_bytes(array.dictionary)
+        return array_bytes(array.indices) + array_bytes(array.dictionary)
     if pa.types.is_struct(array.type):
-        return sum(map(stored_bytes, array.flatten()))
+        return sum(map(array_bytes, array.flatten()))
     if isinstance(array.type, LIST_TYPES):
-        return 4 * len(array) + stored_bytes(array.flatten())
+        return 4 * len(array) + array_bytes(array.flatten())
     if array.type not in (pa.string_view(), pa.binary_view()) or not len(array):
         return int(array.get_total_buffer_size())
     # Each view is 16 bytes, and starts with the length of its value.
@@ -82,7 +82,7 @@ def _longest_value(array: pa.Array) -> int:
 def _value_bytes(array: pa.Array) -> NDArray[np.int64]:
     is_text = array.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
     if not is_text:
-        return np.full(len(array), stored_bytes(array) // max(len(array), 1))
+        return np.full(len(array), array_bytes(array) // max(len(array), 1))
     return np.asarray(pc.binary_length(array).fill_null(0), np.int64)
 
 
@@ -100,7 +100,7 @@ def _row_bytes(array: pa.Array) -> NDArray[np.int64]:
 
 def decoded_bytes(batch: pa.RecordBatch) -> int:
     return sum(
-        int(_row_bytes(one).sum()) if _is_encoded(one.type) else stored_bytes(one) for one in batch.columns
+        int(_row_bytes(one).sum()) if _is_encoded(one.type) else array_bytes(one) for one in batch.columns
     )
 
 

@@ -116,6 +116,7 @@ def test_a_commit_is_not_its_own_mirror(hub, sound):
     assert "it is the source itself" in result(report, "files.mirror").reason
 
 
+@pytest.mark.usefixtures("quick_downloads")
 def test_a_mirror_that_cannot_be_reached_blocks_the_gate(hub, sound, options):
     hub.commit(REPO, sound)
     report = checks.gate(REPO, **options)

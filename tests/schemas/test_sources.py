@@ -9,7 +9,7 @@ import checks
 from schemas import CannotRun
 from schemas.configs import CONFIGS
 from schemas.loading import groups, parts
-from schemas.loading.expansion import stored_bytes
+from schemas.loading.expansion import array_bytes
 from schemas.loading.rows import Span
 from schemas.sources import is_hub_id, locate
 from tests.helpers import failed, found, small_parts
@@ -172,7 +172,5 @@ def test_rows_beyond_the_batch_limit_are_refused(sample, monkeypatch):
     ],
 )
 def test_a_slice_of_views_is_as_large_as_the_plain_values_it_shows(values, plain, viewed):
-    ours, expected = (
-        stored_bytes(pa.array(values * 1000, kind).slice(1001, 400)) for kind in (viewed, plain)
-    )
+    ours, expected = (array_bytes(pa.array(values * 1000, kind).slice(1001, 400)) for kind in (viewed, plain))
     assert ours == pytest.approx(expected, rel=0.02)
