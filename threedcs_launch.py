@@ -1,7 +1,5 @@
 """Start the commands. This module has a name that no user's project has; `schemas` and `checks` do not."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -60,17 +58,13 @@ def fit_into_address_space(command: str) -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")  # Arrow's default reserves 1 GB.
 
 
-def collect_garbage_rarely() -> None:
-    """Importing pandera and numba makes millions of lasting objects, which need not be searched so often."""
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
-
-
 def _prepare(command: str) -> None:
-    collect_garbage_rarely()
     prefer_own_packages()
     sys.stdout, sys.stderr = _outliving_its_reader(sys.stdout), _outliving_its_reader(sys.stderr)
     fit_into_address_space(command)
+    from schemas.support.garbage import collect_garbage_rarely  # Only now is `schemas` sure to be ours.
+
+    collect_garbage_rarely()
 
 
 def check() -> None:

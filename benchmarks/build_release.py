@@ -22,7 +22,7 @@ from checks.sample import block_edits, recipes
 from checks.sample.molecules import FIRST_PARENT_ID, PARENTS, RINGS
 from checks.sample.recipes import MAX_CONFORMERS, SHARDS
 from schemas.card import Card, load_card, render_card
-from schemas.models import MODELS
+from schemas.kinds import KINDS
 from schemas.support.parallel import map_tasks
 from tests.builders.block_writer import Templates, posed
 
@@ -51,7 +51,7 @@ def lists(sizes, values):
 def write(folder, config, number, count, chunks, row_group):
     path = folder / config / f"train-{number:05}-of-{count:05}.parquet"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with pq.ParquetWriter(path, MODELS[config].arrow_schema()) as writer:
+    with pq.ParquetWriter(path, KINDS[config].model.arrow_schema()) as writer:
         for chunk in chunks if row_group else [pa.concat_tables(chunks)]:
             writer.write_table(chunk, row_group or len(chunk))
 
@@ -94,7 +94,12 @@ def chirality(folder, options, rng):
         "mol_blocks": lists(sizes, templates.render(chosen, xyz)),
     }
     write(
-        folder, "chirality", 0, 1, [pa.table(columns, MODELS["chirality"].arrow_schema())], options.row_group
+        folder,
+        "chirality",
+        0,
+        1,
+        [pa.table(columns, KINDS["chirality"].model.arrow_schema())],
+        options.row_group,
     )
     return {"rows": len(rows), "conformers": int(sizes.sum()), "files": 1, "parents": len(isomers)}
 
@@ -155,7 +160,7 @@ def rotation(folder, options, rng):
         }
         if options.all_faulty:
             columns["key"] = ["same"] * len(rows)
-        return pa.table(columns, MODELS["rotation"].arrow_schema())
+        return pa.table(columns, KINDS["rotation"].model.arrow_schema())
 
     for number, rows in enumerate(np.array_split(np.arange(len(shards)), options.files)):
         chunks = (chunk(rows[at : at + CHUNK_ROWS]) for at in range(0, len(rows), CHUNK_ROWS))
@@ -177,12 +182,14 @@ def trajectories(folder, options, rng):
         blocks = template.render(np.zeros(count, np.int64), arrays["coords"].reshape(-1, 3))
         frames.append(
             pa.table(
-                [[mol_type] * count, np.arange(count), blocks], schema=MODELS["traj_frames"].arrow_schema()
+                [[mol_type] * count, np.arange(count), blocks],
+                schema=KINDS["traj_frames"].model.arrow_schema(),
             )
         )
         energies.append(
             pa.table(
-                [[mol_type], [count], [arrays["energies"]]], schema=MODELS["traj_energies"].arrow_schema()
+                [[mol_type], [count], [arrays["energies"]]],
+                schema=KINDS["traj_energies"].model.arrow_schema(),
             )
         )
     write(folder, "traj_frames", 0, 1, frames, options.row_group)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from checks.cache import scan_caches
-from schemas.configs import LAST_FLOAT32_REVISION, MOL_TYPES
+from schemas.dataset import LAST_FLOAT32_REVISION, MOL_TYPES
 
 FILES_PER_REPO = 100
 

@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from checks.sample import FAULTS
-from schemas.configs import CONFIGS
+from schemas.kinds import release_kinds
 from schemas.support.parallel import map_tasks
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import try_fault, try_rewrite
@@ -46,7 +46,7 @@ def main():
         (name, next(seeds), options.release)
         for name in itertools.islice(itertools.cycle(kinds), options.faults)
     ]
-    pairs = itertools.islice(itertools.cycle(itertools.product(REWRITES, CONFIGS)), options.rewrites)
+    pairs = itertools.islice(itertools.cycle(itertools.product(REWRITES, release_kinds())), options.rewrites)
     rewrites = [(*pair, next(seeds)) for pair in pairs]
     missed, alarms = _run(try_fault, faults, options.jobs), _run(try_rewrite, rewrites, options.jobs)
     for subject, count in Counter(FAULTS[name].check.partition(".")[0] for name, *_ in faults).items():

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from checks.cache import scan_caches
     from checks.engine.report import CheckResult, Finding, Report, load_report
+    from checks.repairing.release import repair
     from checks.runs.audit import audit
     from checks.runs.gate import gate
-    from checks.runs.repair import repair
     from checks.runs.show import show
     from checks.runs.waive import waive
     from checks.user_checks import row_check
@@ -28,8 +28,8 @@ __all__ = [
 ]
 
 # Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
-_HOMES = {name: f"runs.{name}" for name in ("audit", "gate", "repair", "show", "waive")}
-_HOMES |= {"row_check": "user_checks", "scan_caches": "cache"}
+_HOMES = {name: f"runs.{name}" for name in ("audit", "gate", "show", "waive")}
+_HOMES |= {"repair": "repairing.release", "row_check": "user_checks", "scan_caches": "cache"}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,10 +14,10 @@ from molblocks.scanner import string_buffers
 from schemas.card_shape import further_columns
 from schemas.loading.parts import Lost, read_span
 from schemas.loading.rows import Span
-from schemas.model.columns import Integers, Lists, to_mask
 from schemas.models import model_for
 from schemas.sources.files import DataFile
 from schemas.sources.source import ConfigFiles
+from schemas.validation.columns import Integers, Lists, to_mask
 
 Signatures = NDArray[np.uint64]
 
@@ -88,7 +88,9 @@ def signatures(values: pa.Array, *, any_line_end: bool = False) -> Signatures:
 
 def with_all_columns_declared(files: ConfigFiles) -> ConfigFiles:
     """With every further column declared, so that one which a waiver lets through is compared too."""
-    columns = further_columns(files.config, (file.schema for file in files.files))
+    columns = further_columns(
+        files.config, files.shape.kind_of(files.config).model, (file.schema for file in files.files)
+    )
     return files.shaped(replace(files.shape, columns=columns))
 
 
@@ -109,7 +111,11 @@ def column_signatures(files: Sequence[DataFile], names: Sequence[str]) -> dict[s
 def row_signatures(files: Sequence[DataFile]) -> Signatures | None:
     """One for each row of the files; None if some cannot be decoded."""
     found = [np.zeros(0, np.uint64)]
-    for file in with_all_columns_declared(ConfigFiles(files[0].config, tuple(files))).files if files else ():
+    for file in (
+        with_all_columns_declared(ConfigFiles(files[0].config, tuple(files), shape=files[0].shape)).files
+        if files
+        else ()
+    ):
         columns = (
             None
             if file.damage

@@ -9,38 +9,53 @@ from pathlib import Path
 import pytest
 
 import threedcs_launch
+from checks.options import FLAGS
 
 __all__: list[str] = []
 
-OPTIONS: dict[str, dict[str, str]] = {
-    "--source": {"metavar": "SOURCE", "help": "Audit this release, and run no other tests."},
-    "--sample": {"action": "store_true", "help": "Audit the synthetic sample, and run no other tests."},
-    "--config": {"dest": "audit_configs", "action": "append", "metavar": "NAME", "help": "Only this config."},
-    "--card": {"metavar": "published|none|FILE", "help": "The shape and figures to expect."},
-    "--rmd17": {"metavar": "PATH|download", "help": "The rMD17 reference."},
-    "--mirror": {
-        "dest": "audit_mirrors",
-        "action": "append",
-        "metavar": "CONFIG=SOURCE|published",
-        "help": "A byte-identical copy.",
-    },
-    "--skip": {"action": "append", "metavar": "ID", "help": "Leave this check out."},
-    "--checks": {"action": "append", "metavar": "FILE.py|MODULE", "help": "Your own checks."},
-    "--waivers": {"metavar": "FILE", "help": "Findings to accept."},
-    "--require-complete": {"action": "store_true", "help": "Fail if anything went unexamined."},
-    "--json": {"metavar": "FILE", "help": "Write the report here."},
-}
+SHARED_OPTIONS = (
+    "configs",
+    "card",
+    "rmd17",
+    "mirrors",
+    "skip",
+    "checks",
+    "waivers",
+    "require_complete",
+    "json",
+)
+"""The options that the plugin shares with `3dcs-check audit`. `--strict` is a flag of pytest's own."""
 BESIDE_TESTS = "audit_sample"
 
 
-def _destination(flag: str) -> str:
-    return OPTIONS[flag].get("dest", "audit" + flag[1:].replace("-", "_"))
+def _settings(name: str) -> dict[str, str]:
+    """Return the arguments of `addoption` for one of the shared options."""
+    flag = FLAGS[name]
+    settings = {"dest": f"audit_{name}", "help": flag.help}
+    if flag.metavar is None:
+        return settings | {"action": "store_true"}
+    return settings | {"metavar": flag.metavar, "action": "append" if flag.is_repeatable else "store"}
+
+
+OPTIONS = {
+    "--source": {
+        "dest": "audit_source",
+        "metavar": "SOURCE",
+        "help": "Audit this release, and run no other tests.",
+    },
+    "--sample": {
+        "dest": "audit_sample",
+        "action": "store_true",
+        "help": "Audit the synthetic sample, and run no other tests.",
+    },
+    **{FLAGS[name].name: _settings(name) for name in SHARED_OPTIONS},
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("3dcs-check", "audit a 3DCS release")
     for flag, settings in OPTIONS.items():
-        group.addoption(flag, **settings | {"dest": _destination(flag)})
+        group.addoption(flag, **settings)
     parser.addini(BESIDE_TESTS, "Audit the sample too, when all tests are run.", type="bool", default=False)
 
 
@@ -71,7 +86,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("pass --source or --sample, not both")
     worker_input = getattr(config, "workerinput", None)
     if worker_input is None:
-        given = [flag for flag in OPTIONS if getattr(option, _destination(flag))]
+        given = [flag for flag, settings in OPTIONS.items() if getattr(option, settings["dest"])]
         if not alone and not (
             config.getini(BESIDE_TESTS) and config.args_source != pytest.Config.ArgsSource.ARGS
         ):
@@ -85,7 +100,9 @@ def pytest_configure(config: pytest.Config) -> None:
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each worker would start a full pool.
     if alone:
         threedcs_launch.prefer_own_packages()
-        threedcs_launch.collect_garbage_rarely()
+        from schemas.support.garbage import collect_garbage_rarely  # Only now is `schemas` sure to be ours.
+
+        collect_garbage_rarely()
     from checks.pytest_audit.controller import Controller
     from checks.pytest_audit.items import PLAN, Runner
 

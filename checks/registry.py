@@ -3,32 +3,47 @@
 import fnmatch
 from collections.abc import Iterable, Mapping
 
-from checks import chirality, files, revision, rotation, trajectories
+from checks import files, revision
+from checks.common.kind import checks_of
 from checks.engine.check import Check
-from checks.user_checks import CheckSources, user_checks
+from checks.options import CheckSources
+from checks.user_checks import user_checks
 from schemas.errors import CannotRun, unknown
-
-BUILT_IN: Mapping[str, Check] = {
-    check.id: check
-    for subject in (files, revision, chirality, rotation, trajectories)
-    for check in subject.CHECKS
-}
+from schemas.kinds import KINDS
+from schemas.shape import PUBLISHED_SHAPE, Shape
 
 
-def all_checks(sources: CheckSources = ()) -> dict[str, Check]:
-    """Ours, then the user's own."""
-    checks = dict(BUILT_IN)
+def release_checks(shape: Shape = PUBLISHED_SHAPE) -> dict[str, Check]:
+    """Return our checks of a release of this shape, by id."""
+    of_configs = (check for config in shape.configs for check in checks_of(config, shape))
+    return {check.id: check for check in (*files.CHECKS, *revision.CHECKS, *of_configs)}
+
+
+def built_in_checks(shape: Shape = PUBLISHED_SHAPE) -> dict[str, Check]:
+    """Return the checks of a release, and those of the kinds that are for files outside a release."""
+    standalone = (name for name, kind in KINDS.items() if not kind.in_release)
+    return release_checks(shape) | {
+        check.id: check for name in standalone for check in checks_of(name, shape)
+    }
+
+
+def with_user_checks(ours: Mapping[str, Check], shape: Shape, sources: CheckSources) -> dict[str, Check]:
+    """Return our checks followed by the user's own."""
+    checks, configs = dict(ours), [*shape.configs, *KINDS]
     for check in user_checks(sources):
         if check.id in checks:
             raise CannotRun(f"two checks have the id {check.id}; give yours another")
+        if check.subject not in configs:
+            hint = unknown("config", check.subject, dict.fromkeys(configs))
+            raise CannotRun(f"the check {check.id} is for an {hint} (a card file declares further configs)")
         checks[check.id] = check
     return checks
 
 
 def ids_matching(patterns: Iterable[str], checks: Mapping[str, Check]) -> list[str]:
-    """`*` is a wildcard. A name that matches nothing is refused."""
+    """Return the ids that match any pattern, in which `*` is a wildcard. One that matches none is refused."""
     chosen: set[str] = set()
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+    for pattern in patterns:
         matched = fnmatch.filter(checks, pattern.strip().lower())
         if not matched:
             raise CannotRun(unknown("check id", pattern, checks))

@@ -5,7 +5,8 @@ import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -17,15 +18,16 @@ from checks.engine.check import Check
 from checks.engine.claim import DeclarationError
 from checks.engine.recorder import Recorder
 from checks.engine.report import Level
+from checks.options import CheckSources
 from checks.user_rows import RowTest, RowTestStep, last_line
 from schemas.errors import CannotRun
 
-CheckSource = str | os.PathLike[str] | ModuleType
-CheckSources = CheckSource | Iterable[CheckSource]
 Test = TypeVar("Test", bound=RowTest)
 
 _declared: dict[tuple[str, str, str], Check] = {}
-"""By module, function and id, until a source that `--checks` names claims them."""
+"""The running program's own checks, by module, function and id. A notebook cell may declare one again."""
+_being_loaded: list[list[tuple[str, Check]]] = []
+"""For each source that is being imported, the checks that it has declared so far, with their modules."""
 
 
 def row_check(check_id: str, *, claim: str, level: Level = "error") -> Callable[[Test], Test]:
@@ -43,8 +45,11 @@ def row_check(check_id: str, *, claim: str, level: Level = "error") -> Callable[
         raise DeclarationError(f"{check_id} must start with the config whose rows it checks")
 
     def declare(test: Test) -> Test:
-        origin = test.__module__, getattr(test, "__qualname__", ""), check_id
-        _declared[origin] = replace(check, batch_step=RowTestStep(test))
+        declared = replace(check, batch_step=RowTestStep(test))
+        if _being_loaded:
+            _being_loaded[-1].append((test.__module__, declared))
+        else:
+            _declared[test.__module__, getattr(test, "__qualname__", ""), check_id] = declared
         return test
 
     return declare
@@ -93,28 +98,43 @@ def user_checks(sources: CheckSources) -> list[Check]:
 
 @cache
 def _load(source: str, version: int) -> list[Check]:
-    """`version` tells an edited file from the one that was loaded before."""
-    before, folder = set(_declared), os.path.dirname(source) or os.getcwd()
-    sys.path.append(folder)  # Last, so that it can hide nothing that is installed.
+    """Import a file or a module, and return its checks. `version` changes when a file is edited."""
+    declared: list[tuple[str, Check]] = []
+    _being_loaded.append(declared)
     try:
-        module = _import_file(source, version) if os.path.isabs(source) else importlib.import_module(source)
+        with _last_on_the_path(os.path.dirname(source) or os.getcwd()):
+            module = (
+                _import_file(source, version) if os.path.isabs(source) else importlib.import_module(source)
+            )
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source]
         line = f", line {frames[-1].lineno}" if frames else ""
         raise CannotRun(f"cannot load checks from {source}{line}: {last_line(error)}") from error
     finally:
-        sys.path.remove(folder)
-        own = [
-            origin for origin in _declared if origin not in before or f"{origin[0]}.".startswith(f"{source}.")
-        ]
-        checks = [_declared.pop(origin) for origin in own]
+        _being_loaded.pop()
     if os.path.isabs(source):
         # The modules that it imported checks from must declare them again for the next file that does.
-        for name in {origin[0] for origin in own} - {module.__name__}:
+        for name in {name for name, _ in declared} - {module.__name__}:
             sys.modules.pop(name, None)
+    # A module that the program had imported already declared its checks back then.
+    earlier = [origin for origin in _declared if f"{origin[0]}.".startswith(f"{source}.")]
+    checks = [*map(_declared.pop, earlier), *(check for _, check in declared)]
     if not checks:
         raise CannotRun(f"{module.__file__} declares no check; mark its functions with @checks.row_check")
     return checks
+
+
+@contextmanager
+def _last_on_the_path(folder: str) -> Iterator[None]:
+    """Let a file import its neighbours. The folder comes last, so that it hides nothing that is installed."""
+    is_missing = folder not in sys.path
+    if is_missing:
+        sys.path.append(folder)
+    try:
+        yield
+    finally:
+        if is_missing and folder in sys.path:
+            sys.path.remove(folder)
 
 
 def _import_file(path: str, version: int) -> ModuleType:

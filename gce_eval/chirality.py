@@ -14,7 +14,7 @@ from gce_eval.embeddings.diagnosis import in_memory
 from gce_eval.embeddings.matrices import Embeddings
 from gce_eval.metrics.chirality import METRICS, score_parent
 from gce_eval.options import ChiralityOptions, MetricVersion, Space
-from gce_eval.plan import Embedded, Molecules, Plan, Scores, Workers
+from gce_eval.plan import Embedded, MoleculeIndex, Scores, ScoringPlan, Workers
 from schemas.errors import CannotRun, InvalidData
 from schemas.keys import parent_and_index
 
@@ -55,17 +55,19 @@ def evaluate_chirality(
     return _score(parents, molecules.counts, options, in_memory(embeddings, molecules), Workers(n_jobs))
 
 
-def plan(release: "Release", options: ChiralityOptions) -> Plan:
+def plan(release: "Release", options: ChiralityOptions) -> ScoringPlan:
     table = release.table("chirality", ["key", "n_conformers"])
     parents, molecules = _parents(table["key"].to_pylist(), table["n_conformers"].to_numpy(), options)
     largest = max(molecules.counts[list(rows)].sum() for rows in parents.values())
     if largest < max(2, options.per_mol_min_n):
         message = f"nothing can be scored: no selected parent has more than {largest} conformers"
         raise InvalidData(message, check="chirality.counts", code="nothing-to-score", config="chirality")
-    return Plan(f"{len(parents):,} parents", molecules, partial(_score, parents, molecules.counts, options))
+    return ScoringPlan(
+        f"{len(parents):,} parents", molecules, partial(_score, parents, molecules.counts, options)
+    )
 
 
-def _parents(keys: list[str], counts: Array, options: ChiralityOptions) -> tuple[Parents, Molecules]:
+def _parents(keys: list[str], counts: Array, options: ChiralityOptions) -> tuple[Parents, MoleculeIndex]:
     """The selected parents, in order of first appearance, and the whole config."""
     parents: Parents = {}
     seen, numbers = set(), np.empty(len(keys), np.int64)
@@ -83,7 +85,7 @@ def _parents(keys: list[str], counts: Array, options: ChiralityOptions) -> tuple
             raise CannotRun(
                 f"{name} has {size:,} conformers, over the limit of {MAX_CONFORMERS} for a parent"
             )
-    return parents, Molecules(pa.array(keys), counts, numbers < len(parents), numbers * 0, numbers)
+    return parents, MoleculeIndex(pa.array(keys), counts, numbers < len(parents), numbers * 0, numbers)
 
 
 def _score_some(options: ChiralityOptions, task: list[tuple[str, Array, Array]]) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from gce_eval.embeddings import layouts
 from gce_eval.embeddings.diagnosis import diagnose
 from gce_eval.errors import recording_warnings
 from gce_eval.options import EvaluateOptions, MetricOptions, RotationSelection
-from gce_eval.plan import Embedded, Plan, Scores, Workers
+from gce_eval.plan import Embedded, Scores, ScoringPlan, Workers
 from gce_eval.selection import ANY_OFFSETS
 from gce_eval.terminal import progress_bar, say, show_table
 from schemas import CannotRun, Release, open_release
@@ -36,7 +36,7 @@ class Evaluation:
         with recording_warnings(self.warnings), progress_bar("Checking the data"):
             if not release.parts(config, ANY_OFFSETS):
                 raise CannotRun(f"the {config} data in {job.dataset_dir} has no rows")
-            self.plan: Plan = _AXES[task].plan(release, options)
+            self.plan: ScoringPlan = _AXES[task].plan(release, options)
             dataset = {"config": config, "commit": release.commit, "digest": release.digest(config)}
             self.config: dict[str, Any] = {"format": results.FORMAT, "task": task, "dataset": dataset}
             self.config |= job.model_dump(mode="json") | options.model_dump(mode="json")

@@ -31,7 +31,7 @@ class Scores:
     """What config.json records about the run: coverage, failed molecules, window starts."""
 
 
-class Molecules(NamedTuple):
+class MoleculeIndex(NamedTuple):
     """The rows of a config, each with its conformers: stereoisomers, molecules or trajectories."""
 
     keys: pa.Array
@@ -43,12 +43,12 @@ class Molecules(NamedTuple):
     parents: Array
     """Equal for rows that are the same compound."""
 
-    def take(self, rows: Array) -> "Molecules":
-        return Molecules(self.keys.take(rows), *(column[rows] for column in self[1:]))
+    def take(self, rows: Array) -> "MoleculeIndex":
+        return MoleculeIndex(self.keys.take(rows), *(column[rows] for column in self[1:]))
 
 
 class Embedded(NamedTuple):
-    """Where the embeddings of `Molecules` are."""
+    """Where the embeddings of `MoleculeIndex` are."""
 
     readers: dict[int, Reader]
     """By shard."""
@@ -78,11 +78,11 @@ def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
         return function(task)
 
 
-class Plan(NamedTuple):
+class ScoringPlan(NamedTuple):
     """A task whose options fit its data."""
 
     description: str
-    molecules: Molecules
+    molecules: MoleculeIndex
     score: Callable[[Embedded, Workers], Scores]
     check_rest: Callable[[Embedded, Workers], None] = lambda embedded, workers: None
     """For a dry run: validates the columns that a real run validates as it streams them."""

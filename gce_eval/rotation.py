@@ -15,7 +15,7 @@ from gce_eval.errors import warn
 from gce_eval.metrics.geometry import metric_names, score_stack, spaces
 from gce_eval.metrics.rmsd import rmsd_matrices
 from gce_eval.options import AngularVariant, MetricVersion, RotationOptions, RotationSelection, Space
-from gce_eval.plan import Embedded, Molecules, Plan, Reader, Scores, Workers
+from gce_eval.plan import Embedded, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
 from gce_eval.selection import ANY_OFFSETS, select_molecules
 from schemas.errors import InvalidData
 from schemas.loading.release import Release, read_part
@@ -67,7 +67,9 @@ def evaluate_rotation(
         raise ValueError("each molecule needs one or more MolBlocks, and a torsion angle for each")
     if not np.isfinite(np.concatenate(angles)).all():
         raise ValueError("torsion_deg holds a value that is not finite")
-    embedded = in_memory(embeddings, Molecules(pa.array(numbers), counts, counts > 0, numbers * 0, numbers))
+    embedded = in_memory(
+        embeddings, MoleculeIndex(pa.array(numbers), counts, counts > 0, numbers * 0, numbers)
+    )
 
     def task(first: int) -> ScoringTask:
         some, start = slice(first, first + _MOLECULES_PER_BATCH), embedded.starts[first]
@@ -83,7 +85,7 @@ def evaluate_rotation(
     return Scores(*_tabulate(table, kept, columns, embedded, options), {"failed": failures})
 
 
-def plan(release: Release, options: RotationSelection) -> Plan:
+def plan(release: Release, options: RotationSelection) -> ScoringPlan:
     molecules, details = select_molecules(release, options)
     parts, rows = release.parts("rotation", ANY_OFFSETS), np.flatnonzero(molecules.needed)
 
@@ -120,7 +122,7 @@ def plan(release: Release, options: RotationSelection) -> Plan:
         if all(causes := list(workers.map(_why_unscorable, tasks, len(tasks)))):
             raise _nothing_to_score(f"such as {molecules.keys[rows[0]]} ({causes[0]})")
 
-    return Plan(f"{len(rows):,} molecules", molecules, score, check_rest)
+    return ScoringPlan(f"{len(rows):,} molecules", molecules, score, check_rest)
 
 
 def _nothing_to_score(example: str) -> InvalidData:
@@ -218,7 +220,7 @@ def _tabulate(
     return rows, pa.Table.from_pylist(summary)
 
 
-def _drift(molecules: Molecules, embedded: Embedded, failed: Array) -> tuple[Array, dict[str, Any]]:
+def _drift(molecules: MoleculeIndex, embedded: Embedded, failed: Array) -> tuple[Array, dict[str, Any]]:
     """How far back the published runs read each molecule, having not advanced past the failed ones."""
     shifts, record = np.zeros_like(molecules.counts), {}
     for shard in np.unique(molecules.shards[failed]):

@@ -65,7 +65,9 @@ def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
     for task in options:  # every task is checked before any time is spent on one
         folders = {"embeddings": job.output_dir / "embeddings" / task, "output_dir": job.output_dir / task}
         task_job = EvaluateOptions.among(flags | folders | {"model_name": name})
-        stores.append(Store(Evaluation(task, release, task_job, options[task]), job, Path(function).name))
+        stores.append(
+            EmbeddingStore(Evaluation(task, release, task_job, options[task]), job, Path(function).name)
+        )
     while stores:
         evaluation = stores.pop(0).fill()
         scores = evaluation.score(scratch_in=job.output_dir)
@@ -73,7 +75,7 @@ def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
         yield evaluation, scores
 
 
-class Store:
+class EmbeddingStore:
     """The embeddings of one task. Each file says where it came from, so that a run can resume from them."""
 
     def __init__(self, evaluation: Evaluation, job: RunOptions, function: str) -> None:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gce_eval.arrays import Array, starts_of
 from gce_eval.errors import warn
 from gce_eval.options import RotationSelection
-from gce_eval.plan import Molecules
+from gce_eval.plan import MoleculeIndex
 from schemas import CannotRun, Release
 from schemas.errors import listed
 
@@ -21,7 +21,7 @@ ANY_OFFSETS = ["rotation.offsets"]
 """For the loaders' `allow`: --offset-mode decides which rule holds."""
 
 
-def select_molecules(release: Release, choice: RotationSelection) -> tuple[Molecules, dict[str, Any]]:
+def select_molecules(release: Release, choice: RotationSelection) -> tuple[MoleculeIndex, dict[str, Any]]:
     """The whole config, and what config.json says about the choice."""
     table = release.table("rotation", ["key", "shard", "n_conformers", "offset"], ANY_OFFSETS)
     shards, counts, offsets = (table[name].to_numpy().astype(np.int64) for name in table.column_names[1:])
@@ -34,7 +34,7 @@ def select_molecules(release: Release, choice: RotationSelection) -> tuple[Molec
     release.check_offsets(global_offsets=mode == "global")
     keys, numbers = table["key"].combine_chunks(), np.arange(len(counts))
     rows, record = _choose(keys, shards, counts, choice)
-    molecules = Molecules(keys, counts, np.isin(numbers, rows), shards, numbers)
+    molecules = MoleculeIndex(keys, counts, np.isin(numbers, rows), shards, numbers)
     return molecules, {"offset_mode": mode, "selection": record | {"n_selected": len(rows)}}
 
 

@@ -15,12 +15,12 @@ from gce_eval.embeddings.matrices import Embeddings, checked_rows
 from gce_eval.errors import warn
 from gce_eval.metrics.energy import score_window
 from gce_eval.options import MetricVersion, TrajDistance, TrajOptions
-from gce_eval.plan import Embedded, Molecules, Plan, Reader, Scores, Workers
+from gce_eval.plan import Embedded, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
 from schemas.errors import CannotRun, InvalidData, listed
 from schemas.loading.rows import Rows
-from schemas.model.rule import Rule
+from schemas.models.traj_energies import TrajEnergies
 from schemas.precision import REMEDY
-from schemas.traj_energies import TrajEnergies
+from schemas.validation.failures import rules_of
 
 if TYPE_CHECKING:
     from schemas import Release
@@ -71,11 +71,11 @@ def evaluate_traj(
     return planned.score(embedded, Workers(n_jobs))
 
 
-def plan(release: "Release", options: TrajOptions) -> Plan:
+def plan(release: "Release", options: TrajOptions) -> ScoringPlan:
     return _plan(release.energies(allow=[_PRECISION_CHECK]), options)  # applied to the selected molecules
 
 
-def _plan(energies: dict[str, Array], options: TrajOptions) -> Plan:
+def _plan(energies: dict[str, Array], options: TrajOptions) -> ScoringPlan:
     starts, numbers = _draw_windows(energies, options), np.arange(len(energies))
     counts, needed = (
         np.array([len(some) for some in energies.values()]),
@@ -94,9 +94,9 @@ def _plan(energies: dict[str, Array], options: TrajOptions) -> Plan:
         check_bits(embedded, workers)
         return _score(starts, energies, options, embedded, workers)
 
-    molecules = Molecules(pa.array(list(energies)), counts, needed, numbers, numbers)
+    molecules = MoleculeIndex(pa.array(list(energies)), counts, needed, numbers, numbers)
     description = f"{sum(map(len, starts.values())):,} windows of {len(starts)} molecules"
-    return Plan(description, molecules, score, check_bits)
+    return ScoringPlan(description, molecules, score, check_bits)
 
 
 def _resolve(name: str, energies: Mapping[str, Array]) -> str:
@@ -137,7 +137,9 @@ def _check_precision(name: str, energies: Array, options: TrajOptions) -> None:
     if options.energy_precision_check == "ignore":
         return
     row = Rows(pa.table({"mol_type": [name], "energies": [energies]}), TrajEnergies)
-    for failure in row.failures([Rule(_PRECISION_CHECK)]):
+    for failure in row.failures(
+        [rule for rule in rules_of(TrajEnergies) if row.check_id(rule) == _PRECISION_CHECK]
+    ):
         for failed in failure.rows():
             message = f"{name}: {row.message(failed)}; {REMEDY}"
             if options.energy_precision_check == "error":

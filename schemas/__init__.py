@@ -4,14 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from schemas.errors import CannotRun, InvalidData
+from schemas.kinds import KINDS
 
 if TYPE_CHECKING:
-    from schemas.chirality import Chirality
     from schemas.loading.release import Release, open_release
     from schemas.models import schema_for
-    from schemas.rotation import Rotation
-    from schemas.traj_energies import TrajEnergies
-    from schemas.traj_frames import TrajFrames
+    from schemas.models.chirality import Chirality
+    from schemas.models.rotation import Rotation
+    from schemas.models.traj_energies import TrajEnergies
+    from schemas.models.traj_frames import TrajFrames
 
 __all__ = [
     "CannotRun",
@@ -26,10 +27,12 @@ __all__ = [
 ]
 
 # Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
-_HOMES = {"Release": "loading.release", "open_release": "loading.release"}
+_HOMES = {"Release": "loading.release", "open_release": "loading.release", "schema_for": "models"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'models')}"), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return next(kind.model for kind in KINDS.values() if kind.model_path.endswith(f":{name}"))

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from schemas.card_shape import read_shape, shape_lines
-from schemas.configs import CONFIGS, MOL_TYPES
+from schemas.card_shape import SETTINGS, read_shape, shape_lines
+from schemas.dataset import MOL_TYPES
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.support.typed_toml import FORMAT, Section, quoted, read_toml, toml_name
@@ -17,13 +17,7 @@ Figures = Mapping[str, Figure]
 
 RMSD_CONVENTIONS = ("superposed", "raw", "symmetric")
 CIP_LABELLERS = ("rdCIPLabeler", "legacy")
-_COMMON = ("rows", "conformers", "files", "size_mb")
-FIGURES = {
-    "chirality": (*_COMMON, "parents", "achiral", "single_conformer_percent", "stereoisomers_per_parent"),
-    "rotation": (*_COMMON, "blocks_with_hydrogen", "rows_per_shard"),
-    "traj_frames": (*_COMMON, "frames_per_molecule"),
-    "traj_energies": (*_COMMON, "frames_per_molecule"),
-}
+COMMON_FIGURES = ("rows", "conformers", "files", "size_mb")
 PUBLISHED = Path(__file__).with_name("published.toml")
 
 
@@ -40,6 +34,11 @@ class Card:
     mirrors: Mapping[str, str] = field(default_factory=dict)
     sha256: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By config, then by file name without its folder, so that a card fits any layout."""
+
+
+def figure_names(config: str, shape: Shape) -> tuple[str, ...]:
+    """Return the figures that a card file can state for this config."""
+    return (*COMMON_FIGURES, *shape.kind_of(config).model.traits().figures)
 
 
 def table_entries(shape: Shape) -> dict[str, list[str]]:
@@ -74,16 +73,14 @@ def load_card(card: str | os.PathLike[str]) -> Card:
 
 
 def card_from(top: Section, default_name: str) -> Card:
-    names = top.names(
-        ("format", "name", "synthetic", "rmsd", "cip", "limits", "molecules", *CONFIGS), "setting or config"
-    )
     shape = read_shape(top)
+    names = top.names((*SETTINGS, *shape.configs), "setting or config", " (a further config needs `like`)")
     entries = table_entries(shape)
     figures, mirrors, sha256 = {}, {}, {}
-    for config in (config for config in CONFIGS if config in names):
-        section = top.table(config)
-        given = section.names((*FIGURES[config], "mirror", "sha256", "columns"))
-        if stated := {name: _figure(section, name, entries) for name in FIGURES[config] if name in given}:
+    for config in (config for config in shape.configs if config in names):
+        section, known = top.table(config), figure_names(config, shape)
+        given = section.names((*known, "mirror", "sha256", "columns", *_declaring_settings(config, shape)))
+        if stated := {name: _figure(section, name, entries) for name in known if name in given}:
             figures[config] = stated
         if "mirror" in given:
             mirrors[config] = section.get("mirror", str)
@@ -99,6 +96,13 @@ def card_from(top: Section, default_name: str) -> Card:
         mirrors=mirrors,
         sha256=sha256,
     )
+
+
+def _declaring_settings(config: str, shape: Shape) -> tuple[str, ...]:
+    kind = shape.kind_of(config)
+    if kind.name == config:
+        return ()
+    return ("like", "frames") if kind.frames else ("like",)
 
 
 def _figure(section: Section, name: str, entries: Mapping[str, list[str]]) -> Figure:
@@ -122,15 +126,22 @@ def _digests(table: Section) -> dict[str, str]:
 def render_card(card: Card) -> str:
     """TOML that `load_card` reads back as the same card."""
     lines = [f"format = {FORMAT}", f"name = {quoted(card.name)}"]
-    lines += ["synthetic = true"] * card.synthetic + [f"rmsd = {quoted(card.rmsd)}"]
+    if card.synthetic:
+        lines.append("synthetic = true")
+    lines.append(f"rmsd = {quoted(card.rmsd)}")
     if card.cip != CIP_LABELLERS[0]:
         lines.append(f"cip = {quoted(card.cip)}  # published: {CIP_LABELLERS[0]}")
     lines += shape_lines(card.shape)
-    for config in CONFIGS:
-        if not any(config in part for part in (card.figures, card.mirrors, card.sha256)):
+    declared = {config.name: config for config in card.shape.declared_configs}
+    for config in card.shape.configs:
+        if not any(config in part for part in (declared, card.figures, card.mirrors, card.sha256)):
             continue
         figures = card.figures.get(config, {})
         lines += ["", f"[{config}]"]
+        if config in declared:
+            lines.append(f"like = {quoted(declared[config].like)}  # not a published config")
+            if frames := declared[config].frames:
+                lines.append(f"frames = {quoted(frames)}")
         lines += [f"{name} = {value}" for name, value in figures.items() if not isinstance(value, Mapping)]
         if config in card.mirrors:
             lines.append(f"mirror = {quoted(card.mirrors[config])}")

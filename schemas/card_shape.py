@@ -1,4 +1,4 @@
-"""The part of a card file in which a revision declares its shape: `[limits]`, `[molecules]` and columns."""
+"""The part of a card file in which a revision declares its shape: configs, limits, molecules and columns."""
 
 import math
 import re
@@ -7,18 +7,25 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from molblocks.elements import atomic_numbers
-from schemas.configs import CONFIGS, MOL_TYPES
+from schemas.dataset import MOL_TYPES
 from schemas.errors import unknown
-from schemas.model.rule import RESERVED_NAMES
-from schemas.model.types import NUMBER_TYPES, SCALAR_TYPES, item_name, type_name
-from schemas.models import MODELS, limits_of
-from schemas.shape import PUBLISHED_SHAPE, DeclaredColumn, Shape
+from schemas.kinds import KINDS, release_kinds
+from schemas.models import limits_of
+from schemas.shape import PUBLISHED_SHAPE, DeclaredColumn, DeclaredConfig, Shape
 from schemas.support.typed_toml import Section, quoted, toml_name
+from schemas.validation.base import Model
+from schemas.validation.rule import RESERVED_NAMES
+from schemas.validation.types import NUMBER_TYPES, SCALAR_TYPES, item_name, type_name
 
 LARGEST_LIMITS = {"conformers_per_row": 1000, "stereoisomers_per_parent": 1000, "shards": 10_000}
 MOLECULE_NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 """It also names the molecule's file of embeddings."""
 MAX_LIST_DEPTH = 3
+SETTINGS = ("format", "name", "synthetic", "rmsd", "cip", "limits", "molecules")
+"""The names at the top of a card file that are not configs."""
+CONFIG_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,59}")
+RESERVED_CONFIG_NAMES = (*SETTINGS, "files", "revision", "default", "data", "train")
+"""These already mean something in a card file, in a check's id or in the layout of a repository."""
 
 
 def read_shape(top: Section) -> Shape:
@@ -30,14 +37,52 @@ def read_shape(top: Section) -> Shape:
     spacing = limits.get("rmsd_spacing", float, PUBLISHED_SHAPE.rmsd_spacing)
     if not 0.001 <= spacing <= 10:
         limits.fail("rmsd_spacing", "rmsd_spacing must be 0.001 to 10, in Å")
+    declared = _declared_configs(top)
+    kinds = Shape(declared_configs=declared).configs
     return Shape(
         **{name: limits.get(name, int) for name in LARGEST_LIMITS},
         rmsd_spacing=spacing,
         molecules=tuple(_molecules(top.table("molecules"))),
         columns=tuple(
-            one for config in CONFIGS for one in _columns(config, top.table(config).table("columns"))
+            column
+            for config, kind in kinds.items()
+            for column in _columns(config, kind.model, top.table(config).table("columns"))
         ),
+        declared_configs=declared,
     )
+
+
+def flaw_in_config_name(name: str, taken: Iterable[str]) -> str | None:
+    """Say why a further config cannot have this name, or return None if it can."""
+    if not CONFIG_NAME.fullmatch(name):
+        return "a config's name is up to 60 lower-case letters, digits, _ and -"
+    # Folders are matched to configs without telling - from _.
+    if name.replace("-", "_") in {
+        other.replace("-", "_") for other in (*RESERVED_CONFIG_NAMES, *KINDS, *taken)
+    }:
+        return "that name is taken"
+    return None
+
+
+def _declared_configs(top: Section) -> tuple[DeclaredConfig, ...]:
+    """Read every table that has `like`."""
+    declared: dict[str, DeclaredConfig] = {}
+    sections = {}
+    for typed in (name for name, value in top.values.items() if isinstance(value, dict)):
+        name, section = typed.lower(), top.table(typed)
+        if name in SETTINGS or section.get("like", str) is None:
+            continue
+        if flaw := flaw_in_config_name(name, declared):
+            section.fail(None, f"the config {typed!r:.80} cannot be declared: {flaw}")
+        like = section.choice("like", list(release_kinds()), "kind of config")
+        declared[name], sections[name] = DeclaredConfig(name, like), section
+    shape = Shape(declared_configs=tuple(declared.values()))
+    for name, section in sections.items():
+        frames_kind = shape.kind_of(name).frames
+        if frames_kind and section.get("frames", str) is not None:
+            frames = section.choice("frames", shape.configs_like(frames_kind), "config of frames")
+            declared[name] = declared[name]._replace(frames=frames)
+    return tuple(declared.values())
 
 
 def _molecules(table: Section) -> Iterator[tuple[str, str]]:
@@ -56,21 +101,21 @@ def _molecules(table: Section) -> Iterator[tuple[str, str]]:
         yield name, atoms
 
 
-def _columns(config: str, tables: Section) -> Iterator[DeclaredColumn]:
+def _columns(config: str, model: type[Model], tables: Section) -> Iterator[DeclaredColumn]:
     for name in tables.values:
         column = tables.table(name)
         column.names(("type", "per", "min", "max"))
         kind = "".join(column.get("type", str, "").lower().split())
         per_conformer = column.choice("per", ("row", "conformer"), "`per`") == "conformer"
         low, high = (column.get(bound, float, signed=True) for bound in ("min", "max"))
-        if name in MODELS[config].types() or name in RESERVED_NAMES:
+        if name in model.types() or name in RESERVED_NAMES:
             column.fail(None, f"{name!r} is a column of {config} already, or a name that cannot be checked")
         if not kind:
             column.fail(None, f'the column {name!r} needs a type, such as type = "list<float64>"')
         if not _can_be_declared(kind):
             hint = unknown("type", item_name(kind), SCALAR_TYPES)
             column.fail("type", f"{hint} (a list is list<TYPE>, up to {MAX_LIST_DEPTH} deep)")
-        if per_conformer and not MODELS[config].traits().count:
+        if per_conformer and not model.traits().count:
             column.fail("per", f"a row of {config} is one conformer; leave `per` out")
         if per_conformer and kind == item_name(kind):
             column.fail("per", f"a column with a value per conformer is a list, such as list<{kind}>")
@@ -85,7 +130,9 @@ def _can_be_declared(kind: str) -> bool:
     return item_name(kind) in SCALAR_TYPES and kind.count("<") <= MAX_LIST_DEPTH
 
 
-def further_columns(config: str, schemas: Iterable[pa.Schema | None]) -> tuple[DeclaredColumn, ...]:
+def further_columns(
+    config: str, model: type[Model], schemas: Iterable[pa.Schema | None]
+) -> tuple[DeclaredColumn, ...]:
     """The columns of these files that are not the model's and could be declared, as each is first stored."""
     found: dict[str, str] = {}
     for field in (field for schema in schemas for field in schema or ()):
@@ -93,7 +140,7 @@ def further_columns(config: str, schemas: Iterable[pa.Schema | None]) -> tuple[D
     return tuple(
         DeclaredColumn(config, name, kind)
         for name, kind in found.items()
-        if name not in (*MODELS[config].types(), *RESERVED_NAMES) and _can_be_declared(kind)
+        if name not in (*model.types(), *RESERVED_NAMES) and _can_be_declared(kind)
     )
 
 

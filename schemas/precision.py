@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from schemas.configs import LAST_FLOAT32_REVISION
+from schemas.dataset import LAST_FLOAT32_REVISION
 
 MAX_FLOAT32_SHARE = 0.01
 MIN_DISTINCT_SHARE = 0.5

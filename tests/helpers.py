@@ -4,9 +4,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from schemas.models import MODELS
+from checks.registry import release_checks
+from schemas.kinds import KINDS, Kind, release_kinds
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+CONFIGS = tuple(release_kinds())
+BUILT_IN = release_checks()
 
 
 def found(result):
@@ -39,7 +42,13 @@ def sdf_blocks(path):
 
 def small_parts(patch, config, size):
     """Make the config's parts about `size` bytes. `patch` is a `setattr`."""
-    patch(MODELS[config], "_traits", replace(MODELS[config].traits(), part_megabytes=size / 2**20))
+    patch(KINDS[config].model, "_traits", replace(KINDS[config].model.traits(), part_megabytes=size / 2**20))
+
+
+def use_model(monkeypatch, kind, model):
+    """Put the model into the table of kinds, as a new kind or in place of one."""
+    monkeypatch.setattr(sys.modules[__name__], f"model_of_{kind}", model, raising=False)
+    monkeypatch.setitem(KINDS, kind, Kind(kind, f"{__name__}:model_of_{kind}"))
 
 
 def waiver_file(folder, *entries):

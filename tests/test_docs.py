@@ -13,10 +13,9 @@ from pathlib import Path
 import pytest
 
 from checks.engine.waivers import load_waivers
-from checks.registry import BUILT_IN
 from checks.reports.catalogue import with_current_table
 from schemas.card import load_card
-from tests.helpers import CHECKOUT
+from tests.helpers import BUILT_IN, CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 

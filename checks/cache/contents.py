@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 from checks.cache.report import Status
 from checks.cache.walk import MAGICS
-from schemas.configs import MOL_TYPES
-from schemas.model.types import LIST_TYPES
+from schemas.dataset import MOL_TYPES
 from schemas.precision import Precision, precision_of
 from schemas.sources.files import ARROW_FILE_MAGIC, DECODE_ERRORS, PARQUET_MAGIC, brief, probe
+from schemas.validation.types import LIST_TYPES
 
 HEAD_BYTES = 1 << 16
 ROWS_TO_RECOGNISE = 100

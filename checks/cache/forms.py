@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from checks.cache.report import Form
-from schemas.configs import LAST_FLOAT32_REVISION, PUBLISHED_REPO
+from schemas.dataset import LAST_FLOAT32_REVISION, PUBLISHED_REPO
 from schemas.sources.folder import SHA1, SHA256
 
 PUBLISHED_REPOS = (PUBLISHED_REPO.lower(), f"{PUBLISHED_REPO}-traj-energies".lower())

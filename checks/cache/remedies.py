@@ -6,7 +6,7 @@ from pathlib import Path
 
 from checks.cache.forms import Origin
 from checks.cache.report import Cause, Form
-from schemas.configs import PUBLISHED_REPO
+from schemas.dataset import PUBLISHED_REPO
 
 LOAD = f'load_dataset("{PUBLISHED_REPO}", "traj_energies", split="train")'
 OWN_CAST = (

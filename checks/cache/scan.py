@@ -14,9 +14,9 @@ from checks.cache.proof import HUB_FORMS, doubt_about
 from checks.cache.removal import obstacle_to_removal
 from checks.cache.report import CacheReport, Cause, Copy, Form
 from checks.cache.walk import Walk, default_roots, named_roots, walk
-from schemas.configs import LAST_FLOAT32_REVISION
+from schemas.dataset import LAST_FLOAT32_REVISION
 from schemas.sources.files import hash_file
-from schemas.sources.layout import config_by_folder
+from schemas.sources.naming import config_by_folder
 
 PathName = str | os.PathLike[str]
 

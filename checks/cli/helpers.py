@@ -3,26 +3,27 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from checks.cli import options
+from checks.cli.flags import Faults, Source, with_flags
 from schemas.errors import CannotRun
 from schemas.support.output import printable
 
 
-def card(source: options.Source, config: options.Configs = None, jobs: options.Jobs = None) -> None:
-    """Print a card file with this release's shape, figures and digests."""
+@with_flags("configs", "jobs")
+def card(source: Source, **flags: Any) -> None:
+    """Print a card file with this release's configs, shape, figures and digests."""
     from checks.cli.running import executor_with_progress
-    from checks.runs.describe import card_of
-    from schemas.card import render_card
+    from checks.runs.describe import card_text
 
-    with executor_with_progress(jobs) as executor:
-        described = card_of(source, config or (), executor)
-    sys.stdout.buffer.write(render_card(described).encode())  # TOML is UTF-8 in any locale.
+    with executor_with_progress(flags["jobs"]) as executor:
+        text = card_text(source, flags["configs"] or (), executor)
+    sys.stdout.buffer.write(text.encode())  # TOML is UTF-8 in any locale.
 
 
+@with_flags("checks", "card")
 def explain(
     name: Annotated[
         str | None,
@@ -30,13 +31,15 @@ def explain(
             metavar="[ID|CODE]", help="Such as chirality.cip, or opposite-label.", show_default=False
         ),
     ] = None,
-    checks: options.Checks = None,
+    **flags: Any,
 ) -> None:
     """List the checks, or say what one holds and what makes it fail."""
-    from checks.registry import all_checks, ids_matching
+    from checks.registry import built_in_checks, ids_matching, with_user_checks
     from checks.reports.catalogue import explanation
+    from schemas.card import load_card
 
-    known = all_checks(checks or ())
+    shape = load_card(flags["card"] or "published").shape
+    known = with_user_checks(built_in_checks(shape), shape, flags["checks"] or ())
     if name is None:
         width = max(map(len, known)) + 2
         print("\n".join(f"{check.id:<{width}}{check.claim}" for check in known.values()))
@@ -50,7 +53,7 @@ def sample(
     folder: Annotated[
         Path | None, typer.Argument(metavar="DIR", help="A new or empty folder.", show_default=False)
     ] = None,
-    fault: options.Faults = None,
+    fault: Faults = None,
     list_faults: Annotated[
         bool, typer.Option("--list-faults", help="Name the defects that can be planted.")
     ] = False,

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import typer
 from rich.console import Console
@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from checks.engine.executor import Executor, Interrupted
 from checks.engine.report import Report
+from checks.options import outputs_of
 from checks.reports.junit import render_junit
 from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
@@ -63,25 +64,21 @@ def executor_with_progress(jobs: int | None, scheduler: str | None = None) -> It
             bar.stop()
 
 
-def checked_outputs(**paths: Path | None) -> dict[str, Path]:
-    """Refuse a bad output path now rather than after the run."""
-    outputs = {name: path for name, path in paths.items() if path is not None}
+def _refuse_bad_outputs(outputs: Mapping[str, Path]) -> None:
+    """Refuse an output that cannot be written now, rather than after the run."""
     seen: dict[str, str] = {}
     for name, path in outputs.items():
         refuse_unwritable(path)
         if (other := seen.setdefault(os.path.realpath(path), name)) != name and not path.is_char_device():
             raise CannotRun(f"--{other} and --{name} both name {path}")
-    return outputs
 
 
-def run_and_report(run: Callable[[Request, Executor], Report], arguments: Mapping[str, Any]) -> NoReturn:
-    """`arguments` are the command's, by name."""
-    outputs = checked_outputs(
-        **{name: arguments.get(name) for name in (*RENDERERS, "failures", "sdf", "remap")}
-    )
-    request = Request.among({**arguments, "outputs": outputs.values()})
+def run_and_report(run: Callable[[Request, Executor], Report], request: Request) -> NoReturn:
+    """Run the request, write its reports, print its summary and exit with its exit code."""
+    outputs, options = outputs_of(request.options), request.options
+    _refuse_bad_outputs(outputs)
     try:
-        with executor_with_progress(arguments["jobs"], arguments["scheduler"]) as executor:
+        with executor_with_progress(options.get("jobs"), options.get("scheduler")) as executor:
             report = run(request, executor)
     except Interrupted as interrupted:
         # An older report left in place would pass for this run's.

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from checks.cli import options
+from checks.cli.flags import Source, with_flags
+from checks.options import ShowOptions
 from schemas.support.output import printable, refuse_unwritable
 
 if TYPE_CHECKING:
@@ -17,23 +18,18 @@ if TYPE_CHECKING:
 ITEMS_SHOWN = 20
 
 
+@with_flags(ShowOptions)
 def show(
-    source: options.Source,
+    source: Source,
     key: Annotated[str, typer.Argument(metavar="KEY", help="As a finding gives it.", show_default=False)],
-    configs: options.Configs = None,
-    card: options.CardFile = None,
-    rmd17: options.Rmd17 = None,
-    checks: options.Checks = None,
-    waivers: options.Waivers = None,
-    sdf: options.Sdf = None,
+    **flags: Any,
 ) -> None:
     """Print one row's values and findings. Exits with 1 if it has an error."""
-    arguments = dict(locals())
     from checks.runs.show import show as rows_named
 
-    if sdf:
+    if sdf := flags["sdf"]:
         refuse_unwritable(sdf)
-    rows = rows_named(**arguments)
+    rows = rows_named(source, key, **flags)
     print("\n\n".join("\n".join(map(printable, _lines(row))) for row in rows))
     if sdf:
         print(printable(f"Wrote its conformers to {sdf}."))
@@ -81,19 +77,19 @@ def waive(
     sys.stdout.buffer.write(waivers_for(failures, reason=reason, check=check, code=code).encode())
 
 
+@with_flags("rmd17", "card")
 def repair(
-    source: options.Source,
+    source: Source,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.", show_default=False)],
     drop: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Keys to drop, one a line, or what --failures wrote.")
     ] = None,
-    rmd17: options.Rmd17 = None,
-    card: options.CardFile = None,
+    **flags: Any,
 ) -> None:
     """Write a mended copy: drop conformers, recompute counts and offsets, restore float64 energies."""
-    from checks.runs.repair import repair as write_mended
+    from checks.repairing.release import repair as write_mended
 
-    done = write_mended(source, out, drop=drop, rmd17=rmd17, card=card)
+    done = write_mended(source, out, drop=drop, **flags)
     lines = [f"changed     {line}" for line in done.changed] or ["Nothing had to change."]
     lines += [f"not mended  {line}" for line in done.not_mended]
     lines.append(

@@ -17,8 +17,8 @@ from molblocks.ensembles import Signature, geometry_signatures, signatures, typi
 from molblocks.geometry import distances_from_plane
 from molblocks.scanner import scan
 from schemas.loading.rows import Place, Rows
-from schemas.model.base import Traits
-from schemas.model.columns import Integers, Lists, Mask
+from schemas.validation.columns import Integers, Lists, Mask
+from schemas.validation.traits import Traits
 
 UNUSABLE_BLOCKS = "some MolBlocks are missing or faulty"
 FLAT_ATOMS, FLAT_DISTANCE = 8, 0.01

@@ -4,8 +4,8 @@ Each `on_*` decorator takes a step of one input type, so mypy refuses a step tha
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Generic, Self, TypeVar
 
 from checks.engine.batch import Batch
 from checks.engine.claim import Claim, WhyNotRun
@@ -22,7 +22,8 @@ Step = Callable[[Input, Recorder[TotalsT]], None]
 class Check(Claim, Generic[TotalsT]):
     totals: Callable[[], TotalsT] = Totals  # type: ignore[assignment]
     """What its tasks add up, for the step at the end."""
-    unless: Callable[[Context], WhyNotRun | None] | None = None
+    unless: Callable[[Context, str], WhyNotRun | None] | None = None
+    """Given the context and the check's subject, says why the check will not run, if it will not."""
     judged_at_end: bool = False
     """Its tasks only add up; none of them can pass or fail alone."""
 
@@ -58,5 +59,16 @@ class Check(Claim, Generic[TotalsT]):
         self.end_step = step
         return step
 
+    def for_config(self, config: str) -> Self:
+        """Return a copy of a kind's check that runs on this config, and is reported under its name."""
+        return replace(self, id=f"{config}.{self.name}")
+
     def recorder(self, context: Context) -> Recorder[TotalsT]:
-        return Recorder(self, self.totals(), context.waivers, context.keep_all_findings, context.strict)
+        return Recorder(
+            self,
+            self.totals(),
+            context.waivers,
+            context.card.shape,
+            context.keep_all_findings,
+            context.strict,
+        )

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from checks.engine.report import Level
-from schemas.configs import CONFIGS
+from schemas.card_shape import CONFIG_NAME
 
 WIDESPREAD = "widespread"
-SUBJECTS = ("files", "revision", *CONFIGS)
+RELEASE_SUBJECTS = ("files", "revision")
+"""The first part of the id of a check that belongs to no single config."""
 
 
 class DeclarationError(TypeError):
@@ -48,7 +49,7 @@ class Claim:
     """False for one that only gathers what other checks need, and has no line in the report."""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(rf"({'|'.join(SUBJECTS)})\.[a-z0-9_]+", self.id):
+        if not re.fullmatch(rf"{CONFIG_NAME.pattern}\.[a-z0-9_]+", self.id):
             raise DeclarationError(
                 f"{self.id!r} is not CONFIG.name, in lower case, such as rotation.no_iodine"
             )
@@ -66,7 +67,11 @@ class Claim:
 
     @property
     def config(self) -> str | None:
-        return self.subject if self.subject in CONFIGS else None
+        return None if self.subject in RELEASE_SUBJECTS else self.subject
+
+    @property
+    def name(self) -> str:
+        return self.id.partition(".")[2]
 
     @property
     def level(self) -> Level:

@@ -104,7 +104,7 @@ class Collector:
         return Report(
             verdict,
             results,
-            command="gate" if context.gating else "audit",
+            command=context.command,
             require_complete=context.require_complete,
             source=context.source.label,
             commit=context.source.commit,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
+from checks.engine.report import Command
 from schemas.card import Card
 from schemas.sources.rmd17 import Reference
 from schemas.sources.source import ListedFile, Location, Source
@@ -44,6 +45,14 @@ class Context:
     require_complete: bool = False
     strict: bool = False
     options: tuple[str, ...] = ()
-    gating: bool = False
+    command: Command = "audit"
     has_baseline: bool = False
     keep_all_findings: bool = False
+
+    @property
+    def gating(self) -> bool:
+        return self.command == "gate"
+
+    @property
+    def covers_all_configs(self) -> bool:
+        return self.configs == tuple(self.card.shape.configs)

@@ -13,8 +13,8 @@ from checks.engine.report import FORMAT, Finding
 from schemas.errors import CannotRun
 from schemas.sources.files import DECODE_ERRORS, brief, open_parquet, probe
 
-LATER_COLUMNS = ("value", "suspect")
-"""The first release did not write these."""
+LATER_COLUMNS = ("value", "suspect", "like")
+"""Failures files of older versions lack these columns."""
 
 
 def audited_sizes(path: str | os.PathLike[str]) -> dict[str, int]:

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from checks.engine.context import Context
 from schemas.loading.rows import Rows
-from schemas.model.failures import Failure, rules_of
 from schemas.sources.files import DataFile, sha256_of
+from schemas.validation.failures import Failure, rules_of
 
 
 @dataclass
@@ -31,7 +31,5 @@ class ValidatedRows:
 
     @cached_property
     def failures(self) -> list[Failure]:
-        rules = rules_of(self.rows.model)
-        return self.rows.failures(
-            [r for r in rules if r.check in self.check_ids and r.across_rows == self.across_rows]
-        )
+        asked = (rule for rule in rules_of(self.rows.model) if self.rows.check_id(rule) in self.check_ids)
+        return self.rows.failures([rule for rule in asked if rule.across_rows == self.across_rows])

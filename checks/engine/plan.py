@@ -10,7 +10,7 @@ from checks.engine.recorder import Recorder
 from checks.engine.tasks import Task
 from schemas.loading.expansion import MB
 from schemas.loading.parts import plan_parts
-from schemas.models import MODELS
+from schemas.models import model_for
 from schemas.sources.source import Source
 
 SECONDS_PER_PART = 1.2
@@ -47,7 +47,7 @@ def make_plan(context: Context, checks: Mapping[str, Check], left_out: Mapping[s
             not_run[check.id] = skipped(left_out[check.id])
         elif check.config and check.config not in context.source.configs:
             not_run[check.id] = lacking(f"the source has no {check.config}")
-        elif check.unless and (why := check.unless(context)):
+        elif check.unless and (why := check.unless(context, check.subject)):
             not_run[check.id] = why
     active = [check for check in checks.values() if check.id not in not_run]
     tasks = tuple(task for task in _tasks(context.source, active) if task.checks)
@@ -66,7 +66,7 @@ def _tasks(source: Source, active: Sequence[Check]) -> Iterator[Task]:
         on_parts = having(config, lambda check: check.batch_step or check.rows_step or check.damage_step)
         for number, part in enumerate(plan_parts(files)):
             stored = sum(group.stored_bytes for group in part.file.groups) * part.rows / part.file.rows
-            cost = SECONDS_PER_PART * stored / (MODELS[config].traits().part_megabytes * MB)
+            cost = SECONDS_PER_PART * stored / (model_for(config, files.shape).traits().part_megabytes * MB)
             yield Task(f"{config}-part{number}", on_parts, config, part, cost)
     # Last, because they are short and fill the gaps.
     for config, files in source.configs.items():

@@ -15,10 +15,10 @@ from checks.engine.claim import WIDESPREAD, Claim, WhyNotRun
 from checks.engine.context import WaiverScope
 from checks.engine.finding_log import pack
 from checks.engine.report import CauseCount, CheckResult, Depiction, Finding, Level, Status, Suspect
-from schemas.configs import CONFIGS
 from schemas.loading.rows import Place
-from schemas.model.columns import Integers
+from schemas.shape import Shape
 from schemas.sources.series import natural_order
+from schemas.validation.columns import Integers
 
 MAX_FINDINGS = 100
 MAX_DEPICTIONS = 8
@@ -29,15 +29,6 @@ KINDS = ("error", "warning", "waived")
 NOWHERE = Place()
 
 _file_order = lru_cache(maxsize=1024)(natural_order)
-
-
-def _row_order(finding: Finding) -> tuple[Any, ...]:
-    return (
-        CONFIGS.index(finding.config) if finding.config else -1,
-        _file_order(finding.file or ""),
-        -1 if finding.file_row is None else finding.file_row,
-        -1 if finding.conformer is None else finding.conformer,
-    )
 
 
 @dataclass
@@ -64,17 +55,14 @@ class Recorder(Generic[TotalsT]):
         check: Claim,
         totals: TotalsT,
         waivers: Mapping[WaiverScope, str],
+        shape: Shape,
         keep_all: bool = False,
         strict: bool = False,
     ) -> None:
-        self.check, self.id, self.totals, self.keep_all, self.strict = (
-            check,
-            check.id,
-            totals,
-            keep_all,
-            strict,
-        )
-        self.waivers = waivers
+        self.check, self.id, self.totals = check, check.id, totals
+        self.waivers, self.keep_all, self.strict = waivers, keep_all, strict
+        self._config_order = {config: number for number, config in enumerate(shape.configs)}
+        self._declared_kinds = {config.name: config.like for config in shape.declared_configs}
         self.examined = self.unexamined = self.unexamined_waived = 0
         self.reasons: dict[str, None] = {}
         self.counts: Counter[str] = Counter()
@@ -115,7 +103,8 @@ class Recorder(Generic[TotalsT]):
         suspect: Suspect | None = None,
     ) -> None:
         """Record a finding, at its code's declared level unless `level` says otherwise."""
-        level = level or self.check.level_of(code)
+        declared_level = self.check.level_of(code)
+        level = level or declared_level
         key = place.key and place.key[:MAX_KEY_LENGTH]
         waiver = self._waiver_of(WaiverScope(self.id, code, key, place.file, conformer))
         cause = Cause("waived" if waiver else level, code, suspect)
@@ -139,6 +128,7 @@ class Recorder(Generic[TotalsT]):
             depict() if depict and is_drawn else None,
             None if value is None or not math.isfinite(value) else float(value),
             suspect,
+            self._declared_kinds.get(place.config or ""),
         )
         self.first[cause.kind].append(finding)
         if len(self.first[cause.kind]) > 10 * MAX_FINDINGS:
@@ -148,11 +138,11 @@ class Recorder(Generic[TotalsT]):
             if len(self._unpacked) >= PACK_SIZE:
                 self.compact()
 
-    def worth_wording(self, code: str, rows: Integers) -> Iterator[int]:
-        """Of many findings, given by their rows in rising order, the positions of those to `report`.
+    def worth_wording(self, code: str, rows: Integers, level: Level | None = None) -> Iterator[int]:
+        """Yield the positions of the findings that need a message. `rows` has the row of each, sorted.
 
-        The rest could never be shown, and are only counted, once this is exhausted: wording millions of
-        them would take minutes.
+        The rest could never be shown, and wording millions of them would take minutes. They are counted
+        once the iterator is exhausted.
         """
         all_of_them = self.keep_all or (
             len(rows) > MAX_FINDINGS and any(one.check == self.id for one in self.waivers)
@@ -160,7 +150,9 @@ class Recorder(Generic[TotalsT]):
         yield from range(len(rows) if all_of_them else min(len(rows), MAX_FINDINGS))
         if not all_of_them and len(rows) > MAX_FINDINGS:
             further_rows = int(np.count_nonzero(np.diff(rows[MAX_FINDINGS - 1 :])))
-            self._count(Cause(self.check.level_of(code), code), len(rows) - MAX_FINDINGS, further_rows)
+            self._count(
+                Cause(level or self.check.level_of(code), code), len(rows) - MAX_FINDINGS, further_rows
+            )
 
     def report_widespread(self) -> None:
         for code in self.check.widespread:
@@ -270,5 +262,13 @@ class Recorder(Generic[TotalsT]):
 
     def _trim(self) -> None:
         for findings in self.first.values():
-            findings.sort(key=_row_order)
+            findings.sort(key=self._row_order)
             del findings[MAX_FINDINGS:]
+
+    def _row_order(self, finding: Finding) -> tuple[Any, ...]:
+        return (
+            self._config_order.get(finding.config or "", -1),
+            _file_order(finding.file or ""),
+            -1 if finding.file_row is None else finding.file_row,
+            -1 if finding.conformer is None else finding.conformer,
+        )

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from schemas.errors import CannotRun
 
 FORMAT = 1
+Command = Literal["audit", "gate"]
 Level = Literal["error", "warning"]
 Status = Literal["passed", "warned", "failed", "skipped", "not_run"]
 Suspect = Literal["key", "conformer"]
@@ -45,6 +46,13 @@ class Finding:
     """What was measured, where the message has such a number: an RMSD, a ratio, an angle."""
     suspect: Suspect | None = None
     """Where a key and a conformer disagree, which of the two is more likely wrong."""
+    like: str | None = None
+    """The kind of the config, if the config is one that the card file declares."""
+
+    @property
+    def kind(self) -> str | None:
+        """Internal: the kind of the finding's config."""
+        return self.like or self.config
 
     @property
     def row_name(self) -> str:
@@ -66,7 +74,7 @@ class Finding:
     @property
     def item_name(self) -> str:
         """Internal: what `conformer` counts."""
-        return "frame" if self.config == "traj_energies" else "conformer"
+        return "frame" if self.kind == "traj_energies" else "conformer"
 
     def __str__(self) -> str:
         heading = " ".join(filter(None, (self.location, self.key and f"({self.key})")))
@@ -162,6 +170,21 @@ class ConfigDiff:
     """Such as `float32 -> float64`, where the energies' precision changed."""
     figures: tuple[FigureChange, ...] = ()
     conformers: ConformerChanges | None = None
+    like: str | None = None
+    """The kind of the config, if the config is one that the card file declares."""
+
+
+@dataclass(frozen=True)
+class UncomparedConfig:
+    """A config whose files differ between the revisions, and whose rows were not compared.
+
+    Either no check knows its rules, or the candidate no longer has it.
+    """
+
+    config: str
+    change: Literal["added", "removed", "changed"]
+    baseline_rows: int | None = None
+    candidate_rows: int | None = None
 
 
 @dataclass(frozen=True)
@@ -182,13 +205,14 @@ class Diff:
     """Those that the baseline has too. Any other is new, or is about the card, the mirrors or the change."""
     allow: tuple[str, ...] = ()
     accept_baseline: bool = False
+    other_configs: tuple[UncomparedConfig, ...] = ()
 
 
 @dataclass(frozen=True)
 class Report:
     verdict: Verdict
     checks: tuple[CheckResult, ...]
-    command: Literal["audit", "gate"] = "audit"
+    command: Command = "audit"
     require_complete: bool = False
     source: str = ""
     commit: str | None = None

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
 from checks.engine.report import Diff
-from schemas.configs import CONFIGS
 from schemas.loading.rows import Place
 from schemas.sources.readme import Readme
 
@@ -24,12 +23,12 @@ class Readmes(NamedTuple):
 
 
 def check_readme_kept_up(given: Readmes, out: Recorder) -> None:
-    source, asked = given.context.source, given.context.configs
+    source, asked, known = given.context.source, given.context.configs, given.context.card.shape.configs
     served = source.readme.config_names if source.readme else ()
     # Files without a README are data alone; nobody loads them by a config's name.
     for name in given.old.config_names if given.old and source.readme and not source.readme.problem else ():
-        is_asked = name in asked if name in CONFIGS else asked == CONFIGS
-        has_files = name not in CONFIGS or name in source.configs
+        is_asked = name in asked if name in known else given.context.covers_all_configs
+        has_files = name not in known or name in source.configs
         if is_asked and not (name in served and has_files) and name != "default":
             message = f"the baseline serves the config {name}, and this revision does not"
             out.report("served-differently", message, Place(None, README, key=name))

@@ -7,7 +7,7 @@ from checks.engine.claim import lacking, skipped
 from checks.engine.context import Context, WaiverScope
 from checks.engine.inputs import HashedFile
 from checks.engine.recorder import Recorder
-from schemas.configs import CONFIGS
+from checks.files.undeclared import advice_to_declare
 from schemas.loading.parts import Lost
 from schemas.loading.rows import Place, place_in
 from schemas.sources.files import Digest, hash_file
@@ -73,9 +73,10 @@ def check_series_are_complete(context: Context, out: Recorder) -> None:
             "not-read", "this folder was not read, and the verdict does not cover it", Place(None, folder)
         )
     # An audit of some configs makes no claim on the rest of the source; a gate does.
-    for file in context.source.unknown if context.gating or context.configs == CONFIGS else ():
+    for file in context.source.unknown if context.gating or context.covers_all_configs else ():
         key, owner = file.config or file.name, f"the config {file.config}" if file.config else "no config"
         message = f"{file.name} belongs to {owner}, and no check knows its rules"
+        message += f"; {advice_to_declare(file, context.source)}"
         out.report("unknown-file", message, Place(None, file.name, key=key))
         out.count_unexamined(
             1, f"{key} was not examined", WaiverScope(COMPLETE.id, "unknown-file", key, file.name)

@@ -7,21 +7,20 @@ from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context, WaiverScope
 from checks.engine.recorder import Recorder
-from schemas.configs import CONFIGS
 from schemas.errors import unknown
 from schemas.loading.rows import Place
-from schemas.model.types import type_name
 from schemas.sources.patterns import matches
 from schemas.sources.readme import DEFAULT_CONFIG, Info, Readme
 from schemas.sources.served import differences, is_read_out_of_order
 from schemas.sources.source import ConfigFiles
+from schemas.validation.types import type_name
 
-Entry = TypeVar("Entry")
+Value = TypeVar("Value")
 LICENCE = "cc-by-sa-4.0"
 README = "README.md"
 
 
-def _without_yaml(context: Context) -> WhyNotRun | None:
+def _without_yaml(context: Context, _: str) -> WhyNotRun | None:
     source, readme = context.source, context.source.readme
     is_loaded_from = source.repo is not None or (readme and (readme.has_yaml or readme.has_stray_yaml))
     if is_loaded_from or any(map(is_read_out_of_order, source.configs.values())):
@@ -65,8 +64,12 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         out.report("licence", f"the licence is {stated}, but the card says {LICENCE}", Place(None, README))
     names = list(dict.fromkeys([*readme.patterns, *readme.infos]))
     for name in names if names != [DEFAULT_CONFIG] else ():
-        if name not in CONFIGS:
-            out.report("unknown-config", unknown("config", name, CONFIGS), Place(None, README, key=name))
+        if name not in context.card.shape.configs:
+            out.report(
+                "unknown-config",
+                unknown("config", name, context.card.shape.configs),
+                Place(None, README, key=name),
+            )
         elif name in context.configs and name not in configs:
             # Not a fault: a cache holds only the configs that were loaded.
             out.count_unexamined(1, f"the README lists {name}, which the source lacks")
@@ -86,7 +89,7 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
                 out.report("served-differently", difference.message, place)
 
 
-def _entry(entries: Mapping[str, Entry], config: str, alone: bool) -> Entry | None:
+def _entry(entries: Mapping[str, Value], config: str, alone: bool) -> Value | None:
     """A single-config repository calls its config `default`."""
     return entries.get(config) or (entries.get(DEFAULT_CONFIG) if alone else None)
 

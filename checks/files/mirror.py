@@ -20,7 +20,7 @@ MAX_DOWNLOAD_BYTES = 400_000_000
 """A Hub mirror that differs is fetched to compare its rows, unless it is larger than this."""
 
 
-def _without_mirrors(context: Context) -> WhyNotRun | None:
+def _without_mirrors(context: Context, _: str) -> WhyNotRun | None:
     return (
         None if context.mirrors else WhyNotRun("no mirror was named (--mirror)", lacks_input=context.gating)
     )

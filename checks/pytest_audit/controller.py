@@ -15,6 +15,7 @@ from checks.engine.collector import Collector
 from checks.engine.executor import Executor
 from checks.engine.report import Report
 from checks.engine.tasks import TaskResult, run_task
+from checks.options import as_options, outputs_of
 from checks.pytest_audit.items import (
     PLAN,
     ROOT,
@@ -54,14 +55,16 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         given = {
-            name[6:]: value for name, value in vars(self.config.option).items() if name.startswith("audit_")
+            name.removeprefix("audit_"): value
+            for name, value in vars(self.config.option).items()
+            if name.startswith("audit_")
         }
         # `--strict` is a flag of pytest's own: version 9 turns it into a setting.
         settings = self.config.option.override_ini or ()
         given["strict"] = "strict=true" in settings or bool(self.config.getoption("strict", False))
-        request = Request.among(given | {"outputs": given["json"] and [given["json"]]})
+        request = Request(given["source"], as_options(given))
         try:
-            for path in request.outputs:
+            for path in outputs_of(request.options).values():
                 refuse_unwritable(path)
             self.runner.plan = self.resources.enter_context(planned(request))
         except CannotRun as error:

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from checks.engine.failures_file import audited_sizes, read_failures
 from checks.engine.report import Finding
 from schemas.errors import CannotRun
+from schemas.kinds import KINDS
 from schemas.loading.rows import Rows
-from schemas.model.columns import to_mask
 from schemas.sources.files import PARQUET_MAGIC
+from schemas.validation.columns import to_mask
 
 WHOLE_ROW = -1
 
@@ -82,7 +83,7 @@ def _from_keys(path: str | os.PathLike[str], indexes: Mapping[str, Rows]) -> Dro
             else "write one key a line, and nothing else"
         )
         raise CannotRun(
-            f"{path}, line {number}: no chirality or rotation row has the key {line!r:.200}; {hint}"
+            f"{path}, line {number}: no {' or '.join(indexes)} row has the key {line!r:.200}; {hint}"
         )
     return drops
 
@@ -101,6 +102,8 @@ def _from_failures(
         if found.level != "error" or found.waiver:
             continue
         index = indexes.get(f"{found.config}")
+        if index is None and found.like and "offset" in KINDS[found.like].model.types():
+            raise CannotRun(f"{path} has findings in {found.config}; name the card file that declares it")
         if (
             index is None
             or found.row is None

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from checks.repairing.mending import MendedSoFar, Mender, as_stored
 from schemas.loading.expansion import array_bytes, in_slices
 from schemas.loading.groups import BATCH_BYTES, GroupReader
-from schemas.model.types import convert, without_encoding
 from schemas.sources.files import DataFile, open_arrow, open_parquet
+from schemas.validation.types import convert, without_encoding
 
 GROUP_BYTES = 96 << 20
 """A larger row group is cut into several: a writer holds a whole one in memory."""
@@ -60,7 +60,7 @@ def mend_file(
         is_changed, rows = is_changed or mended is not batch, rows + len(mended)
         size += sum(map(array_bytes, mended.columns))
         is_widened |= (
-            file.config == "traj_energies"
+            file.shape.kind_of(file.config).name == "traj_energies"
             and mended["energies"].type.value_type != batch["energies"].type.value_type
         )
     if is_changed:

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.repairing.drops import WHOLE_ROW
-from schemas.model.base import Model
-from schemas.model.columns import Integers, Lists, to_mask
-from schemas.model.types import convert, without_encoding
 from schemas.sources.rmd17 import Reference
+from schemas.validation.base import Model
+from schemas.validation.columns import Integers, Lists, to_mask
+from schemas.validation.types import convert, without_encoding
 
 
 @dataclass

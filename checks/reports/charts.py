@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from checks.engine.report import Report
-from checks.trajectories.alignment import ALIGNMENT, MIN_R_SQUARED
+from checks.kinds.traj_energies.alignment import ALIGNMENT, MIN_R_SQUARED
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE
 
@@ -31,7 +31,7 @@ class Chart:
         return [max(count / peak, MIN_BAR) if count else 0.0 for count in self.counts]
 
 
-def _spacing(measurements: Mapping[str, Any], errors: int) -> Chart:
+def _spacing(config: str, measurements: Mapping[str, Any], errors: int) -> Chart:
     width, rows = (
         measurements["closest_pair_histogram"]["bin_width"],
         measurements["closest_pair_histogram"]["rows"],
@@ -42,7 +42,7 @@ def _spacing(measurements: Mapping[str, Any], errors: int) -> Chart:
     rows = rows[:shown]
     step = threshold if len(rows) <= 4 * threshold else 2 * threshold
     return Chart(
-        "Closest pair in each chirality row",
+        f"Closest pair in each {config} row",
         f"Rows by {measurements['convention']} RMSD in Å; the line is the card's {spacing:.3f}. "
         f"The least is {measurements['least_rmsd']:.4f}.",
         rows,
@@ -68,14 +68,14 @@ def _sizes(config: str, rows: Mapping[str, int], most: int) -> Chart:
     )
 
 
-def _energies(molecules: Mapping[str, Any]) -> Chart:
+def _energies(config: str, molecules: Mapping[str, Any]) -> Chart:
     reduced = [entry for entry in molecules.values() if entry["reduced"]]
     histograms = [entry["remainder_histogram"] for entry in reduced or molecules.values()]
     counts = [sum(column) for column in zip(*(histogram["counts"] for histogram in histograms), strict=True)]
     modulus = histograms[0]["modulus"]
     which = f"the {len(reduced)} of {len(molecules)} molecules that fail" if reduced else "all molecules"
     return Chart(
-        "Spacing of the energies",
+        f"Spacing of the energies in {config}",
         f"Energies of {which}, modulo {modulus} kcal/mol. Float64 values spread evenly; float32 "
         "values form a comb.",
         counts,
@@ -99,12 +99,12 @@ def _bond_ratios(config: str, histogram: Mapping[str, Any]) -> Chart:
     )
 
 
-def _energy_fit(r_squared: Mapping[str, float]) -> Chart:
+def _energy_fit(config: str, r_squared: Mapping[str, float]) -> Chart:
     counts, (worst, least) = [0] * FIT_BINS, min(r_squared.items(), key=lambda entry: entry[1])
     for value in r_squared.values():
         counts[min(max(int(value * FIT_BINS), 0), FIT_BINS - 1)] += 1
     return Chart(
-        "How well the geometries explain the energies",
+        f"How well the geometries explain the energies in {config}",
         f"Trajectories by cross-validated R²; the line is the limit. The least is {least:.2f}, for {worst}.",
         counts,
         [(tick, f"{tick:g}") for tick in (0, 0.25, 0.5, 0.75, 1)],
@@ -114,16 +114,16 @@ def _energy_fit(r_squared: Mapping[str, float]) -> Chart:
 
 
 def charts_of(report: Report) -> Iterator[Chart]:
+    """Yield a chart for each check that recorded a distribution, in the order of the checks."""
     for check in report.checks:
-        if histogram := check.measurements.get("bond_ratio_histogram"):
-            yield _bond_ratios(check.id.partition(".")[0], histogram)
-        elif check.id == ALIGNMENT.id and check.measurements:
-            yield _energy_fit(check.measurements)
-    if (spacing := report["chirality.rmsd"]).measurements:
-        yield _spacing(spacing.measurements, spacing.errors + spacing.waived)
-    if molecules := report["traj_energies.float64"].measurements:
-        yield _energies(molecules)
-    for config in ("chirality", "rotation"):
-        measured = report[f"{config}.counts"].measurements
-        if rows := measured.get("conformers_per_row"):
+        (config, _, name), measured = check.id.partition("."), check.measurements
+        if histogram := measured.get("bond_ratio_histogram"):
+            yield _bond_ratios(config, histogram)
+        elif "closest_pair_histogram" in measured:
+            yield _spacing(config, measured, check.errors + check.waived)
+        elif rows := measured.get("conformers_per_row"):
             yield _sizes(config, rows, measured.get("most_conformers") or limits_of()["conformers_per_row"])
+        elif measured and name == ALIGNMENT.name:
+            yield _energy_fit(config, measured)
+        elif measured and name == "float64":
+            yield _energies(config, measured)

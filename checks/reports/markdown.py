@@ -39,14 +39,16 @@ def _release_notes(report: Report) -> Iterator[str]:
             if keys := getattr(config, kind).keys[:KEYS_SHOWN]:
                 more = ", ..." * (getattr(config, kind).count > len(keys))
                 yield f"  - {kind}: {', '.join(map(_code, keys))}{more}"
+    yield from (f"- {_code(one.config)}: {wording.other_config_change(one)}" for one in diff.other_configs)
     yield from ("", "### If you have embeddings of the baseline", "")
     yield from (
         f"- **{config.config}**: {advice}."
         for config in diff.configs
         if (advice := wording.embedding_advice(config))
     )
-    if any(config.config == "traj_energies" and config.changed.count for config in diff.configs):
-        yield "- **traj_energies** changed: score the energy axis again."
+    for config in diff.configs:
+        if wording.holds_energies(config) and config.changed.count:
+            yield f"- **{config.config}** changed: score the energy axis again."
     if any("realign" in (wording.embedding_advice(config) or "") for config in diff.configs):
         yield from ("", "`gce-eval realign` does the realigning, with the file that `gate --remap` writes.")
     yield from ("", "### Checks", "", f"Findings: {wording.finding_changes(report)}.", "")

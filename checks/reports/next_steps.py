@@ -2,7 +2,9 @@
 
 import shlex
 
+from checks.engine.claim import RELEASE_SUBJECTS
 from checks.engine.report import CheckResult, Finding, Report
+from schemas.kinds import KINDS
 
 SAMPLE_LABEL = "the built-in sample"
 RECOMPUTED = ("not-running-sum", "global-offsets", "rows")
@@ -19,8 +21,15 @@ def next_command(report: Report, check: CheckResult) -> str | None:
     if check.status != "failed" or not check.findings:
         return None
     first, source = check.findings[0], "SOURCE" if report.source == SAMPLE_LABEL else report.source
-    own = [option for option in report.options if option.startswith("--checks=")]
-    words = ["explain", check.id, *own]
+    # A config that the card file declares is unknown to a command that is not given that file.
+    is_declared = check.id.partition(".")[0] not in (*KINDS, *RELEASE_SUBJECTS) or first.like
+    card = [option for option in report.options if option.startswith("--card=") and is_declared]
+    words = [
+        "explain",
+        check.id,
+        *card,
+        *(option for option in report.options if option.startswith("--checks=")),
+    ]
     if check.id == "revision.compatible" and report.diff:
         codes = [*report.diff.allow, *(cause.code for cause in check.by_cause if cause.kind == "error")]
         words = [
@@ -33,16 +42,21 @@ def next_command(report: Report, check: CheckResult) -> str | None:
         ]
     elif first.code in FLOAT32:
         reference = [option for option in report.options if option.startswith("--rmd17=")]
-        words = ["repair", source, "repaired", *(reference or ["--rmd17=download"])]
+        words = ["repair", source, "repaired", *card, *(reference or ["--rmd17=download"])]
     elif first.code in RECOMPUTED:
-        words = ["repair", source, "repaired"]
+        words = ["repair", source, "repaired", *card]
     elif first.code in NEEDS_A_CARD:
         words = ["card", source]
     elif found := next((one for one in check.findings if _names_a_row(one)), None):
-        to_file = ["--sdf=row.sdf"] * (found.config != "traj_energies")
+        to_file = [] if found.kind == "traj_energies" else ["--sdf=row.sdf"]
         words = [
             "show",
-            *(option for option in report.options if not option.startswith(("--skip=", "--mirror="))),
+            *(
+                option
+                for option in report.options
+                if not option.startswith(("--skip=", "--mirror=", "--config="))
+            ),
+            f"--config={found.config}",
             *to_file,
             *["--"] * f"{found.key}".startswith("-"),
             source,

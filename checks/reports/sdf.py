@@ -13,7 +13,7 @@ from checks.engine.report import Finding
 from molblocks.scanner import scan
 from schemas.loading.parts import plan_parts, read_span
 from schemas.loading.rows import Place, Rows, Span
-from schemas.models import MODELS
+from schemas.models import model_for
 from schemas.sources.source import Source
 from schemas.support.output import atomic_write, printable
 
@@ -47,7 +47,7 @@ def conformers_of(rows: Rows, index: int, findings: Findings) -> Iterator[Confor
 def flagged_conformers(source: Source, log: FindingLog) -> Iterator[Conformer]:
     """In dataset order. Only the parts that have a finding are read."""
     for config, files in source.configs.items():
-        traits = MODELS[config].traits()
+        traits = model_for(config, files.shape).traits()
         for file, start, stop in plan_parts(files) if traits.mol_blocks else ():
             name, row = file.name.encode(errors="backslashreplace").decode(), pc.field("file_row")
             tables = list(log.tables((pc.field("file") == name) & (row >= start) & (row < stop)))

@@ -10,7 +10,6 @@ from rich.text import Text
 from checks.engine.report import CheckResult, Report
 from checks.reports import wording
 from checks.reports.next_steps import next_command
-from schemas.configs import CONFIGS
 from schemas.support.output import counted, printable
 
 STYLES = {"failed": "bold red", "warned": "yellow", "not_run": "magenta", "passed": "green", "skipped": "dim"}
@@ -41,7 +40,7 @@ def print_summary(report: Report, console: Console) -> None:
             label = ""
 
     say(wording.subject(report), report.command, "bold")
-    for name in ("files", "revision", *CONFIGS):
+    for name in dict.fromkeys(check.id.partition(".")[0] for check in report.checks):
         passed = [
             check for check in report.checks if check.status == "passed" and check.id.startswith(f"{name}.")
         ]
@@ -91,6 +90,8 @@ def print_summary(report: Report, console: Console) -> None:
                 say(f"{diff.config}: {change}")
             if diff.conformers:
                 say(f"{diff.config}: embeddings of the baseline: {wording.embedding_advice(diff)}")
+        for other in report.diff.other_configs:
+            say(f"{other.config}: {wording.other_config_change(other)}")
     for remark in wording.remarks(
         report, " ".join(f"{c.reason}" for c in report.checks if c.status == "not_run")
     ):

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from checks.engine.report import CheckResult, ConfigDiff, Finding, Report, Status
+from checks.engine.report import CheckResult, ConfigDiff, Finding, Report, Status, UncomparedConfig
 from checks.reports.next_steps import next_command
+from schemas.kinds import KINDS
 from schemas.support.output import counted
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
@@ -27,8 +28,8 @@ def meaning(report: Report) -> str:
     if report.command == "gate":
         return {
             "pass": "The revision may be released.",
-            "incomplete": "Do not release: not everything was examined. Supply what is lacking, or "
-            "name it in --skip.",
+            "incomplete": "Do not release: not everything was examined. Supply or declare what is "
+            "lacking, waive its finding, or name its check in --skip.",
             "fail": "Do not release: the revision breaks its card or its baseline.",
         }[report.verdict]
     return {
@@ -145,11 +146,23 @@ def config_changes(diff: ConfigDiff) -> Iterator[str]:
         yield "figures: " + ", ".join(f"{f.figure} {f.baseline:,} -> {f.candidate:,}" for f in diff.figures)
 
 
+def other_config_change(other: UncomparedConfig) -> str:
+    sizes = [
+        counted(rows, "rows") for rows in (other.baseline_rows, other.candidate_rows) if rows is not None
+    ]
+    size = f" ({' -> '.join(sizes)})" if sizes else ""
+    return f"removed{size}" if other.change == "removed" else f"{other.change}{size}, and not examined"
+
+
+def holds_energies(diff: ConfigDiff) -> bool:
+    return KINDS[diff.like or diff.config].frames is not None
+
+
 def embedding_advice(diff: ConfigDiff) -> str | None:
     """What someone who embedded the baseline has to do. None for a config without conformers."""
     if diff.state != "compared":
         advice = {"identical": "still right", "new": "none exist yet", "not_compared": "unknown"}[diff.state]
-        return None if diff.config == "traj_energies" else advice
+        return None if holds_energies(diff) else advice
     if (changes := diff.conformers) is None:
         return None
     steps = []

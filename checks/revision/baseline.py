@@ -11,9 +11,6 @@ from schemas.shape import Shape
 from schemas.sources.files import sha256_of
 from schemas.sources.source import Location, Source
 
-TRAJECTORIES = {"traj_frames", "traj_energies"}
-"""Their checks look at each other, so a change to one can change the findings of both."""
-
 
 @dataclass(frozen=True)
 class Baseline:
@@ -46,7 +43,7 @@ def digests_of(source: Source, executor: Executor, known: Mapping[str, str]) -> 
 
 def examine_baseline(candidate: Collector, location: Location, executor: Executor) -> Baseline:
     context = candidate.plan.context
-    ours = context.source.configs
+    ours, shape = context.source.configs, context.card.shape
     own_digests = {
         config: [candidate.digests.get(f.name) for f in files.files] for config, files in ours.items()
     }
@@ -54,22 +51,32 @@ def examine_baseline(candidate: Collector, location: Location, executor: Executo
     if location.is_remote:  # Its listing spares downloading what is the same.
         wanted = {c for c in ours if [file.digest.value for file in location.listing(c)] != own_digests[c]}
     identical = set(ours) - wanted
-    source = location.open([config for config in ours if config in _with_partner(wanted)])
+    source = location.open([config for config in ours if config in _with_partners(wanted, shape)])
     if not source.configs and not identical:
         raise CannotRun(f"the baseline {location.label} holds no data of {', '.join(ours)}")
-    source = replace(_with_own_columns(source, context.card.shape), unknown=())
+    source = _with_own_columns(source, shape)
     digests = digests_of(source, executor, {})
     for config, files in source.configs.items():
         if [digests.get(file.name, "") for file in files.files] == own_digests[config]:
             identical.add(config)
-    audited = tuple(config for config in source.configs if config in _with_partner(set(ours) - identical))
+    audited = tuple(
+        config for config in source.configs if config in _with_partners(set(ours) - identical, shape)
+    )
     return Baseline(
-        location, source, digests, frozenset(identical), audited, _audit(candidate, source, audited, executor)
+        location,
+        source,
+        digests,
+        frozenset(identical),
+        audited,
+        _audit(candidate, replace(source, unknown=()), audited, executor),
     )
 
 
-def _with_partner(configs: set[str]) -> set[str]:
-    return configs | TRAJECTORIES if configs & TRAJECTORIES else configs
+def _with_partners(configs: set[str], shape: Shape) -> set[str]:
+    """Add the frames of any energies and the energies of any frames, whose checks look at each other."""
+    pairs = [{config, frames} for config in shape.configs if (frames := shape.frames_of(config))]
+    touched = configs.union(*(pair for pair in pairs if pair & configs))
+    return touched if touched == configs else _with_partners(touched, shape)
 
 
 def _with_own_columns(baseline: Source, shape: Shape) -> Source:

@@ -21,14 +21,15 @@ from checks.revision.conformers import diff_conformers, remap_tables
 from checks.revision.findings import count_comparable, errors_of_both, new_and_fixed
 from checks.revision.gathering import GATHERING, Gathered
 from checks.revision.matching import UNMATCHED, NotComparable, Side, diff_rows
+from checks.revision.other_configs import other_configs
 from checks.revision.regressions import REGRESSIONS, check_no_row_got_worse
 from schemas import remap
 from schemas.card import paired_figures
 from schemas.errors import CannotRun
 from schemas.loading.rows import Rows
-from schemas.model.columns import Integers
 from schemas.sources.source import ConfigFiles
 from schemas.support.output import atomic_write
+from schemas.validation.columns import Integers
 
 EXAMPLE_KEYS = 10
 MAX_ACCEPTED = 100_000
@@ -60,7 +61,9 @@ def compare(
                     write(table)
             if accepted is not None:
                 _accept(comparison, baseline, accepted)
-            configs.append(_describe(comparison, candidate, baseline))
+            kind = files.shape.kind_of(files.config).name
+            like = None if kind == files.config else kind
+            configs.append(replace(_describe(comparison, candidate, baseline), like=like))
             del comparison
     new, fixed = new_and_fixed(candidate.log, baseline.audit.log, baseline.audited)
     kept = count_comparable(candidate.log, {*baseline.audited, *baseline.identical}) - new.count
@@ -72,6 +75,7 @@ def compare(
         new_findings=new,
         fixed_findings=fixed,
         kept_findings=kept,
+        other_configs=tuple(other_configs(candidate.plan.context, candidate.digests, baseline)),
     )
 
 
@@ -99,7 +103,7 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
                 comparison, obstacle=f"the baseline's README lists {config}, but its files are missing"
             )
         return replace(comparison, is_new=True)
-    theirs, sides = source.configs.get(config, ConfigFiles(config, ())), []
+    theirs, sides = source.configs.get(config, ConfigFiles(config, (), shape=comparison.candidate.shape)), []
     for name, files, audit in (
         ("candidate", comparison.candidate, candidate),
         ("baseline", theirs, baseline.audit),
@@ -143,8 +147,9 @@ def _changes(indices: Integers, rows: Rows) -> RowChanges:
     return RowChanges(len(indices), tuple(f"{rows.key(int(row))}" for row in indices[:EXAMPLE_KEYS]))
 
 
-def _precision(audit: Collector) -> str | None:
-    molecules = audit.recorders["traj_energies.float64"].measurements.values()
+def _precision(audit: Collector, config: str) -> str | None:
+    recorder = audit.recorders.get(f"{config}.float64")
+    molecules = recorder.measurements.values() if recorder else ()
     return None if not molecules else "float32" if any(entry["reduced"] for entry in molecules) else "float64"
 
 
@@ -159,7 +164,7 @@ def _describe(comparison: Comparison, candidate: Collector, baseline: Baseline) 
     old, new = (audit.recorders[f"{files.config}.counts"].measurements.get("figures", {}) for audit in audits)
     figures = [FigureChange(name, round(a, 2), round(b, 2)) for name, a, b in paired_figures(old, new)]
     has_blocks = ours.index.model.traits().mol_blocks
-    precisions = [None if has_blocks else _precision(audit) for audit in audits]
+    precisions = [_precision(audit, files.config) for audit in audits]
     return ConfigDiff(
         files.config,
         "compared",

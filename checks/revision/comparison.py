@@ -33,5 +33,5 @@ class Comparison:
     is_new: bool = False
 
 
-def without_baseline(context: Context) -> WhyNotRun | None:
+def without_baseline(context: Context, _: str) -> WhyNotRun | None:
     return None if context.has_baseline else skipped("no baseline was named (gate --baseline)")

@@ -7,9 +7,9 @@ from checks.engine.check import Check
 from checks.engine.recorder import Recorder
 from checks.revision.comparison import Comparison, without_baseline
 from schemas.loading.rows import Place
-from schemas.model.types import type_name
-from schemas.models import MODELS, model_for
+from schemas.models import model_for
 from schemas.sources.source import ConfigFiles
+from schemas.validation.types import type_name
 
 
 class SchemaChange(NamedTuple):
@@ -34,7 +34,9 @@ def schema_changes(candidate: ConfigFiles, baseline: ConfigFiles) -> Iterator[Sc
         if new.get(name) != old.get(name):
             message = f"column {name!r} was {old.get(name, 'absent')}, and is now {new.get(name, 'absent')}"
             code = "schema-changed"
-            if name in MODELS[candidate.config].types() or name.startswith("__index_level_"):
+            if name in candidate.shape.kind_of(candidate.config).model.types() or name.startswith(
+                "__index_level_"
+            ):
                 code = "schema-repaired" if new.get(name) == stated.get(name) else code
             elif name not in old and name in stated:
                 code = "column-added"
@@ -87,7 +89,7 @@ def check_embeddings_still_line_up(comparison: Comparison, out: Recorder) -> Non
         report("row-moved", f"it was row {rows.match[row]} of the baseline", ours.index.place(row))
     for row in map(int, rows.resized):
         now, before = ours.prints.lengths[row], theirs.prints.lengths[rows.match[row]]
-        message = f"it has {now:,} {MODELS[config].traits().item_name}, but {before:,} in the baseline"
+        message = f"it has {now:,} {ours.index.model.traits().item_name}, but {before:,} in the baseline"
         report("conformer-count", message, ours.index.place(row))
     for row in map(int, conformers.reshuffled):
         message = "it holds a conformer that the baseline has in another place, perhaps turned or shifted"

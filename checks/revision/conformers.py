@@ -12,7 +12,7 @@ from checks.revision.gathering import CHUNK, RECORD, ConformerStore, Records
 from checks.revision.matching import UNMATCHED, Side, pair_up
 from molblocks.shapes import are_alike, occur_among
 from schemas import remap
-from schemas.model.columns import Integers, Mask
+from schemas.validation.columns import Integers, Mask
 
 CONFORMERS_AT_A_TIME = 1 << 20
 

@@ -11,7 +11,7 @@ from checks.engine.finding_log import FindingLog, findings_in
 from checks.engine.report import Finding, FindingChanges
 from checks.fingerprints import Signatures, signatures
 from checks.revision.matching import UNMATCHED, pair_up
-from schemas.model.columns import Integers, Mask
+from schemas.validation.columns import Integers, Mask
 
 EXAMPLES = 10
 CHECK, CODE, CONFIG, ROW = map(pc.field, ("check", "code", "config", "row"))

@@ -13,7 +13,7 @@ from checks.engine.check import Check
 from checks.engine.recorder import Recorder, Totals
 from checks.fingerprints import Signatures, fold, signatures
 from molblocks.shapes import NUMBERS, describe_shapes
-from schemas.model.columns import Integers
+from schemas.validation.columns import Integers
 
 Records = NDArray[Any]
 RECORD = np.dtype([("exact", np.uint64), ("atoms", np.uint32), ("shape", np.float32, NUMBERS)])

@@ -10,9 +10,9 @@ from checks.fingerprints import Signatures, column_signatures, signatures, with_
 from checks.revision.gathering import ConformerStore, Gathered, RowSignatures
 from schemas.loading.parts import read_index
 from schemas.loading.rows import Rows
-from schemas.model.columns import Integers, Mask
 from schemas.models import model_for
 from schemas.sources.source import ConfigFiles
+from schemas.validation.columns import Integers, Mask
 
 UNMATCHED = -1
 DERIVED_COLUMN = "offset"

@@ -4,28 +4,51 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from checks.chirality.labellers import keys_that_hold
 from checks.engine.collector import Collector
 from checks.engine.executor import Executor, run_plan
-from checks.runs.request import PathLike, Request, open_source, planned
+from checks.kinds.chirality.labellers import keys_that_hold
+from checks.options import PathLike
+from checks.runs.further_configs import why_undeclared, with_frames_paired, with_further_configs
+from checks.runs.request import Request, open_source, planned
 from checks.runs.shapes import needed_shape
-from schemas.card import CIP_LABELLERS, Card, Figure, table_entries
-from schemas.configs import configs_named
+from schemas.card import CIP_LABELLERS, Card, Figure, render_card, table_entries
 from schemas.errors import CannotRun, InvalidData
+from schemas.sources import locate
+from schemas.sources.source import Source
+from schemas.support.output import printable
 
 DECIMALS = {"size_mb": 1, "single_conformer_percent": None}
 
 
-def card_of(source: PathLike, configs: Iterable[str], executor: Executor) -> Card:
-    """The release's own shape, figures and digests. It records what is there; it does not vouch for it."""
-    opened = open_source(source, configs_named(configs))
-    card = Card(shape=needed_shape(opened))
-    if files := opened.configs.get("chirality"):
-        card = replace(
-            card, cip=max(CIP_LABELLERS, key=lambda labeller: sum(keys_that_hold(files, labeller)))
-        )
+def card_text(source: PathLike, configs: Iterable[str], executor: Executor) -> str:
+    """Return the card file of a release. It records what is there, and does not vouch for it."""
+    location, named = locate(source), [name.strip().lower() for name in configs]
+    known = [config for config in location.shape.configs if config in named or not named]
+    shape = with_further_configs(location.open(known), location)
+    wanted = shape.configs_named(named)
+    opened = open_source(source, wanted, shape)
+    card = Card(shape=needed_shape(opened, with_frames_paired(opened, shape)))
+    card = _measured(source, wanted, replace(card, cip=_usual_labeller(opened, card)), executor)
+    comments = (
+        f"\n# {printable(name)} is not declared: {why}.\n" for name, why in why_undeclared(opened).items()
+    )
+    return render_card(card) + "".join(comments)
+
+
+def _usual_labeller(source: Source, card: Card) -> str:
+    """Return the CIP labeller that most keys follow."""
+    labelled = [
+        source.configs[name] for name in card.shape.configs_like("chirality") if name in source.configs
+    ]
+    return max(
+        CIP_LABELLERS, key=lambda labeller: sum(sum(keys_that_hold(one, labeller)) for one in labelled)
+    )
+
+
+def _measured(source: PathLike, configs: Iterable[str], card: Card, executor: Executor) -> Card:
+    """Return the card with the release's name, figures and digests."""
     only = ("files.readable", "files.complete", "files.checksum", "*.counts")
-    with planned(Request(source, configs=configs, only=only), card) as plan:
+    with planned(Request(source, {"configs": configs, "only": only}), card) as plan:
         run_plan(collector := Collector(plan), executor)
         report = collector.report()
     if report.problems:

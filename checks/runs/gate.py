@@ -1,7 +1,7 @@
 """Decide whether a revision may be released."""
 
-from collections.abc import Iterable
 from dataclasses import replace
+from typing import Unpack
 
 from checks.engine.collector import Collector
 from checks.engine.context import WaiverScope
@@ -10,6 +10,7 @@ from checks.engine.report import Diff, Report
 from checks.engine.tasks import run_step
 from checks.files.against_baseline import Readmes, check_readme_kept_up
 from checks.files.metadata import METADATA
+from checks.options import GateOptions, Options, PathLike, as_options, with_keywords
 from checks.reports.manifest import render_manifest
 from checks.revision import CHECKS as REVISION_CHECKS
 from checks.revision.baseline import digests_of, examine_baseline
@@ -17,9 +18,8 @@ from checks.revision.changes import compare
 from checks.revision.compatible import COMPATIBLE
 from checks.revision.gathering import GATHERING
 from checks.runs.audit import write_findings
-from checks.runs.request import Mirrors, PathLike, Request, planned
-from checks.user_checks import CheckSources
-from schemas.card import paired_figures
+from checks.runs.request import Request, executor_for, planned
+from schemas.card import load_card, paired_figures
 from schemas.errors import CannotRun, unknown
 from schemas.sources import locate
 from schemas.sources.source import Location
@@ -27,15 +27,16 @@ from schemas.support.output import write_text
 
 
 def run_gate(request: Request, executor: Executor) -> Report:
-    request = replace(request, gating=True, allow=_allowed_codes(request))
-    location, diff = None if request.baseline is None else locate(request.baseline), None
-    with planned(request) as plan:
+    options: Options = {**request.options, "allow": _allowed_codes(request.options)}
+    card, baseline = load_card(options.get("card") or "published"), options.get("baseline")
+    location, diff = None if baseline is None else locate(baseline, card.shape), None
+    with planned(request, card) as plan:
         collector = Collector(plan)
         try:
             if run_plan(collector, executor):
                 collector.digests = digests_of(plan.context.source, executor, collector.digests)
                 if location:
-                    collector, diff = _against_baseline(collector, location, request, executor)
+                    collector, diff = _against_baseline(collector, location, options, executor)
         except (CannotRun, KeyboardInterrupt) as error:
             for check in REVISION_CHECKS:
                 collector.recorders[check.id].cannot_run(
@@ -45,13 +46,13 @@ def run_gate(request: Request, executor: Executor) -> Report:
                 raise interrupted(collector) from None
         for recorder in collector.recorders.values():
             collector.drain(recorder)
-        write_findings(request, collector)
+        write_findings(options, collector)
         return collector.report(diff)
 
 
-def _allowed_codes(request: Request) -> tuple[str, ...]:
-    codes = [request.allow] if isinstance(request.allow, str) else list(request.allow)
-    if request.baseline is None and (codes or request.accept_baseline or request.remap):
+def _allowed_codes(options: Options) -> tuple[str, ...]:
+    codes = list(options.get("allow") or ())
+    if "baseline" not in options and (codes or options.get("accept_baseline") or "remap" in options):
         raise CannotRun("--allow, --accept-baseline and --remap need a --baseline")
     for code in codes:
         if code.lower() not in COMPATIBLE.errors:
@@ -60,12 +61,16 @@ def _allowed_codes(request: Request) -> tuple[str, ...]:
 
 
 def _against_baseline(
-    collector: Collector, location: Location, request: Request, executor: Executor
+    collector: Collector, location: Location, options: Options, executor: Executor
 ) -> tuple[Collector, Diff]:
     baseline = examine_baseline(collector, location, executor)
-    allowed = frozenset(COMPATIBLE.errors if request.allow_breaking else request.allow)
+    allow, allow_breaking = tuple(options.get("allow") or ()), options.get("allow_breaking", False)
+    allowed, accept_baseline = (
+        frozenset(COMPATIBLE.errors if allow_breaking else allow),
+        options.get("accept_baseline", False),
+    )
     accepted: dict[WaiverScope, str] = {}
-    diff = compare(collector, baseline, allowed, request.remap, accepted if request.accept_baseline else None)
+    diff = compare(collector, baseline, allowed, options.get("remap"), accepted if accept_baseline else None)
     if accepted:
         collector = _audit_again(collector, accepted, executor)
     if METADATA.id not in collector.plan.skip:
@@ -74,10 +79,7 @@ def _against_baseline(
         readmes = Readmes(collector.plan.context, location.readme(), diff, current)
         run_step(check_readme_kept_up, readmes, collector.recorders[METADATA.id])
     return collector, replace(
-        diff,
-        allow_breaking=request.allow_breaking,
-        allow=tuple(request.allow),
-        accept_baseline=request.accept_baseline,
+        diff, allow_breaking=allow_breaking, allow=allow, accept_baseline=accept_baseline
     )
 
 
@@ -94,34 +96,14 @@ def _audit_again(first: Collector, waivers: dict[WaiverScope, str], executor: Ex
     return second
 
 
-def gate(
-    source: PathLike,
-    *,
-    baseline: PathLike | None = None,
-    allow_breaking: bool = False,
-    allow: Iterable[str] | None = None,
-    accept_baseline: bool = False,
-    remap: PathLike | None = None,
-    manifest: PathLike | None = None,
-    configs: Iterable[str] | None = None,
-    card: PathLike | None = None,
-    rmd17: PathLike | None = None,
-    mirrors: Mirrors | None = None,
-    skip: Iterable[str] | None = None,
-    checks: CheckSources | None = None,
-    waivers: PathLike | None = None,
-    strict: bool = False,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    failures: PathLike | None = None,
-    sdf: PathLike | None = None,
-) -> Report:
-    """The whole audit, and the comparison with a baseline. Release only if the verdict is `pass`.
+@with_keywords(GateOptions)
+def gate(source: PathLike, **options: Unpack[GateOptions]) -> Report:
+    """Run the whole audit, and compare the release with a baseline. Release it only if the verdict is `pass`.
 
-    The arguments are the flags of `3dcs-check gate`.
+    The keyword arguments are the flags of `3dcs-check gate`.
     """
-    request = Request.among(locals() | {"outputs": manifest and [manifest]})
-    report = run_gate(request, Executor(jobs, scheduler))
-    if manifest is not None and report.exit_code == 0:
+    request = Request(source, as_options(options), "gate")
+    report = run_gate(request, executor_for(request.options))
+    if (manifest := options.get("manifest")) is not None and report.exit_code == 0:
         write_text(manifest, render_manifest(report))
     return report

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from checks.engine.context import Mirror
 from schemas.card import Card, load_card
-from schemas.configs import CONFIGS, PUBLISHED_REPO, config_named
+from schemas.dataset import PUBLISHED_REPO
 from schemas.errors import CannotRun
+from schemas.shape import Shape
 from schemas.sources import is_hub_id, locate
 from schemas.sources.source import Source
 
@@ -18,22 +19,24 @@ PUBLISHED = "published"
 
 def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
     """From `CONFIG=SOURCE`, `CONFIG=published` and `published`, or a mapping."""
+    published = {**load_card(PUBLISHED).mirrors, **card.mirrors}
     if isinstance(specs, Mapping):
         pairs = list(specs.items())
     else:
         pairs = []
-        for spec in [specs] if isinstance(specs, str) else specs:
+        for spec in specs:
             config, _, source = spec.partition("=")
             if spec.lower() == PUBLISHED:
-                pairs[:0] = [(config, PUBLISHED) for config in CONFIGS]
+                pairs[:0] = [(config, PUBLISHED) for config in published]
             elif source:
                 pairs.append((config, source))
             else:
                 raise CannotRun(f"a mirror is CONFIG=SOURCE or `{PUBLISHED}`, not {spec!r}")
-    published = {**load_card(PUBLISHED).mirrors, **card.mirrors}
     mirrors = {}
     for name, where in pairs:
-        config = config_named(name)
+        config = card.shape.config_named(name)
+        if where == PUBLISHED and config not in published:
+            raise CannotRun(f"{config} has no published mirror; name one with `mirror` in the card file")
         mirrors[config] = published[config] if where == PUBLISHED else where
         if not is_hub_id(mirrors[config]):
             locate(mirrors[config])
@@ -45,13 +48,13 @@ def _entry(path: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
-def list_mirrors(named: Named, source: Source) -> dict[str, Mirror]:
+def list_mirrors(named: Named, source: Source, shape: Shape) -> dict[str, Mirror]:
     if (source.repo or "").lower() == PUBLISHED_REPO.lower() and source.revision == "main":
         named = {**load_card(PUBLISHED).mirrors, **named}
     mirrors = {}
     for config in (config for config in source.configs if config in named):
         try:
-            location = locate(named[config])
+            location = locate(named[config], shape)
             files = tuple(location.listing(config))
             if not files:
                 raise CannotRun(f"it holds no {config} parquet files")

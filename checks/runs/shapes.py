@@ -1,6 +1,7 @@
 """The limits, molecules and further columns that a release's data needs its card file to declare."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,16 +9,16 @@ from checks.fingerprints import with_all_columns_declared
 from molblocks.elements import symbols_of
 from molblocks.scanner import scan
 from schemas.card_shape import LARGEST_LIMITS, MOLECULE_NAME
-from schemas.configs import MOL_TYPES
+from schemas.dataset import MOL_TYPES
 from schemas.loading.parts import decodable_rows, read_index
 from schemas.loading.rows import Rows
-from schemas.models import MODELS, limits_of
+from schemas.models import limits_of
 from schemas.shape import DeclaredColumn, Shape
 from schemas.sources.source import ConfigFiles, Source
 
 
-def needed_shape(source: Source) -> Shape:
-    """A value that no card file could allow is left for the audit to report."""
+def needed_shape(source: Source, shape: Shape) -> Shape:
+    """Return the shape, extended to fit the data. A value past every limit is left to the audit."""
     needs: dict[str, list[int]] = {name: [] for name in LARGEST_LIMITS}
     molecules: dict[str, str] = {}
     for files in source.configs.values():
@@ -33,16 +34,17 @@ def needed_shape(source: Source) -> Shape:
             )
             needs["stereoisomers_per_parent"] += [int(text) + 1 for text in indices]
         if "frame_idx" in names:
-            molecules = _new_molecules(files, rows)
+            molecules |= _new_molecules(files, rows)
     limits = {
         name: max((n for n in needs[name] if published < n <= LARGEST_LIMITS[name]), default=None)
         for name, published in limits_of().items()
     }
     columns = (column for files in source.configs.values() for column in further_columns_of(files))
-    return Shape(
-        limits["conformers_per_row"],
-        limits["stereoisomers_per_parent"],
-        limits["shards"],
+    return replace(
+        shape,
+        conformers_per_row=limits["conformers_per_row"],
+        stereoisomers_per_parent=limits["stereoisomers_per_parent"],
+        shards=limits["shards"],
         molecules=tuple(molecules.items()),
         columns=tuple(columns),
     )
@@ -65,7 +67,7 @@ def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
 
 def further_columns_of(files: ConfigFiles) -> Iterator[DeclaredColumn]:
     """A list is per conformer if most rows say so: a few that are cut short are then found, not excused."""
-    files, count = with_all_columns_declared(files), MODELS[files.config].traits().count
+    files, count = with_all_columns_declared(files), files.shape.kind_of(files.config).model.traits().count
     for column in files.shape.columns:
         aligned = 0
         if count and column.type.startswith("list"):

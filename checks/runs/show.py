@@ -1,8 +1,8 @@
 """One row of a release, with what the checks find in it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +14,17 @@ from checks.engine.finding_log import findings_in
 from checks.engine.plan import Plan
 from checks.engine.report import Finding
 from checks.engine.tasks import Task
+from checks.options import PathLike, ShowOptions, as_options, with_keywords
 from checks.reports.sdf import Conformer, conformers_of, write_sdf
-from checks.runs.request import PathLike, Request, planned
-from checks.user_checks import CheckSources
-from schemas.configs import configs_named
+from checks.runs.request import Request, planned
+from schemas.card import load_card
 from schemas.errors import CannotRun
 from schemas.loading.parts import Lost, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span
-from schemas.model.columns import to_mask
+from schemas.shape import Shape
 from schemas.sources import locate
+from schemas.validation.columns import to_mask
 
-SMALLEST_FIRST = ("traj_energies", "chirality", "traj_frames", "rotation")
 MAX_ROWS = 10
 """With one key. More than one is a fault already."""
 
@@ -42,22 +42,14 @@ class ShownRow:
     """The ids of the config's checks that need all its rows, or an input that was not given."""
 
 
-def show(
-    source: PathLike,
-    key: str,
-    *,
-    configs: Iterable[str] | None = None,
-    card: PathLike | None = None,
-    rmd17: PathLike | None = None,
-    checks: CheckSources | None = None,
-    waivers: PathLike | None = None,
-    sdf: PathLike | None = None,
-) -> list[ShownRow]:
-    """The rows with this key: one, in a sound release. The arguments are the flags of `3dcs-check show`."""
-    request = Request.among(locals())
-    config, places = _find(source, key, configs_named(configs))
+@with_keywords(ShowOptions)
+def show(source: PathLike, key: str, **options: Unpack[ShowOptions]) -> list[ShownRow]:
+    """Return the rows that have this key. The keyword arguments are the flags of `3dcs-check show`."""
+    given, sdf = as_options(options), options.get("sdf")
+    card = load_card(given.get("card") or "published")
     shown, conformers = [], list[Conformer]()
-    with planned(replace(request, configs=[config])) as plan:
+    config, places = _find(source, key, card.shape, card.shape.configs_named(given.get("configs")))
+    with planned(Request(source, {**given, "configs": [config]}), card) as plan:
         files = {file.name: file for file in plan.context.source.files}
         spans = [Span(files[f"{at.file}"], at.file_row or 0, (at.file_row or 0) + 1) for at in places]
         collector = _check_rows(plan, config, spans)
@@ -94,9 +86,11 @@ def _values(rows: Rows) -> dict[str, Any]:
     return values
 
 
-def _find(source: PathLike, key: str, configs: tuple[str, ...]) -> tuple[str, list[Place]]:
-    location, hint = locate(source), ""
-    for config in (config for config in SMALLEST_FIRST if config in configs):
+def _find(source: PathLike, key: str, shape: Shape, configs: tuple[str, ...]) -> tuple[str, list[Place]]:
+    """Return the first config that has the key, and its rows. Small configs are searched first."""
+    location, hint, published = locate(source, shape), "", load_card("published").figures
+    sizes = {config: published.get(shape.kind_of(config).name, {}).get("size_mb", 0) for config in configs}
+    for config in sorted(configs, key=lambda config: cast(float, sizes[config])):
         if files := location.open([config]).configs.get(config):
             index, lost = read_index(files)
             if len(found := np.flatnonzero(to_mask(pc.equal(index.keys, key)))):

@@ -16,10 +16,11 @@ from checks.sample import recipes
 from checks.sample.molecules import FIRST_PARENT_ID, PARENTS
 from checks.sample.recipes import Row
 from schemas.card import Card, Figures, render_card
-from schemas.configs import CONFIGS, MOL_TYPES
+from schemas.dataset import MOL_TYPES
 from schemas.keys import ACHIRAL
-from schemas.model.types import type_name
+from schemas.kinds import release_kinds
 from schemas.models import model_for
+from schemas.validation.types import type_name
 
 SEED = 2026
 ROWS_PER_SHARD = 3
@@ -67,7 +68,8 @@ class Draft:
     def _figures(self, config: str, rows: list[Row]) -> Figures:
         sizes = [row.get("n_conformers") or row.get("n_frames") or 1 for row in rows]
         figures: dict[str, Any] = {"rows": len(rows), "conformers": sum(sizes), "files": self.files[config]}
-        if config == "chirality":
+        kind = self.card.shape.kind_of(config).name
+        if kind == "chirality":
             parents = Counter(row["mol_id"] for row in rows)
             return figures | {
                 "parents": len(parents),
@@ -75,7 +77,7 @@ class Draft:
                 "single_conformer_percent": round(100 * sizes.count(1) / len(rows)),
                 "stereoisomers_per_parent": dict(sorted(Counter(map(str, parents.values())).items())),
             }
-        if config == "rotation":
+        if kind == "rotation":
             return figures | {
                 "blocks_with_hydrogen": 0,
                 "rows_per_shard": Counter(str(row["shard"]) for row in rows),
@@ -147,7 +149,7 @@ def trajectory_rows(mol_type: str, blocks: list[str], energies: NDArray[np.float
 
 def draft_sample(seed: int = SEED) -> Draft:
     rng = np.random.default_rng(seed)
-    rows: dict[str, list[Row]] = {config: [] for config in CONFIGS}
+    rows: dict[str, list[Row]] = {config: [] for config in release_kinds()}
     for number, smiles in enumerate(PARENTS.values(), FIRST_PARENT_ID):
         rows["chirality"] += recipes.stereoisomer_rows(f"CHEMBL{number}", smiles, rng)
     molecules = recipes.biaryls(rng)

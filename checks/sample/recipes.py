@@ -22,7 +22,7 @@ from rdkit.Numerics import rdAlignment
 from checks.sample.molecules import RINGS, SUBSTITUENTS, TRAJECTORIES
 from molblocks.cip import MAX_CIP_ITERATIONS, pinned_stereo_settings
 from molblocks.elements import atomic_numbers
-from schemas.configs import RMD17_ATOMS
+from schemas.dataset import RMD17_ATOMS
 from schemas.keys import chirality_key
 
 Row = dict[str, Any]

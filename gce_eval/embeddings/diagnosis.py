@@ -5,7 +5,7 @@ import numpy as np
 from gce_eval.arrays import Array, is_fingerprint, starts_of
 from gce_eval.embeddings.matrices import Embeddings, checked_rows, chunks
 from gce_eval.errors import warn
-from gce_eval.plan import Embedded, Molecules, Reader
+from gce_eval.plan import Embedded, MoleculeIndex, Reader
 
 # Aligned descriptors gave an AUC of 0.91 or more, and misaligned ones 0.42 to 0.56.
 _LEAST_AUC = 0.75
@@ -13,14 +13,14 @@ _LEAST_AUC = 0.75
 _MOST_SHORTFALL = 2.5
 
 
-def in_memory(embeddings: Embeddings, molecules: Molecules) -> Embedded:
+def in_memory(embeddings: Embeddings, molecules: MoleculeIndex) -> Embedded:
     """A caller's flat array, checked and diagnosed."""
     rows = checked_rows("embeddings", embeddings, int(molecules.counts.sum()))
     diagnose(molecules, embedded := Embedded({0: rows.__getitem__}, starts_of(molecules.counts)))
     return embedded
 
 
-def diagnose(molecules: Molecules, embedded: Embedded) -> None:
+def diagnose(molecules: MoleculeIndex, embedded: Embedded) -> None:
     zero, constant, boundaries = [], [], {}
     for shard, read in sorted(
         embedded.readers.items(), key=lambda item: (molecules.shards == item[0]).argmax()
@@ -65,7 +65,7 @@ def _steps_and_zeros(read: Reader, start: int, count: int) -> tuple[Array, Array
     return np.concatenate(steps), np.concatenate(is_zero)
 
 
-def _warn_of_lost_order(molecules: Molecules, boundaries: dict[int, tuple[Array, Array]]) -> None:
+def _warn_of_lost_order(molecules: MoleculeIndex, boundaries: dict[int, tuple[Array, Array]]) -> None:
     """By shard: the molecules, and the share of inner steps that the step into each one exceeds."""
 
     def lost_from(rows: Array, shares: Array) -> str | None:

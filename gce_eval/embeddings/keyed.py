@@ -12,7 +12,7 @@ from gce_eval.arrays import Array, expand, starts_of
 from gce_eval.embeddings.files import EmbeddingFile, naming_damage
 from gce_eval.embeddings.matrices import Matrix, checked_rows, chunks
 from gce_eval.errors import bad_embeddings
-from gce_eval.plan import Molecules
+from gce_eval.plan import MoleculeIndex
 from schemas.errors import CannotRun, listed
 from schemas.sources.files import open_parquet
 
@@ -21,7 +21,7 @@ _KEY_COLUMNS, _NUMBER_COLUMNS = ("key", "mol_type"), ("conformer", "frame_idx")
 _BATCH_ROWS = 4096
 
 
-def from_parquet(paths: list[Path], column: str | None, molecules: Molecules, scratch: Path) -> Matrix:
+def from_parquet(paths: list[Path], column: str | None, molecules: MoleculeIndex, scratch: Path) -> Matrix:
     def batches() -> Iterator[tuple[str, Array]]:
         for path in paths:
             with naming_damage(path), open_parquet(path) as file:
@@ -34,7 +34,7 @@ def from_parquet(paths: list[Path], column: str | None, molecules: Molecules, sc
     return _in_order(name, places_in_parquet(paths, molecules), batches(), molecules, scratch)
 
 
-def from_arrays(file: EmbeddingFile, entry: str, molecules: Molecules, scratch: Path) -> Matrix:
+def from_arrays(file: EmbeddingFile, entry: str, molecules: MoleculeIndex, scratch: Path) -> Matrix:
     matrix = file.matrix(entry, None, scratch.with_suffix(".unpacked"))
     keys = file.column(KEYS)
     numbers = next((file.column(name) for name in _NUMBER_COLUMNS if name in file.keys), None)
@@ -50,7 +50,7 @@ def from_arrays(file: EmbeddingFile, entry: str, molecules: Molecules, scratch: 
     )
 
 
-def places_in_parquet(paths: list[Path], molecules: Molecules) -> Array:
+def places_in_parquet(paths: list[Path], molecules: MoleculeIndex) -> Array:
     """Where in the flat order each row of these files belongs."""
     keys: list[pa.Array] = []
     numbers: list[pa.Array] = []
@@ -85,7 +85,7 @@ def _vectors(name: str, lists: pa.Array, first_row: int) -> Array:
     return checked_rows(name, values, len(lists), first_row)
 
 
-def _owners(name: str, keys: pa.ChunkedArray, molecules: Molecules) -> Array:
+def _owners(name: str, keys: pa.ChunkedArray, molecules: MoleculeIndex) -> Array:
     """Each key's row in the dataset. Only distinct keys are looked up: ten million would take 300 MB."""
     encoded = [chunk.dictionary_encode() for chunk in keys.chunks]
     distinct = pa.chunked_array([chunk.dictionary.cast(pa.string()) for chunk in encoded], pa.string())
@@ -102,7 +102,7 @@ def _owners(name: str, keys: pa.ChunkedArray, molecules: Molecules) -> Array:
     return owners
 
 
-def _places(name: str, owners: Array, given: pa.ChunkedArray | None, molecules: Molecules) -> Array:
+def _places(name: str, owners: Array, given: pa.ChunkedArray | None, molecules: MoleculeIndex) -> Array:
     if given is None:  # the rows of a key count in order
         numbers, sizes = np.empty_like(owners), np.bincount(owners)
         numbers[np.argsort(owners, kind="stable")] = expand(sizes * 0, sizes)
@@ -119,7 +119,7 @@ def _places(name: str, owners: Array, given: pa.ChunkedArray | None, molecules: 
 
 
 def _in_order(
-    name: str, places: Array, batches: Iterable[tuple[str, Array]], molecules: Molecules, scratch: Path
+    name: str, places: Array, batches: Iterable[tuple[str, Array]], molecules: MoleculeIndex, scratch: Path
 ) -> Matrix:
     """The needed molecules' rows, copied to `scratch` in the dataset's order."""
     needed, starts = molecules.needed.repeat(molecules.counts), starts_of(molecules.counts)

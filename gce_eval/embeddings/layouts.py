@@ -11,7 +11,7 @@ from gce_eval.embeddings import keyed
 from gce_eval.embeddings.files import BARE, DICT_DEFAULTS, NPZ_DEFAULTS, files_in, is_parquet, open_embeddings
 from gce_eval.embeddings.matrices import Matrix, check_alike
 from gce_eval.options import RotationSelection
-from gce_eval.plan import Embedded, Molecules, Reader
+from gce_eval.plan import Embedded, MoleculeIndex, Reader
 from schemas import CannotRun, InvalidData, Release
 from schemas.errors import listed
 
@@ -26,7 +26,7 @@ _SHARD_PATTERNS = (
 )
 
 
-def locate_flat(path: Path, key: str | None, molecules: Molecules, scratch: Path) -> Embedded:
+def locate_flat(path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path) -> Embedded:
     """One file, a folder that holds just one, or a folder of keyed parquet."""
     files = files_in(path) if path.is_dir() else [path]
     if len(files) != 1 and not _all_parquet(path):
@@ -35,7 +35,7 @@ def locate_flat(path: Path, key: str | None, molecules: Molecules, scratch: Path
 
 
 def locate_rotation(
-    path: Path, key: str | None, molecules: Molecules, scratch: Path, options: RotationSelection
+    path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path, options: RotationSelection
 ) -> Embedded:
     by_shard = path.is_dir() and (options.shard_file_pattern or not _all_parquet(path))
     layout = options.layout or ("by-shard" if by_shard else "flat")
@@ -56,7 +56,7 @@ def locate_rotation(
 
 
 def locate_traj(
-    path: Path, key: str | None, molecules: Molecules, scratch: Path, release: Release
+    path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path, release: Release
 ) -> Embedded:
     names = {int(shard): molecules.keys[shard].as_py() for shard in np.flatnonzero(molecules.needed)}
     if _all_parquet(path):
@@ -74,7 +74,7 @@ def locate_traj(
     return embedded._replace(starts=embedded.starts[order.argsort()])
 
 
-def frame_order(release: Release, molecules: Molecules) -> Array:
+def frame_order(release: Release, molecules: MoleculeIndex) -> Array:
     """The trajectories in the order of `traj_frames`, which must have a frame for each of their energies."""
     counted = pc.value_counts(release.table("traj_frames", ["mol_type"])["mol_type"])
     frames = {row["values"]: row["counts"] for row in counted.to_pylist()}
@@ -90,7 +90,11 @@ def _all_parquet(path: Path) -> bool:
 
 
 def _load(
-    paths: list[Path], key: str | None, molecules: Molecules, scratch: Path, dict_defaults: Sequence[str] = ()
+    paths: list[Path],
+    key: str | None,
+    molecules: MoleculeIndex,
+    scratch: Path,
+    dict_defaults: Sequence[str] = (),
 ) -> tuple[Matrix, Array]:
     """The rows in the dataset's order, and which molecules they cover."""
     if is_parquet(paths[0]):
@@ -102,14 +106,14 @@ def _load(
         return file.matrix(entry, int(molecules.counts.sum()), scratch), np.ones_like(molecules.needed)
 
 
-def _one_matrix(matrix: Matrix, held: Array, molecules: Molecules) -> Embedded:
+def _one_matrix(matrix: Matrix, held: Array, molecules: MoleculeIndex) -> Embedded:
     shards = np.unique(molecules.shards[molecules.needed]).tolist()
     return Embedded(
         dict.fromkeys(shards, matrix.read), np.where(held, starts_of(molecules.counts * held), -1)
     )
 
 
-def _by_shard(files: dict[int, tuple[Path, str | None]], molecules: Molecules, scratch: Path) -> Embedded:
+def _by_shard(files: dict[int, tuple[Path, str | None]], molecules: MoleculeIndex, scratch: Path) -> Embedded:
     readers: dict[int, Reader] = {}
     starts = np.full(len(molecules.counts), -1)
     for shard, (path, key) in files.items():
@@ -147,7 +151,7 @@ def _file_named(folder: Path, name: str) -> Path:
     return found[0]
 
 
-def _entries_by_key(path: Path, molecules: Molecules) -> Iterator[tuple[str, Array, Array]]:
+def _entries_by_key(path: Path, molecules: MoleculeIndex) -> Iterator[tuple[str, Array, Array]]:
     some = molecules.take(np.flatnonzero(molecules.needed))
     with open_embeddings(path) as file:
         for key, start, count in zip(some.keys.to_pylist(), starts_of(some.counts), some.counts, strict=True):

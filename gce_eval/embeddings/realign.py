@@ -13,7 +13,6 @@ from gce_eval.embeddings.files import DICT_DEFAULTS, NPZ_DEFAULTS, is_parquet, o
 from gce_eval.embeddings.keyed import KEYS
 from gce_eval.embeddings.matrices import chunks
 from schemas import CannotRun, remap
-from schemas.configs import config_named
 from schemas.support.output import atomic_write, refuse_unwritable
 
 
@@ -22,7 +21,7 @@ def realign(path: Path, key: str | None, remap_file: Path, config: str, out: Pat
     refuse_unwritable(out)
     if out.suffix != ".npy" or out.resolve() == path.resolve():
         raise CannotRun(f"--out must name an .npy file other than the input, not {out}")
-    sources, old_count = _read_remap(remap_file, config_named(config))
+    sources, old_count = _read_remap(remap_file, config.strip().lower())
     keyed = CannotRun(f"{path} is keyed, and joins in any order; the remap lists the rows to embed again")
     if is_parquet(path):
         raise keyed

@@ -10,7 +10,7 @@ import numpy as np
 from gce_eval.arrays import mean_and_median
 from gce_eval.errors import bad_embeddings, warn
 from gce_eval.options import TASKS
-from gce_eval.plan import Molecules
+from gce_eval.plan import MoleculeIndex
 from gce_eval.results import Result, differences
 from schemas.errors import CannotRun, unknown
 
@@ -36,7 +36,7 @@ def files_of(task: str, model: str) -> dict[str, str]:
     return models[model]
 
 
-def fetch(task: str, model: str, key: str | None, molecules: Molecules) -> tuple[Path, str | None]:
+def fetch(task: str, model: str, key: str | None, molecules: MoleculeIndex) -> tuple[Path, str | None]:
     """The file or folder that covers the needed molecules, with digests checked, and the entry to read."""
     from gce_eval.embeddings.manifest import MANIFEST, read_manifest
     from schemas.sources.files import hash_file

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from schemas.model.types import LIST_TYPES
+from schemas.validation.types import LIST_TYPES
 
 MB = 1 << 20
 MAX_BATCH_BYTES = 384 * MB

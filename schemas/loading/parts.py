@@ -10,11 +10,11 @@ from schemas.errors import CannotRun
 from schemas.loading.expansion import MB, Oversized, decoded_bytes, in_slices, refuse_beyond_limit
 from schemas.loading.groups import BATCH_BYTES, GroupReader
 from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_columns
-from schemas.model.types import to_working_types
 from schemas.models import model_for
 from schemas.sources.files import DECODE_ERRORS, brief
 from schemas.sources.source import ConfigFiles
 from schemas.support.file_heads import Damage
+from schemas.validation.types import to_working_types
 
 
 class Lost(NamedTuple):
@@ -26,9 +26,9 @@ class Lost(NamedTuple):
 
 def plan_parts(files: ConfigFiles) -> list[Span]:
     """The same for any number of workers, so that results do not depend on it."""
-    traits = model_for(files.config).traits()
+    traits = model_for(files.config, files.shape).traits()
     target = int(traits.part_megabytes * MB)
-    most_pieces = max(1, traits.most_pieces // max(1, sum(len(file.groups) for file in files.files)))
+    most_pieces = max(1, traits.tasks_per_row_group // max(1, sum(len(file.groups) for file in files.files)))
     parts = []
     for file in files.files:
         start = stop = size = 0

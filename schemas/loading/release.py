@@ -13,23 +13,22 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from schemas.card import load_card
-from schemas.configs import config_named
 from schemas.errors import CannotRun, InvalidData, unknown
 from schemas.loading.groups import MAX_BATCH_ROWS
 from schemas.loading.parts import Lost, plan_parts, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span, place_in, type_faults_of
-from schemas.model.base import Model
-from schemas.model.columns import Lists, to_mask
-from schemas.model.failures import rules_of
-from schemas.model.types import type_name
-from schemas.models import MODELS, extended, model_for
+from schemas.models import extended, model_for
+from schemas.models.rotation import RotationWithGlobalOffsets
 from schemas.precision import REMEDY
-from schemas.rotation import RotationWithGlobalOffsets
-from schemas.shape import PUBLISHED_SHAPE, Shape
+from schemas.shape import Shape
 from schemas.sources import locate
 from schemas.sources.files import hash_file
 from schemas.sources.served import order_risks
 from schemas.sources.source import ConfigFiles, Location, Source
+from schemas.validation.base import Model
+from schemas.validation.columns import Lists, to_mask
+from schemas.validation.failures import rules_of
+from schemas.validation.types import type_name
 
 Names = Iterable[str] | None
 
@@ -37,10 +36,9 @@ Names = Iterable[str] | None
 def open_release(source: str | os.PathLike[str], card: str | os.PathLike[str] = "published") -> "Release":
     """Open a folder, a file or `OWNER/NAME[@REVISION]`. A config is fetched and checked when first read.
 
-    `card` gives the revision's limits, molecules and declared columns; its figures are not compared.
+    `card` gives the revision's further configs, limits, molecules and columns; its figures are not compared.
     """
-    shape = load_card(card).shape
-    return Release(locate(source), shape)
+    return Release(locate(source, load_card(card).shape))
 
 
 class Release:
@@ -50,8 +48,8 @@ class Release:
     declared column apply when that column is read; all others, before the first row is returned.
     """
 
-    def __init__(self, location: Location, shape: Shape = PUBLISHED_SHAPE) -> None:
-        self._location, self._shape = location, shape
+    def __init__(self, location: Location) -> None:
+        self._location, self._shape = location, location.shape
         self._sources: dict[str, Source] = {}
         self._hashes: dict[tuple[Path, str], str] = {}
         self._validated: tuple[str, frozenset[str], Rows] | None = None
@@ -70,8 +68,8 @@ class Release:
 
     def batches(self, config: str, columns: Names = None, allow: Names = None) -> Iterator[pa.RecordBatch]:
         """`table`, streamed in batches of a few megabytes."""
-        model, allowed = self._model(config), _allowed(allow)
-        names, rows = _columns(model, columns), self._index(config_named(config), allowed)
+        model, allowed = self._model(config), _allowed(allow, self._shape)
+        names, rows = _columns(model, columns), self._index(model.traits().name, allowed)
         if set(names) <= set(model.index_columns()):
             return (batch for batch in _in_card_types(rows, names, allowed).to_batches(MAX_BATCH_ROWS))
         return (
@@ -85,15 +83,15 @@ class Release:
             raise CannotRun(
                 f"{traits.name} has no flat order: its embeddings are stored per molecule, by frame_idx"
             )
-        rows = self._index(traits.name, _allowed(allow))
+        rows = self._index(traits.name, _allowed(allow, self._shape))
         counts = rows.integers(traits.count)
         owners = np.repeat(np.arange(len(rows)), counts)
         conformers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
         return pa.table({"key": rows.keys.take(owners), "conformer": conformers})
 
-    def energies(self, allow: Names = None) -> dict[str, NDArray[np.float64]]:
-        """Each molecule's energies in kcal/mol, by frame."""
-        table = self.table("traj_energies", ["mol_type", "energies"], allow)
+    def energies(self, allow: Names = None, config: str = "traj_energies") -> dict[str, NDArray[np.float64]]:
+        """Return each molecule's energies in kcal/mol, by frame."""
+        table = self.table(config, ["mol_type", "energies"], allow)
         return {
             mol_type: np.array([] if values.values is None else values.values, np.float64)
             for mol_type, values in zip(table["mol_type"].to_pylist(), table["energies"], strict=True)
@@ -101,23 +99,23 @@ class Release:
 
     def digest(self, config: str) -> str:
         """Names a config's bytes: the SHA-256 of its files' SHA-256s, one a line, in row order."""
-        files = self._open(config_named(config)).files
+        files = self._open(self._shape.config_named(config)).files
         return hashlib.sha256("".join(f"{self._hash(file.path)}\n" for file in files).encode()).hexdigest()
 
     def parts(self, config: str, allow: Names = None) -> list[Span]:
         """Internal: ranges of rows for `read_part`, once the rules across rows hold."""
-        self._index(config, _allowed(allow))
+        self._index(config, _allowed(allow, self._shape))
         return plan_parts(self._open(config))
 
     def check_offsets(self, *, global_offsets: bool) -> None:
         """Internal: enforce `rotation.offsets` alone, for the evaluator's --offset-mode."""
         rows = self._index("rotation", frozenset(["rotation.offsets"]))
         if global_offsets:
-            rows = replace(rows, model=extended(RotationWithGlobalOffsets, self._shape))
+            rows = replace(rows, model=extended(RotationWithGlobalOffsets, "rotation", self._shape))
         enforce(rows, ["offset"], frozenset())
 
     def _model(self, config: str) -> type[Model]:
-        return model_for(config_named(config), self._shape)
+        return model_for(self._shape.config_named(config), self._shape)
 
     def _hash(self, path: Path, algorithm: str = "sha256") -> str:
         try:
@@ -137,7 +135,7 @@ class Release:
                     raise _invalid("files.readable", *file.damage, Place(config, file.name))
             if config not in source.configs:
                 raise CannotRun(f"{source.label} holds no {config} data")
-            self._sources[config] = source.shaped(self._shape)
+            self._sources[config] = source
         return self._sources[config].configs[config]
 
     def _index(self, config: str, allowed: frozenset[str]) -> Rows:
@@ -175,7 +173,7 @@ class Release:
 
 def read_part(part: Span, columns: Names = None, allow: Names = None) -> Iterator[pa.RecordBatch]:
     """Internal: validated batches of one of `Release.parts`, in any process."""
-    model, allowed = model_for(part.file.config, part.file.shape), _allowed(allow)
+    model, allowed = model_for(part.file.config, part.file.shape), _allowed(allow, part.file.shape)
     names = _columns(model, columns)
     large = [name for name in names if name not in model.index_columns()]
     for rows in read_span(part, [*model.index_columns(), *large]):
@@ -187,14 +185,15 @@ def read_part(part: Span, columns: Names = None, allow: Names = None) -> Iterato
 
 def enforce(rows: Rows, columns: Sequence[str], allowed: frozenset[str]) -> None:
     """Internal: raise on the first row that breaks a rule on these columns."""
-    rules = [rule for rule in rules_of(rows.model) if not rule.warns and rule.check not in allowed]
+    rules = [rule for rule in rules_of(rows.model) if not rule.warns and rows.check_id(rule) not in allowed]
     broken = [failure for failure in rows.failures(rules, columns) if failure.broken.any()]
     if broken:
         # In one row, a bad value comes before what follows from it.
-        first = min(broken, key=lambda one: (one.broken.argmax(), one.rule.check != f"{rows.config}.schema"))
+        first = min(broken, key=lambda one: (one.broken.argmax(), one.rule.name != "schema"))
         failed = next(first.rows())
-        remedy = f"; {REMEDY}" if first.rule.check == "traj_energies.float64" else ""
-        raise _invalid(first.rule.check, failed.code, rows.message(failed) + remedy, rows.place(failed.row))
+        check = rows.check_id(first.rule)
+        remedy = f"; {REMEDY}" if check == "traj_energies.float64" else ""
+        raise _invalid(check, failed.code, rows.message(failed) + remedy, rows.place(failed.row))
 
 
 def _listed(names: Iterable[str]) -> list[str]:
@@ -212,10 +211,12 @@ def _columns(model: type[Model], columns: Names) -> list[str]:
     return names
 
 
-def _allowed(allow: Names) -> frozenset[str]:
+def _allowed(allow: Names, shape: Shape) -> frozenset[str]:
     ids = _listed(allow or ())
     known = {"files.complete", "files.checksum", "files.metadata"}
-    known |= {rule.check for model in MODELS.values() for rule in rules_of(model)}
+    known |= {
+        f"{config}.{rule.name}" for config in shape.configs for rule in rules_of(model_for(config, shape))
+    }
     for check in ids:
         if check not in known:
             raise CannotRun(unknown("check id for `allow`", check, sorted(known)))

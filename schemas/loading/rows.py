@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from schemas.model.base import Model
-from schemas.model.columns import Columns, Integers, Mask, blanked
-from schemas.model.failures import FailedRow, Failure, find_failures
-from schemas.model.rule import FOLLOWS, Rule
-from schemas.model.types import TypeFault, type_faults
 from schemas.models import model_for
 from schemas.sources.files import DataFile
+from schemas.validation.base import Model
+from schemas.validation.columns import Columns, Integers, Mask, blanked
+from schemas.validation.failures import FailedRow, Failure, find_failures
+from schemas.validation.rule import FOLLOWS, Rule
+from schemas.validation.types import TypeFault, type_faults
 
 
 def type_faults_of(file: DataFile) -> list[TypeFault]:
@@ -111,7 +111,7 @@ class Rows(Columns):
         return follows
 
     def without_text(self) -> "Rows":
-        return replace(self, table=blanked(self.table, self.model.traits().mol_blocks))
+        return replace(self, table=blanked(self.table, self.model.unchecked_text()))
 
     def failures(self, rules: Collection[Rule], columns: Collection[str] | None = None) -> list[Failure]:
         """What the model finds under these rules, in these columns or in all that were read."""
@@ -128,6 +128,10 @@ class Rows(Columns):
             return failure
         unusable = np.repeat(lacking, [span.rows for span in self.spans])
         return replace(failure, broken=failure.broken & ~unusable, unknown=failure.unknown | unusable)
+
+    def check_id(self, rule: Rule) -> str:
+        """Return the id under which the audit reports the rule, and which the loaders' `allow` takes."""
+        return f"{self.config}.{rule.name}"
 
     def message(self, failed: FailedRow) -> str:
         other = failed.evidence.get("other")

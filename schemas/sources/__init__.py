@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from schemas.errors import CannotRun
+from schemas.shape import PUBLISHED_SHAPE, Shape
 
 if TYPE_CHECKING:
     from schemas.sources.source import Location
@@ -29,13 +30,13 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
     return bool(HUB_ID.fullmatch(source)) and not local and not source.endswith((".parquet", ".arrow"))
 
 
-def locate(source: str | os.PathLike[str]) -> "Location":
+def locate(source: str | os.PathLike[str], shape: Shape = PUBLISHED_SHAPE) -> "Location":
     """Find a folder or file, or resolve a Hub id to a commit."""
     if is_hub_id(source):
         from schemas.sources.hub import locate_on_hub
 
         try:
-            return locate_on_hub(str(source))
+            return locate_on_hub(str(source), shape)
         except CannotRun as error:
             if str(source).startswith(HUB_PREFIX) or "@" in str(source):
                 raise
@@ -51,4 +52,4 @@ def locate(source: str | os.PathLike[str]) -> "Location":
             else ""
         )
         raise CannotRun(f"there is no file or folder {label!r}{hint}")
-    return LocalLocation(label, path)
+    return LocalLocation(label, path, shape)

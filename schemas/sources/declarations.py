@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from schemas.errors import listed
-from schemas.model.types import SCALAR_TYPES
 from schemas.sources.patterns import Splits
 from schemas.sources.readme import DEFAULT_CONFIG, LIST_WORDS
+from schemas.validation.types import SCALAR_TYPES
 
 DTYPES = (*SCALAR_TYPES, "large_string", "string_view", "float", "double", "float16")
 SPLIT_NAME = re.compile(r"\w+(\.\w+)*")
@@ -32,7 +32,7 @@ class NotModelled(Exception):
     """What `load_dataset` does is not known here."""
 
 
-class Entry(NamedTuple):
+class ConfigEntry(NamedTuple):
     """An entry of `configs`."""
 
     patterns: Splits | None = None
@@ -53,7 +53,7 @@ class Record(NamedTuple):
 
 
 class Declarations(NamedTuple):
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, ConfigEntry]
     records: Mapping[str, Record]
 
 
@@ -85,12 +85,12 @@ def _name_of(entry: Any) -> str:
     return name
 
 
-def _entry(entry: dict[Any, Any]) -> Entry:
+def _entry(entry: dict[Any, Any]) -> ConfigEntry:
     if "name" in entry:
         raise Refused("an entry of `configs` has `name`, which clashes with `config_name`")
     is_versioned = re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", str(entry.get("version")))
     understood = CONFIG_KEYS | ({"version"} if is_versioned else set())
-    return Entry(
+    return ConfigEntry(
         _splits(entry["data_files"]) if "data_files" in entry else None,
         entry.get("data_dir") or "",
         _features(entry["features"]) if "features" in entry else None,

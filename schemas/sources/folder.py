@@ -6,9 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pyarrow as pa
+
 from schemas.errors import CannotRun
-from schemas.sources.files import Digest, hash_file
+from schemas.shape import Shape
+from schemas.sources.files import Digest, hash_file, probe
 from schemas.sources.layout import assemble, is_data_file
+from schemas.sources.naming import Naming
 from schemas.sources.readme import Readme, read_readme
 from schemas.sources.source import ListedFile, Source
 
@@ -19,6 +23,7 @@ SHA1, SHA256 = re.compile("[0-9a-f]{40}"), re.compile("[0-9a-f]{64}")
 class LocalLocation:
     label: str
     path: Path
+    shape: Shape
     is_remote: bool = False
 
     @property
@@ -39,7 +44,7 @@ class LocalLocation:
         names = [name for name in everything if alone or is_data_file(name)]
         digests = {name: digest for name in names if (digest := blob_digest(root / name))}
         source = assemble(
-            self.label, root, names, configs, readme=self.readme(), digests=digests, alone=alone
+            self.label, root, names, configs, Naming(self.shape, self.readme()), digests=digests, alone=alone
         )
         return replace(
             source,
@@ -48,6 +53,9 @@ class LocalLocation:
             names=tuple(everything),
             lists_all=self.commit is None,
         )
+
+    def schema_of(self, name: str) -> pa.Schema | None:
+        return probe(self.path / name if self.path.is_dir() else self.path, name).schema
 
     def listing(self, config: str) -> list[ListedFile]:
         try:

@@ -1,6 +1,6 @@
 """Releases on the Hugging Face Hub: which of a commit's files make up each config."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import PurePosixPath
@@ -10,21 +10,13 @@ import pyarrow.parquet as pq
 from huggingface_hub import HfFileSystem
 
 from schemas.errors import CannotRun
+from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_file, probe
 from schemas.sources.folder import blob_digest
 from schemas.sources.hub_calls import bounded
 from schemas.sources.hub_repo import PinnedRepo, pin
-from schemas.sources.layout import (
-    as_unknown,
-    assemble,
-    config_by_columns,
-    config_by_folder,
-    config_by_name,
-    is_data_file,
-    is_declared_apart,
-    one_copy,
-    split_of,
-)
+from schemas.sources.layout import assemble, is_data_file, one_copy
+from schemas.sources.naming import Naming, config_by_folder, kind_by_columns
 from schemas.sources.readme import Readme, read_readme
 from schemas.sources.series import arrange, position_of
 from schemas.sources.source import ListedFile, Source
@@ -37,9 +29,9 @@ UNKNOWN = "?"
 FOOTER_BYTES = 1 << 16
 
 
-def locate_on_hub(spec: str) -> "HubLocation":
+def locate_on_hub(spec: str, shape: Shape = PUBLISHED_SHAPE) -> "HubLocation":
     """Pin `OWNER/NAME[@REVISION]`, or its `hf://datasets/` form, to a commit. No file is fetched yet."""
-    return HubLocation(spec, pin(spec))
+    return HubLocation(spec, pin(spec), shape)
 
 
 @dataclass(frozen=True)
@@ -47,8 +39,9 @@ class HubLocation:
     label: str
     pinned: PinnedRepo
     """Fetches any other file of the commit."""
+    shape: Shape
     is_remote: bool = True
-    _configs: dict[str, str | None] = field(default_factory=dict, repr=False, compare=False)
+    _schemas: dict[str, pa.Schema | None] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def commit(self) -> str:
@@ -59,14 +52,18 @@ class HubLocation:
 
     def open(self, configs: Sequence[str]) -> Source:
         pinned = self.pinned
-        names = [name for name in self._data_files if self._config_of(name) in (*configs, UNKNOWN)]
+        names = [name for name in self._data_files if self._config_of(name, configs) in (*configs, UNKNOWN)]
         pinned.fetch(names)
         digests = {name: digest for name in names if (digest := self._digest(name))}
-        source = assemble(self.label, pinned.root, names, configs, readme=self._readme, digests=digests)
+        source = assemble(
+            self.label, pinned.root, names, configs, self._naming, digests=digests, all_names=self._data_files
+        )
         if pinned.tree is None:
             for config in configs:
                 self._require_whole(config, source)
-        unfetched = [self._unfetched(name) for name in self._data_files if self._config_of(name) is None]
+        unfetched = [
+            self._unfetched(name) for name in self._data_files if self._config_of(name, configs) is None
+        ]
         return replace(
             source,
             repo=pinned.repo,
@@ -82,15 +79,15 @@ class HubLocation:
         if tree is None:
             return [self._as_cached(file) for file in self.open([config]).files if file.is_parquet]
         names = [name for name in self._data_files if name.endswith(".parquet")]
-        folders = {PurePosixPath(name).parent for name in names if self._config_of(name) == config}
+        folders = {PurePosixPath(name).parent for name in names if self._config_of(name, [config]) == config}
         files = [
             DataFile(name, self.pinned.root / name, tree[name].size)
             for name in names
-            if self._config_of(name) in (config, UNKNOWN)
+            if self._config_of(name, [config]) in (config, UNKNOWN)
             and PurePosixPath(name).parent in folders
-            and split_of(name, self._readme) == "train"
+            and self._naming.split_of(name) == "train"
         ]
-        files, _ = one_copy(config, files, self.label, self._readme)
+        files, _ = one_copy(config, files, self.label, self._naming)
         ordered = arrange(config, files, (), alone=False).files
         return [ListedFile(file.name, file.path, file.size, tree[file.name].digest) for file in ordered]
 
@@ -111,6 +108,10 @@ class HubLocation:
             )
         return read_readme(path)
 
+    @cached_property
+    def _naming(self) -> Naming:
+        return Naming(self.shape, self._readme)
+
     def _digest(self, name: str) -> Digest | None:
         tree = self.pinned.tree
         return blob_digest(self.pinned.root / name) if tree is None else tree[name].digest
@@ -123,37 +124,42 @@ class HubLocation:
         tree, digest = self.pinned.tree, self._digest(name)
         size, digests = tree[name].size if tree else 0, (digest,) if digest else ()
         file = DataFile(name, self.pinned.root / name, size, name.endswith(".parquet"), digests=digests)
-        return as_unknown(file, self._readme)
+        return self._naming.as_unknown(file)
 
-    def _config_of(self, name: str) -> str | None:
-        """None for a file of no known config."""
-        if name not in self._configs:
-            config = self._config_by_description(name)
-            if config is None and not is_declared_apart(name, None, self._readme):
-                config = self._config_by_content(name)
-            self._configs[name] = None if is_declared_apart(name, config, self._readme) else config
-        return self._configs[name]
+    def _config_of(self, name: str, wanted: Sequence[str]) -> str | None:
+        """Return a file's config, or None for an unknown one. Its footer is read as a last resort."""
+        naming = self._naming
+        config = naming.config_by_name(name) or self._config_by_description(name, wanted)
+        if config is None and not naming.is_declared_apart(name, None):
+            schema = self.schema_of(name)
+            config = UNKNOWN if schema is None else self._config_by_columns(schema.names, wanted)
+        return None if naming.is_declared_apart(name, config) else config
 
-    def _config_by_description(self, name: str) -> str | None:
-        readme = self._readme
-        if config := config_by_name(name, readme):
-            return config
-        claim = readme.claim(name) if readme else None
-        info = readme.infos.get(claim[0]) if readme and claim else None
-        if info and info.features and (config := config_by_columns(info.features)):
+    def _config_by_description(self, name: str, wanted: Sequence[str]) -> str | None:
+        claim = self._naming.claim(name)
+        info = self._readme.infos.get(claim[0]) if self._readme and claim else None
+        if info and info.features and (config := self._config_by_columns(info.features, wanted)):
             return config
         is_default_config = PurePosixPath(name).parent.name == "data"
-        return config_by_folder(self.pinned.repo.partition("/")[2]) if is_default_config else None
+        return config_by_folder(self._repo_name, self.shape) if is_default_config else None
 
-    def _config_by_content(self, name: str) -> str | None:
-        path = self.pinned.root / name
-        if path.is_file():
-            schema = probe(path, name).schema
-        elif self.pinned.endpoint and name.endswith(".parquet"):
-            schema = bounded(f"read the footer of {name} in {self.pinned}", partial(self._footer, name))
-        else:
-            schema = None
-        return UNKNOWN if schema is None else config_by_columns(schema.names)
+    def _config_by_columns(self, columns: Iterable[str], wanted: Sequence[str]) -> str | None:
+        kind = kind_by_columns(columns)
+        return kind and self._naming.config_of_kind(kind, self._data_files, self._repo_name, wanted)
+
+    @property
+    def _repo_name(self) -> str:
+        return self.pinned.repo.partition("/")[2]
+
+    def schema_of(self, name: str) -> pa.Schema | None:
+        if name not in self._schemas:
+            path, schema = self.pinned.root / name, None
+            if path.is_file():
+                schema = probe(path, name).schema
+            elif self.pinned.endpoint and name.endswith(".parquet"):
+                schema = bounded(f"read the footer of {name} in {self.pinned}", partial(self._footer, name))
+            self._schemas[name] = schema
+        return self._schemas[name]
 
     def _footer(self, name: str) -> pa.Schema | None:
         """None if the file does not end as parquet does."""
@@ -174,7 +180,7 @@ class HubLocation:
         for fault in found.faults:
             if fault.code == "missing-file":
                 raise self.pinned.not_cached(f"it lacks {fault.file}")
-        claim = readme.claim(found.files[0].name) if readme else None
+        claim = self._naming.claim(found.files[0].name)
         info = readme.infos.get(claim[0]) if readme and claim else None
         adds_up = info is not None and info.download_size == sum(file.size for file in found.files)
         if not adds_up and not position_of(found.files[0].name):

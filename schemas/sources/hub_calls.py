@@ -9,7 +9,7 @@ from huggingface_hub import errors
 
 from schemas.errors import CannotRun
 from schemas.sources.files import brief
-from schemas.sources.waiting import Setback, T, patience, refusal, retried, stalled
+from schemas.sources.waiting import DownloadError, T, refusal, retried, stalled, timeout_seconds
 from schemas.support.output import printable
 
 GATED = "the dataset is gated; ask for access on its page, then run `hf auth login`"
@@ -21,8 +21,8 @@ def bounded(task: str, call: Callable[[], T]) -> T:
     """The result of `call`, which must not retry by itself. `task` completes "cannot ..."."""
     try:
         return retried(lambda: _attempt(call))
-    except Setback as setback:
-        raise CannotRun(printable(f"cannot {task}: {setback}")) from setback.__cause__
+    except DownloadError as failure:
+        raise CannotRun(printable(f"cannot {task}: {failure}")) from failure.__cause__
 
 
 def _attempt(call: Callable[[], T]) -> T:
@@ -36,26 +36,30 @@ def _attempt(call: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     threading.Thread(target=work, name="hub call", daemon=True).start()
-    if not wait([outcome], patience()).done:
-        raise Setback(stalled())
-    if (error := outcome.exception()) and not isinstance(error, Setback):
-        raise _setback(error) from error
+    if not wait([outcome], timeout_seconds()).done:
+        raise DownloadError(stalled())
+    if (error := outcome.exception()) and not isinstance(error, DownloadError):
+        raise _explained(error) from error
     return outcome.result()
 
 
-def _setback(error: BaseException) -> Setback:
+def _explained(error: BaseException) -> DownloadError:
     match error:
         case errors.RevisionNotFoundError():
-            return Setback("the repository has no such branch, tag, commit or pull request")
+            return DownloadError("the repository has no such branch, tag, commit or pull request")
         case errors.GatedRepoError():
-            return Setback(GATED)
+            return DownloadError(GATED)
         case errors.RepositoryNotFoundError():
-            return Setback("the Hub has no such dataset, or it is private (`hf auth login` gives access)")
+            return DownloadError(
+                "the Hub has no such dataset, or it is private (`hf auth login` gives access)"
+            )
         case errors.HfHubHTTPError(response=response):
             status, headers = response.status_code, response.headers
             hint = "; check the name and your token (`hf auth login`)" if status in (401, 403) else ""
             return refusal(f"the Hub answers {status} {responses.get(status, '')}{hint}", status, headers)
     if type(error).__module__.startswith(TRANSPORTS) and not isinstance(error, ValueError):
         hint = "try again, or set HF_HUB_OFFLINE=1 to use what is cached"
-        return Setback(f"the connection to the Hub failed ({brief(error)}); {hint}", wait=0)
-    return Setback(f"the reply is not what a Hub sends ({brief(error)}); check HF_ENDPOINT and any proxy")
+        return DownloadError(f"the connection to the Hub failed ({brief(error)}); {hint}", wait=0)
+    return DownloadError(
+        f"the reply is not what a Hub sends ({brief(error)}); check HF_ENDPOINT and any proxy"
+    )

@@ -15,9 +15,9 @@ from schemas.errors import CannotRun
 from schemas.sources import HUB_PREFIX
 from schemas.sources.folder import SHA1
 from schemas.sources.hub_calls import GATED, bounded
-from schemas.sources.hub_store import Entry, Store
+from schemas.sources.hub_store import RemoteFile, RepoCache
 from schemas.sources.hub_transfer import transfer
-from schemas.sources.waiting import ATTEMPTS, Setback, announce, require_space
+from schemas.sources.waiting import ATTEMPTS, DownloadError, announce, require_space
 from schemas.support.output import counted, printable
 
 SPEC = re.compile(r"([^/@]+/[^/@]+)(?:@(.+?))?/?")
@@ -30,10 +30,10 @@ class PinnedRepo:
     revision: str
     """As it was asked for."""
     commit: str
-    store: Store
+    store: RepoCache
     endpoint: str | None
     """None when offline."""
-    tree: Mapping[str, Entry] | None
+    tree: Mapping[str, RemoteFile] | None
     """Every file of the commit. None when offline, if the cache kept no listing."""
 
     def __str__(self) -> str:
@@ -71,7 +71,7 @@ class PinnedRepo:
         remedy = "unset HF_HUB_OFFLINE to fetch the rest, or ask only for what is cached"
         return CannotRun(printable(f"{self} is only partly cached: {why}; {remedy}"))
 
-    def _download(self, files: Mapping[str, Entry], endpoint: str, quietly: bool) -> None:
+    def _download(self, files: Mapping[str, RemoteFile], endpoint: str, quietly: bool) -> None:
         sizes = [file.size - self.store.arrived(self.commit, name, file) for name, file in files.items()]
         if (size := sum(sizes)) and not quietly:
             count = counted(len(files), "files")
@@ -98,7 +98,7 @@ class PinnedRepo:
 def pin(spec: str) -> PinnedRepo:
     """Resolve `OWNER/NAME[@REVISION]` once. Only HF_HUB_OFFLINE lets the cache answer for the Hub."""
     repo, revision = _parse(spec)
-    store = Store(Path(constants.HF_HUB_CACHE).expanduser().resolve(), repo)
+    store = RepoCache(Path(constants.HF_HUB_CACHE).expanduser().resolve(), repo)
     if constants.HF_HUB_OFFLINE:
         commit = store.commit_of(revision)
         if not commit.startswith(revision):
@@ -106,7 +106,7 @@ def pin(spec: str) -> PinnedRepo:
         return PinnedRepo(repo, revision, commit, store, None, store.tree(commit))
     api = HfApi()
     commit, names = bounded(f"resolve {repo}@{revision}", partial(_resolve, api, repo, revision))
-    tree: dict[str, Entry] = {}
+    tree: dict[str, RemoteFile] = {}
     for start in range(0, len(names), PATHS_PER_REQUEST):
         some = names[start : start + PATHS_PER_REQUEST]
         tree |= bounded(f"list {repo}@{revision}", partial(_describe, api, repo, commit, some))
@@ -139,11 +139,11 @@ def _resolve(api: HfApi, repo: str, revision: str) -> tuple[str, list[str]]:
     return commit, [file.rfilename for file in info.siblings or ()]
 
 
-def _describe(api: HfApi, repo: str, commit: str, names: list[str]) -> dict[str, Entry]:
+def _describe(api: HfApi, repo: str, commit: str, names: list[str]) -> dict[str, RemoteFile]:
     """Not by `list_repo_tree`, which sleeps through any Retry-After and then hides the cause."""
     described = api.get_paths_info(repo, names, repo_type="dataset", revision=commit)
     files = {file.path: file for file in described if isinstance(file, RepoFile)}
     blobs = {name: files[name].lfs.sha256 if files[name].lfs else files[name].blob_id for name in names}  # type: ignore[union-attr]
     if any("*" in blob for blob in blobs.values()):  # The Hub masks digests from those without access.
-        raise Setback(GATED)
-    return {name: Entry(size=files[name].size, blob=blobs[name]) for name in names}
+        raise DownloadError(GATED)
+    return {name: RemoteFile(size=files[name].size, blob=blobs[name]) for name in names}

@@ -17,7 +17,7 @@ from schemas.support.output import printable, write_text
 SHORT_COMMIT = re.compile("[0-9a-f]{7,40}")
 
 
-class Entry(BaseModel, frozen=True):
+class RemoteFile(BaseModel, frozen=True):
     size: int = Field(ge=0)
     blob: str = Field(pattern="^([0-9a-f]{40}|[0-9a-f]{64})$")
     """The SHA-256 of a file in LFS or Xet, else its Git id."""
@@ -27,11 +27,11 @@ class Entry(BaseModel, frozen=True):
         return Digest("sha256" if len(self.blob) == 64 else "git-sha1", self.blob, "the Hub")
 
 
-LISTING = TypeAdapter(Mapping[str, Entry])
+LISTING = TypeAdapter(Mapping[str, RemoteFile])
 
 
 @dataclass(frozen=True)
-class Store:
+class RepoCache:
     cache: Path
     repo: str
 
@@ -42,10 +42,10 @@ class Store:
     def snapshot(self, commit: str) -> Path:
         return self.folder / "snapshots" / commit
 
-    def drafts(self, *entries: Entry) -> set[Path]:
+    def drafts(self, *entries: RemoteFile) -> set[Path]:
         return {path for entry in entries for path in self.folder.glob(f"blobs/{entry.blob}*.incomplete")}
 
-    def arrived(self, commit: str, name: str, entry: Entry) -> int:
+    def arrived(self, commit: str, name: str, entry: RemoteFile) -> int:
         """How many of a file's bytes are here. A draft may be renamed at any moment."""
         size = 0
         for path in (self.snapshot(commit) / name, self.folder / "blobs" / entry.blob, *self.drafts(entry)):
@@ -77,13 +77,13 @@ class Store:
     def _listing(self, commit: str) -> Path:
         return cached_assets_path("3dcs-check", self.repo, "listings-1") / f"{commit}.json"
 
-    def tree(self, commit: str) -> Mapping[str, Entry] | None:
+    def tree(self, commit: str) -> Mapping[str, RemoteFile] | None:
         """The commit's whole listing, if an earlier run kept it."""
         with suppress(OSError, ValueError):
             return LISTING.validate_json(self._listing(commit).read_bytes())
         return None
 
-    def remember(self, revision: str, commit: str, tree: Mapping[str, Entry]) -> None:
+    def remember(self, revision: str, commit: str, tree: Mapping[str, RemoteFile]) -> None:
         """Keep what an offline run needs. The client notes no ref for a download by commit."""
         if not self.snapshot(commit).is_dir():
             return  # A ref without its snapshot makes `hf cache` drop the whole repository.

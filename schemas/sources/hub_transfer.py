@@ -10,8 +10,8 @@ from subprocess import PIPE, Popen
 
 from huggingface_hub import get_token
 
-from schemas.sources.hub_store import Entry, Store
-from schemas.sources.waiting import MIN_PROGRESS_BYTES, Progress, patience
+from schemas.sources.hub_store import RemoteFile, RepoCache
+from schemas.sources.waiting import MIN_PROGRESS_BYTES, Progress, timeout_seconds
 
 PROGRAM = f"""
 import json, sys
@@ -23,9 +23,13 @@ for name in sys.argv[2:]:
 """
 
 
-def transfer(store: Store, commit: str, files: Mapping[str, Entry], endpoint: str, may_use_xet: bool) -> str:
+def transfer(
+    store: RepoCache, commit: str, files: Mapping[str, RemoteFile], endpoint: str, may_use_xet: bool
+) -> str:
     """One attempt, which lasts while the files grow. Returns what to blame if one is still missing."""
-    half = str(int(patience() / 2) or 1)  # So the client has time to resume a stalled transfer by itself.
+    half = str(
+        int(timeout_seconds() / 2) or 1
+    )  # So the client has time to resume a stalled transfer by itself.
     env = os.environ | {"HF_HUB_ETAG_TIMEOUT": half, "HF_HUB_DOWNLOAD_TIMEOUT": half}
     env |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1"} | ({} if may_use_xet else {"HF_HUB_DISABLE_XET": "1"})
     env |= {"HF_TOKEN": get_token() or "", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}

@@ -1,21 +1,17 @@
-"""Tell which config and split each file of a release belongs to."""
+"""Open the files of a release, and sort them into its configs."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from schemas.configs import CONFIGS
 from schemas.errors import CannotRun
 from schemas.sources.files import DataFile, Digest, probe
-from schemas.sources.readme import DEFAULT_CONFIG, Readme
+from schemas.sources.naming import Naming, config_by_folder, folder_of, kind_by_columns
 from schemas.sources.series import arrange
 from schemas.sources.source import LayoutFault, Source
 
 DATA_SUFFIXES = (".parquet", ".arrow")
-OTHER_SPLITS = ("test", "validation", "valid", "val", "dev", "eval")
-FOLDER_NAME = re.compile(r"(?:^|/|3dcs_)(chirality|rotation|traj[_/]frames|traj[_/]energies)(?=/|$)")
 
 
 def is_data_file(name: str) -> bool:
@@ -25,78 +21,46 @@ def is_data_file(name: str) -> bool:
     return path.suffix in DATA_SUFFIXES and not hidden and not path.match("cache-*.arrow")
 
 
-def config_by_folder(folder: str) -> str | None:
-    """From the innermost name such as `rotation`, `traj/frames` or `3dcs-traj-energies`."""
-    names: list[str] = FOLDER_NAME.findall(folder.lower().replace("-", "_"))
-    return names[-1].replace("/", "_") if names else None
-
-
-def config_by_columns(columns: Iterable[str]) -> str | None:
-    """The one config with the largest share of its columns present, if that is most of them."""
-    from schemas.models import MODELS  # Here, so that the cache scan does not wait for pandera.
-
-    present = set(columns)
-    shares = sorted((len(present & set(m.types())) / len(m.types()), name) for name, m in MODELS.items())
-    (second, _), (best, config) = shares[-2:]
-    return config if best > max(second, 0.5) else None
-
-
-def config_by_name(name: str, readme: Readme | None) -> str | None:
-    """What the README or the path says, without opening the file."""
-    claim = readme.claim(name) if readme else None
-    return claim[0] if claim and claim[0] in CONFIGS else config_by_folder(str(PurePosixPath(name).parent))
-
-
-def is_declared_apart(name: str, config: str | None, readme: Readme | None) -> bool:
-    """Whether the README gives the file to a config of another name, though it looks like `config`."""
-    claim = readme.claim(name) if readme else None
-    if readme is None or claim is None or claim[0] in CONFIGS:
-        return False
-    # A repository of one config may call it anything, and a config in its own folder may be misspelt.
-    may_be_known = claim[0] == DEFAULT_CONFIG or len(readme.patterns) == 1 or config_by_name(name, readme)
-    return config in readme.config_names or not may_be_known
-
-
-def as_unknown(file: DataFile, readme: Readme | None) -> DataFile:
-    claim = readme.claim(file.name) if readme else None
-    return replace(file, config=claim[0] if claim else "")
-
-
-def split_of(name: str, readme: Readme | None) -> str:
-    if readme and (claim := readme.claim(name)) and claim[1] != "train":
-        return claim[1]
-    path = PurePosixPath(name)
-    words = [path.parent.name, *re.split(r"[-_.]", path.name)]
-    return (
-        "train" if "train" in words[1:] else next((word for word in words if word in OTHER_SPLITS), "train")
-    )
-
-
 def assemble(
     label: str,
     root: Path,
     names: Sequence[str],
     configs: Sequence[str],
+    naming: Naming,
     *,
-    readme: Readme | None = None,
     digests: Mapping[str, Digest],
     alone: bool = False,
+    all_names: Sequence[str] = (),
 ) -> Source:
-    """Open the named files under `root` and sort them into the wanted configs."""
+    """Open the named files under `root` and sort them into the wanted configs.
+
+    `all_names` lists the source's data files, where `names` are only those that were fetched.
+    """
     folders: defaultdict[str, list[DataFile]] = defaultdict(list)
     unknown: list[DataFile] = []
     for name in names:
-        named = config_by_name(name, readme)
-        is_apart = is_declared_apart(name, named, readme)
+        named = naming.config_by_name(name)
+        is_apart = naming.is_declared_apart(name, named)
         if is_apart or named in (None, *configs):
             file = replace(probe(root / name, name), digests=(digests[name],) if name in digests else ())
-            (unknown if is_apart else folders[str(PurePosixPath(name).parent)]).append(file)
+            (unknown if is_apart else folders[folder_of(name)]).append(file)
 
     candidates: defaultdict[str, list[DataFile]] = defaultdict(list)
     nameless: list[DataFile] = []
+    own_name = root.parents[1].name if root.parent.name == "snapshots" else "/".join(root.parts[-2:])
+
+    def config_of(file: DataFile) -> str | None:
+        if config := naming.config_by_name(file.name):
+            return config
+        kind = kind_by_columns(file.schema.names) if file.schema else None
+        return kind and naming.config_of_kind(kind, all_names or names, own_name, configs)
+
     for files in folders.values():
-        for file, config in zip(files, _identify(files, root, readme), strict=True):
-            if is_declared_apart(file.name, config, readme):
+        identified = _with_neighbours(
+            files, list(map(config_of, files)), config_by_folder(own_name, naming.shape)
+        )
+        for file, config in zip(files, identified, strict=True):
+            if naming.is_declared_apart(file.name, config):
                 unknown.append(file)
             else:
                 (candidates[config] if config else nameless).append(file)
@@ -109,34 +73,31 @@ def assemble(
     for config in (config for config in configs if config in candidates):
         train, faults = [], []
         for file in candidates[config]:
-            split = "train" if alone else split_of(file.name, readme)
+            split = "train" if alone else naming.split_of(file.name)
             if split == "train":
                 train.append(file)
             else:
                 message = f"{file.name} belongs to the split {split!r}, but train is the only split"
                 faults.append(LayoutFault("other-split", file.name, message))
-        chosen, others = one_copy(config, train, label, readme)
+        chosen, others = one_copy(config, train, label, naming)
         # Only a folder that has the config's name is taken for a second copy of it.
-        copies = [folder for folder in others if config_by_folder(folder) == config]
-        unknown += [file for file in train if str(PurePosixPath(file.name).parent) in {*others} - {*copies}]
+        copies = [folder for folder in others if config_by_folder(folder, naming.shape) == config]
+        unknown += [file for file in train if folder_of(file.name) in {*others} - {*copies}]
         passed_over += copies
-        found[config] = arrange(config, chosen, faults, alone=alone)
-    apart = tuple(as_unknown(file, readme) for file in sorted(unknown, key=lambda file: file.name))
-    return Source(label, root, found, readme, tuple(unidentified), tuple(passed_over), unknown=apart)
+        found[config] = arrange(config, chosen, faults, alone=alone).shaped(naming.shape)
+    apart = tuple(naming.as_unknown(file) for file in sorted(unknown, key=lambda file: file.name))
+    return Source(label, root, found, naming.readme, tuple(unidentified), tuple(passed_over), unknown=apart)
 
 
-def _identify(files: list[DataFile], root: Path, readme: Readme | None) -> list[str | None]:
-    """The configs of one folder's files. One that gives nothing away is taken for what its neighbours are."""
-    own = [
-        config_by_name(file.name, readme) or (config_by_columns(file.schema.names) if file.schema else None)
-        for file in files
-    ]
+def _with_neighbours(
+    files: list[DataFile], own: list[str | None], by_source_name: str | None
+) -> list[str | None]:
+    """Return the configs of one folder's files. A file that gives nothing away follows its neighbours."""
     known = set(own) - {None}
     surroundings = known.pop() if len(known) == 1 else None
     if not any(own) and PurePosixPath(files[0].name).parent.name in ("", "data", "train"):
-        # Only now the source's own name: a user's folder may be called anything.
-        nearby = root.parents[1].name if root.parent.name == "snapshots" else "/".join(root.parts[-2:])
-        surroundings = config_by_folder(nearby)
+        # The source's own name is the last resort, because a user's folder may be called anything.
+        surroundings = by_source_name
     return [
         config or (surroundings if file.damage or file.path.name.startswith("train-") else None)
         for file, config in zip(files, own, strict=True)
@@ -144,23 +105,22 @@ def _identify(files: list[DataFile], root: Path, readme: Readme | None) -> list[
 
 
 def one_copy(
-    config: str, files: list[DataFile], label: str, readme: Readme | None
+    config: str, files: list[DataFile], label: str, naming: Naming
 ) -> tuple[list[DataFile], list[str]]:
     """Where several folders hold a config: those that the README names, else the outermost."""
     folders: defaultdict[str, list[DataFile]] = defaultdict(list)
     for file in files:
-        folders[str(PurePosixPath(file.name).parent)].append(file)
+        folders[folder_of(file.name)].append(file)
     if len(folders) < 2:
         return files, []
-    chosen = [
-        folder for folder, inside in folders.items() if readme and any(readme.claim(f.name) for f in inside)
-    ]
+    chosen = [folder for folder, inside in folders.items() if any(naming.claim(f.name) for f in inside)]
     if not chosen:
+        kind = naming.shape.kind_of(config).name
         ranks = {
             folder: (
-                all(file.schema and config_by_columns(file.schema.names) != config for file in inside),
+                all(file.schema and kind_by_columns(file.schema.names) != kind for file in inside),
                 len(PurePosixPath(folder).parts),
-                config_by_folder(folder) != config,
+                config_by_folder(folder, naming.shape) != config,
             )
             for folder, inside in folders.items()
         }

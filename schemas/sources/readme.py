@@ -12,8 +12,7 @@ from typing import Any
 
 import yaml
 
-from schemas.configs import CONFIGS
-from schemas.sources.patterns import flaw_in, matches
+from schemas.sources.patterns import flaw_in
 
 LIST_WORDS = ("list", "sequence", "large_list")
 MAX_README_BYTES = 1_000_000
@@ -64,20 +63,6 @@ class Readme:
         if self.patterns and not self.metadata.get("configs"):
             return "`configs` must be in lower case"
         return None if self.patterns else "the README has no `configs`"
-
-    def claim(self, name: str) -> tuple[str, str] | None:
-        """The config and split that a file belongs to.
-
-        Of several: a known config, then the one that its folder is named after, then a train split.
-        """
-        claims = [
-            (config, split)
-            for config, splits in self.patterns.items()
-            for split, patterns in splits.items()
-            if any(matches(name, pattern) for pattern in patterns)
-        ]
-        folders = name.split("/")[:-1]
-        return max(claims, key=lambda c: (c[0] in CONFIGS, c[0] in folders, c[1] == "train"), default=None)
 
 
 class _Misshapen(Exception):

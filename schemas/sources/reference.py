@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from schemas.configs import MOL_TYPES
+from schemas.dataset import MOL_TYPES
 from schemas.errors import CannotRun
 from schemas.sources.rmd17 import FrameCounts, Reference, unpack_reference
 

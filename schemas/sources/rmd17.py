@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from molblocks.elements import atomic_numbers
-from schemas.configs import MOL_TYPES, OFFICIAL_FRAMES, RMD17_ATOMS
+from schemas.dataset import MOL_TYPES, OFFICIAL_FRAMES, RMD17_ATOMS
 from schemas.errors import CannotRun
 from schemas.precision import precision_of
 from schemas.support.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header

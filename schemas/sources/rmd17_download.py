@@ -9,19 +9,19 @@ from typing import BinaryIO, NamedTuple
 import httpx2
 from rich.filesize import decimal
 
-from schemas.configs import OFFICIAL_FRAMES, RMD17_ATOMS
+from schemas.dataset import OFFICIAL_FRAMES, RMD17_ATOMS
 from schemas.errors import CannotRun
 from schemas.sources.files import brief
 from schemas.sources.rmd17 import MAX_NPZ_BYTES
 from schemas.sources.waiting import (
+    DownloadError,
     Progress,
-    Setback,
     announce,
-    patience,
     refusal,
     require_space,
     retried,
     stalled,
+    timeout_seconds,
 )
 from schemas.support.output import atomic_write, printable, user_cache
 
@@ -95,8 +95,8 @@ def _download(file: OfficialFile, path: Path) -> None:
         for url in file.urls:
             try:
                 return retried(partial(_attempt, url, file, draft))
-            except Setback as setback:
-                causes.append(f"from {url}: {setback}")
+            except DownloadError as failure:
+                causes.append(f"from {url}: {failure}")
         remedy = f"try again, or get the files from {DOI} and name their folder with --rmd17"
         raise CannotRun(printable(f"cannot fetch {path.name} {', nor '.join(causes)}; {remedy}"))
 
@@ -105,14 +105,18 @@ def _attempt(url: str, file: OfficialFile, draft: BinaryIO) -> None:
     """Carry on from the draft's end."""
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={draft.tell()}-"} if draft.tell() else {})
     try:
-        with httpx2.stream("GET", url, headers=headers, follow_redirects=True, timeout=patience()) as reply:
+        with httpx2.stream(
+            "GET", url, headers=headers, follow_redirects=True, timeout=timeout_seconds()
+        ) as reply:
             _receive(reply, draft, file.size)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise Setback(stalled() if isinstance(error, httpx2.TimeoutException) else brief(error), 0) from None
+        raise DownloadError(
+            stalled() if isinstance(error, httpx2.TimeoutException) else brief(error), 0
+        ) from None
     draft.flush()
     if (found := _md5(draft.name)) != file.md5:
         draft.truncate(draft.seek(0))
-        raise Setback(f"its MD5 is {found}, not the official {file.md5}", 0)
+        raise DownloadError(f"its MD5 is {found}, not the official {file.md5}", 0)
 
 
 def _receive(response: httpx2.Response, draft: BinaryIO, size: int) -> None:
@@ -122,7 +126,7 @@ def _receive(response: httpx2.Response, draft: BinaryIO, size: int) -> None:
     if status not in (200, 206):
         raise refusal(f"the server answers {status} {response.reason_phrase}", status, response.headers)
     if response.headers.get("content-type", "").startswith("text/html"):
-        raise Setback("the server sent an HTML page, not the file")
+        raise DownloadError("the server sent an HTML page, not the file")
     if status == 200:
         draft.truncate(draft.seek(0))
     with Progress(size, draft.tell()) as progress:
@@ -131,6 +135,6 @@ def _receive(response: httpx2.Response, draft: BinaryIO, size: int) -> None:
             draft.write(chunk)
             if draft.tell() > MAX_NPZ_BYTES:
                 draft.truncate(draft.seek(0))
-                raise Setback("it is larger than any rMD17 file")
+                raise DownloadError("it is larger than any rMD17 file")
             if stall := progress.stall(draft.tell()):
-                raise Setback(stall, 0)
+                raise DownloadError(stall, 0)

@@ -9,12 +9,10 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from schemas.configs import CONFIGS
 from schemas.errors import listed
-from schemas.model.types import type_name
 from schemas.sources.declarations import (
+    ConfigEntry,
     Declarations,
-    Entry,
     Features,
     NotModelled,
     Refused,
@@ -24,6 +22,7 @@ from schemas.sources.files import DataFile
 from schemas.sources.patterns import Splits, guess_patterns, has_wildcard, resolve
 from schemas.sources.readme import DEFAULT_CONFIG
 from schemas.sources.source import ConfigFiles, Source
+from schemas.validation.types import type_name
 
 SIDE_FILES = (".huggingface.yaml", "dataset_infos.json")
 """`datasets` lays these over, or under, the README's YAML."""
@@ -92,7 +91,7 @@ def _differences(source: Source, files: ConfigFiles, rows_only: bool) -> Iterato
         message = f"`load_dataset` finds no config {files.config}{f'; {hint}' if hint else ''}"
         yield Difference("failure", message, known_as="unlisted-config")
         return
-    entry, record = declared.entries.get(name, Entry()), declared.records.get(name)
+    entry, record = declared.entries.get(name, ConfigEntry()), declared.records.get(name)
 
     for setting in (*entry.settings, *(record.settings if record else ())):
         if setting in entry.settings and setting in ("columns", "filters"):
@@ -125,7 +124,7 @@ def _served_name(source: Source, declared: Declarations, config: str) -> str | N
     return DEFAULT_CONFIG if len(source.configs) == 1 and DEFAULT_CONFIG in names else None
 
 
-def _files_of(entry: Entry, names: Sequence[str]) -> Splits:
+def _files_of(entry: ConfigEntry, names: Sequence[str]) -> Splits:
     folder = _plain(entry.folder.removesuffix("/")) + "/" if entry.folder else ""
     inside = [name.removeprefix(folder) for name in names if name.startswith(folder)]
     splits: dict[str, list[str]] = {}
@@ -229,11 +228,11 @@ def _require_a_builder(source: Source, declared: Declarations, files: ConfigFile
     for name, entry in declared.entries.items():
         if entry.patterns is None and not _files_of(entry, source.names):
             raise Refused(f"the config {name} has no files, which stops every config")
-    name, entry = next(iter(declared.entries.items()), (DEFAULT_CONFIG, Entry()))
+    name, entry = next(iter(declared.entries.items()), (DEFAULT_CONFIG, ConfigEntry()))
     suffix = ".parquet" if files.is_parquet else ".arrow"
     for found in _files_of(entry._replace(folder=""), source.names).values() or [[]]:
         alike = sum(one.endswith(suffix) for one in found)
-        if not found and name in CONFIGS and not entry.folder and source.repo is None:
+        if not found and name in files.shape.configs and not entry.folder and source.repo is None:
             raise NotModelled(f"this copy lacks {name}, the first config, whose files choose the format")
         if not alike:
             raise Refused(

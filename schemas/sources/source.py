@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+import pyarrow as pa
+
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources.files import DataFile, Digest
 from schemas.sources.readme import Readme
@@ -100,11 +102,18 @@ class Location(Protocol):
     @property
     def is_remote(self) -> bool: ...
 
+    @property
+    def shape(self) -> Shape:
+        """The shape that the release is expected to have, which says what its configs are."""
+
     def readme(self) -> Readme | None:
         """Fetches no data."""
 
     def open(self, configs: Sequence[str]) -> Source:
         """Those of the configs that exist here."""
+
+    def schema_of(self, name: str) -> pa.Schema | None:
+        """Return the columns of a data file without fetching all of it, or None if they cannot be read."""
 
     def listing(self, config: str) -> list[ListedFile]:
         """The config's parquet files in row order; empty if it has none."""

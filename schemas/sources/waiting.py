@@ -16,18 +16,18 @@ from rich.filesize import decimal
 from schemas.errors import CannotRun
 from schemas.support.output import printable
 
-PATIENCE_VARIABLE, DEFAULT_PATIENCE = "THREEDCS_TIMEOUT", 30.0
+TIMEOUT_VARIABLE, DEFAULT_TIMEOUT = "THREEDCS_TIMEOUT", 30.0
 MIN_PROGRESS_BYTES = 16_384
-"""Less than this within the patience is a stall, so that a trickle cannot last for ever."""
+"""A download that gains less than this within the timeout has stalled. This ends a trickle too."""
 ATTEMPTS = 3
 LONGEST_WAIT = 10
-"""That a server may ask for, in units of the patience. The Hub counts requests over five minutes."""
+"""The longest `Retry-After` that we obey, as a multiple of the timeout. The Hub may ask for 5 minutes."""
 
 T = TypeVar("T")
 
 
-class Setback(Exception):
-    """Why an attempt failed. With `wait`, another may succeed after that many seconds."""
+class DownloadError(Exception):
+    """One attempt to reach a server failed. If `wait` is set, a retry after that many seconds may succeed."""
 
     def __init__(self, cause: str, wait: float | None = None) -> None:
         super().__init__(cause)
@@ -45,17 +45,17 @@ def require_space(size: int, folder: Path) -> None:
             raise CannotRun(f"the download needs {decimal(size)}, but {folder} has {decimal(free)} free")
 
 
-def patience() -> float:
+def timeout_seconds() -> float:
     """How many seconds to wait for a server that makes no progress."""
-    text = os.environ.get(PATIENCE_VARIABLE) or str(DEFAULT_PATIENCE)
+    text = os.environ.get(TIMEOUT_VARIABLE) or str(DEFAULT_TIMEOUT)
     with suppress(ValueError):
         if 0 < float(text) <= 86_400:
             return float(text)
-    raise CannotRun(f"{PATIENCE_VARIABLE} must be a number of seconds, up to a day, not {text!r}")
+    raise CannotRun(f"{TIMEOUT_VARIABLE} must be a number of seconds, up to a day, not {text!r}")
 
 
 def stalled() -> str:
-    return f"it stalled for {patience():g} s ({PATIENCE_VARIABLE} sets this limit)"
+    return f"it stalled for {timeout_seconds():g} s ({TIMEOUT_VARIABLE} sets this limit)"
 
 
 class Progress(tqdm):
@@ -68,23 +68,25 @@ class Progress(tqdm):
         self.update(arrived - self.n)
         if (reached := arrived + whole_files * MIN_PROGRESS_BYTES) >= self._mark + MIN_PROGRESS_BYTES:
             self._mark, self._marked_at = reached, time.monotonic()
-        return stalled() if time.monotonic() - self._marked_at > patience() else None
+        return stalled() if time.monotonic() - self._marked_at > timeout_seconds() else None
 
 
-def refusal(answer: str, status: int, headers: Mapping[str, str]) -> Setback:
+def refusal(answer: str, status: int, headers: Mapping[str, str]) -> DownloadError:
     asked = re.findall(r"^([0-9]{1,12})$", headers.get("retry-after", ""))
     asked += re.findall(r"\br=0; ?t=([0-9]{1,12})", headers.get("ratelimit", ""))
     seconds, passes = max(map(int, asked), default=0), status in (408, 429) or status >= 500
-    return Setback(answer + f" and asks to wait {seconds:,} s" * bool(seconds), seconds if passes else None)
+    return DownloadError(
+        answer + f" and asks to wait {seconds:,} s" * bool(seconds), seconds if passes else None
+    )
 
 
 def retried(attempt: Callable[[], T]) -> T:
     for number in range(1, ATTEMPTS):
         try:
             return attempt()
-        except Setback as setback:
-            if setback.wait is None or setback.wait > LONGEST_WAIT * patience():
+        except DownloadError as failure:
+            if failure.wait is None or failure.wait > LONGEST_WAIT * timeout_seconds():
                 raise
-            announce(f"Trying again: {setback}")
-            time.sleep(max(setback.wait, number * patience() / DEFAULT_PATIENCE))
+            announce(f"Trying again: {failure}")
+            time.sleep(max(failure.wait, number * timeout_seconds() / DEFAULT_TIMEOUT))
     return attempt()

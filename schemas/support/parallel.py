@@ -12,7 +12,7 @@ from multiprocessing import parent_process, resource_tracker
 from typing import Any, TypeVar
 
 from schemas.errors import CannotRun
-from threedcs_launch import collect_garbage_rarely
+from schemas.support.garbage import collect_garbage_rarely
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

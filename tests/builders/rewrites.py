@@ -5,7 +5,7 @@ import shutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from schemas.models import MODELS
+from schemas.kinds import KINDS
 
 
 def _pandas(path, rng):
@@ -66,7 +66,7 @@ def _wider_types(path, rng):
 
 
 def _crlf(path, rng):
-    table, column = pq.read_table(path), MODELS[path.parent.name].traits().mol_blocks
+    table, column = pq.read_table(path), KINDS[path.parent.name].model.traits().mol_blocks
     rows = table.to_pylist()
     for row in rows if column else ():
         blocks = row[column]

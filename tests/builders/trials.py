@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import checks
-from checks.registry import BUILT_IN
 from checks.sample import FAULTS, Sample, plant
 from checks.sample.draft import Draft, draft_sample
 from tests.builders.rewrites import REWRITES
+from tests.helpers import BUILT_IN
 
 sound_draft = cache(draft_sample)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from schemas.configs import LAST_FLOAT32_REVISION as OLD
+from schemas.dataset import LAST_FLOAT32_REVISION as OLD
 from tests.cache.layouts import MIRROR, NEW, OLD_MIRROR
 from tests.hub.repos import REPO, mirror, release
 from tests.loopback_hub import hub, running_hub  # noqa: F401

@@ -13,7 +13,7 @@ import pytest
 
 from checks.cache import scan_caches
 from checks.cache.removal import plan_removals
-from schemas.configs import LAST_FLOAT32_REVISION as OLD
+from schemas.dataset import LAST_FLOAT32_REVISION as OLD
 from tests.hub.repos import ENERGIES, REPO, release
 
 MIRROR = f"{REPO}-traj-energies"

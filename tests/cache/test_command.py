@@ -9,7 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from checks.cli.cache import cache
-from schemas.configs import LAST_FLOAT32_REVISION as OLD
+from schemas.dataset import LAST_FLOAT32_REVISION as OLD
 from schemas.errors import CannotRun
 from tests.cache.layouts import NEW, STALE, download, put, state
 

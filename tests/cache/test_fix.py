@@ -11,7 +11,7 @@ import pytest
 
 from checks.cache import scan_caches
 from checks.cache.removal import plan_removals
-from schemas.configs import LAST_FLOAT32_REVISION as OLD
+from schemas.dataset import LAST_FLOAT32_REVISION as OLD
 from schemas.errors import CannotRun
 from tests.cache.layouts import (
     MIRROR,

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from checks.cache import scan_caches
-from schemas.configs import LAST_FLOAT32_REVISION as OLD
+from schemas.dataset import LAST_FLOAT32_REVISION as OLD
 from schemas.errors import CannotRun
 from tests.cache.layouts import (
     CURRENT,

@@ -8,7 +8,7 @@ from rdkit import Chem
 
 from checks.sample.block_edits import with_coordinates
 from checks.sample.draft import trajectory_rows
-from schemas.configs import MOL_TYPES
+from schemas.dataset import MOL_TYPES
 from tests.shared_data import shared
 
 CHECK = "traj_energies.alignment"

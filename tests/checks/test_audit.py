@@ -11,7 +11,7 @@ from checks.engine import executor
 from checks.engine.check import Check
 from checks.engine.claim import DeclarationError
 from checks.engine.tasks import run_task
-from checks.registry import BUILT_IN
+from checks.kinds.chirality.rmsd import RMSD
 from checks.runs import request
 from checks.sample import plant
 from schemas import CannotRun
@@ -167,7 +167,7 @@ def test_a_waived_finding_stays_visible_and_covers_what_it_kept_from_being_exami
 
 @pytest.mark.parametrize("step", ["batch_step", "end_step"])
 def test_a_crashed_check_is_not_run_and_the_others_go_on(bench, draft, monkeypatch, step):
-    monkeypatch.setattr(BUILT_IN["chirality.rmsd"], step, lambda *_: 1 / 0)
+    monkeypatch.setattr(RMSD, step, lambda *_: 1 / 0)
     report = bench.audit(draft, "chirality")
     assert (report["chirality.rmsd"].status, report["chirality.cip"].status) == ("not_run", "passed")
     assert (report.verdict, report.exit_code) == ("incomplete", 2)
@@ -198,7 +198,7 @@ def test_an_input_is_never_overwritten(sample, tmp_path):
     assert pq.read_metadata(path).num_rows == 32
 
 
-@pytest.mark.parametrize("check_id", ["chirality.CIP", "nonsense.name", "chirality.no_codes"])
+@pytest.mark.parametrize("check_id", ["chirality.CIP", "no config.name", "chirality.no_codes"])
 def test_a_faulty_declaration_is_refused(check_id):
     with pytest.raises(DeclarationError):
         Check(check_id, "", "rows", errors={} if "no_codes" in check_id else {"x": "y"})

@@ -8,10 +8,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from checks.registry import BUILT_IN
 from checks.sample import plant
 from schemas.card import load_card
-from tests.helpers import flags, run
+from tests.helpers import BUILT_IN, flags, run
 
 
 def snapshot(folder):

@@ -3,12 +3,11 @@
 import pytest
 
 import checks
-from checks.registry import BUILT_IN
 from checks.sample import FAULTS
 from checks.sample.draft import SEED
-from schemas.configs import CONFIGS
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import try_fault, try_rewrite
+from tests.helpers import BUILT_IN, CONFIGS
 
 
 def test_the_sample_passes_with_nothing_unexamined(sample):

@@ -13,11 +13,10 @@ from checks.reports import wording
 from checks.sample import plant
 from checks.sample.block_edits import coordinates, mirrored, with_coordinates
 from schemas import CannotRun
-from schemas.configs import CONFIGS
 from schemas.sources.files import hash_file
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import sound_draft
-from tests.helpers import failed, found
+from tests.helpers import CONFIGS, failed, found
 
 
 def gate(release, baseline=None, **options):

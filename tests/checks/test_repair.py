@@ -12,10 +12,10 @@ from packaging.version import Version
 import checks
 from checks.repairing import files as repairing_files
 from checks.revision import conformers, gathering
-from checks.runs.request import open_source
 from checks.sample import plant
 from checks.sample.block_edits import coordinates, with_coordinates
 from schemas import CannotRun, open_release
+from schemas.sources import locate
 from schemas.sources.files import hash_file
 from tests.builders.rewrites import REWRITES
 from tests.checks.test_declared_shape import with_energies
@@ -96,7 +96,7 @@ def test_the_sources_types_and_layout_are_kept(bench, draft, tmp_path, rewrite):
     source = bench.write(draft)
     audit(source.folder, failures=tmp_path / "bad.parquet")
     checks.repair(source.folder, tmp_path / "out", drop=tmp_path / "bad.parquet")
-    old, new = (open_source(folder, ("rotation",)).files for folder in (source.folder, tmp_path / "out"))
+    old, new = (locate(folder).open(["rotation"]).files for folder in (source.folder, tmp_path / "out"))
     assert [(file.name, file.schema) for file in new] == [(file.name, file.schema) for file in old]
     assert (failed(audit(tmp_path / "out")), len(open_release(tmp_path / "out").flat_index("rotation"))) == (
         [],

@@ -9,7 +9,6 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 import checks
-from checks.registry import BUILT_IN
 from checks.reports.charts import charts_of
 from checks.reports.html import render_html
 from checks.reports.junit import render_junit
@@ -18,6 +17,7 @@ from checks.reports.terminal import print_summary
 from checks.sample import FAULTS, Sample, plant
 from schemas import CannotRun
 from tests.builders.trials import sound_draft
+from tests.helpers import BUILT_IN
 
 HOSTILE = "=cmd|<script>alert(1)</script>``[bold red]x[/]\x1b[2J\x00\u202e\n# ![i](//h) @all |"
 
@@ -110,7 +110,7 @@ def test_html_draws_the_centre_and_the_pair(report):
 
 def test_float32_shows_as_a_comb(report, sample):
     def filled_bins(report):
-        (chart,) = (chart for chart in charts_of(report) if chart.title == "Spacing of the energies")
+        (chart,) = (chart for chart in charts_of(report) if chart.title.startswith("Spacing of the energies"))
         return sum(map(bool, chart.counts)) / len(chart.counts)
 
     assert filled_bins(report) <= 0.25

@@ -9,10 +9,9 @@ import pytest
 
 import checks
 import schemas
-from schemas.configs import CONFIGS
 from schemas.sources import locate
 from schemas.sources.files import hash_file
-from tests.helpers import found, waiver_file
+from tests.helpers import CONFIGS, found, waiver_file
 
 ROTATION = [f"rotation/train-0000{number}-of-00003.parquet" for number in range(3)]
 PATTERN = "path: rotation/train-*"

@@ -13,7 +13,7 @@ from checks.sample import plant
 from checks.sample.block_edits import coordinates, with_coordinates
 from checks.sample.draft import trajectory_rows
 from checks.sample.recipes import block_of
-from schemas.configs import MOL_TYPES
+from schemas.dataset import MOL_TYPES
 from tests.helpers import failed, found
 from tests.shared_data import shared
 

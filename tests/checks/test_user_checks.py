@@ -1,6 +1,7 @@
 """Checks that users write."""
 
 import json
+import sys
 
 import pytest
 
@@ -70,6 +71,15 @@ def test_pytest_workers_and_local_workers_load_them(sample, draft, own, tmp_path
     assert found(checks.audit(sample.folder, checks=own, only=[ID], jobs=2)[ID]) == thiophenes(draft)
 
 
+@pytest.mark.parametrize("is_on_the_path", [True, False])
+def test_loading_them_leaves_the_import_path_as_it_was(command, own, monkeypatch, is_on_the_path):
+    if is_on_the_path:
+        monkeypatch.syspath_prepend(own.parent)
+    before = list(sys.path)
+    assert command("explain", ID, "--checks", own)[0] == 0
+    assert sys.path == before
+
+
 def test_the_commands_take_them(command, sample, own, tmp_path):
     assert "thiophene" in command("explain", ID, "--checks", own)[1]
     gate = ["gate", sample.folder, "--card", sample.card, "--config=rotation", "--skip=files.mirror"]
@@ -117,6 +127,8 @@ def test_a_row_whose_molecules_cannot_be_read_is_unexamined(bench, draft, own):
         ("x = 1\n", "declares no check"),
         (OWN.replace(ID, "rotation.key"), "two checks have the id rotation.key"),
         (OWN.replace("traj_energies.short", ID), f"two checks have the id {ID}"),
+        (OWN + OWN, f"two checks have the id {ID}"),
+        (OWN.replace(ID, "rotaton.own"), "unknown config 'rotaton'; did you mean 'rotation'?"),
         (OWN.replace(ID, "no_thiophene"), "is not CONFIG.name"),
         (None, "there is no file"),
     ],

@@ -16,10 +16,10 @@ import checks
 from checks import plugin
 from checks.engine.failures_file import read_failures
 from checks.engine.waivers import load_waivers
-from checks.registry import BUILT_IN
 from checks.reports.manifest import render_manifest
 from gce_eval.embeddings.realign import realign
 from schemas.card import load_card, render_card
+from tests.helpers import BUILT_IN
 
 STORED = Path(__file__).with_name("1")
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from schemas.configs import MOL_TYPES
+from schemas.dataset import MOL_TYPES
 
 REPO = "EscheWang/3dcs"
 ENERGIES = "traj_energies/train-00000-of-00001.parquet"

@@ -13,8 +13,8 @@ import pytest
 import checks
 from checks.cli import main
 from checks.sample import build_sample
-from schemas.configs import CONFIGS
 from schemas.sources import rmd17_download
+from tests.helpers import CONFIGS
 from tests.hub.repos import ENERGIES, REPO, mirror, parquet
 from tests.loopback_hub import files_of, set_offline
 

@@ -11,7 +11,7 @@ import pytest
 from schemas.errors import CannotRun
 from schemas.sources import hub_repo, waiting
 from schemas.sources.hub import locate_on_hub
-from schemas.sources.hub_store import Store
+from schemas.sources.hub_store import RepoCache
 from tests.hub.repos import ENERGIES, REPO, release
 
 pytestmark = pytest.mark.usefixtures("impatient")
@@ -129,7 +129,7 @@ def test_ctrl_c_leaves_no_partial_file(stale, monkeypatch):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return 0
 
-    monkeypatch.setattr(Store, "arrived", press_ctrl_c)
+    monkeypatch.setattr(RepoCache, "arrived", press_ctrl_c)
     stale.fail("download", transfer="trickle")
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     try:

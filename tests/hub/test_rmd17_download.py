@@ -4,7 +4,8 @@ import json
 import pytest
 
 import checks
-from checks.trajectories.rmd17 import COORDINATES, ENERGIES
+from checks.kinds.traj_energies.rmd17 import ENERGIES
+from checks.kinds.traj_frames.rmd17 import COORDINATES
 from schemas.errors import CannotRun
 from schemas.sources import rmd17_download
 from schemas.sources.rmd17_download import OfficialFile, download_rmd17

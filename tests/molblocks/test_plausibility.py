@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 from sklearn.linear_model import Ridge
 
-from checks.geometry import SCANNED
+from checks.common.geometry import SCANNED
 from checks.sample.block_edits import (
     FIRST_ATOM,
     atom_count,

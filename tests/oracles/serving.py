@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import checks
-from schemas.configs import CONFIGS
 from schemas.errors import CannotRun
-from schemas.model.types import type_name
 from schemas.sources import locate
+from schemas.validation.types import type_name
+from tests.helpers import CONFIGS
 from tests.oracles.repositories import generate
 
 LOAD = """

@@ -9,21 +9,22 @@ import pytest
 import schemas
 from checks.sample import plant
 from schemas import CannotRun, InvalidData, open_release
-from schemas.configs import CONFIGS
-from schemas.models import MODELS
+from schemas.kinds import KINDS
 from tests.builders.rewrites import REWRITES
-from tests.helpers import run
+from tests.helpers import CONFIGS, run
 
 
 def everything(folder, config, **options):
-    return open_release(folder).table(config, MODELS[config].types(), **options)
+    return open_release(folder).table(config, KINDS[config].model.types(), **options)
 
 
 @pytest.mark.parametrize("config", CONFIGS)
 def test_tables_and_batches_are_the_rows_in_the_cards_types(sample, draft, config):
     release = open_release(sample.folder)
-    assert release.table(config, MODELS[config].types()).equals(draft.table(config))
-    assert pa.Table.from_batches(release.batches(config, MODELS[config].types())).equals(draft.table(config))
+    assert release.table(config, KINDS[config].model.types()).equals(draft.table(config))
+    assert pa.Table.from_batches(release.batches(config, KINDS[config].model.types())).equals(
+        draft.table(config)
+    )
     assert not any(name.startswith("mol_block") for name in release.table(config).schema.names)
 
 
@@ -122,7 +123,7 @@ def test_mistakes_are_refused_with_a_hint(sample, call, hint):
 @pytest.mark.parametrize("config", CONFIGS)
 def test_the_public_schema_validates_a_table(draft, config):
     schema = schemas.schema_for(config)
-    assert schema.validate(draft.table(config)).schema == MODELS[config].arrow_schema()
+    assert schema.validate(draft.table(config)).schema == KINDS[config].model.arrow_schema()
     with pytest.raises(pandera.errors.SchemaErrors):
         schema.validate(pa.concat_tables([draft.table(config)] * 2), lazy=True)
 

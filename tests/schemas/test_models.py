@@ -11,24 +11,23 @@ from pandera.pyarrow import DataFrameModel, Field
 
 import checks
 import schemas
-from checks.registry import BUILT_IN
 from schemas.keys import chirality_key, parse_chirality_key
+from schemas.kinds import KINDS
 from schemas.loading.rows import Rows
-from schemas.model.columns import Columns
-from schemas.model.failures import rules_of
-from schemas.model.order import running_sum
-from schemas.model.rule import FOLLOWS, Rule, rule
-from schemas.models import MODELS
 from schemas.precision import precision_of
-from tests.helpers import found
+from schemas.validation.columns import Columns
+from schemas.validation.failures import rules_of
+from schemas.validation.order import running_sum
+from schemas.validation.rule import FOLLOWS, rule
+from tests.helpers import BUILT_IN, found, use_model
 from tests.shared_data import shared
 
 ENERGIES = -4e5 + np.random.default_rng(0).normal(0, 6, 1000)
 
 
 def broken_rows(check, **columns):
-    rows = Rows(pa.table(columns), MODELS[check.partition(".")[0]])
-    failures = rows.failures([one for one in rules_of(rows.model) if one.check == check])
+    rows = Rows(pa.table(columns), KINDS[check.partition(".")[0]].model)
+    failures = rows.failures([one for one in rules_of(rows.model) if rows.check_id(one) == check])
     return sorted((failed.row, failed.code) for failure in failures for failed in failure.rows())
 
 
@@ -42,7 +41,8 @@ def test_the_models_are_pandera_models_and_every_rule_is_reported_by_a_check():
         assert issubclass(model, DataFrameModel)
         assert schemas.schema_for(model.traits().name) is model.to_schema()
         for one in rules_of(model):
-            assert BUILT_IN[one.check].index_step if one.across_rows else BUILT_IN[one.check].rows_step
+            check = BUILT_IN[f"{model.traits().name}.{one.name}"]
+            assert check.index_step if one.across_rows else check.rows_step
 
 
 @pytest.mark.parametrize("bound", [{"le": 11}, {"lt": 12}])
@@ -52,7 +52,7 @@ def test_changing_a_bound_in_a_model_changes_the_verdict(sample, draft, monkeypa
 
     options = {"card": "none", "configs": ["rotation"], "jobs": 1}
     assert checks.audit(sample.folder, **options).verdict == "pass"
-    monkeypatch.setitem(MODELS, "rotation", Stricter)
+    use_model(monkeypatch, "rotation", Stricter)
     rows = [index for index, row in enumerate(draft.rows["rotation"]) if row["n_conformers"] > 11]
     report = checks.audit(sample.folder, **options)
     assert (report.verdict, found(report["rotation.schema"])) == (
@@ -176,19 +176,21 @@ def test_precision_is_judged_by_values(energies, reduced):
 
 def test_a_rule_that_crashes_is_not_blamed_on_the_data():
     class Crashing(schemas.Rotation):
-        @rule("rotation.key", "key")
+        @rule("own", "key", claim="", codes={"zero": ""})
         def divides(cls, rows, column):
             return 1 / 0
 
     with pytest.raises(RuntimeError, match="crashed"):
-        Rows(pa.table({"key": ["a"]}), Crashing).failures([Rule("rotation.key")])
+        Rows(pa.table({"key": ["a"]}), Crashing).failures(rules_of(Crashing)[-1:])
 
 
 @pytest.mark.parametrize("keys", [["a", "b"], ["a", "a"]])
 def test_validated_rows_are_not_kept_alive(keys):
     def validate():
         table = pa.table({"key": keys, "offset": [0, 0], "filler": ["x" * 1_000_000] * 2})
-        Rows(table, schemas.Rotation).failures([Rule("rotation.key", across_rows=True)])
+        Rows(table, schemas.Rotation).failures(
+            [one for one in rules_of(schemas.Rotation) if one.name == "key"]
+        )
 
     validate()
     gc.collect()

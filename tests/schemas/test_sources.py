@@ -7,12 +7,11 @@ import pytest
 
 import checks
 from schemas import CannotRun
-from schemas.configs import CONFIGS
 from schemas.loading import groups, parts
 from schemas.loading.expansion import array_bytes
 from schemas.loading.rows import Span
 from schemas.sources import is_hub_id, locate
-from tests.helpers import failed, found, small_parts
+from tests.helpers import CONFIGS, failed, found, small_parts
 
 COMMIT = "a" * 40
 

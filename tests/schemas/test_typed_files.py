@@ -3,10 +3,12 @@ from functools import partial
 import pytest
 
 from checks.engine import waivers
-from checks.registry import BUILT_IN
 from schemas import CannotRun
 from schemas.card import PUBLISHED, load_card, render_card
+from schemas.shape import Shape
+from schemas.sources.naming import Naming
 from schemas.sources.readme import parse_readme, read_readme
+from tests.helpers import BUILT_IN
 
 load_waivers = partial(waivers.load_waivers, checks=BUILT_IN)
 
@@ -143,8 +145,8 @@ def test_a_bad_waiver_names_its_line(tmp_path, old, new, message):
 
 def test_a_readme_is_understood():
     readme = parse_readme(README)
-    assert readme.claim("rotation/train-00000-of-00001.parquet") == ("rotation", "train")
-    assert readme.claim("old/rotation/train-00000-of-00001.parquet") is None
+    assert Naming(Shape(), readme).claim("rotation/train-00000-of-00001.parquet") == ("rotation", "train")
+    assert Naming(Shape(), readme).claim("old/rotation/train-00000-of-00001.parquet") is None
     assert readme.infos["rotation"].features == {"torsion_deg": "list<float32>"}
     assert (readme.config_names, parse_readme(f"{README}\n# Title\n").prose) == (("rotation",), "# Title")
     plain = parse_readme("# No YAML here")

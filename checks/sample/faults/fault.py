@@ -1,6 +1,6 @@
 """How a fault is declared."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +30,7 @@ FAULTS: dict[str, Fault] = {}
 
 
 def fault(
-    name: str, check: str, configs: Sequence[str] = (), also: Sequence[str] = (), code: str | None = None
+    name: str, check: str, configs: Collection[str] = (), also: Sequence[str] = (), code: str | None = None
 ) -> Callable[[Plant], Plant]:
     """With `configs`, one fault for each, and `{}` in the names and ids stands for the config."""
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from checks.sample.draft import CARD_FILE, Draft
 from checks.sample.faults.fault import Random, fault
 from schemas.card import render_card
-from schemas.configs import CONFIGS
+from schemas.kinds import release_kinds
 from schemas.sources.files import hash_file
 
 ROTATION = ["rotation"]
@@ -30,7 +30,7 @@ def _edit_readme(draft: Draft, old: str, new: str) -> None:
     draft.folder_edits.append(edit)
 
 
-@fault("truncated-{}", "files.readable", CONFIGS)
+@fault("truncated-{}", "files.readable", release_kinds())
 def _truncate(draft: Draft, config: str, rng: Random) -> None:
     """A file is cut short."""
     share = rng.uniform(0.01, 0.999)
@@ -39,7 +39,7 @@ def _truncate(draft: Draft, config: str, rng: Random) -> None:
     )
 
 
-@fault("damaged-{}", "files.readable", CONFIGS)
+@fault("damaged-{}", "files.readable", release_kinds())
 def _damage_page(draft: Draft, config: str, rng: Random) -> None:
     """A page header is overwritten."""
     share = rng.uniform()
@@ -95,7 +95,7 @@ def _other_split(draft: Draft, config: str, rng: Random) -> None:
     _edit_some_file(draft, config, rng, lambda p: shutil.copy(p, p.with_name("test-00000-of-00001.parquet")))
 
 
-@fault("flipped-bit-{}", "files.checksum", CONFIGS, also=["*"])
+@fault("flipped-bit-{}", "files.checksum", release_kinds(), also=["*"])
 def _flip(draft: Draft, config: str, rng: Random) -> None:
     """One bit differs from the digest in the card file."""
     share, bit = rng.uniform(), 1 << int(rng.integers(8))

@@ -1,0 +1,79 @@
+"""Derive the checks on columns from a config's model, so that no rule can exist without being reported."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from checks.engine.check import Check
+from checks.engine.context import Context
+from checks.engine.inputs import ValidatedRows
+from checks.engine.recorder import Recorder
+from checks.engine.report import Level
+from schemas.loading.rows import Place, type_faults_of
+from schemas.validation.base import Model
+from schemas.validation.failures import Failure, rules_of
+from schemas.validation.rule import SCHEMA_RULE, Rule
+
+
+def checks_from_model(model: type[Model]) -> list[Check]:
+    """Return one check for each name that the model's rules have."""
+    rules_by_name = defaultdict(list)
+    for rule in rules_of(model):
+        rules_by_name[rule.name].append(rule)
+    return [_check_for(f"{model.traits().name}.{name}", rules) for name, rules in rules_by_name.items()]
+
+
+def _check_for(check_id: str, rules: Sequence[Rule]) -> Check:
+    errors = {code: cause for rule in rules if not rule.warns for code, cause in rule.codes.items()}
+    warnings = {code: cause for rule in rules for code, cause in rule.codes.items() if code not in errors}
+    check = Check(check_id, " ".join(rule.claim for rule in rules if rule.claim), "rows", errors, warnings)
+    if not all(rule.across_rows for rule in rules):
+        check.rows_step = _report_and_count
+    if any(rule.across_rows for rule in rules):
+        # A row is counted once, so only one of the two steps may count.
+        check.index_step = _report_failures if check.rows_step else _report_and_count
+    if SCHEMA_RULE in rules:
+        check.release_step = check_types_are_the_cards
+    return check
+
+
+def _own_failures(validated: ValidatedRows, out: Recorder) -> Iterator[Failure]:
+    return (failure for failure in validated.failures if failure.rule.name == out.check.name)
+
+
+def _report_failures(validated: ValidatedRows, out: Recorder) -> None:
+    rows = validated.rows
+    for failure in _own_failures(validated, out):
+        is_aligned = failure.column in rows.model.aligned_columns()
+        level: Level = "warning" if failure.rule.warns else "error"
+        for code, broken in failure.rows_by_code().items():
+            for failed in failure.rows(broken[list(out.worth_wording(code, broken, level))]):
+                value = failed.evidence["value"]
+                out.report(
+                    code,
+                    rows.message(failed),
+                    rows.place(failed.row),
+                    failed.item if is_aligned else None,
+                    level=level,
+                    value=value if isinstance(value, int | float) else None,
+                )
+
+
+def _report_and_count(validated: ValidatedRows, out: Recorder) -> None:
+    _report_failures(validated, out)
+    unknown = np.zeros(len(validated.rows), np.bool_)
+    for failure in _own_failures(validated, out):
+        unknown |= failure.unknown
+    out.count_examined(np.count_nonzero(~unknown))
+    reason = "some rows lack a valid value that it needs, or follow such a row or a gap"
+    out.count_unexamined(np.count_nonzero(unknown), reason)
+
+
+def check_types_are_the_cards(context: Context, out: Recorder) -> None:
+    files = context.source.configs[out.check.subject]
+    for file in files.files:
+        for fault in type_faults_of(file):
+            out.report(fault.code, fault.message, Place(files.config, file.name, key=fault.column))
+    if not files.rows and not files.shortfall:
+        out.report("no-rows", "it has no rows", Place(files.config))

@@ -1,0 +1,72 @@
+"""What the `<config>.molblocks` checks share: well-formed blocks, and one molecule throughout a row."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from checks.engine.batch import Batch
+from checks.engine.recorder import Recorder
+from molblocks.blocks import HYDROGEN
+from molblocks.elements import symbols_of
+from schemas.validation.columns import Mask
+
+BLOCK_ERRORS = {
+    "malformed": "The text was cut, stripped or edited.",
+    "bad-number": "A coordinate is NaN or too large for its columns, or the text was edited.",
+    "text-after-end": "An SD file's record, or two molecules, were stored as one block.",
+    "no-atoms": "An empty molecule was written after a failure.",
+    "not-an-element": "A fragment's attachment point or a query atom was left in.",
+    "bond-type": "A dative or otherwise non-standard bond was written.",
+    "v3000": "RDKit switches to V3000 for dative bonds, huge coordinates and over 999 atoms.",
+    "flat": "A 2D drawing was stored in place of a conformer.",
+    "too-large": "The value is not one molecule.",
+}
+BLOCK_WARNINGS = {"declared-2d": "The writer did not set the header; some readers will drop z."}
+ROW_ERRORS = {
+    "atoms-differ": "A conformer of another molecule got into the row, or its atoms were renumbered."
+}
+ROW_WARNINGS = {
+    "bonds-differ": "Bonds were perceived from each geometry on its own, or a hydrogen came loose."
+}
+
+
+def report_faulty_blocks(batch: Batch, out: Recorder) -> None:
+    blocks = batch.blocks
+    null = ~blocks.ok
+    null[list(blocks.problems)] = False
+    out.count_examined(np.count_nonzero(~null))
+    batch.count_unexamined_blocks(out, null)
+    by_code: dict[str, Mask] = defaultdict(lambda: np.zeros(len(blocks), np.bool_))
+    for block, problem in blocks.problems.items():
+        by_code[problem.code][block] = True
+    for code, marked in by_code.items():
+        for block in batch.worth_wording(out, code, marked):
+            batch.report(out, code, f"the MolBlock is faulty: {blocks.problems[block].detail}", block)
+    for block in batch.worth_wording(out, "declared-2d", blocks.ok & blocks.declared_2d):
+        batch.report(out, "declared-2d", "its header says 2D, but its coordinates are 3D", block)
+
+
+def _heavy_atom_difference(batch: Batch, block: int, typical: int) -> str:
+    ours, theirs = (symbols_of(e[e != HYDROGEN]) for e in map(batch.blocks.elements, (block, typical)))
+    other = f"conformer {batch.conformer(typical)}"
+    if len(ours) != len(theirs):
+        return f"it has {len(ours)} heavy atoms, but {other} has {len(theirs)}"
+    at = next(index for index in range(len(ours)) if ours[index] != theirs[index])
+    return f"heavy atom {at} is {ours[at]}, but {theirs[at]} in {other}"
+
+
+def check_rows_hold_one_molecule(batch: Batch, out: Recorder) -> None:
+    report_faulty_blocks(batch, out)
+    hydrogens = batch.signature.hydrogens
+    for block in np.flatnonzero(batch.blocks.ok & ~batch.like_typical).tolist():
+        typical = int(batch.typical[batch.owners[block]])
+        other = f"conformer {batch.conformer(typical)}"
+        if not batch.usable[block]:
+            batch.report(
+                out, "atoms-differ", _heavy_atom_difference(batch, block, typical), block, other=typical
+            )
+        elif hydrogens[block] != hydrogens[typical]:
+            message = f"it has {hydrogens[block]} hydrogens, but {other} has {hydrogens[typical]}"
+            batch.report(out, "bonds-differ", message, block, other=typical)
+        else:
+            batch.report(out, "bonds-differ", f"its bonds are not those of {other}", block, other=typical)

@@ -1,0 +1,218 @@
+"""`chirality.cip`: CIP labels, perceived again from each conformer's coordinates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from checks.engine.batch import Batch
+from checks.engine.check import Check
+from checks.engine.context import Context, WaiverScope
+from checks.engine.recorder import Recorder, Totals
+from checks.engine.report import Suspect
+from checks.kinds.chirality.double_bonds import report_mixed_double_bonds
+from checks.kinds.chirality.labellers import keys_that_hold
+from molblocks.cip import Memo, Unlabelled, pinned_stereo_settings
+from schemas.card import CIP_LABELLERS
+from schemas.keys import parse_chirality_key
+
+Labels = Mapping[int, str]
+
+FLAT_CENTRE = 0.2
+"""Below this |determinant| of three unit bond vectors, the card's noise can decide the label."""
+
+
+@dataclass
+class _Labellers(Totals):
+    rows_of_the_other: int = 0
+    """Rows that fail, but would hold under the labeller that the card file does not name."""
+    rows_of_neither: int = 0
+
+
+CIP = Check(
+    "chirality.cip",
+    unit="conformers",
+    claim="Every conformer has the R/S labels of its key, perceived from its coordinates alone.",
+    errors={
+        "opposite-label": "A conformer was mirrored, or is another stereoisomer's; if all disagree, "
+        "the key is wrong.",
+        "legacy-labels": "The key was made with RDKit's older labeller, which the card file does not name; "
+        "or the row is mirrored, and its centre is one that the older labeller inverts, as in sulfoxides.",
+        "not-a-centre": "Atoms were renumbered after the key was made, or the key counts from 1.",
+        "no-such-atom": "The key belongs to a larger molecule.",
+    },
+    warnings={
+        "omitted-centre": "The parent left this centre unspecified.",
+        "pyramidal-centre": "RDKit does not perceive a three-coordinate N or P from 3D, so its label "
+        "is not checked.",
+        "flat-centre": "The centre is so distorted that its label depends on which neighbours are compared.",
+        "double-bond-differs": "The E and Z forms were filed as conformers of one stereoisomer.",
+        "unlabelled": "A valence is unusual, or the molecule is a cage that exceeds the labeller's bound.",
+    },
+    widespread=("omitted-centre",),
+    totals=_Labellers,
+)
+
+
+@CIP.on_batch
+def check_labels_follow_from_coordinates(batch: Batch, out: Recorder[_Labellers]) -> None:
+    batch.count_unexamined_blocks(out, ~batch.usable)
+    with pinned_stereo_settings():
+        for row, key in enumerate(batch.rows.column("key").to_pylist()):
+            blocks, parsed = batch.usable_blocks(row), parse_chirality_key(key)
+            if parsed is None or parsed.repeated_atom is not None:
+                code = "repeated-atom" if parsed else "malformed"
+                blame = WaiverScope(f"{batch.rows.config}.key", code, key, batch.rows.place(row).file)
+                out.count_unexamined(len(blocks), "some keys cannot be understood", blame)
+            elif blocks:
+                _RowOfConformers(batch, out, dict(parsed.centres)).check(blocks)
+                report_mixed_double_bonds(batch, out, row)
+
+
+@CIP.at_end
+def say_if_the_other_labeller_holds(context: Context, out: Recorder[_Labellers]) -> None:
+    (other,) = set(CIP_LABELLERS) - {context.card.cip}
+    explains_every_error = out.totals.rows_of_the_other and not out.totals.rows_of_neither
+    # The rows that pass were not put to the other labeller, which might fail them.
+    if explains_every_error and all(keys_that_hold(context.source.configs[out.check.subject], other)):
+        out.notes.append(
+            f'Every key would hold under the other labeller; if it made them, set cip = "{other}" '
+            "in the card file."
+        )
+
+
+@dataclass
+class _RowOfConformers:
+    batch: Batch
+    out: Recorder[_Labellers]
+    listed: Labels
+    """What the key says."""
+    expected: dict[int, Labels] = field(default_factory=dict)
+    """By block: those of the key's labels that can be judged."""
+    found: dict[int, Labels] = field(default_factory=dict)
+    said: dict[tuple[str, int], int] = field(default_factory=dict)
+
+    @property
+    def legacy(self) -> bool:
+        return self.batch.context.card.cip == "legacy"
+
+    def check(self, blocks: list[int]) -> None:
+        memo: Memo = {}
+        for block in blocks:
+            self._label(block, memo)
+        wrong = [block for block in self.found if self.found[block] != self.expected[block]]
+        other_holds = bool(wrong) and all(map(self._other_labeller_agrees, self.found))
+        errors = self.out.counts["error"]
+        for block in wrong:
+            if other_holds and not self.legacy:
+                atoms = self._differing(block)
+                message = f"only RDKit's legacy labeller agrees with the key at {_named(atoms)}"
+                self.batch.report(self.out, "legacy-labels", message, block, atoms, suspect="key")
+                break
+            self._report_differences(block, len(wrong))
+        if self.out.counts["error"] > errors or any(code == "no-such-atom" for code, _ in self.said):
+            self.out.totals.add(_Labellers(int(other_holds), int(not other_holds)))
+        if self.found:
+            self._look_for_omitted_centres(next(iter(self.found)))
+
+    def _report_once(self, code: str, message: str, block: int, atom: int) -> int:
+        """What follows from the key and the bonds is the same in every conformer. Returns the first."""
+        if (code, atom) not in self.said:
+            self.said[code, atom] = block
+            marked = [] if code in ("no-such-atom", "unlabelled") else [atom]
+            self.batch.report(
+                self.out, code, message, block, marked, suspect="key" if code in CIP.errors else None
+            )
+        return self.said[code, atom]
+
+    def _label(self, block: int, memo: Memo) -> None:
+        structure, xyz, judged = self.batch.structure(block), self.batch.blocks.xyz(block), {}
+        for atom, label in self.listed.items():
+            if atom >= len(xyz):
+                self._report_once(
+                    "no-such-atom", f"the key lists atom {atom}, but there are only {len(xyz)}", block, atom
+                )
+            elif structure.is_pyramidal(atom):
+                self._report_once(
+                    "pyramidal-centre", f"atom {atom} is a three-coordinate N or P", block, atom
+                )
+            else:
+                judged[atom] = label
+        try:
+            self.found[block], self.expected[block] = (
+                structure.labels(xyz, judged, memo, legacy=self.legacy),
+                judged,
+            )
+            self.out.count_examined(1)
+        except Unlabelled as error:
+            blame = self.batch.waiver_scope(
+                self.out.id, "unlabelled", self._report_once("unlabelled", str(error), block, 0)
+            )
+            self.out.count_unexamined(1, "RDKit cannot sanitise or label some conformers", blame)
+
+    def _other_labeller_agrees(self, block: int) -> bool:
+        structure, expected = self.batch.structure(block), self.expected[block]
+        try:
+            return (
+                structure.labels(self.batch.blocks.xyz(block), expected, legacy=not self.legacy) == expected
+            )
+        except Unlabelled:
+            return False
+
+    def _differing(self, block: int) -> list[int]:
+        return [atom for atom, label in self.expected[block].items() if self.found[block].get(atom) != label]
+
+    def _report_differences(self, block: int, wrong: int) -> None:
+        structure, xyz, found, opposite = (
+            self.batch.structure(block),
+            self.batch.blocks.xyz(block),
+            self.found[block],
+            [],
+        )
+        for atom in self._differing(block):
+            can_be_centre = atom in found or atom in structure.possible_centres
+            if can_be_centre and (flatness := structure.flatness(xyz, atom)) < FLAT_CENTRE:
+                message = (
+                    f"atom {atom} is not {self.listed[atom]}, but it is nearly flat "
+                    f"(determinant {flatness:.2f})"
+                )
+                self.batch.report(self.out, "flat-centre", message, block, [atom], value=flatness)
+            elif atom in found:
+                opposite.append(atom)
+            else:
+                self._report_once(
+                    "not-a-centre", f"the key lists atom {atom}, which is no stereocentre", block, atom
+                )
+        if opposite:
+            gaps = "; ".join(
+                f"atom {atom} is {found[atom]}, but the key says {self.listed[atom]}" for atom in opposite
+            )
+            message = f"{gaps} ({wrong} of {len(self.found)} conformers disagree with the key)"
+            self.batch.report(
+                self.out, "opposite-label", message, block, opposite, suspect=self._suspect(opposite)
+            )
+
+    def _suspect(self, atoms: list[int]) -> Suspect | None:
+        """Conformers that agree with each other outvote the key. A single one against it decides nothing."""
+        if len(self.found) == 1:
+            return None
+        agree = all(len({labels.get(atom) for labels in self.found.values()}) == 1 for atom in atoms)
+        return "key" if agree else "conformer"
+
+    def _look_for_omitted_centres(self, block: int) -> None:
+        batch, out = self.batch, self.out
+        try:
+            omitted = sorted(
+                batch.structure(block).other_centres(batch.blocks.xyz(block), self.listed, legacy=self.legacy)
+            )
+        except Unlabelled as error:
+            batch.report(out, "unlabelled", f"its other centres were not looked for: {error}", block)
+            return
+        # A key that keeps only its first centre looks sound in a molecule that has just one.
+        out.rows_at_risk += bool(omitted) or len(self.listed) > 1
+        if omitted:
+            batch.report(
+                out, "omitted-centre", f"the key omits the stereocentre at {_named(omitted)}", block, omitted
+            )
+
+
+def _named(atoms: list[int]) -> str:
+    return f"atom{'s' * (len(atoms) > 1)} {', '.join(map(str, atoms))}"

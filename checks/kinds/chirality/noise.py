@@ -1,0 +1,61 @@
+"""`chirality.noise`."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from checks.common.geometry import NOISY
+from checks.engine.batch import Batch
+from checks.engine.check import Check
+from checks.engine.claim import skipped
+from checks.engine.context import Context
+from checks.engine.recorder import Recorder, Totals
+from molblocks.ensembles import bond_length_scatter
+from molblocks.geometry import measure_bonds
+from schemas.loading.rows import Place
+
+NOISE_RANGE = (0.07, 0.11)
+"""Å, around the card's 'about 0.09'."""
+
+
+@dataclass
+class _Scatter(Totals):
+    squares: float = 0.0
+    freedom: int = 0
+
+
+NOISE = Check(
+    "chirality.noise",
+    unit="rows",
+    claim="Atoms carry Gaussian noise of about 0.09 Å, as the scatter of bond lengths within rows shows.",
+    warnings={"sigma": "The conformers were optimised afterwards, or made by another recipe."},
+    judged_at_end=True,
+    totals=_Scatter,
+)
+
+
+@NOISE.on_batch
+def gather_bond_length_scatter(batch: Batch, out: Recorder[_Scatter]) -> None:
+    batch.count_rows(out)
+    # A torn or rescaled conformer is for `chirality.geometry`; its bonds say nothing of the noise.
+    bonds = measure_bonds(batch.blocks.molecules, NOISY)
+    counted = batch.like_typical & (bonds.outside == 0) & np.isnan(bonds.wrong_scale)
+    squares, freedom = bond_length_scatter(batch.blocks.molecules, batch.starts, batch.typical, counted)
+    out.totals.add(_Scatter(squares, freedom))
+
+
+@NOISE.at_end
+def check_noise_is_the_cards(_: Context, out: Recorder[_Scatter]) -> None:
+    if not out.totals.freedom:
+        if not out.unexamined and out.examined:
+            out.examined, out.why_not_run = 0, skipped("no row has two plausible conformers to compare")
+        return
+    # A bond's length takes the noise of both its atoms.
+    sigma = out.measurements["sigma"] = math.sqrt(out.totals.squares / out.totals.freedom / 2)
+    low, high = NOISE_RANGE
+    if not low <= sigma <= high:
+        message = (
+            f"bond lengths imply a noise of {sigma:.3f} Å, outside {low} to {high}; the card says about 0.09"
+        )
+        out.report("sigma", message, Place(out.check.config), value=sigma)

@@ -1,0 +1,20 @@
+"""Facts about the published dataset: its repository, its float32 revision and the rMD17 molecules."""
+
+PUBLISHED_REPO = "EscheWang/3dcs"
+LAST_FLOAT32_REVISION = "40c6cfa829ae5df84346d07d34c715c2924d9b78"
+
+RMD17_ATOMS = {
+    "rmd17_aspirin": "CCCCCCCOOOCCOHHHHHHHH",
+    "rmd17_azobenzene": "NNCCCCCCCCCCCCHHHHHHHHHH",
+    "rmd17_benzene": "CCCCCCHHHHHH",
+    "rmd17_ethanol": "CCOHHHHHH",
+    "rmd17_malonaldehyde": "CCCOOHHHH",
+    "rmd17_naphthalene": "CCCCCCCCCCHHHHHHHH",
+    "rmd17_paracetamol": "CCONCCCCOCCHHHHHHHHH",
+    "rmd17_salicylic": "CCCOCCCCOOHHHHHH",
+    "rmd17_toluene": "CCCCCCCHHHHHHHH",
+    "rmd17_uracil": "CCNCNCOOHHHH",
+}
+"""Element symbols in atom order."""
+MOL_TYPES = tuple(RMD17_ATOMS)
+OFFICIAL_FRAMES = dict.fromkeys(MOL_TYPES, 100_000) | {"rmd17_azobenzene": 99_988}

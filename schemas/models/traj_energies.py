@@ -1,0 +1,61 @@
+"""The model of the kind `traj_energies`."""
+
+from typing import Annotated
+
+import narwhals.stable.v1 as nw
+from pandera.dtypes import Int64
+from pandera.pyarrow import Field
+
+from schemas.dataset import MOL_TYPES
+from schemas.validation.base import Model
+from schemas.validation.columns import Columns
+from schemas.validation.rule import Answer, rule
+from schemas.validation.traits import Traits
+from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, full_precision, unique
+
+
+class TrajEnergies(Model):
+    """The trajectories' energies in kcal/mol: a row for each molecule."""
+
+    mol_type: str = Field(isin=list(MOL_TYPES))
+    n_frames: Int64 = Field(ge=1)
+    energies: Annotated[nw.List, nw.Float64]
+
+    _traits = Traits(
+        "traj_energies",
+        key=("mol_type",),
+        items="energies",
+        count="n_frames",
+        item_name="energies",
+        figures=("frames_per_molecule",),
+        tasks_per_row_group=1,
+    )
+
+    @rule("lengths", "mol_type", across_rows=True, claim="Each molecule has one row.", codes=DUPLICATE)
+    def is_unique(cls, rows: Columns, column: str) -> Answer:
+        return unique(rows, column)
+
+    @rule(
+        "lengths",
+        "energies",
+        reads=["n_frames"],
+        claim="`n_frames` is the length of `energies`.",
+        codes=LENGTH_MISMATCH,
+    )
+    def has_an_item_for_each_frame(cls, rows: Columns, column: str) -> Answer:
+        return as_long_as(rows, column, "n_frames")
+
+    @rule(
+        "float64",
+        "energies",
+        claim="The energies have float64 precision: at most 1% survive a float32 round trip, and half or "
+        "more are distinct.",
+        codes={
+            "float32-values": "This is revision 40c6cfa or earlier, or current data that other code cast "
+            "to float32. Get the current revision; `3dcs-check cache` finds stale copies.",
+            "few-distinct": "The energies were rounded, or cast to float32 and then shifted or converted.",
+        },
+    )
+    def has_float64_precision(cls, rows: Columns, column: str) -> Answer:
+        """Judge by the values, because the float32 revision declares its column as float64 too."""
+        return full_precision(rows, column)

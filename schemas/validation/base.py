@@ -1,0 +1,200 @@
+"""The base class of the models."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandera.pyarrow as pandera
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandera.api.pyarrow.model_config import BaseConfig
+from pandera.config import ValidationDepth, config_context
+
+from schemas.validation.columns import Columns, Integers, Mask, blanked, to_mask
+from schemas.validation.order import UNKNOWN
+from schemas.validation.rule import FOLLOWS, SCHEMA_RULE, Answer, Test, column_check, stated_rule
+from schemas.validation.supported import refuse_unsupported
+from schemas.validation.traits import Traits
+from schemas.validation.types import (
+    Types,
+    convert,
+    to_working_types,
+    type_faults,
+    type_name,
+    without_encoding,
+)
+from schemas.validation.values import is_not_finite, no_item, outside
+
+
+def items(*, ge: float | None = None, le: float | None = None, **settings: Any) -> Any:
+    """A pandera `Field` whose bounds hold for each item of a list."""
+    bounds = float(-math.inf if ge is None else ge), float(math.inf if le is None else le)
+    return pandera.Field(metadata={"items": bounds}, **settings)
+
+
+class Schema(pandera.DataFrameSchema):
+    """A pandera schema that takes any encoding of its types, and that no PANDERA_* variable switches off."""
+
+    @classmethod
+    def get_backend(cls, *args: Any, **kwargs: Any) -> Any:
+        # Backends are registered by exact class.
+        return pandera.DataFrameSchema.get_backend(*args, **kwargs)
+
+    def validate(self, check_obj: pa.Table, *args: Any, **kwargs: Any) -> pa.Table:
+        for index, column in enumerate(check_obj.columns):
+            if column.type != (plain := without_encoding(column.type)):
+                chunks = pa.chunked_array([convert(chunk, plain) for chunk in column.chunks], plain)
+                check_obj = check_obj.set_column(index, check_obj.field(index).name, chunks)
+        with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+            return super().validate(check_obj, *args, **kwargs)
+
+
+class Model(pandera.DataFrameModel):
+    """A config's columns and the rules on them. No value, and no item of a list, is null, NaN or infinite.
+
+    The audit reports a breach of a field's type or bounds under `<config>.schema`.
+    """
+
+    _traits: ClassVar[Traits]
+
+    class Config(BaseConfig):
+        strict = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)  # type: ignore[no-untyped-call]
+        # A subclass without traits of its own is no kind. It is only ever used through `validate`, and may
+        # use all of pandera.
+        if "_traits" in vars(cls):
+            cls.require_auditable()
+
+    @classmethod
+    @cache
+    def require_auditable(cls) -> None:
+        """Internal: raise `SchemaInitError` if the model uses a feature that the audit cannot honour."""
+        refuse_unsupported(cls.__name__, cls.to_schema(), cls.empty(), cls.index_columns())
+
+    @classmethod
+    def traits(cls) -> Traits:
+        return cls._traits
+
+    @classmethod
+    @cache
+    def types(cls) -> Types:
+        return {field.name: field.type for field in cls.empty().schema}
+
+    @classmethod
+    def arrow_schema(cls) -> pa.Schema:
+        return pa.schema(cls.types())
+
+    @classmethod
+    @cache
+    def index_columns(cls) -> tuple[str, ...]:
+        """The small columns that name and place the rows. They are read for a whole config at once."""
+        columns = cls.to_schema().columns
+        return tuple(
+            name
+            for name, kind in cls.types().items()
+            if not (
+                pa.types.is_list(kind)
+                or name == cls._traits.items
+                or "items" in (columns[name].metadata or ())
+            )
+        )
+
+    @classmethod
+    @cache
+    def aligned_columns(cls) -> tuple[str, ...]:
+        """The lists with an item for each conformer, or each energy: those whose length has a rule."""
+        return tuple(
+            name
+            for name, column in cls.to_schema().columns.items()
+            if any(
+                rule and rule.name == "lengths" and not rule.across_rows
+                for rule in map(stated_rule, column.checks)
+            )
+        )
+
+    @classmethod
+    @cache
+    def unchecked_text(cls) -> str | None:
+        """Internal: return the column of MolBlocks, unless one of pandera's own checks needs its text."""
+        name = cls._traits.mol_blocks
+        return name if name and all(map(stated_rule, cls.to_schema().columns[name].checks)) else None
+
+    @classmethod
+    def accepts(cls, column: str, values: pa.Array) -> Mask:
+        """Which values are within this field's own bounds or choices."""
+        frame, accepted = nw.from_native(pa.table({column: values})), to_mask(values.is_valid())
+        for check in cls.to_schema().columns[column].checks:
+            if not check.native and not check.raise_warning:
+                accepted = accepted & to_mask(frame.select(check(frame, column).check_output).to_native()[0])
+        return accepted
+
+    @classmethod
+    def groups(cls, rows: Columns, column: str) -> Integers:
+        """A number for each distinct value, and UNKNOWN for one that the field refuses."""
+        values = rows.column(column)
+        distinct = values.unique()
+        numbers = pc.index_in(values, distinct.filter(cls.accepts(column, distinct)))
+        return np.asarray(numbers.fill_null(UNKNOWN).to_numpy(), np.int64)
+
+    @classmethod
+    def working_columns(cls, table: pa.Table, names: Sequence[str]) -> Columns:
+        """What a rule is given, whatever types the table has."""
+        types = {name: cls.types()[name] for name in names}
+        types |= {FOLLOWS: pa.bool_()} if FOLLOWS in table.schema.names else {}
+        unusable = {fault.column for fault in type_faults(types, table.schema) if not fault.is_usable}
+        batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
+        pieces = [
+            blanked(to_working_types(types, batch, unusable), cls._traits.mol_blocks) for batch in batches
+        ]
+        return Columns(pa.concat_tables(pieces).combine_chunks())
+
+    @classmethod
+    def build_schema_(cls, **kwargs: Any) -> Schema:
+        """Pandera does not look inside lists, nor for infinities, so those rules are added here."""
+        name = cls._traits.name
+        kwargs["name"] = name
+        built = super().build_schema_(**kwargs)
+        for column in built.columns.values():
+            kind, tests = column.dtype.type, list[Test]()
+            if kind == nw.List:
+                tests.append(holds_no_null)
+            while kind == nw.List:
+                kind = kind.inner
+            if kind.is_float():
+                tests.append(is_finite)
+            if kind.is_numeric() and "items" in (column.metadata or ()):
+                tests.append(is_within_bounds)
+            column.checks += [column_check(cls, SCHEMA_RULE, test) for test in tests]
+            for check in column.checks:
+                if stated := stated_rule(check):
+                    check.error = f"{name}.{stated.name}: {check.name}"
+        return Schema(built.columns, checks=built.checks, **kwargs)
+
+
+def bounds_in_words(low: float, high: float) -> str:
+    if math.isinf(low) or math.isinf(high):
+        return f"{low:.15g} or more" if math.isinf(high) else f"{high:.15g} or less"
+    return f"{low:.15g} to {high:.15g}"
+
+
+def holds_no_null(_: type[Model], rows: Columns, column: str) -> Answer:
+    return no_item(rows, column, pc.is_null, "null", "is null")
+
+
+def is_finite(_: type[Model], rows: Columns, column: str) -> Answer:
+    return no_item(rows, column, is_not_finite, "not-finite", "is {value!s:.80}")
+
+
+def is_within_bounds(model: type[Model], rows: Columns, column: str) -> Answer:
+    bounds = model.to_schema().columns[column].metadata["items"]
+    text = f"is {{value!s:.80}}, but must be {bounds_in_words(*bounds)}"
+    low, high = bounds
+    if "float32" in type_name(model.types()[column]):  # A value at a bound was rounded when it was stored.
+        with np.errstate(over="ignore"):
+            low, high = min(low, float(np.float32(low))), max(high, float(np.float32(high)))
+    return no_item(rows, column, outside(low, high), "out-of-range", text)

@@ -1,0 +1,193 @@
+"""Validate rows with their model, and read pandera's failures row by row."""
+
+import copy
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cache
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandera.pyarrow as pandera
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandera.constants import CHECK_OUTPUT_KEY
+from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors
+
+from schemas.validation.base import Model, Schema, bounds_in_words
+from schemas.validation.columns import Columns, Integers, Mask, to_mask
+from schemas.validation.rule import (
+    EVIDENCE,
+    MAX_FAILURE_CASES,
+    SCHEMA_RULE,
+    Answer,
+    Broken,
+    Rule,
+    column_check,
+    stated_rule,
+)
+from schemas.validation.values import DUPLICATE, unique
+
+ROWS_AT_A_TIME = 4096
+CHOICES_SHOWN = 5
+INCLUSIVE_BOUNDS = ("greater_than_or_equal_to", "less_than_or_equal_to")
+FIELD_WARNING = Rule("schema", "", {}, warns=True)
+"""The rule behind a built-in check with `raise_warning=True`. It uses the codes of `SCHEMA_RULE`."""
+UNIQUE_FIELD = Rule("schema", "No value of a unique column is repeated.", DUPLICATE, across_rows=True)
+
+
+class FailedRow(NamedTuple):
+    row: int
+    code: str
+    template: str
+    evidence: dict[str, Any]
+
+    @property
+    def item(self) -> int | None:
+        """The place in the row's list."""
+        return self.evidence.get("item")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What one check of one column did not pass."""
+
+    rule: Rule
+    column: str
+    broken: Mask
+    unknown: Mask
+    evidence: pa.ChunkedArray
+
+    def rows_by_code(self) -> dict[str, Integers]:
+        broken = np.flatnonzero(self.broken)
+        codes = pc.struct_field(self.evidence, "code").take(broken).cast(pa.string())
+        return {code.as_py(): broken[to_mask(pc.equal(codes, code))] for code in codes.unique()}
+
+    def rows(self, broken: Integers | None = None) -> Iterator[FailedRow]:
+        """All broken rows, or these."""
+        broken = np.flatnonzero(self.broken) if broken is None else broken
+        for start in range(0, len(broken), ROWS_AT_A_TIME):
+            some = broken[start : start + ROWS_AT_A_TIME]
+            for row, evidence in zip(some.tolist(), self.evidence.take(some).to_pylist(), strict=True):
+                yield FailedRow(
+                    row, evidence["code"], evidence["message"], evidence | {"column": self.column}
+                )
+
+
+def _rule_of(check: pandera.Check) -> Rule:
+    return stated_rule(check) or (FIELD_WARNING if check.raise_warning else SCHEMA_RULE)
+
+
+def _checks_of(model: type[Model], column: pandera.Column) -> list[pandera.Check]:
+    """Return a column's checks, with ours in place of `unique=True`, which would not name the rows."""
+
+    def is_unique(_: type[Model], rows: Columns, name: str) -> Answer:
+        return unique(rows, name)
+
+    return [*column.checks, column_check(model, UNIQUE_FIELD, is_unique)] if column.unique else column.checks
+
+
+@cache
+def rules_of(model: type[Model]) -> tuple[Rule, ...]:
+    """Return all rules of a model: those of its fields first, then its methods in the order of the source."""
+    columns = model.to_schema().columns.values()
+    rules = {SCHEMA_RULE, *(_rule_of(check) for column in columns for check in _checks_of(model, column))}
+    return tuple(sorted(rules, key=lambda one: (one.name != SCHEMA_RULE.name, one.position)))
+
+
+@cache
+def _part_of_schema(model: type[Model], rules: frozenset[Rule], names: frozenset[str]) -> Schema:
+    """Return a schema with only these rules, on only these columns.
+
+    Types are left out: they are compared once for each file, and the rows are in working types by now.
+    """
+    columns = {}
+    for name, column in model.to_schema().columns.items():
+        checks = [_for_the_audit(one, column) for one in _checks_of(model, column) if _rule_of(one) in rules]
+        nullable = column.nullable or SCHEMA_RULE not in rules
+        if name in names and (checks or not nullable):
+            columns[name] = pandera.Column(checks=checks, nullable=nullable)
+    return Schema(columns)
+
+
+def _for_the_audit(check: pandera.Check, column: pandera.Column) -> pandera.Check:
+    """Return a copy of the check that fails, and so gives its rows, even where it would warn."""
+    adapted = copy.copy(check)
+    adapted.raise_warning, adapted.n_failure_cases = False, MAX_FAILURE_CASES
+    if stated_rule(check):
+        adapted.ignore_na = (
+            False  # A rule answers null for a row that it cannot judge, and those are counted.
+        )
+    else:
+        adapted.statistics = {**(check.statistics or {}), "reported_as": _rule_of(check)}
+        adapted.ignore_na = check.ignore_na or not column.nullable  # A forbidden null has its own finding.
+    return adapted
+
+
+def find_failures(
+    model: type[Model], table: pa.Table, rules: Collection[Rule], columns: Collection[str]
+) -> list[Failure]:
+    """Those rules on those columns, of a table in working types. A check that crashes is raised."""
+    schema = _part_of_schema(model, frozenset(rules), frozenset(columns))
+    for name, column in schema.columns.items():
+        # Pandera rounds a check's own values, such as the 0.1 in `isin=[0.1]`, to the width of the column.
+        if model.types()[name] == pa.float32() and not all(map(stated_rule, column.checks)):
+            narrow = table[name].cast(pa.float32(), safe=False)
+            table = table.set_column(table.schema.get_field_index(name), name, narrow)
+    try:
+        if table.num_rows and schema.columns:
+            schema.validate(table, lazy=True)
+    except SchemaErrors as errors:
+        return [failure for error in errors.schema_errors if (failure := _read(model, table, error))]
+    return []
+
+
+def _read(model: type[Model], table: pa.Table, error: SchemaError) -> Failure | None:
+    column, output = error.schema.name, error.check_output
+    if error.reason_code == SchemaErrorReason.SERIES_CONTAINS_NULLS:
+        or_fraction = ", or not a whole number" if pa.types.is_integer(table[column].type) else ""
+        # Pandera counts NaN as null too; the rule on finite values reports that.
+        rule, way = (
+            SCHEMA_RULE,
+            Broken(to_mask(table[column].is_null()), "null", "{column} is null" + or_fraction),
+        )
+    elif error.reason_code != SchemaErrorReason.DATAFRAME_CHECK:
+        raise RuntimeError(f"a rule on {model.traits().name} crashed: {error}")
+    elif stated := stated_rule(error.check):
+        return _failure(stated, column, nw.to_native(output.lazy().collect()))
+    else:
+        frame = (
+            nw.from_native(table).select(output) if isinstance(output, nw.Expr) else output.lazy().collect()
+        )
+        holds = to_mask(frame.to_native().columns[-1].fill_null(error.check.ignore_na))
+        rule, way = error.check.statistics["reported_as"], Broken(~holds, *_wording(error))
+    answer = Answer(way).for_pandera(column, table[column].combine_chunks())
+    return None if answer is True else _failure(rule, column, answer)
+
+
+def _failure(rule: Rule, column: str, output: pa.Table) -> Failure:
+    broken = to_mask(output.select([EVIDENCE]).flatten()[f"{EVIDENCE}.code"].is_valid())
+    return Failure(rule, column, broken, ~to_mask(output[CHECK_OUTPUT_KEY]) & ~broken, output[EVIDENCE])
+
+
+def _wording(error: SchemaError) -> tuple[str, str]:
+    """The code and message for one of pandera's built-in checks."""
+    code, wanted = "out-of-range", f"pass {error.check.error or error.check.name}"
+    if choices := error.check.statistics.get("allowed_values"):
+        shown = [repr(choice) for choice in choices]
+        if len(shown) > CHOICES_SHOWN:
+            shown[2:-1] = ["..."]
+        code, wanted = "unknown-value", f"be one of {', '.join(shown)}"
+    elif error.check.name in INCLUSIVE_BOUNDS:
+        bounds = {
+            name: value
+            for check in error.schema.checks
+            if check.name in INCLUSIVE_BOUNDS
+            for name, value in check.statistics.items()
+        }
+        low, high = bounds.get("min_value", -math.inf), bounds.get("max_value", math.inf)
+        if isinstance(low, Real) and isinstance(high, Real):
+            wanted = f"be {bounds_in_words(float(low), float(high))}"
+    return code, "{column} is {value!r:.80}, but must " + wanted.replace("{", "{{").replace("}", "}}")

@@ -1,0 +1,105 @@
+"""What rules on the order of rows compute: running sums and unbroken runs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from schemas.validation.columns import Columns, Integers, Mask, to_mask
+from schemas.validation.rule import FOLLOWS, Answer, Broken
+
+UNKNOWN = -1
+"""Stands for the group of a row whose value is null or not allowed."""
+NOT_RUNNING_SUM = {
+    "not-running-sum": "Rows were dropped, added or reordered after the offsets were computed."
+}
+SPLIT_RUN = {"split-run": "Rows were shuffled or sorted, or files were joined in another order."}
+
+
+class RunningSum(NamedTuple):
+    broken: Mask
+    unknown: Mask
+    expected: Integers
+    carried: Integers
+    """For a broken row, how many rows after it are off by the same amount."""
+
+
+def running_sum(
+    rows: Columns, column: str, step: str | None, groups: Integers | None = None, *, from_zero: bool = True
+) -> RunningSum:
+    """Compare a column with the sum of `step`, or else the number of rows, before it in its group.
+
+    One lost or miscounted row shifts every later value. That is one fault, so a row that is off by
+    just as much as the one before it is not broken again. After rows that are missing or null, the sum
+    resumes from the first stated value, and that row is unknown.
+    """
+    size, stated = len(rows), rows.integers(column)
+    steps = rows.integers(step) if step else np.ones(size, np.int64)
+    groups = np.zeros(size, np.int64) if groups is None else groups
+    known = rows.present(column, step or column) & (groups != UNKNOWN)
+    result = RunningSum(np.zeros(size, np.bool_), ~known, np.zeros(size, np.int64), np.zeros(size, np.int64))
+    # A table that does not say otherwise is a whole config, with no gap.
+    after_gap = (
+        ~to_mask(rows.column(FOLLOWS)) if FOLLOWS in rows.table.schema.names else np.zeros(size, np.bool_)
+    )
+    after_gap[1:] |= ~known[:-1]
+    gaps_so_far = np.cumsum(after_gap)
+    for group in np.unique(groups[known]):
+        members = np.flatnonzero(known & (groups == group))
+        sums = np.cumsum(steps[members]) - steps[members]
+        resumes = np.concatenate([after_gap[members[:1]], np.diff(gaps_so_far[members]) > 0])
+        sums += 0 if from_zero else stated[members[0]]
+        anchor = np.maximum.accumulate(np.where(resumes, np.arange(len(members)), UNKNOWN))
+        expected = sums + np.where(anchor == UNKNOWN, 0, (stated[members] - sums)[anchor])
+        shift = stated[members] - expected
+        changes = np.flatnonzero(np.diff(shift, prepend=0))
+        run_lengths = np.diff(changes, append=len(members))
+        # Back at an earlier shift after one stray value: that value was the fault, not this row.
+        settled = np.concatenate([[0, 0], shift[changes]])[: len(changes)]
+        after_a_stray = np.concatenate([[0], run_lengths[:-1]])[: len(changes)] == 1
+        recovers = (shift[changes] == settled) & after_a_stray
+        breaks = (shift[changes] != 0) & ~(recovers & (run_lengths > 1))
+        result.broken[members[changes[breaks]]] = True
+        result.carried[members[changes]] = run_lengths - 1
+        result.unknown[members[resumes]] = True
+        result.expected[members] = expected
+    return result
+
+
+def sum_answer(sums: RunningSum, code: str, message: str, *special: Broken, **evidence: object) -> Answer:
+    """`message` may use `{expected}`. A row that is also broken in a `special` way is reported in that."""
+    return Answer(
+        *special,
+        Broken(
+            sums.broken & (sums.carried > 1), code, message + "; the next {carried:,} rows are off by as much"
+        ),
+        Broken(sums.broken & (sums.carried == 1), code, message + "; the next row is off by as much"),
+        Broken(sums.broken, code, message),
+        unknown=sums.unknown,
+        expected=sums.expected,
+        carried=sums.carried,
+        **evidence,
+    )
+
+
+def offsets_in_shards(rows: Columns, shards: Integers, *, from_zero: bool = True) -> Answer:
+    sums = running_sum(rows, "offset", "n_conformers", shards, from_zero=from_zero)
+    offsets, runs_on = rows.integers("offset"), np.zeros(len(rows), np.bool_)
+    runs_on[1:] = (shards[1:] != shards[:-1]) & (
+        offsets[1:] == (offsets + rows.integers("n_conformers"))[:-1]
+    )
+    message = "offset is {value}, but earlier rows of shard {shard} hold {expected} conformers"
+    cause = ": the offsets run through the config, not from 0 in each shard"
+    is_global = Broken(sums.broken & runs_on, "global-offsets", message + cause)
+    return sum_answer(sums, "not-running-sum", message, is_global, shard=rows.column("shard"))
+
+
+def one_run_each(groups: Integers) -> Answer:
+    known = np.flatnonzero(groups != UNKNOWN)
+    broken, previous = np.zeros(len(groups), np.bool_), np.zeros(len(groups), np.int64)
+    for group in np.unique(groups[known]):
+        positions = np.flatnonzero(groups[known] == group)
+        jumps = np.flatnonzero(np.diff(positions) > 1)
+        resumed = known[positions[jumps + 1]]
+        broken[resumed], previous[resumed] = True, known[positions[jumps]]
+    message = "{column} {value} starts again here, though its run ended at {other}"
+    return Answer(Broken(broken, "split-run", message), unknown=groups == UNKNOWN, other=previous)

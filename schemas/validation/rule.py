@@ -1,0 +1,153 @@
+"""How a model states a rule that pandera has no built-in check for."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandera.pyarrow as pandera
+import pyarrow as pa
+from pandera.constants import CHECK_OUTPUT_KEY
+
+from schemas.validation.columns import Columns, Mask
+
+MAX_FAILURE_CASES = 100
+"""Pandera's table of cases costs about 400 bytes a row. Its mask of failing rows is whole regardless."""
+EVIDENCE = "check_evidence"
+FOLLOWS = "check_follows"
+"""An optional input column: False for a row that comes after missing or unreadable rows."""
+RESERVED_NAMES = (CHECK_OUTPUT_KEY, EVIDENCE, FOLLOWS, "*", "")
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """What a rule says about itself. The audit's checks on columns are derived from this."""
+
+    name: str
+    """The last part of the id under which the audit reports the rule. Several rules may share it."""
+    claim: str
+    """A sentence that says what holds. A check's claim is made of the sentences of its rules."""
+    codes: Mapping[str, str]
+    """The likely cause behind each code that the rule can report."""
+    reads: Sequence[str] = ()
+    """The other columns that the rule needs."""
+    across_rows: bool = False
+    """Whether the rule must see the whole config at once."""
+    warns: bool = False
+    """Whether a breach is only a warning, which the loaders let pass."""
+    position: int = field(default_factory=itertools.count().__next__)
+    """Rises with each rule that is defined, so that checks are listed in the order of the model's source."""
+
+
+SCHEMA_RULE = Rule(
+    "schema",
+    "The columns and types are the card's, nothing is null or NaN, and values are in range.",
+    {
+        "missing-column": "A column was dropped or renamed.",
+        "repeated-column": "A join kept both sides' columns.",
+        "extra-column": "A new column is not declared, or a tool added one, such as pandas' index.",
+        "wrong-width": "The rows passed through a tool with other default types.",
+        "wrong-type": "A column was parsed or serialised on the way.",
+        "no-rows": "A filter removed everything, or the writer stopped early.",
+        "null": "A value was lost, as in a failed join or conversion.",
+        "not-finite": "A calculation failed.",
+        "out-of-range": "The value is in another unit or convention, or is a placeholder; or the card "
+        "file's [limits] are out of date.",
+        "unknown-value": "A name is misspelt, or the release has grown beyond its card file.",
+    },
+)
+"""The rule that a field's type, nullability and built-in checks belong to."""
+
+
+class Broken(NamedTuple):
+    """The rows that break a rule in one way."""
+
+    rows: Mask
+    code: str
+    message: str
+    """A format string over `column`, `value` and the answer's evidence."""
+
+
+class Answer:
+    """What a rule returns.
+
+    `unknown` marks rows that lack what the rule needs; they neither pass nor fail. Each piece of `evidence`
+    has a value for every row. Two names are special: `other` is another row, and `item` a place in a list.
+    """
+
+    def __init__(self, *broken: Broken, unknown: Mask | None = None, **evidence: Any) -> None:
+        self.broken, self.unknown, self.evidence = broken, unknown, evidence
+
+    def for_pandera(self, column: str, values: pa.Array) -> pa.Table | bool:
+        """Pandera keeps a failed check's table, so the evidence reaches the finding inside the failure."""
+        way = np.select([way.rows for way in self.broken], range(len(self.broken)), -1).astype(np.int8)
+        holds = way < 0
+        unknown = None if self.unknown is None else self.unknown & holds
+        if holds.all() and not np.any(unknown):
+            return True
+        which = pa.array(way, mask=holds)
+        evidence = {
+            "code": pa.DictionaryArray.from_arrays(which, [way.code for way in self.broken]),
+            "message": pa.DictionaryArray.from_arrays(which, [way.message for way in self.broken]),
+            "value": values,
+            **self.evidence,
+        }
+        details = pa.StructArray.from_arrays(list(evidence.values()), list(evidence))
+        return pa.table(
+            {column: evidence["value"], CHECK_OUTPUT_KEY: pa.array(holds, mask=unknown), EVIDENCE: details}
+        )
+
+
+Test = Callable[[Any, Columns, str], Answer]
+"""Takes the model, the rows, and the name of the column that the rule is about."""
+
+
+def _function(test: Test, reads: Sequence[str]) -> Callable[[Any, pandera.PyArrowData], pa.Table | bool]:
+    def run(model: Any, data: pandera.PyArrowData) -> pa.Table | bool:
+        rows = model.working_columns(data.table, [data.key, *reads])
+        return test(model, rows, data.key).for_pandera(data.key, rows.column(data.key))
+
+    run.__name__, run.__doc__ = test.__name__, test.__doc__
+    return run
+
+
+def _settings(stated: Rule) -> dict[str, Any]:
+    return {
+        "raise_warning": stated.warns,
+        "n_failure_cases": MAX_FAILURE_CASES,
+        "statistics": {"rule": stated},
+    }
+
+
+def rule(
+    name: str,
+    *columns: str,
+    claim: str,
+    codes: Mapping[str, str],
+    reads: Sequence[str] = (),
+    across_rows: bool = False,
+    warns: bool = False,
+) -> Callable[[Test], Any]:
+    """Make a model's method a pandera check of each of these columns.
+
+    The audit reports it as `<config>.<name>`. `Rule` explains the other arguments.
+    """
+    stated = Rule(name, claim, codes, reads, across_rows, warns)
+
+    def decorate(test: Test) -> Any:
+        return pandera.check(*columns, **_settings(stated))(_function(test, reads))
+
+    return decorate
+
+
+def column_check(model: Any, stated: Rule, test: Test) -> pandera.Check:
+    """Return the test as a pandera check, for a column whose schema is built already."""
+    function = _function(test, ())
+    return pandera.Check(lambda data: function(model, data), name=test.__name__, **_settings(stated))
+
+
+def stated_rule(check: pandera.Check) -> Rule | None:
+    """Return the rule behind a check, or None for one that is pandera's own."""
+    stated: Rule | None = (check.statistics or {}).get("rule")
+    return stated

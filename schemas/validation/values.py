@@ -1,0 +1,91 @@
+"""What rules on single values and on lists compute."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from schemas.precision import precision_of
+from schemas.validation.columns import Columns, Integers, Lists, Mask, to_mask
+from schemas.validation.rule import Answer, Broken
+
+DUPLICATE = {"duplicate": "A row was appended twice, or two rows were given one name."}
+LENGTH_MISMATCH = {"length-mismatch": "A list was filtered or extended, and its count was not updated."}
+
+
+def first_occurrences(values: pa.Array) -> Integers:
+    """Per value, the index of the first equal one. A null equals nothing."""
+    first = pc.index_in(values, values, skip_nulls=True).fill_null(-1).to_numpy()
+    return np.where(first < 0, np.arange(len(values)), first)
+
+
+def unique(rows: Columns, column: str) -> Answer:
+    """Pandera's `unique=True` would not say which rows, nor spare the first of them."""
+    first = first_occurrences(rows.column(column))
+    repeats = Broken(first != np.arange(len(rows)), "duplicate", "{column} {value!r:.120} is also in {other}")
+    return Answer(repeats, unknown=~rows.present(column), other=first)
+
+
+def as_long_as(rows: Columns, column: str, count: str) -> Answer:
+    known, lengths, stated = rows.present(count, column), rows.lists(column).lengths, rows.integers(count)
+    message = f"{count} is {{stated}}, but {{column}} holds {{value}}"
+    wrong = Broken(known & (lengths != stated), "length-mismatch", message)
+    return Answer(wrong, unknown=~known, value=lengths, stated=stated)
+
+
+def _marked(values: pa.Array, is_bad: Callable[[pa.Array], pa.Array]) -> Mask:
+    """The values that are bad or, if they are lists themselves, hold a bad one."""
+    if not pa.types.is_list(values.type):
+        return to_mask(is_bad(values))
+    inner = Lists.of(values)
+    marked = to_mask(values.is_null()).copy() if is_bad is pc.is_null else np.zeros(len(values), np.bool_)
+    marked[inner.owners[_marked(inner.values, is_bad)]] = True
+    return marked
+
+
+def no_item(
+    rows: Columns, column: str, is_bad: Callable[[pa.Array], pa.Array], code: str, text: str
+) -> Answer:
+    """One failure a row, at its first bad item. `text` says what is wrong with that `{value}`."""
+    lists = rows.lists(column)
+    bad = np.flatnonzero(_marked(lists.values, is_bad))
+    owners, first, counts = np.unique(lists.owners[bad] if len(bad) else bad, True, return_counts=True)
+    at, more = np.full((2, len(rows)), -1)
+    at[owners], more[owners] = bad[first], counts - 1
+    value = lists.values.take(pa.array(at, mask=at < 0))
+    if not pa.types.is_list(rows.table[column].type):
+        return Answer(Broken(at >= 0, code, f"{{column}} {text}"), value=value)
+    return Answer(
+        Broken(more > 0, code, f"{{column}}[{{item}}] {text} ({{more:,}} more in this row)"),
+        Broken(more == 0, code, f"{{column}}[{{item}}] {text}"),
+        value=value,
+        item=at - lists.starts[:-1],
+        more=more,
+    )
+
+
+def is_not_finite(values: pa.Array) -> pa.Array:
+    return pc.invert(pc.is_finite(values))
+
+
+def outside(low: float, high: float) -> Callable[[pa.Array], pa.Array]:
+    """NaN and infinities are left to `is_not_finite`."""
+
+    def is_outside(values: pa.Array) -> pa.Array:
+        numbers = values.cast(pa.float64(), safe=False)
+        return pc.and_(pc.is_finite(numbers), pc.or_(pc.less(numbers, low), pc.greater(numbers, high)))
+
+    return is_outside
+
+
+def full_precision(rows: Columns, column: str) -> Answer:
+    starts, values = rows.lists(column)
+    found = [precision_of(some) for some in np.split(values.to_numpy(zero_copy_only=False), starts[1:])[:-1]]
+    message = "the energies have lost precision: {value}"
+    return Answer(
+        Broken(np.array([one.is_float32 for one in found], np.bool_), "float32-values", message),
+        Broken(np.array([one.is_quantised for one in found], np.bool_), "few-distinct", message),
+        unknown=np.array([one.count == 0 for one in found], np.bool_),
+        value=pa.array(map(str, found), pa.string()),
+    )
