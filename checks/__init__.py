@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from checks.engine.report import CheckResult, Finding, Report, load_report
     from checks.repairing.release import repair
     from checks.runs.audit import audit
+    from checks.runs.conformers import audit_conformers
     from checks.runs.gate import gate
     from checks.runs.show import show
     from checks.runs.waive import waive
@@ -18,6 +19,7 @@ __all__ = [
     "Finding",
     "Report",
     "audit",
+    "audit_conformers",
     "gate",
     "load_report",
     "repair",
@@ -29,7 +31,12 @@ __all__ = [
 
 # Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
 _HOMES = {name: f"runs.{name}" for name in ("audit", "gate", "show", "waive")}
-_HOMES |= {"repair": "repairing.release", "row_check": "user_checks", "scan_caches": "cache"}
+_HOMES |= {
+    "audit_conformers": "runs.conformers",
+    "repair": "repairing.release",
+    "row_check": "user_checks",
+    "scan_caches": "cache",
+}
 
 
 def __getattr__(name: str) -> Any:

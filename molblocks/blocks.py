@@ -7,7 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from molblocks.jit import borrowing
+
 MAX_ATOMS = 999
+"""The most atoms that a V2000 block can have."""
 HYDROGEN = 1
 ASK_RDKIT = 127
 """In place of a charge, where a radical, a stated valence or an unusual line bears on the valence too."""
@@ -34,6 +37,15 @@ class Molecules(NamedTuple):
     """Two atoms, counted from 0 within the block, and the V2000 bond type."""
     chemistry: NDArray[np.uint64]
     """Equal for blocks that differ only in header, coordinates, parity flags and wedges."""
+
+
+@borrowing
+def largest_share(starts: NDArray[np.int64]) -> int:
+    """Return the most atoms, or bonds, that any one block has. Kernels size their buffers by it."""
+    largest = 0
+    for block in range(len(starts) - 1):
+        largest = max(largest, starts[block + 1] - starts[block])
+    return largest
 
 
 @dataclass(frozen=True)

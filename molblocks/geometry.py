@@ -1,6 +1,6 @@
 """Whether coordinates are physically possible: bond lengths, contacts, flatness.
 
-A ratio is a distance over the sum of RDKit's covalent radii (bonds) or van der Waals radii (contacts).
+A ratio is a distance over the sum of two radii: covalent radii for a bond, and `CONTACT_RADII` for a contact.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem
 
-from molblocks.blocks import HYDROGEN, MAX_ATOMS, Molecules
+from molblocks.blocks import HYDROGEN, Molecules, largest_share
 from molblocks.ensembles import NONE
 from molblocks.jit import borrowing, kernel
 
@@ -20,6 +20,9 @@ Points = NDArray[np.float32]
 
 COVALENT_RADII = np.array([Chem.GetPeriodicTable().GetRcovalent(number) for number in range(119)])
 VAN_DER_WAALS_RADII = np.array([Chem.GetPeriodicTable().GetRvdw(number) for number in range(119)])
+NON_METALS = [1, 2, *range(5, 11), *range(14, 19), *range(32, 37), *range(51, 55), 85, 86]
+CONTACT_RADII = np.where(np.isin(np.arange(119), NON_METALS), VAN_DER_WAALS_RADII, COVALENT_RADII)
+"""Van der Waals radii, but covalent ones for metals: an ion touches its ligands without a drawn bond."""
 MIN_BONDS_FOR_SCALE = 5
 SCALE_RANGE = (0.7, 1.4)
 LANES = 64
@@ -68,7 +71,8 @@ def _median(values: Floats) -> float:
 def measure_bonds(molecules: Molecules, limits: Limits) -> Bonds:
     n, elements, bonds, xyz = len(molecules.ok), molecules.elements, molecules.bonds, molecules.xyz
     shortest, longest, wrong_scale = np.full((3, n), np.nan)
-    outside, worst, heavy = np.zeros(n, np.int64), np.full(n, NONE, np.int64), np.empty(1000)
+    outside, worst = np.zeros(n, np.int64), np.full(n, NONE, np.int64)
+    heavy = np.empty(largest_share(molecules.bond_start) + 1)
     for block in range(n):
         origin, first, stop = (
             molecules.atom_start[block],
@@ -133,7 +137,7 @@ def _place(molecules: Molecules, block: int, contact: float, points: Points, lan
         element = molecules.elements[origin + atom]
         for axis in range(3):
             points[atom, axis, lane] = molecules.xyz[origin + atom, axis] - molecules.xyz[origin, axis]
-        points[atom, 3, lane] = -np.inf if element == HYDROGEN else contact * VAN_DER_WAALS_RADII[element]
+        points[atom, 3, lane] = -np.inf if element == HYDROGEN else contact * CONTACT_RADII[element]
 
 
 @kernel
@@ -156,7 +160,8 @@ def _closest_clash(molecules: Molecules, block: int, points: Points, lane: int) 
 def find_clashes(molecules: Molecules, contact: float) -> Indices:
     """Per block, the closest two atoms that are too close and not bonded, or NONE twice."""
     clashes, bonds = np.full((len(molecules.ok), 2), NONE), molecules.bonds
-    points, close = np.zeros((MAX_ATOMS, 4, LANES), np.float32), np.empty(LANES, np.int32)
+    points = np.zeros((largest_share(molecules.atom_start), 4, LANES), np.float32)
+    close = np.empty(LANES, np.int32)
     sound = np.flatnonzero(molecules.ok)
     for first in range(0, len(sound), LANES):
         blocks, most_atoms = sound[first : first + LANES], 0

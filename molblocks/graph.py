@@ -62,25 +62,36 @@ def has_rotatable_bond(elements: Elements, bonds: Bonds) -> bool:
 
 
 @kernel
+def refined_colours(colours: NDArray[np.uint64], bonds: Bonds) -> NDArray[np.uint64]:
+    """Mix each atom's colour with those of its surroundings, as in the Weisfeiler-Lehman test.
+
+    Atoms that an isomorphism can exchange keep equal colours. Bond orders play no part.
+    """
+    refined = colours.copy()
+    for _ in range(REFINEMENT_ROUNDS):
+        around = np.zeros(len(refined), np.uint64)
+        for bond in range(len(bonds)):
+            around[bonds[bond, 0]] += refined[bonds[bond, 1]]
+            around[bonds[bond, 1]] += refined[bonds[bond, 0]]
+        for atom in range(len(refined)):
+            refined[atom] = mix(mix(SEED, refined[atom]), around[atom])
+    return refined
+
+
+@kernel
 def skeleton_signature(elements: Elements, bonds: Bonds) -> np.uint64:
     """Of the heavy atoms and their bonds; the same for any atom order and any Kekulé form."""
-    colour = np.zeros(len(elements), np.uint64)
+    colour, heavy_bonds, count = np.zeros(len(elements), np.uint64), np.empty_like(bonds), 0
     for bond in range(len(bonds)):
         first, second = bonds[bond, 0], bonds[bond, 1]
         if elements[first] != HYDROGEN and elements[second] != HYDROGEN:
             colour[first] += np.uint64(bonds[bond, 2])
             colour[second] += np.uint64(bonds[bond, 2])
+            heavy_bonds[count, 0], heavy_bonds[count, 1] = first, second
+            count += 1
     for atom in range(len(elements)):
         colour[atom] = mix(mix(SEED, elements[atom]), colour[atom])
-    for _ in range(REFINEMENT_ROUNDS):
-        around = np.zeros(len(elements), np.uint64)
-        for bond in range(len(bonds)):
-            first, second = bonds[bond, 0], bonds[bond, 1]
-            if elements[first] != HYDROGEN and elements[second] != HYDROGEN:
-                around[first] += colour[second]
-                around[second] += colour[first]
-        for atom in range(len(elements)):
-            colour[atom] = mix(mix(SEED, colour[atom]), around[atom])
+    colour = refined_colours(colour, heavy_bonds[:count])
     signature = np.uint64(0)
     for atom in range(len(elements)):
         if elements[atom] != HYDROGEN:

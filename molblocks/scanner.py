@@ -1,5 +1,6 @@
 """Scan an Arrow array of MolBlocks without making Python strings of them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 from molblocks.blocks import ASK_RDKIT, MAX_ATOMS, Blocks, Molecules, Problem
 from molblocks.elements import ELEMENTS
 from molblocks.fast_grammar import read_bodies, read_headers
-from molblocks.slow_grammar import Faulty, parse
+from molblocks.planarity import why_not_planar
+from molblocks.slow_grammar import Faulty, Parsed, parse
+from molblocks.v3000 import parse_v3000
 
 SYMBOLS = np.zeros(1 << 16, np.uint8)
 SYMBOLS[[int.from_bytes(symbol.ljust(2).encode(), "little") for symbol in ELEMENTS]] = list(ELEMENTS.values())
@@ -47,29 +50,85 @@ def scan_fast(texts: pa.Array) -> tuple[Molecules, NDArray[np.bool_]]:
     return molecules, declared_2d
 
 
-def scan(texts: pa.Array) -> Blocks:
-    """Read every block. A faulty one gets a `Problem`; a null is merely not ok."""
+def scan(texts: pa.Array, *, any_conformer: bool = False) -> Blocks:
+    """Read every block. A faulty one gets a `Problem`, and a null is merely not ok.
+
+    A block of a release is V2000, and some z differs from 0. With `any_conformer`, V3000 is accepted too, and
+    so is a molecule in the plane z = 0 if it can be planar.
+    """
     molecules, declared_2d = scan_fast(texts)
     present = texts.is_valid().to_numpy(zero_copy_only=False)
     molecules.ok[~present] = False
+    if any_conformer:  # The kernels notice atoms on one point only by their bonds.
+        molecules.ok[(np.diff(molecules.bond_start) == 0) & (np.diff(molecules.atom_start) > 1)] = False
     problems: dict[int, Problem] = {}
-    blocks = Blocks(texts, molecules, problems, declared_2d)
+    in_v3000: dict[int, Parsed] = {}
     for block in np.flatnonzero(present & ~molecules.ok).tolist():
+        raw = bytes(texts[block].as_buffer())
         try:
-            parsed = parse(bytes(texts[block].as_buffer()))
+            parsed, is_v3000 = _parse_any_conformer(raw) if any_conformer else (parse(raw), False)
+            if is_v3000:
+                in_v3000[block] = parsed
+            else:
+                _fill_in(molecules, block, parsed)
+            declared_2d[block] &= any(z for _, _, z in parsed.xyz)
         except Faulty as faulty:
             problems[block] = faulty.problem
-            continue
-        if (len(parsed.elements), len(parsed.bonds)) != (
-            len(blocks.elements(block)),
-            len(blocks.bonds(block)),
-        ):
-            problems[block] = Problem("malformed", "its lines are too short for its counts")
-            continue
-        blocks.elements(block)[:] = parsed.elements
-        blocks.xyz(block)[:] = parsed.xyz
-        blocks.bonds(block)[:] = np.reshape(parsed.bonds, (-1, 3))
-        molecules.charges[molecules.atom_start[block]] = ASK_RDKIT
-        molecules.chemistry[block] = parsed.chemistry
-        molecules.ok[block] = True
-    return blocks
+    if in_v3000:
+        molecules = _with_room_for(molecules, in_v3000)
+        for block, parsed in in_v3000.items():
+            _fill_in(molecules, block, parsed)
+    return Blocks(texts, molecules, problems, declared_2d)
+
+
+def _parse_any_conformer(raw: bytes) -> tuple[Parsed, bool]:
+    """Read a block in either version of the format, and say whether it is V3000."""
+    try:
+        parsed, is_v3000 = parse(raw, may_be_planar=True), False
+    except Faulty as faulty:
+        if faulty.problem.code != "v3000":
+            raise
+        parsed, is_v3000 = parse_v3000(raw), True
+    if not any(z for _, _, z in parsed.xyz) and (why := why_not_planar(raw.decode())):
+        raise Faulty("flat", f"every z is 0, but {why}, so it is a drawing")
+    return parsed, is_v3000
+
+
+def _fill_in(molecules: Molecules, block: int, parsed: Parsed) -> None:
+    """Put a block that the kernels declined into the room that its counts line reserved."""
+    atoms, bonds = (
+        slice(*starts[block : block + 2]) for starts in (molecules.atom_start, molecules.bond_start)
+    )
+    if (len(parsed.elements), len(parsed.bonds)) != (atoms.stop - atoms.start, bonds.stop - bonds.start):
+        raise Faulty("malformed", "its lines are too short for its counts")
+    molecules.elements[atoms], molecules.xyz[atoms] = parsed.elements, parsed.xyz
+    molecules.bonds[bonds] = np.reshape(parsed.bonds, (-1, 3))
+    molecules.charges[atoms.start] = ASK_RDKIT
+    molecules.chemistry[block], molecules.ok[block] = parsed.chemistry, True
+
+
+def _with_room_for(molecules: Molecules, parsed: Mapping[int, Parsed]) -> Molecules:
+    """Resize these blocks' share of the arrays. The counts line of a V3000 block does not give its size."""
+
+    def resized(starts: NDArray[np.int64], sizes: list[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return the new starts, and for each new place the old one to copy from."""
+        new_sizes = np.diff(starts)
+        new_sizes[list(parsed)] = sizes
+        new_starts = np.concatenate([[0], np.cumsum(new_sizes)])
+        return new_starts, np.arange(new_starts[-1]) + np.repeat((starts - new_starts)[:-1], new_sizes)
+
+    def taken(values: NDArray[Any], places: NDArray[np.int64]) -> NDArray[Any]:
+        # The places of a resized block may lie beyond the end. What they get is overwritten anyway.
+        padded = np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])
+        return padded.take(places, axis=0, mode="clip")
+
+    atom_start, atoms = resized(molecules.atom_start, [len(one.elements) for one in parsed.values()])
+    bond_start, bonds = resized(molecules.bond_start, [len(one.bonds) for one in parsed.values()])
+    return molecules._replace(
+        atom_start=atom_start,
+        bond_start=bond_start,
+        elements=taken(molecules.elements, atoms),
+        charges=taken(molecules.charges, atoms),
+        xyz=taken(molecules.xyz, atoms),
+        bonds=taken(molecules.bonds, bonds),
+    )

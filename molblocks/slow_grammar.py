@@ -52,14 +52,31 @@ def read_for_queries(text: str) -> Chem.Mol:
     return molecule
 
 
-def parse(raw: bytes) -> Parsed:
-    """Read one block, or raise `Faulty`."""
+def text_of(raw: bytes) -> str:
+    """Decode a block, or raise `Faulty`."""
     if len(raw) > MAX_BLOCK_BYTES:
         raise Faulty("too-large", f"it is {len(raw):,} bytes long; the limit is {MAX_BLOCK_BYTES:,}")
     try:
-        text = raw.decode()
+        return raw.decode()
     except UnicodeDecodeError as error:
         raise Faulty("malformed", f"byte {error.start} is not UTF-8 text") from None
+
+
+def refuse_one_point(xyz: list[list[float]]) -> None:
+    if len(xyz) > 1 and all(position == xyz[0] for position in xyz):
+        raise Faulty("flat", "all its atoms share one point, so it has no coordinates")
+
+
+def elements_of(molecule: Chem.Mol) -> list[int]:
+    elements = [molecule.GetAtomWithIdx(index).GetAtomicNum() for index in range(molecule.GetNumAtoms())]
+    if not all(elements):
+        raise Faulty("not-an-element", f"atom {elements.index(0)} is a query or a placeholder")
+    return elements
+
+
+def parse(raw: bytes, *, may_be_planar: bool = False) -> Parsed:
+    """Read one V2000 block, or raise `Faulty`. Unless it `may_be_planar`, some z must differ from 0."""
+    text = text_of(raw)
     lines = text.replace("\r\n", "\n").removesuffix("\r").split("\n")
     n_atoms, n_bonds = _read_counts(lines)
     if "M  END" not in text:  # No line need be looked at, and a broken export has millions of such blocks.
@@ -75,6 +92,8 @@ def parse(raw: bytes) -> Parsed:
         if index == end:
             break
         _check_property(lines[index], index + 1, lines[index - 1])
+    if may_be_planar:
+        refuse_one_point(xyz)
 
     molecule = read_molecule(text)
     if molecule is None or (molecule.GetNumAtoms(), molecule.GetNumBonds()) != (n_atoms, n_bonds):
@@ -85,10 +104,8 @@ def parse(raw: bytes) -> Parsed:
             raise Faulty(
                 "bad-number", f"line {HEADER_LINES + atom + 1} has coordinates that run into each other"
             )
-    elements = [molecule.GetAtomWithIdx(index).GetAtomicNum() for index in range(n_atoms)]
-    if not all(elements):
-        raise Faulty("not-an-element", f"atom {elements.index(0)} is a query or a placeholder")
-    if not any(z for _, _, z in xyz):
+    elements = elements_of(molecule)
+    if not may_be_planar and not any(z for _, _, z in xyz):
         raise Faulty("flat", "every z is 0, so it has no 3D coordinates")
     identity = [line[30:39] + line[42:] for line in lines[HEADER_LINES:first_bond]], bonds
     digest = hashlib.blake2b(repr((identity, lines[first_property:end])).encode(), digest_size=8)

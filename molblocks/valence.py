@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 
-from molblocks.blocks import ASK_RDKIT, Blocks, Molecules
+from molblocks.blocks import ASK_RDKIT, Blocks, Molecules, largest_share
 from molblocks.ensembles import NONE
 from molblocks.jit import kernel
 from molblocks.slow_grammar import read_molecule
@@ -41,7 +41,10 @@ def allowed_valence(element: int, charge: int) -> int:
 @kernel
 def _doubtful_atoms(molecules: Molecules, allowed: NDArray[np.int64]) -> NDArray[np.int64]:
     """Per block, the place in the atom arrays of its first atom that the table does not clear, or NONE."""
-    doubtful, orders = np.full(len(molecules.ok), NONE), np.empty(1000, np.int64)
+    doubtful, orders = (
+        np.full(len(molecules.ok), NONE),
+        np.empty(largest_share(molecules.atom_start), np.int64),
+    )
     for block in range(len(doubtful)):
         if not molecules.ok[block]:
             continue

@@ -35,6 +35,7 @@ KINDS = {
         Kind("rotation", "schemas.models.rotation:Rotation"),
         Kind("traj_frames", "schemas.models.traj_frames:TrajFrames"),
         Kind("traj_energies", "schemas.models.traj_energies:TrajEnergies", frames="traj_frames"),
+        Kind("conformers", "schemas.models.conformers:Conformers", in_release=False),
     )
 }
 
@@ -42,3 +43,8 @@ KINDS = {
 def release_kinds() -> dict[str, Kind]:
     """Return the kinds that every release has a config of, by name and in the order of the dataset card."""
     return {name: kind for name, kind in KINDS.items() if kind.in_release}
+
+
+def stands_alone(config: str | None) -> bool:
+    """Say whether this config's rows come from separate files, so that a row is best named by its file."""
+    return config in KINDS and not KINDS[config].in_release

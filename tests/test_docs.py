@@ -61,7 +61,7 @@ def test_the_table_of_checks_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub("`[^`\n]*`", "", page.read_text(encoding="utf-8"))  # A SMILES can look like a link.
+    prose = re.sub("(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))  # SMILES look like links.
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
         linked = page.parent / target if target else page
         assert linked.exists(), target

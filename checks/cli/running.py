@@ -13,12 +13,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from checks.engine.executor import Executor, Interrupted
 from checks.engine.report import Report
-from checks.options import outputs_of
+from checks.options import Options, outputs_of
 from checks.reports.junit import render_junit
 from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary
-from checks.runs.request import Request
 from schemas.errors import CannotRun
 from schemas.support.output import printable, refuse_unwritable, write_text
 
@@ -73,13 +72,13 @@ def _refuse_bad_outputs(outputs: Mapping[str, Path]) -> None:
             raise CannotRun(f"--{other} and --{name} both name {path}")
 
 
-def run_and_report(run: Callable[[Request, Executor], Report], request: Request) -> NoReturn:
-    """Run the request, write its reports, print its summary and exit with its exit code."""
-    outputs, options = outputs_of(request.options), request.options
+def run_and_report(run: Callable[[Executor], Report], options: Options) -> NoReturn:
+    """Do the run, write its reports, print its summary and exit with its exit code."""
+    outputs = outputs_of(options)
     _refuse_bad_outputs(outputs)
     try:
         with executor_with_progress(options.get("jobs"), options.get("scheduler")) as executor:
-            report = run(request, executor)
+            report = run(executor)
     except Interrupted as interrupted:
         # An older report left in place would pass for this run's.
         _write(interrupted.report, outputs)

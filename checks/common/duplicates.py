@@ -1,6 +1,9 @@
 """`<config>.duplicates`: no row is another row under a second key."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +13,42 @@ from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder, Totals
+from checks.engine.spill import SpilledTables, packed
 from molblocks.ensembles import NONE
-from schemas.loading.parts import read_index
-from schemas.validation.values import first_occurrences
+from schemas.loading.rows import Rows, Span
+from schemas.models import model_for
+from schemas.validation.columns import Integers
+
+Signatures = NDArray[np.uint64]
+
+ROWS_AT_A_TIME = 4_000_000
+"""More rows than this are compared in several rounds, each of which takes a share of the signatures."""
+NOT_JUDGED = 0
+SIGNATURE = "check_signature"
+
+
+class _Origin(NamedTuple):
+    """Consecutive rows of a file, which is given by its name."""
+
+    file: str
+    start: int
+    stop: int
 
 
 @dataclass
 class _Structures(Totals):
-    signatures: list[NDArray[np.uint64]] = field(default_factory=list)
-    """Of each decoded row, a batch at a time; 0 for one that is not judged."""
-    places: list[tuple[str, int, int]] = field(default_factory=list)
-    """Where those rows are: a file's name, and a range of its rows."""
+    """The key and a signature of every decoded row, a batch at a time."""
+
+    origins: list[list[_Origin]] = field(default_factory=list)
+    in_transit: list[bytes] = field(default_factory=list)
+    """The tables that a task has made. Adding the tasks up moves them to disk."""
+    on_disk: SpilledTables | None = None
+
+    def add(self, other: Self) -> None:
+        self.on_disk = SpilledTables() if self.on_disk is None else self.on_disk
+        self.origins += other.origins
+        for table in other.in_transit:
+            self.on_disk.append(table)
 
 
 def duplicates_check(kind: str) -> Check[_Structures]:
@@ -39,28 +67,64 @@ def duplicates_check(kind: str) -> Check[_Structures]:
 
 def _gather_signatures(batch: Batch, out: Recorder[_Structures]) -> None:
     batch.count_rows(out)
-    # A sum, so that the order of a row's conformers makes no difference.
-    sums = np.cumsum(
-        np.concatenate([[np.uint64(0)], batch.geometry_signatures * (batch.signature.heavy_atoms | 1)])
-    )
+    # A row's signature is a sum, so that the order of its conformers makes no difference.
+    of_blocks = batch.geometry_signatures * (batch.signature.heavy_atoms | 1)
+    sums = np.cumsum(np.concatenate([[np.uint64(0)], of_blocks]))
     judged = batch.typical != NONE
-    judged[batch.owners[~batch.usable]] = False
+    # A lone atom has no geometry of its own: every ion lies at the origin.
+    is_lone_atom = np.diff(batch.blocks.molecules.atom_start) == 1
+    judged[batch.owners[~batch.usable | is_lone_atom]] = False
     out.rows_at_risk += int(np.count_nonzero(judged))
-    out.totals.signatures.append(np.where(judged, np.diff(sums[batch.starts]), 0))
-    out.totals.places += [(span.file.name, span.start, span.stop) for span in batch.rows.spans]
+    signatures = pa.array(np.where(judged, np.diff(sums[batch.starts]), NOT_JUDGED))
+    out.totals.in_transit.append(
+        packed(batch.rows.table.select(batch.traits.key).append_column(SIGNATURE, signatures))
+    )
+    out.totals.origins.append([_Origin(span.file.name, span.start, span.stop) for span in batch.rows.spans])
 
 
 def check_rows_differ(context: Context, out: Recorder[_Structures]) -> None:
-    signatures = np.concatenate([np.zeros(0, np.uint64), *out.totals.signatures])
-    ordered = np.sort(signatures[signatures != 0])
-    if not (ordered[1:] == ordered[:-1]).any():
+    tables, origins = out.totals.on_disk, out.totals.origins
+    if not tables:
         return
-    # Only now are the keys worth reading.
-    index, _ = read_index(context.source.configs[out.check.subject])
-    rows = np.concatenate([index.positions(*place) for place in out.totals.places])
-    first = first_occurrences(pa.array(signatures, mask=(signatures == 0) | (rows < 0)))
-    repeats = np.flatnonzero(first != np.arange(len(first)))
-    for at in (repeats[number] for number in out.worth_wording("same-structure", repeats)):
-        earlier = index.place(int(rows[first[at]]))
-        message = f"it has the atoms and coordinates of {earlier.name} ({earlier.key!s:.120})"
-        out.report("same-structure", message, index.place(int(rows[at])))
+    config = context.source.configs[out.check.subject]
+    model, files = model_for(config.config, config.shape), {file.name: file for file in config.files}
+    starts = np.cumsum([0, *(sum(one.stop - one.start for one in batch) for batch in origins)])
+
+    @lru_cache(maxsize=8)
+    def rows_of(batch: int) -> Rows:
+        spans = tuple(Span(files[name], start, stop) for name, start, stop in origins[batch])
+        return Rows(tables[batch], model, spans)
+
+    for batch, repeats, originals in _repeats(tables, starts):
+        for at in out.worth_wording("same-structure", repeats):
+            earlier_batch = int(np.searchsorted(starts, originals[at], side="right")) - 1
+            earlier = rows_of(earlier_batch).place(int(originals[at] - starts[earlier_batch]))
+            name = f"{earlier.name} ({earlier.key:.120})" if earlier.key else earlier.name
+            place = rows_of(batch).place(int(repeats[at]))
+            out.report("same-structure", f"it has the atoms and coordinates of {name}", place)
+
+
+def _repeats(tables: SpilledTables, starts: Integers) -> Iterator[tuple[int, Integers, Integers]]:
+    """Yield a batch's number, its rows that repeat an earlier one, and where those are among all rows."""
+    rounds = 1 + int(starts[-1]) // ROWS_AT_A_TIME
+
+    def share_of(batch: int, this_round: int) -> tuple[Integers, Signatures]:
+        signatures = tables[batch][SIGNATURE].to_numpy()
+        rows = np.flatnonzero((signatures != NOT_JUDGED) & (signatures % rounds == this_round))
+        return rows, signatures[rows]
+
+    for this_round in range(rounds):
+        seen, positions, total = [], [], 0
+        for batch in range(len(tables)):
+            rows, signatures = share_of(batch, this_round)
+            distinct, first = np.unique(signatures, return_index=True)
+            seen.append(distinct)
+            positions.append(starts[batch] + rows[first])
+            total += len(rows)
+        distinct, first = np.unique(np.concatenate(seen), return_index=True)
+        first_positions = np.concatenate(positions)[first]
+        for batch in range(len(tables)) if len(distinct) < total else ():
+            rows, signatures = share_of(batch, this_round)
+            originals = first_positions[np.searchsorted(distinct, signatures)]
+            is_repeat = originals != starts[batch] + rows
+            yield batch, rows[is_repeat], originals[is_repeat]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from molblocks.blocks import HYDROGEN
 from molblocks.elements import SYMBOLS
 from molblocks.ensembles import NONE
 from molblocks.geometry import (
+    CONTACT_RADII,
     COVALENT_RADII,
+    NON_METALS,
     ONE_POINT,
     SCALE_RANGE,
-    VAN_DER_WAALS_RADII,
     Limits,
     find_clashes,
     measure_bonds,
@@ -24,6 +26,8 @@ from molblocks.geometry import (
 )
 from molblocks.valence import overfull_atoms
 from schemas.validation.columns import Integers, Mask
+
+Unbonded = Literal["warn", "guess", "accept lone atoms"]
 
 RELAXED = Limits(bond=(0.65, 1.50), bond_to_hydrogen=(0.65, 1.50))
 """xTB scans have 0.79 to 1.03, and rMD17's frames 0.79 to 1.32."""
@@ -45,9 +49,9 @@ class _Ratios(Totals):
 
 
 def geometry_check(
-    kind: str, limits: Limits, *, unit: str = "conformers", guesses_bonds: bool = False
+    kind: str, limits: Limits, *, unit: str = "conformers", unbonded: Unbonded = "warn"
 ) -> Check[_Ratios]:
-    """Declare a kind's geometry check. With `guesses_bonds`, a block without bonds is judged by proximity."""
+    """Declare a kind's geometry check. `unbonded` says what to make of a block that has no bonds."""
     return Check(
         f"{kind}.geometry",
         claim="Coordinates are in Å, bonds have a possible length and valence, and no atoms "
@@ -63,20 +67,24 @@ def geometry_check(
         },
         widespread=("bond-length", "valence"),
         totals=_Ratios,
-        batch_step=partial(check_molecules_are_possible, limits, guesses_bonds),
+        batch_step=partial(check_molecules_are_possible, limits, unbonded),
         end_step=partial(_measure_margins, limits),
     )
 
 
 def check_molecules_are_possible(
-    limits: Limits, guesses_bonds: bool, batch: Batch, out: Recorder[_Ratios]
+    limits: Limits, unbonded: Unbonded, batch: Batch, out: Recorder[_Ratios]
 ) -> None:
     """A conformer has one finding on its coordinates: `scale`, else `bond-length`, else `clash`."""
     molecules = batch.blocks.molecules
-    if guesses_bonds:
+    if unbonded == "guess":
         molecules = with_guessed_bonds(molecules)
     bonds, clashes = measure_bonds(molecules, limits), find_clashes(molecules, limits.contact)
     judged, misscaled = np.isfinite(bonds.longest), np.isfinite(bonds.wrong_scale)
+    has_bonds = judged.copy()
+    if unbonded == "accept lone atoms":
+        for block in np.flatnonzero(molecules.ok & ~has_bonds).tolist():
+            judged[block] = _is_lone_atom_or_ions(batch, block)
     out.count_examined(np.count_nonzero(judged))
     out.rows_at_risk += batch.rows_with(judged)
     batch.count_unexamined_blocks(out, ~molecules.ok)
@@ -91,7 +99,13 @@ def check_molecules_are_possible(
     ):
         _report_clash(batch, out, block, clashes[block], limits)
     _report_valences(batch, out)
-    out.totals.add(_Ratios(*(_histogram(ratios[judged]) for ratios in (bonds.shortest, bonds.longest))))
+    out.totals.add(_Ratios(*(_histogram(ratios[has_bonds]) for ratios in (bonds.shortest, bonds.longest))))
+
+
+def _is_lone_atom_or_ions(batch: Batch, block: int) -> bool:
+    if len(batch.blocks.elements(block)) == 1:
+        return True
+    return all(atom.GetFormalCharge() for atom in batch.structure(block).molecule.GetAtoms())
 
 
 def _histogram(ratios: np.ndarray) -> Integers:
@@ -152,10 +166,10 @@ def _report_bond(
 
 def _report_clash(batch: Batch, out: Recorder, block: int, pair: Integers, limits: Limits) -> None:
     distance = _distance(batch, block, pair)
-    ratio = distance / VAN_DER_WAALS_RADII[batch.blocks.elements(block)[pair]].sum()
-    apart = (
-        f"{distance:.2f} Å apart, {ratio:.2f} times the sum of van der Waals radii, under {limits.contact}"
-    )
+    elements = batch.blocks.elements(block)[pair]
+    ratio = distance / CONTACT_RADII[elements].sum()
+    radii = "van der Waals radii" if np.isin(elements, NON_METALS).all() else "radii (covalent for a metal)"
+    apart = f"{distance:.2f} Å apart, {ratio:.2f} times the sum of {radii}, under {limits.contact}"
     apart = "at one point" if distance < 2 * ONE_POINT else apart
     message = f"{_named(batch, block, pair)} are not bonded, but {apart}"
     batch.report(out, "clash", message, block, pair.tolist(), value=ratio)

@@ -8,6 +8,7 @@ from checks.engine.batch import Batch
 from checks.engine.recorder import Recorder
 from molblocks.blocks import HYDROGEN
 from molblocks.elements import symbols_of
+from molblocks.ensembles import NONE, earlier_copies
 from schemas.validation.columns import Mask
 
 BLOCK_ERRORS = {
@@ -28,6 +29,7 @@ ROW_ERRORS = {
 ROW_WARNINGS = {
     "bonds-differ": "Bonds were perceived from each geometry on its own, or a hydrogen came loose."
 }
+COPY_WARNINGS = {"same-coordinates": "A conformer was stored twice."}
 
 
 def report_faulty_blocks(batch: Batch, out: Recorder) -> None:
@@ -70,3 +72,10 @@ def check_rows_hold_one_molecule(batch: Batch, out: Recorder) -> None:
             batch.report(out, "bonds-differ", message, block, other=typical)
         else:
             batch.report(out, "bonds-differ", f"its bonds are not those of {other}", block, other=typical)
+
+
+def report_copies_within_rows(batch: Batch, out: Recorder) -> None:
+    copies = earlier_copies(batch.blocks.molecules, batch.starts)
+    for block in np.flatnonzero(copies != NONE).tolist():
+        message = f"it has the same coordinates as conformer {batch.conformer(copies[block])}"
+        batch.report(out, "same-coordinates", message, block, other=int(copies[block]))

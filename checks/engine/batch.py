@@ -52,7 +52,7 @@ class Batch:
 
     @cached_property
     def blocks(self) -> Blocks:
-        blocks = scan(self._texts.values)
+        blocks = scan(self._texts.values, any_conformer=self.traits.any_conformer)
         if self.traits.is_noisy:
             for block in np.flatnonzero(
                 distances_from_plane(blocks.molecules, FLAT_ATOMS) <= FLAT_DISTANCE
@@ -154,11 +154,11 @@ class Batch:
         return WaiverScope(check, code, place.key, place.file, self._listed_conformer(block))
 
     def _listed_conformer(self, block: int) -> int | None:
-        return self.conformer(block) if self.traits.count else None
+        return self.conformer(block) if self.rows.numbers_its_items(int(self.owners[block])) else None
 
     def count_unexamined_blocks(self, out: Recorder, missed: Mask) -> None:
         """For a check that counts conformers: those that are `missed`, and one for each null list."""
-        if self.traits.count:
+        if self.rows.model.holds_lists():
             self._count_null_lists(out)
         self._count_unusable(out, np.flatnonzero(missed))
 

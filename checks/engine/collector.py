@@ -12,8 +12,7 @@ from checks.engine.finding_log import FindingLog
 from checks.engine.plan import Plan
 from checks.engine.recorder import Recorder
 from checks.engine.report import Diff, Report, Verdict, WaiverUse
-from checks.engine.tasks import TaskResult, run_step
-from schemas.loading.rows import Span
+from checks.engine.tasks import Part, TaskResult, run_step
 
 LIBRARIES = ("3dcs-check", "pandera", "pyarrow", "rdkit", "numpy", "numba", "huggingface_hub")
 
@@ -49,7 +48,7 @@ class Collector:
                 self.drain(result.recorders[check.id])
                 self.recorders[check.id].merge(result.recorders[check.id])
             else:
-                units = task.subject.rows if isinstance(task.subject, Span) and check.config else 1
+                units = task.subject.rows if isinstance(task.subject, Part) and check.config else 1
                 self.recorders[check.id].count_unexamined(units, "some of its tasks were not run")
         self.added += 1  # Last, so that a task interrupted half way counts as not added.
 

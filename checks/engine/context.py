@@ -47,6 +47,7 @@ class Context:
     options: tuple[str, ...] = ()
     command: Command = "audit"
     has_baseline: bool = False
+    has_smiles: bool = False
     keep_all_findings: bool = False
 
     @property

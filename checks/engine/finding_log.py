@@ -2,16 +2,15 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from checks.engine.report import FORMAT, Finding
+from checks.engine.spill import SpilledTables, packed
 from schemas.support.output import atomic_write
 
 TYPES = {"file_row": pa.int64(), "row": pa.int64(), "conformer": pa.int64(), "value": pa.float64()}
@@ -25,10 +24,7 @@ def pack(check_id: str, findings: Sequence[Finding]) -> bytes:
     columns = {name: [getattr(finding, name) for finding in findings] for name in FIELDS}
     for name in ("file", "message"):  # A file's name need not be UTF-8.
         columns[name] = [text and text.encode(errors="backslashreplace") for text in columns[name]]
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, SCHEMA, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-        writer.write_table(pa.table({"check": [check_id] * len(findings), **columns}, SCHEMA))
-    return bytes(sink.getvalue())
+    return packed(pa.table({"check": [check_id] * len(findings), **columns}, SCHEMA), "zstd")
 
 
 def findings_in(table: pa.Table) -> Iterator[tuple[str, Finding]]:
@@ -36,25 +32,12 @@ def findings_in(table: pa.Table) -> Iterator[tuple[str, Finding]]:
     return ((values.pop("check"), Finding(**values)) for values in table.to_pylist())
 
 
-class FindingLog:
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it has no name, and goes with the log)
-        self._starts = [0]
-
-    def __del__(self) -> None:
-        self._file.close()
-
-    def append(self, packed: bytes) -> None:
-        self._file.seek(self._starts[-1])
-        self._starts.append(self._starts[-1] + self._file.write(packed))
-
+class FindingLog(SpilledTables):
     def tables(self, where: pc.Expression | None = None) -> Iterator[pa.Table]:
         """A few thousand findings at a time, in the same order on every call."""
-        for start, stop in pairwise(tuple(self._starts)):
-            self._file.seek(start)
-            table = pa.ipc.open_stream(self._file.read(stop - start)).read_all()
-            if len(table := table if where is None else table.filter(where)):
-                yield table
+        for table in map(self.__getitem__, range(len(self))):
+            if len(chosen := table if where is None else table.filter(where)):
+                yield chosen
 
     def write(self, path: str | os.PathLike[str], file_sizes: dict[str, int]) -> None:
         """The `--failures` file. The sizes let `repair` notice that it is given another release."""

@@ -7,11 +7,12 @@ from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, lacking, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
-from checks.engine.tasks import Task
+from checks.engine.tasks import Part, Task
+from schemas.kinds import stands_alone
 from schemas.loading.expansion import MB
 from schemas.loading.parts import plan_parts
 from schemas.models import model_for
-from schemas.sources.source import Source
+from schemas.sources.source import ConfigFiles, Source
 
 SECONDS_PER_PART = 1.2
 SECONDS_PER_HASHED_BYTE = 7e-10
@@ -54,6 +55,19 @@ def make_plan(context: Context, checks: Mapping[str, Check], left_out: Mapping[s
     return Plan(context, checks, tasks, not_run, tuple(name for name in checks if name in left_out))
 
 
+def _parts(files: ConfigFiles, usual_bytes: float) -> Iterator[Part]:
+    """Yield the config's parts. Small files outside a release, such as molfiles, share a part."""
+    pending, size = [], 0.0
+    for span in plan_parts(files):
+        pending.append(span)
+        size += span.stored_bytes
+        if size >= usual_bytes / 2 or not stands_alone(files.config):
+            yield Part(tuple(pending))
+            pending, size = [], 0.0
+    if pending:
+        yield Part(tuple(pending))
+
+
 def _tasks(source: Source, active: Sequence[Check]) -> Iterator[Task]:
     def having(config: str, step_of: Callable[[Check], object]) -> tuple[Check, ...]:
         return tuple(check for check in active if check.config in (None, config) and step_of(check))
@@ -64,9 +78,9 @@ def _tasks(source: Source, active: Sequence[Check]) -> Iterator[Task]:
         yield Task(config, on_index, config, cost=files.rows * SECONDS_PER_INDEX_ROW)
     for config, files in source.configs.items():
         on_parts = having(config, lambda check: check.batch_step or check.rows_step or check.damage_step)
-        for number, part in enumerate(plan_parts(files)):
-            stored = sum(group.stored_bytes for group in part.file.groups) * part.rows / part.file.rows
-            cost = SECONDS_PER_PART * stored / (model_for(config, files.shape).traits().part_megabytes * MB)
+        usual_bytes = model_for(config, files.shape).traits().part_megabytes * MB
+        for number, part in enumerate(_parts(files, usual_bytes)):
+            cost = SECONDS_PER_PART * sum(span.stored_bytes for span in part.spans) / usual_bytes
             yield Task(f"{config}-part{number}", on_parts, config, part, cost)
     # Last, because they are short and fill the gaps.
     for config, files in source.configs.items():

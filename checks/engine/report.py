@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from schemas.errors import CannotRun
+from schemas.kinds import stands_alone
 
 FORMAT = 1
-Command = Literal["audit", "gate"]
+Command = Literal["audit", "gate", "conformers"]
 Level = Literal["error", "warning"]
 Status = Literal["passed", "warned", "failed", "skipped", "not_run"]
 Suspect = Literal["key", "conformer"]
@@ -57,7 +58,7 @@ class Finding:
     @property
     def row_name(self) -> str:
         """Internal: its location, less the conformer."""
-        if self.row is not None:
+        if self.row is not None and not stands_alone(self.config):
             return f"{self.config} row {self.row}"
         return (
             f"{self.file} row {self.file_row}"

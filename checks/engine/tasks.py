@@ -11,7 +11,7 @@ from checks.engine.context import Context
 from checks.engine.inputs import HashedFile, ValidatedRows
 from checks.engine.recorder import Recorder, TotalsT
 from schemas.errors import CannotRun
-from schemas.loading.parts import Lost, read_index, read_span
+from schemas.loading.parts import Lost, read_index, read_spans
 from schemas.loading.rows import Rows, Span, gathered
 from schemas.sources.files import DataFile, brief
 
@@ -22,11 +22,22 @@ BYTES_PER_VALIDATION = 16 << 20
 
 
 @dataclass(frozen=True)
+class Part:
+    """The rows that one task checks. They are of one file, unless the files are tiny."""
+
+    spans: tuple[Span, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(span.rows for span in self.spans)
+
+
+@dataclass(frozen=True)
 class Task:
     name: str
     checks: tuple[Check, ...]
     config: str | None = None
-    subject: Span | DataFile | None = None
+    subject: Part | DataFile | None = None
     """A part or a file. With neither: the index columns of the config or, with no config, the release."""
     cost: float = 0.01
     """Rough seconds, for the progress bar and for choosing a serial run."""
@@ -63,8 +74,8 @@ def run_task(context: Context, task: Task) -> TaskResult:
             reason = f"some rows of {lost.span.file.name} cannot be decoded"
             recorders[check.id].count_unexamined(lost.span.rows, reason)
 
-    def batches_checked(part: Span) -> Iterator[Rows]:
-        for piece in read_span(part):
+    def batches_checked(part: Part) -> Iterator[Rows]:
+        for piece in read_spans(part.spans):
             if isinstance(piece, Lost):
                 run(lambda check: check.damage_step, piece)
                 count_lost(piece)
@@ -73,7 +84,7 @@ def run_task(context: Context, task: Task) -> TaskResult:
                 yield piece.without_text()
 
     try:
-        if isinstance(task.subject, Span):
+        if isinstance(task.subject, Part):
             for rows in gathered(batches_checked(task.subject), BYTES_PER_VALIDATION):
                 run(lambda check: check.rows_step, ValidatedRows(rows, recorders, across_rows=False))
         elif task.subject:

@@ -34,7 +34,11 @@ def check_files_open(context: Context, out: Recorder) -> None:
     for file in (*context.source.files, *context.source.unidentified):
         out.count_examined(1)
         if file.damage:
-            out.report(*file.damage, Place(file.config or None, file.name))
+            # The records of an SD file can be read up to the damage.
+            out.report(
+                *file.damage,
+                place_in(file, file.rows) if file.rows else Place(file.config or None, file.name),
+            )
 
 
 @READABLE.on_damage

@@ -6,6 +6,7 @@ from typing import Any
 
 from checks.engine.report import Report
 from checks.kinds.traj_energies.alignment import ALIGNMENT, MIN_R_SQUARED
+from schemas.kinds import stands_alone
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE
 
@@ -89,7 +90,7 @@ def _bond_ratios(config: str, histogram: Mapping[str, Any]) -> Chart:
     (low, high), width = histogram["limits"], histogram["bin_width"]
     end = width * len(counts)
     return Chart(
-        f"Shortest and longest bond of each {config} conformer",
+        "Shortest and longest bond of each conformer" + ("" if stands_alone(config) else f" in {config}"),
         f"Length over the sum of covalent radii; the lines are the widest limits, {low:.2f} and {high:.2f}. "
         "The last bar holds all that is longer.",
         counts,

@@ -30,7 +30,9 @@ def next_command(report: Report, check: CheckResult) -> str | None:
         *card,
         *(option for option in report.options if option.startswith("--checks=")),
     ]
-    if check.id == "revision.compatible" and report.diff:
+    if report.command == "conformers":
+        pass  # The other commands work on releases.
+    elif check.id == "revision.compatible" and report.diff:
         codes = [*report.diff.allow, *(cause.code for cause in check.by_cause if cause.kind == "error")]
         words = [
             "gate",

@@ -1,6 +1,7 @@
 """Conformers with their findings, as an SD file for a 3D viewer."""
 
 import os
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from checks.engine.finding_log import FindingLog, findings_in
 from checks.engine.report import Finding
+from checks.engine.spill import SpilledTables, packed
 from molblocks.scanner import scan
 from schemas.loading.parts import plan_parts, read_span
 from schemas.loading.rows import Place, Rows, Span
@@ -35,7 +37,7 @@ class Conformer(NamedTuple):
 def conformers_of(rows: Rows, index: int, findings: Findings) -> Iterator[Conformer]:
     """A finding about the whole row is one of each conformer's."""
     starts, texts = rows.lists(rows.model.traits().items)
-    blocks = scan(texts[starts[index] : starts[index + 1]])
+    blocks = scan(texts[starts[index] : starts[index + 1]], any_conformer=rows.model.traits().any_conformer)
     for number in range(len(blocks)):
         is_readable = blocks.ok[number] or (
             number in blocks.problems and blocks.problems[number].code == "flat"
@@ -45,26 +47,46 @@ def conformers_of(rows: Rows, index: int, findings: Findings) -> Iterator[Confor
 
 
 def flagged_conformers(source: Source, log: FindingLog) -> Iterator[Conformer]:
-    """In dataset order. Only the parts that have a finding are read."""
-    for config, files in source.configs.items():
-        traits = model_for(config, files.shape).traits()
-        for file, start, stop in plan_parts(files) if traits.mol_blocks else ():
-            name, row = file.name.encode(errors="backslashreplace").decode(), pc.field("file_row")
-            tables = list(log.tables((pc.field("file") == name) & (row >= start) & (row < stop)))
-            if not tables:
-                continue
-            table = pa.concat_tables(tables)
-            first, last = pc.min_max(table["file_row"]).as_py().values()
-            for rows in read_span(Span(file, first, last + 1), [*traits.key, traits.items]):
-                if isinstance(rows, Rows):
-                    at = rows.spans[0].start
-                    by_row = _by_row(table.filter((row >= at) & (row < at + len(rows))))
-                    for file_row in sorted(by_row):
-                        yield from (
-                            one
-                            for one in conformers_of(rows, file_row - at, by_row[file_row])
-                            if one.findings
-                        )
+    """Yield the conformers that have a finding, in dataset order. Only the parts that have one are read."""
+    parts = [
+        part
+        for config, files in source.configs.items()
+        if model_for(config, files.shape).traits().mol_blocks
+        for part in plan_parts(files)
+    ]
+    row = pc.field("file_row")
+    for (file, _, _), table in _findings_by_part(parts, log):
+        traits = model_for(file.config, file.shape).traits()
+        first, last = pc.min_max(table["file_row"]).as_py().values()
+        for rows in read_span(Span(file, first, last + 1), [*traits.key, traits.items]):
+            if isinstance(rows, Rows):
+                at = rows.spans[0].start
+                by_row = _by_row(table.filter((row >= at) & (row < at + len(rows))))
+                for file_row in sorted(by_row):
+                    yield from (
+                        one for one in conformers_of(rows, file_row - at, by_row[file_row]) if one.findings
+                    )
+
+
+def _findings_by_part(parts: Sequence[Span], log: FindingLog) -> Iterator[tuple[Span, pa.Table]]:
+    """Yield each part that has findings, with them. The log is read once, and sorted on disk."""
+    numbers_by_file = defaultdict(list)
+    for number, part in enumerate(parts):
+        numbers_by_file[part.file.name.encode(errors="backslashreplace").decode()].append(number)
+    spilled, pieces_by_part = SpilledTables(), defaultdict(list)
+    for table in log.tables(pc.field("file_row").is_valid()):
+        positions = defaultdict(list)
+        for position, (name, row) in enumerate(
+            zip(table["file"].to_pylist(), table["file_row"].to_pylist(), strict=True)
+        ):
+            numbers = numbers_by_file.get(name, [])
+            if (which := bisect_right(numbers, row, key=lambda number: parts[number].stop)) < len(numbers):
+                positions[numbers[which]].append(position)
+        for number, own in positions.items():
+            pieces_by_part[number].append(len(spilled))
+            spilled.append(packed(table.take(own), "zstd"))
+    for number in sorted(pieces_by_part):
+        yield parts[number], pa.concat_tables([spilled[piece] for piece in pieces_by_part[number]])
 
 
 def _by_row(table: pa.Table) -> Mapping[int, Findings]:

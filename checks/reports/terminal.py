@@ -39,7 +39,7 @@ def print_summary(report: Report, console: Console) -> None:
             console.print(Text.assemble((label.ljust(LABEL_WIDTH), style), line), soft_wrap=True)
             label = ""
 
-    say(wording.subject(report), report.command, "bold")
+    say(wording.subject(report), "checked" if report.command == "conformers" else report.command, "bold")
     for name in dict.fromkeys(check.id.partition(".")[0] for check in report.checks):
         passed = [
             check for check in report.checks if check.status == "passed" and check.id.startswith(f"{name}.")

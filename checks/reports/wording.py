@@ -32,6 +32,8 @@ def meaning(report: Report) -> str:
             "lacking, waive its finding, or name its check in --skip.",
             "fail": "Do not release: the revision breaks its card or its baseline.",
         }[report.verdict]
+    if report.command == "conformers" and report.verdict != "incomplete":
+        return "Some conformers are faulty." if report.verdict == "fail" else "No check found an error."
     return {
         "pass": "The data agrees with its card in every check that ran.",
         "incomplete": "Nothing failed, but not everything was examined.",
@@ -40,6 +42,8 @@ def meaning(report: Report) -> str:
 
 
 def subject(report: Report) -> str:
+    if report.command == "conformers":
+        return report.source
     commit = f" at {report.commit[:12]}" if report.commit else ""
     return f"{report.source}{commit}, card: {report.card}{' (synthetic data)' if report.synthetic else ''}"
 

@@ -1,6 +1,7 @@
 """From what a user asked for to a plan: read their files, open the source and fetch the references."""
 
 import os
+import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from checks.runs.selection import Selection, select_checks
 from checks.user_checks import source_names
 from schemas.card import Card, load_card
 from schemas.errors import CannotRun
+from schemas.loading.conformer_files import holds_other_conformers, is_sd_file
 from schemas.loading.parts import read_index
 from schemas.shape import Shape
 from schemas.sources import locate
@@ -115,8 +117,12 @@ def _of_the_sample(request: Request, folder: Path) -> Request:
 
 def open_source(spec: PathLike, configs: Sequence[str], shape: Shape) -> Source:
     source = locate(spec, shape).open(configs)
-    if not source.configs and not source.unidentified:
-        raise CannotRun(f"{source.label} holds no parquet or Arrow data of {', '.join(configs)}")
+    if not source.configs and (not source.unidentified or is_sd_file(os.fspath(spec))):
+        problem = f"{source.label} holds no parquet or Arrow data of {', '.join(configs)}"
+        if not source.repo and holds_other_conformers(source):
+            command = shlex.join(["3dcs-check", "conformers", source.label])
+            problem += f"; to check conformers that are not a 3DCS release, run: {command}"
+        raise CannotRun(problem)
     return source
 
 

@@ -13,7 +13,7 @@ from checks.engine.executor import Executor, run_plan
 from checks.engine.finding_log import findings_in
 from checks.engine.plan import Plan
 from checks.engine.report import Finding
-from checks.engine.tasks import Task
+from checks.engine.tasks import Part, Task
 from checks.options import PathLike, ShowOptions, as_options, with_keywords
 from checks.reports.sdf import Conformer, conformers_of, write_sdf
 from checks.runs.request import Request, planned
@@ -109,7 +109,7 @@ def _check_rows(plan: Plan, config: str, spans: list[Span]) -> Collector:
         check for check in own if (check.batch_step or check.rows_step) and not check.judged_at_end
     )
     tasks = [Task(config, tuple(check for check in own if check.index_step), config)]
-    tasks += [Task(f"{config}-row{span.start}", on_rows, config, span) for span in spans]
+    tasks += [Task(f"{config}-row{span.start}", on_rows, config, Part((span,))) for span in spans]
     context = replace(plan.context, keep_all_findings=True)
     collector = Collector(replace(plan, context=context, tasks=tuple(tasks)))
     run_plan(collector, Executor(jobs=1), conclude=False)

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import pyarrow as pa
 
 from schemas.errors import CannotRun
+from schemas.kinds import stands_alone
 from schemas.loading.expansion import MB, Oversized, decoded_bytes, in_slices, refuse_beyond_limit
 from schemas.loading.groups import BATCH_BYTES, GroupReader
 from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_columns
@@ -47,7 +48,13 @@ def plan_parts(files: ConfigFiles) -> list[Span]:
 
 def read_span(span: Span, columns: Sequence[str] | None = None) -> Iterator[Rows | Lost]:
     """Decode rows in order. With no `columns`, every column is decoded and the model's are returned."""
-    for is_lost, run in groupby(_decode(span, columns), lambda piece: isinstance(piece, Lost)):
+    return read_spans([span], columns)
+
+
+def read_spans(spans: Iterable[Span], columns: Sequence[str] | None = None) -> Iterator[Rows | Lost]:
+    """Do as `read_span` for several spans, whose rows may then share a batch."""
+    pieces = (piece for span in spans for piece in _decode(span, columns))
+    for is_lost, run in groupby(pieces, lambda piece: isinstance(piece, Lost)):
         if is_lost:
             yield from run
         else:  # Tiny row groups are joined, or the fixed cost of a batch would swamp the work.
@@ -80,7 +87,9 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
     wanted = {name: model.types()[name] for name in (model.types() if columns is None else columns)}
     stored = None if columns is None else [name for name in wanted if name not in unusable]
     reader = GroupReader(file, stored, is_small=set(wanted) <= set(model.index_columns()))
-    indexed = [name for name in model.index_columns() if name in wanted and name not in unusable]
+    # The index of a release's config is kept whole, so its batches add up towards the limit.
+    index_columns = () if stands_alone(file.config) else model.index_columns()
+    indexed = [name for name in index_columns if name in wanted and name not in unusable]
     stop = held = 0
     for index, group in enumerate(file.groups):
         at, stop = stop, stop + group.rows
@@ -88,14 +97,14 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
             continue
         done, end = max(at, span.start), min(stop, span.stop)
         try:
-            for batch in reader.batches(index):
+            for batch in file.adapter.batches(file, index) if file.adapter else reader.batches(index):
                 first, at = at, at + batch.num_rows
                 if at > stop:
                     raise ValueError("it holds more rows than the footer says")
                 if at <= done:
                     continue
                 batch = batch.slice(done - first, min(at, end) - done)
-                held += decoded_bytes(batch.select(indexed))  # An index is kept whole, so its batches add up.
+                held += decoded_bytes(batch.select(indexed))
                 refuse_beyond_limit(held)
                 for piece in in_slices(batch, BATCH_BYTES):
                     table = to_working_types(wanted, piece, unusable)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from schemas.kinds import stands_alone
 from schemas.models import model_for
 from schemas.sources.files import DataFile
 from schemas.validation.base import Model
@@ -38,6 +39,11 @@ class Span(NamedTuple):
     def rows(self) -> int:
         return self.stop - self.start
 
+    @property
+    def stored_bytes(self) -> float:
+        """About how much of the file's data these rows take."""
+        return self.file.stored_bytes * self.rows / self.file.rows
+
 
 class Place(NamedTuple):
     config: str | None = None
@@ -48,7 +54,9 @@ class Place(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"row {self.row}" if self.row is not None else f"row {self.file_row} of {self.file}"
+        if self.row is None or stands_alone(self.config):
+            return f"row {self.file_row} of {self.file}"
+        return f"row {self.row}"
 
 
 def place_in(file: DataFile, file_row: int, key: str | None = None) -> Place:
@@ -79,17 +87,19 @@ class Rows(Columns):
     def place(self, index: int) -> Place:
         if not self.spans:
             return Place(self.config, row=index, key=self.key(index))
+        file, file_row = self.origin(index)
+        return place_in(file, file_row, self.key(index))
+
+    def origin(self, index: int) -> tuple[DataFile, int]:
+        """Return the file that a row came from, and the row's number in it."""
         which = int(np.searchsorted(self._span_starts, index, side="right")) - 1
         span = self.spans[which]
-        return place_in(span.file, span.start + index - int(self._span_starts[which]), self.key(index))
+        return span.file, span.start + index - int(self._span_starts[which])
 
-    def positions(self, file: str, start: int, stop: int) -> Integers:
-        """Where these rows of a file are among these; -1 for one that is not."""
-        found = np.full(stop - start, -1)
-        for span, at in zip(self.spans, self._span_starts, strict=False):
-            if span.file.name == file and (first := max(start, span.start)) < (last := min(stop, span.stop)):
-                found[first - start : last - start] = np.arange(first, last) + (at - span.start)
-        return found
+    def numbers_its_items(self, index: int) -> bool:
+        """Say whether a row was stored as a list, so that a finding in it has to say which item it means."""
+        adapter = self.origin(index)[0].adapter if self.spans else None
+        return adapter.holds_lists if adapter else self.model.holds_lists()
 
     @cached_property
     def _span_starts(self) -> Integers:

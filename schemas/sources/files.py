@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -48,6 +48,17 @@ class Group(NamedTuple):
     """What it might decode to, where a dictionary stands for many repeats."""
 
 
+class Adapter(Protocol):
+    """Reads a file that is not stored in its model's columns, such as an SD file."""
+
+    @property
+    def holds_lists(self) -> bool:
+        """Whether a stored row can have several conformers."""
+
+    def batches(self, file: "DataFile", group: int) -> Iterable[pa.RecordBatch]:
+        """Return the rows of one of the file's groups, in the model's columns."""
+
+
 @dataclass(frozen=True)
 class DataFile:
     name: str
@@ -69,10 +80,15 @@ class DataFile:
     """Whether no rows are missing between this file and the one before, or the start of the config."""
     features_note: bytes | None = None
     """What `datasets` noted of the columns in the file's metadata."""
+    adapter: Adapter | None = None
 
     @cached_property
     def rows(self) -> int:
         return sum(group.rows for group in self.groups)
+
+    @cached_property
+    def stored_bytes(self) -> int:
+        return sum(group.stored_bytes for group in self.groups)
 
 
 def probe(path: Path, name: str) -> DataFile:

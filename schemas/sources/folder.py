@@ -40,7 +40,7 @@ class LocalLocation:
     def open(self, configs: Sequence[str]) -> Source:
         alone = not self.path.is_dir()
         root = self.path.parent if alone else self.path
-        everything, unlisted = ([self.path.name], []) if alone else _walk(root)
+        everything, unlisted = ([self.path.name], []) if alone else files_under(root)
         names = [name for name in everything if alone or is_data_file(name)]
         digests = {name: digest for name in names if (digest := blob_digest(root / name))}
         source = assemble(
@@ -81,7 +81,7 @@ def blob_digest(path: Path) -> Digest | None:
     return Digest("git-sha1", blob.name, "its name in the cache") if SHA1.fullmatch(blob.name) else None
 
 
-def _walk(root: Path) -> tuple[list[str], list[str]]:
+def files_under(root: Path) -> tuple[list[str], list[str]]:
     """The files under a folder, and the folders that could not be listed."""
     names: list[str] = []
     errors: list[OSError] = []

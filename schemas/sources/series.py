@@ -39,7 +39,7 @@ def arrange(
             series[position.total, file.path.suffix].setdefault(position.number, file)
     if not series:
         ordered = sorted(files, key=lambda file: natural_order(file.name))
-        return ConfigFiles(config, _number_rows(config, dict(enumerate(ordered))), tuple(faults))
+        return ConfigFiles(config, number_rows(config, dict(enumerate(ordered))), tuple(faults))
 
     # An upload with another file count leaves the old series behind: read the most complete one.
     total, suffix = max(series, key=lambda key: (len(series[key]) / key[0], key[1] == ".parquet", key[0]))
@@ -61,10 +61,11 @@ def arrange(
             found.append(
                 LayoutFault("double-file", file.name, f"{file.name} has the same number as {twin.name}")
             )
-    return ConfigFiles(config, _number_rows(config, chosen), tuple(found), is_excerpt=alone and total > 1)
+    return ConfigFiles(config, number_rows(config, chosen), tuple(found), is_excerpt=alone and total > 1)
 
 
-def _number_rows(config: str, by_number: dict[int, DataFile]) -> tuple[DataFile, ...]:
+def number_rows(config: str, by_number: dict[int, DataFile]) -> tuple[DataFile, ...]:
+    """Give each file the number of its first row, as far as no earlier file is missing or damaged."""
     numbered = []
     row: int | None = 0
     for number, file in by_number.items():

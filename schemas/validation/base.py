@@ -105,6 +105,11 @@ class Model(pandera.DataFrameModel):
         )
 
     @classmethod
+    def holds_lists(cls) -> bool:
+        """Internal: say whether a row holds a list of conformers or energies, rather than a single one."""
+        return bool(pa.types.is_list(cls.types()[cls._traits.items]))
+
+    @classmethod
     @cache
     def aligned_columns(cls) -> tuple[str, ...]:
         """The lists with an item for each conformer, or each energy: those whose length has a rule."""

@@ -42,7 +42,7 @@ class Rule:
 
 SCHEMA_RULE = Rule(
     "schema",
-    "The columns and types are the card's, nothing is null or NaN, and values are in range.",
+    "Every column is there in its stated type, nothing is null or NaN, and values are in range.",
     {
         "missing-column": "A column was dropped or renamed.",
         "repeated-column": "A join kept both sides' columns.",

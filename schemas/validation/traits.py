@@ -18,6 +18,8 @@ class Traits:
     """The figures that a card file can state for this kind, beyond those that every kind has."""
     is_noisy: bool = False
     """Whether the atoms were displaced at random, so that no conformer can be planar."""
+    any_conformer: bool = False
+    """Whether V3000 is valid, and a planar molecule may lie in the plane z = 0."""
     part_megabytes: float = 400
     """The amount of stored data that takes about a second to check."""
     tasks_per_row_group: int = 2

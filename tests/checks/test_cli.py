@@ -8,9 +8,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from checks.registry import built_in_checks
 from checks.sample import plant
 from schemas.card import load_card
-from tests.helpers import BUILT_IN, flags, run
+from tests.helpers import flags, run
 
 
 def snapshot(folder):
@@ -63,7 +64,7 @@ def test_no_card_is_made_of_damaged_files(command, bench, draft):
 
 
 def test_explain(command):
-    assert [line.split()[0] for line in command("explain")[1].splitlines()] == list(BUILT_IN)
+    assert [line.split()[0] for line in command("explain")[1].splitlines()] == list(built_in_checks())
     assert "opposite-label" in command("explain", "chirality.cip")[1]
     assert command("explain", "opposite-label")[1].startswith("chirality.cip")
 

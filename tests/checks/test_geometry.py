@@ -172,7 +172,7 @@ def test_the_margins_show_bond_ratios_and_the_energy_fit(sample):
     charts = {
         chart.title: chart for chart in charts_of(checks.audit(sample.folder, card=sample.card, jobs=1))
     }
-    assert sum(charts["Shortest and longest bond of each rotation conformer"].counts) == 2 * 332
+    assert sum(charts["Shortest and longest bond of each conformer in rotation"].counts) == 2 * 332
     assert sum(charts["How well the geometries explain the energies in traj_energies"].counts[30:]) == 1
 
 

@@ -16,6 +16,7 @@ import checks
 from checks import plugin
 from checks.engine.failures_file import read_failures
 from checks.engine.waivers import load_waivers
+from checks.registry import built_in_checks
 from checks.reports.manifest import render_manifest
 from gce_eval.embeddings.realign import realign
 from schemas.card import load_card, render_card
@@ -34,7 +35,7 @@ def within(old, new):
 
 
 def public_names():
-    for check in BUILT_IN.values():
+    for check in built_in_checks().values():
         yield from (f"check {check.id} {code}" for code in check.causes)
     for package in ("schemas", "checks", "gce_eval"):
         module = importlib.import_module(package)

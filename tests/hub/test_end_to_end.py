@@ -12,10 +12,12 @@ import pytest
 
 import checks
 from checks.cli import main
+from checks.engine.executor import Executor
+from checks.runs.describe import card_text
 from checks.sample import build_sample
 from schemas.sources import rmd17_download
 from tests.helpers import CONFIGS
-from tests.hub.repos import ENERGIES, REPO, mirror, parquet
+from tests.hub.repos import ENERGIES, REPO, mirror, parquet, readme
 from tests.loopback_hub import files_of, set_offline
 
 PULL_REQUEST = f"{REPO}@refs/pr/1"
@@ -139,6 +141,22 @@ def test_the_gate_passes_a_pull_request_that_restores_float64(hub, sound, legacy
     ) | {"traj_energies": "float32 -> float64"}
     assert json.loads(manifest.read_text())["commit"] == candidate
     assert [r.path for r in hub.requests if r.route == "download" and r.revision == baseline] == [ENERGIES]
+
+
+@pytest.mark.usefixtures("quick_downloads")
+def test_a_further_config_on_the_hub_is_declared_by_card_and_then_fetched_and_mirrored(hub, sound, tmp_path):
+    further = {"more/train-00000-of-00001.parquet": sound[ENERGIES]}
+    folders = {"traj_energies": "traj_energies", "more": "more"}
+    hub.commit("o/release", {"README.md": readme(folders), ENERGIES: sound[ENERGIES], **further})
+    hub.commit("o/copy", mirror(further, "more"))
+    (tmp_path / "card.toml").write_text(card_text("o/release", [], Executor(jobs=1)))
+    options = {"card": tmp_path / "card.toml", "configs": ["more"], "mirrors": {"more": "o/copy"}}
+    report = checks.audit("o/release", only=["more.float64", "files.mirror", "files.checksum"], **options)
+    assert (report.verdict, report["more.float64"].examined, report["files.mirror"].examined) == (
+        "pass",
+        10,
+        1,
+    )
 
 
 def test_the_gate_stops_the_reverse(hub, sound, legacy, options):

@@ -5,15 +5,16 @@ import numpy as np
 from checks.common.structures import (
     BLOCK_ERRORS,
     BLOCK_WARNINGS,
+    COPY_WARNINGS,
     ROW_ERRORS,
     ROW_WARNINGS,
     check_rows_hold_one_molecule,
+    report_copies_within_rows,
 )
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.recorder import Recorder
 from molblocks.blocks import HYDROGEN
-from molblocks.ensembles import NONE, earlier_copies
 
 MOLBLOCKS = Check(
     "rotation.molblocks",
@@ -22,10 +23,8 @@ MOLBLOCKS = Check(
     errors=BLOCK_ERRORS | ROW_ERRORS,
     warnings=BLOCK_WARNINGS
     | ROW_WARNINGS
-    | {
-        "explicit-hydrogen": "A hydrogen could not be removed; the card counts 11 such blocks.",
-        "same-coordinates": "A conformer was stored twice.",
-    },
+    | {"explicit-hydrogen": "A hydrogen could not be removed; the card counts 11 such blocks."}
+    | COPY_WARNINGS,
 )
 
 
@@ -41,7 +40,4 @@ def check_scans_hold_one_molecule(batch: Batch, out: Recorder) -> None:
             block,
             atoms,
         )
-    copies = earlier_copies(batch.blocks.molecules, batch.starts)
-    for block in np.flatnonzero(copies != NONE).tolist():
-        message = f"it has the same coordinates as conformer {batch.conformer(copies[block])}"
-        batch.report(out, "same-coordinates", message, block, other=int(copies[block]))
+    report_copies_within_rows(batch, out)

@@ -7,5 +7,5 @@ from checks.kinds.traj_frames.molblocks import MOLBLOCKS
 from checks.kinds.traj_frames.rmd17 import COORDINATES
 
 # Frames are written from coordinates, and the card does not promise that they have bonds.
-GEOMETRY = geometry_check("traj_frames", RELAXED, unit="rows", guesses_bonds=True)
+GEOMETRY = geometry_check("traj_frames", RELAXED, unit="rows", unbonded="guess")
 CHECKS = KindChecks([MOLBLOCKS, GEOMETRY, COORDINATES], counts=FrameCounts)

@@ -1,0 +1,75 @@
+"""Open any files of conformers as a source with the single config `conformers`."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from schemas.errors import CannotRun, listed
+from schemas.loading.conformer_rows import Names
+from schemas.loading.sd_reader import open_sd_file
+from schemas.loading.table_reader import columns_of_molblocks, open_table
+from schemas.models.conformers import Conformers
+from schemas.sources.folder import files_under
+from schemas.sources.layout import DATA_SUFFIXES, is_data_file
+from schemas.sources.series import natural_order, number_rows
+from schemas.sources.source import ConfigFiles, Source
+
+CONFIG = Conformers.traits().name
+SD_SUFFIXES = (".sdf", ".sdf.gz", ".sd", ".sd.gz", ".mol", ".mol.gz")
+SUFFIXES_IN_WORDS = ".sdf, .sdf.gz, .mol or .parquet"
+
+
+def is_sd_file(name: str) -> bool:
+    return name.lower().endswith(SD_SUFFIXES)
+
+
+def open_conformer_files(specs: Iterable[str | os.PathLike[str]], names: Names, scratch: Path) -> Source:
+    """Open these files and folders. The source is valid while `scratch` exists."""
+    labels = [os.fspath(spec) for spec in specs]
+    if not labels:
+        raise CannotRun("name at least one file of conformers")
+    by_real_path = {
+        os.path.realpath(_path(name)): name for label in labels for name in _files_named_by(label)
+    }
+    files = {}
+    for number, name in enumerate(by_real_path.values()):
+        path = _path(name)
+        try:
+            if is_sd_file(name):
+                file = open_sd_file(path, name, names, scratch / f"{number}.chunks")
+            else:
+                file = open_table(path, name, names)
+        except OSError as error:
+            raise CannotRun(f"cannot read {name}: {error.strerror or error}") from None
+        files[number] = replace(file, schema=Conformers.arrow_schema())
+    return Source(listed(labels, 3), Path.cwd(), {CONFIG: ConfigFiles(CONFIG, number_rows(CONFIG, files))})
+
+
+def _path(name: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(name)))
+
+
+def _files_named_by(label: str) -> list[str]:
+    path = _path(label)
+    if not label or not path.exists():
+        raise CannotRun(f"there is no file or folder {label!r}")
+    if not path.is_dir():
+        if not path.is_file() or not (is_sd_file(label) or label.lower().endswith(DATA_SUFFIXES)):
+            raise CannotRun(f"{label} is not a file whose name ends in {SUFFIXES_IN_WORDS}")
+        return [label]
+    names, unlisted = files_under(path)
+    if unlisted:
+        raise CannotRun(f"cannot list {os.path.join(label, unlisted[0])}")
+    visible = (name for name in names if not Path(name).name.startswith("."))
+    found = sorted(
+        (name for name in visible if is_sd_file(name) or is_data_file(name.lower())), key=natural_order
+    )
+    if not found:
+        raise CannotRun(f"{label} holds no file whose name ends in {SUFFIXES_IN_WORDS}")
+    return [os.path.normpath(os.path.join(label, name)) for name in found]
+
+
+def holds_other_conformers(source: Source) -> bool:
+    """Say whether a source in which no config was found has SD files, or a table of MolBlocks."""
+    return any(map(is_sd_file, source.names)) or any(map(columns_of_molblocks, source.unknown))

@@ -1,0 +1,250 @@
+"""The files that `3dcs-check conformers` reads, and what it writes."""
+
+import gzip
+import re
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from rdkit import Chem
+
+import checks
+from checks import user_checks
+from checks.engine import executor
+from checks.sample.block_edits import coordinates, with_coordinates
+from schemas import CannotRun
+from tests.builders.trials import sound_draft
+from tests.helpers import failed, found, small_parts, waiver_file
+
+ROWS, SCALED = 30, 17
+
+
+@pytest.fixture(scope="module")
+def blocks():
+    """Sound blocks with titles, but for one that is in Bohr."""
+    rows = sound_draft().rows["rotation"][:ROWS]
+    texts = [f"mol{n}\n" + row["mol_blocks"][0].partition("\n")[2] for n, row in enumerate(rows)]
+    texts[SCALED] = with_coordinates(texts[SCALED], coordinates(texts[SCALED]) * 1.8897)
+    return texts
+
+
+@pytest.fixture(scope="module")
+def records(blocks):
+    return [
+        f"{block}>  <ID>  ({n})\nid{n}\n\n> <price>\ncheap $$$$\n\n$$$$\n" for n, block in enumerate(blocks)
+    ]
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr("schemas.loading.sd_reader.CHUNK_BYTES", 7000)
+
+
+def audit(path, content=None, **options):
+    if content is not None:
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return checks.audit_conformers(path, **{"jobs": 1} | options)
+
+
+def findings(report):
+    return [(one.code, one.row, one.key) for check in report.checks for one in check.findings]
+
+
+@pytest.mark.parametrize(
+    ("name", "encode"),
+    [
+        ("plain.sdf", str.encode),
+        ("UPPER.SDF", str.encode),
+        ("packed.sdf.gz", lambda text: gzip.compress(text.encode())),
+        (
+            "members.sdf.gz",
+            lambda text: gzip.compress(text[:999].encode()) + gzip.compress(text[999:].encode()),
+        ),
+        ("windows.sdf", lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("blank-lines-at-the-end.sdf", lambda text: f"{text}\n \n".encode()),
+        ("no-last-line-feed.sdf", lambda text: text[:-1].encode()),
+        ("no-last-delimiter.sdf", lambda text: text[:-5].encode()),
+        ("spaces.sdf", lambda text: text.replace("\n$$$$\n", "\n$$$$  \n").encode()),
+    ],
+)
+def test_an_sd_file_gives_one_result_however_it_was_saved(tmp_path, records, name, encode):
+    report = audit(tmp_path / name, encode("".join(records)))
+    assert (findings(report), report["conformers.geometry"].examined) == ([("scale", SCALED, "mol17")], ROWS)
+    assert report["conformers.geometry"].findings[0].location == f"{tmp_path / name} row {SCALED}"
+    assert findings(audit(tmp_path / name, key="id")) == [("scale", SCALED, "id17")]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (lambda record: record[:400] + "$$$$\n", "malformed"),
+        (lambda record: record[:400] + "\n$$$$\n", "malformed"),
+        (lambda record: "$$$$\n", "malformed"),
+        (lambda record: record.partition("\n")[2], "malformed"),
+        (lambda record: record.replace("V2000\n   ", "V2000\n  x"), "bad-number"),
+        (lambda record: record.removesuffix("$$$$\n") + record, "text-after-end"),
+        (lambda record: record.removesuffix("$$$$\n") + record[:400] + "\n$$$$\n", "text-after-end"),
+    ],
+)
+def test_a_faulty_record_is_a_finding_and_later_ones_are_still_checked(tmp_path, records, spoil, code):
+    report = audit(tmp_path / "a.sdf", "".join([*records[:3], spoil(records[3]), *records[4:]]))
+    assert [one[:2] for one in findings(report)] == [(code, 3), ("scale", SCALED)]
+    assert (report["conformers.geometry"].examined, report["conformers.geometry"].unexamined) == (ROWS - 1, 1)
+
+
+@pytest.mark.parametrize(("cut", "code"), [(600, "malformed"), (25, "truncated")])
+def test_a_file_that_is_cut_short_fails_at_its_last_record(tmp_path, records, cut, code):
+    report = audit(tmp_path / "a.sdf", "".join(records[:9])[:-cut])
+    assert ([one[:2] for one in findings(report)], report.exit_code) == ([(code, 8)], 1)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (lambda data: data[: len(data) * 3 // 4], "truncated"),
+        (lambda data: data[:-8] + bytes(8), "damaged"),
+    ],
+)
+def test_a_damaged_gzip_stream_leaves_the_rest_unexamined(tmp_path, records, spoil, code):
+    report = audit(tmp_path / "a.sdf.gz", spoil(gzip.compress("".join(records).encode())))
+    geometry = report["conformers.geometry"]
+    assert (found(report["files.readable"]), found(geometry)) == (
+        [(code, geometry.examined)],
+        [("scale", SCALED)],
+    )
+    assert geometry.unexamined
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.sdf", b"", "empty"),
+        ("a.sdf", b"<!DOCTYPE html><p>Log in", "HTML page"),
+        ("a.sdf", gzip.compress(b"text"), "must end in .gz"),
+        ("a.sdf", "title\n".encode("utf-16"), "save it as UTF-8"),
+        ("a.sdf.gz", b"not gzip", "gzip stream is damaged"),
+        ("a.parquet", b"PAR1 and no more", "truncated"),
+        ("a.sdf", b"x" * 30_000, "without `$$$$`"),
+    ],
+)
+def test_other_content_is_named(tmp_path, monkeypatch, name, content, cause):
+    monkeypatch.setattr("schemas.loading.sd_reader.MAX_RECORD_BYTES", 20_000)
+    report = audit(tmp_path / name, content)
+    assert (failed(report), cause in report["files.readable"].findings[0].message) == (
+        ["files.readable"],
+        True,
+    )
+
+
+def test_a_folder_of_molfiles_is_one_task_and_keys_may_repeat(tmp_path, blocks, monkeypatch):
+    for number, block in enumerate(blocks):
+        (tmp_path / f"pose{number}.mol").write_text("<No Name>\n" + block.partition("\n")[2])
+    (tmp_path / "notes.txt").write_text("not read")
+    names, run_task = [], executor.run_task
+    monkeypatch.setattr(
+        executor, "run_task", lambda context, task: names.append(task.name) or run_task(context, task)
+    )
+    (finding,) = audit(tmp_path)["conformers.geometry"].findings
+    assert (finding.row, finding.location, finding.key) == (
+        SCALED,
+        f"{tmp_path}/pose{SCALED}.mol row 0",
+        "<No Name>",
+    )
+    assert [name for name in names if "part" in name] == ["conformers-part0"]
+
+
+def test_one_file_is_shared_among_workers_and_gives_the_serial_report(tmp_path, records, monkeypatch):
+    small_parts(monkeypatch.setattr, "conformers", 10_000)
+    path = tmp_path / "a.sdf.gz"
+    serial = audit(path, gzip.compress("".join([*records, records[2]]).encode()))
+    assert findings(serial) == [("scale", SCALED, "mol17"), ("same-structure", ROWS, "mol2")]
+    assert audit(path, jobs=2).checks == serial.checks
+
+
+def test_a_parquet_column_is_found_and_may_hold_lists(tmp_path, blocks):
+    pq.write_table(
+        pa.table({"note": ["M  END?"] * ROWS, "ctab": blocks, "number": range(ROWS)}),
+        tmp_path / "a.parquet",
+        7,
+    )
+    assert findings(audit(tmp_path / "a.parquet")) == [("scale", SCALED, "mol17")]
+    assert findings(audit(tmp_path / "a.parquet", key="Number")) == [("scale", SCALED, "17")]
+
+    lists = pa.array(
+        [[blocks[0], blocks[0]], [blocks[1], blocks[1], blocks[SCALED]], None],
+        pa.large_list(pa.large_string()),
+    )
+    pq.write_table(pa.table({"key": list("abc"), "poses": lists}), tmp_path / "b.parquet")
+    report = audit(tmp_path / "b.parquet")
+    assert [(one.code, one.key, one.conformer) for check in report.checks for one in check.findings] == [
+        ("null", "c", None),
+        ("atoms-differ", "b", 2),
+        ("same-coordinates", "a", 1),
+        ("same-coordinates", "b", 1),
+        ("scale", "b", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (
+            ["a.sdf", "--smiles=SMILES"],
+            "no record of a.sdf has the field 'SMILES'; the fields are: ID, price",
+        ),
+        (["a.sdf", "--key=name"], "has the field 'name'"),
+        (
+            ["two.parquet"],
+            r"MolBlocks in one, two, so name the column with --column; its columns are: one \(string\)",
+        ),
+        (["two.parquet", "--column=three"], "has no column 'three'; its columns are: one"),
+        (["two.parquet", "--column=n"], "the column 'n' in a type that cannot be used"),
+        (["two.parquet", "--column=one", "--smiles=smi"], "has no column 'smi'"),
+        (["a.xyz"], "a.xyz is not a file whose name ends in .sdf"),
+        (["b.sdf"], "there is no file or folder 'b.sdf'"),
+        (["a.sdf", "--sdf=a.sdf"], "is an input of this run"),
+        (["a.sdf", "--skip=rotation.key"], "unknown check id"),
+    ],
+)
+def test_a_mistake_is_exit_2_and_names_what_there_is(command, tmp_path, blocks, records, arguments, message):
+    (tmp_path / "a.sdf").write_text("".join(records))
+    (tmp_path / "a.xyz").touch()
+    pq.write_table(pa.table({"one": blocks, "two": blocks, "n": range(ROWS)}), tmp_path / "two.parquet")
+    code, _, errors = command("conformers", *arguments)
+    assert (code, bool(re.search(message, errors))) == (2, True), errors
+
+
+@pytest.mark.parametrize("source", ["a.sdf", "a.parquet", "folder"])
+def test_audit_points_to_this_command(command, tmp_path, blocks, records, source):
+    (tmp_path / "folder").mkdir()
+    for name in ("a.sdf", "folder/b.sdf"):
+        (tmp_path / name).write_text("".join(records))
+    pq.write_table(pa.table({"mol_block": blocks}), tmp_path / "a.parquet")
+    code, _, errors = command("audit", source)
+    assert (code, errors.rstrip().endswith(f"run: 3dcs-check conformers {source}")) == (2, True)
+
+
+def test_the_reports_waivers_and_own_checks_are_those_of_an_audit(command, tmp_path, records, monkeypatch):
+    monkeypatch.setattr(user_checks, "_declared", {})
+    (tmp_path / "a.sdf").write_text("".join(records))
+    outputs = [f"--{name}=out.{name}" for name in ("json", "html", "junit", "markdown", "failures", "sdf")]
+    code, output, _ = command("conformers", "a.sdf", *outputs)
+    assert (code, "a.sdf row 17 (mol17)" in output, "card" in output) == (1, True, False)
+    assert checks.load_report(tmp_path / "out.json").command == "conformers"
+    assert all("mol17" in (tmp_path / f"out.{name}").read_text() for name in ("html", "junit", "markdown"))
+    assert [one.GetProp("key") for one in Chem.SDMolSupplier(str(tmp_path / "out.sdf"))] == ["mol17"]
+
+    (tmp_path / "waivers.toml").write_text(command("waive", "out.failures", "--reason=known")[1])
+    assert command("conformers", "a.sdf", "--waivers=waivers.toml", "--require-complete")[0] == 0
+    (tmp_path / "own.py").write_text(
+        "import checks\n@checks.row_check('conformers.named', claim='', level='warning')\n"
+        "def named(row):\n    return 'it is' if row['key'] == 'mol3' and row.mols else None"
+    )
+    waivers = waiver_file(tmp_path, ("conformers.geometry", "scale", "mol17"))
+    report = audit(tmp_path / "a.sdf", checks="own.py", waivers=waivers, strict=True)
+    assert (failed(report), found(report["conformers.named"])) == (["conformers.named"], [("breach", 3)])
+
+
+def test_no_file_is_refused():
+    with pytest.raises(CannotRun, match="at least one file"):
+        checks.audit_conformers([])

@@ -1,0 +1,219 @@
+"""The chemistry of `3dcs-check conformers`."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from rdkit import Chem
+from rdkit.Chem import AllChem
+
+import checks
+from checks.common import duplicates
+from molblocks import smiles as smiles_module
+from tests.helpers import failed, found
+from tests.oracles.stereo_smiles import mirror_image, trial
+from tests.shared_data import shared
+
+
+@cache
+def embedded(smiles, hydrogens=True, seed=1):
+    molecule = Chem.AddHs(Chem.MolFromSmiles(smiles))
+    assert AllChem.EmbedMolecule(molecule, randomSeed=seed) == 0
+    molecule = molecule if hydrogens else Chem.RemoveHs(molecule)
+    return Chem.RenumberAtoms(
+        molecule, np.random.default_rng(seed).permutation(molecule.GetNumAtoms()).tolist()
+    )
+
+
+def drawn(smiles, hydrogens=False):
+    molecule = Chem.MolFromSmiles(smiles)
+    molecule = Chem.AddHs(molecule) if hydrogens else molecule
+    AllChem.Compute2DCoords(molecule)
+    return molecule
+
+
+def placed(smiles, *positions):
+    molecule = Chem.MolFromSmiles(smiles)
+    conformer = Chem.Conformer(len(positions))
+    conformer.SetPositions(np.array(positions, float))
+    molecule.AddConformer(conformer)
+    return molecule
+
+
+@pytest.fixture
+def audit(tmp_path):
+    """Audits molecules, or the text of blocks, each with an optional SMILES."""
+
+    def run(*molecules, smiles=None, v3000=False, **options):
+        write = Chem.MolToV3KMolBlock if v3000 else Chem.MolToMolBlock
+        blocks = [one if isinstance(one, str) else write(one) for one in molecules]
+        fields = [f"> <SMILES>\n{one}\n\n" for one in smiles] if smiles else [""] * len(blocks)
+        (tmp_path / "all.sdf").write_text(
+            "".join(f"{b}{f}$$$$\n" for b, f in zip(blocks, fields, strict=True))
+        )
+        return checks.audit_conformers(tmp_path / "all.sdf", smiles=smiles and "SMILES", jobs=1, **options)
+
+    return run
+
+
+def codes(report):
+    return [finding.code for check in report.checks for finding in check.findings]
+
+
+@pytest.mark.parametrize("v3000", [False, True])
+def test_sound_molecules_pass_with_nothing_unexamined(audit, v3000):
+    sound = [
+        embedded("CC(=O)Nc1ccc(O)cc1"),
+        embedded("C[C@H](N)C(=O)[O-]", hydrogens=False),
+        drawn("c1ccccc1O"),
+        drawn("O=C=O"),
+        drawn("CCCC"),
+        placed("Cl[Pt](Cl)(Cl)Cl", (2.3, 0, 0), (0, 0, 0), (0, 2.3, 0), (-2.3, 0, 0), (0, -2.3, 0)),
+        placed("[Fe+2]", (0, 0, 0)),
+        placed("[Fe+3]", (0, 0, 0)),
+        placed("[Na+].[Cl-]", (0, 0, 1), (0, 0, 3.4)),
+    ]
+    report = audit(*sound, v3000=v3000)
+    assert (report.verdict, codes(report), report["conformers.geometry"].examined) == ("pass", [], len(sound))
+    assert report["conformers.smiles"].status == "skipped"
+
+
+@pytest.mark.parametrize("v3000", [False, True])
+@pytest.mark.parametrize(
+    ("molecule", "code", "cause"),
+    [
+        (drawn("CC(C)C"), "flat", "atom 1 (C) is tetrahedral"),
+        (drawn("CO", hydrogens=True), "flat", "atom 0 (C) is tetrahedral"),
+        (drawn("C1CCOCC1"), "flat", "in a puckered ring"),
+        (placed("CCO", *[(0, 0, 0)] * 3), "flat", "share one point"),
+        (placed("CCO", *[(1, 2, 3)] * 3), "flat", "share one point"),
+        (placed("[Na+].[Cl-]", *[(1, 2, 3)] * 2), "flat", "share one point"),
+        (placed("C.C", (0, 0, 1), (0, 0, 2.5)), "no-bonds", "no bonds"),
+        (placed("CO", (0, 0, 1), (0, 0, 4)), "bond-length", "3.00 Å"),
+        (placed("CO.[F-]", (0, 0, 1), (0, 0, 2.4), (0, 0, 3)), "clash", "0.60 Å"),
+        (placed("C[O-].[Li+]", (0, 0, 1), (0, 0, 2.4), (0, 0, 3.4)), "clash", "covalent for a metal"),
+        (placed("C*", (0, 0, 1), (0, 0, 2.4)), "not-an-element", ""),
+    ],
+)
+def test_a_fault_is_a_finding_at_its_row(audit, molecule, code, cause, v3000):
+    report = audit(embedded("CCO"), molecule, embedded("CCN"), v3000=v3000)
+    (finding,) = (finding for check in report.checks for finding in check.findings)
+    assert (finding.code, finding.row, finding.conformer, cause in finding.message) == (code, 1, None, True)
+
+
+@pytest.mark.parametrize(("ion", "distance"), [("[Li+]", 1.83), ("[Na+]", 1.94), ("[Zn+2]", 1.85)])
+def test_a_normal_contact_with_a_metal_ion_is_no_clash(audit, ion, distance):
+    assert codes(audit(placed(f"C[O-].{ion}", (0, 0, 1), (0, 0, 2.4), (0, 0, 2.4 + distance)))) == []
+
+
+def test_v3000_may_have_dative_bonds_and_a_thousand_atoms_beside_v2000(audit):
+    steps = np.arange(1200)
+    chain = placed("C" * 1200, *np.column_stack([steps * 1.25, steps % 2 * 0.85, steps * 0 + 1]))
+    torn = Chem.Mol(chain)
+    torn.GetConformer().SetAtomPosition(1199, (1503, 0, 1))
+    ammine = placed("N->[Cu+]", (0, 0, 1), (0, 0, 3))
+    report = audit(embedded("CCO"), chain, embedded("CCN"), ammine, torn)
+    assert (found(report["conformers.geometry"]), report["conformers.geometry"].examined) == (
+        [("bond-length", 4)],
+        5,
+    )
+    assert "atoms 1198 (C) and 1199 (C)" in report["conformers.geometry"].findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("edit", "code"),
+    [
+        (lambda text: text.replace("1.000000", "1.0.0000", 1), "bad-number"),
+        (lambda text: text.replace("1.000000", "nan", 1), "bad-number"),
+        (lambda text: text.replace("M  END\n", ""), "malformed"),
+        (lambda text: text.replace("COUNTS 2 1", "COUNTS 3 1"), "malformed"),
+        (lambda text: text + text, "text-after-end"),
+    ],
+)
+def test_what_rdkit_would_let_through_in_v3000_is_found(audit, edit, code):
+    assert codes(audit(edit(Chem.MolToV3KMolBlock(placed("CO", (0, 0, 1), (0, 0, 2.4)))))) == [code]
+
+
+@pytest.mark.parametrize("rows_at_a_time", [2, 1000])
+def test_a_repeated_structure_names_its_first_row(audit, monkeypatch, rows_at_a_time):
+    monkeypatch.setattr(duplicates, "ROWS_AT_A_TIME", rows_at_a_time)
+    monkeypatch.setattr("schemas.loading.sd_reader.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("schemas.loading.parts.BATCH_BYTES", 4)
+    result = audit(*map(embedded, ["CCO", "CCN", "CCS", "CCN", "CCF", "CCO", "CCN"]))["conformers.duplicates"]
+    assert [(one.row, one.message.split()[8]) for one in result.findings] == [(3, "1"), (5, "0"), (6, "1")]
+
+
+@pytest.mark.parametrize("hydrogens", [True, False])
+@pytest.mark.parametrize(
+    ("built", "stated", "code"),
+    [
+        ("C[C@H](N)C(=O)O", "N[C@@H](C)C(=O)O", None),
+        ("C[C@H](N)C(=O)O", "CC(N)C(=O)O", None),
+        ("C[C@H](N)C(=O)O", "N[C@H](C)C(=O)O", "other-stereo"),
+        ("C[C@H](N)C(=O)O", "N[C@H](C)C(=O)O |&1:1|", None),
+        ("C[C@H](N)C(=O)O", "C[C@H]([NH3+])C(=O)[O-]", "other-molecule"),
+        ("C[C@H](N)C(=O)O", "C[C@H](N)C(=O)O.Cl", "other-molecule"),
+        ("C[C@H](O)[C@H](N)CC", "C[C@H](O)C(N)CC", None),
+        ("C[C@H](O)[C@@H](C)O", "C[C@@H](O)[C@H](C)O", None),  # The meso form, written from its other end.
+        ("C[C@H](O)[C@@H](C)O", "C[C@H](O)[C@H](C)O", "other-stereo"),
+        ("C[C@H]1CC[C@H](O)CC1", "C[C@@H]1CC[C@@H](O)CC1", None),
+        ("C[C@H]1CC[C@H](O)CC1", "C[C@H]1CC[C@@H](O)CC1", "other-stereo"),
+        ("C[S@](=O)c1ccccc1", "C[S@](=O)c1ccccc1", None),
+        ("C[S@](=O)c1ccccc1", "C[S@@](=O)c1ccccc1", "other-stereo"),
+        ("C[C@H]1CO1", "C[C@@H]1CO1", "other-stereo"),
+        ("C/C=C/CO", "OC/C=C/C", None),
+        ("C/C=C/CO", "C/C=C\\CO", "other-stereo"),
+        ("C/C=C\\CO", "CC=CCO", None),
+        ("CC1=C(O)C=CC=CC=C1", "CC1C(O)=CC=CC=CC=1", None),  # Kekulé forms that RDKit does not call aromatic.
+        ("Cc1ccccc1[N+](=O)[O-]", "CC1=CC=CC=C1N(=O)=O", None),
+        ("Cc1c[nH]cn1", "Cc1cnc[nH]1", "other-molecule"),
+        (
+            "C1CCC2CCCCC2C1",
+            "C1CCC(C1)C1CCCC1",
+            "other-molecule",
+        ),  # Colour refinement cannot tell these apart.
+        ("CCO", "[2H]C([2H])([2H])CO", None),
+        ("CCO", "COC", "other-molecule"),
+    ],
+)
+def test_a_conformer_is_compared_with_its_smiles(audit, built, stated, code, hydrogens):
+    result = audit(embedded(built, hydrogens), smiles=[stated])["conformers.smiles"]
+    assert (found(result), result.examined) == ([(code, 0)] if code else [], 1)
+
+
+def test_a_hydrogen_that_defines_a_double_bond_is_followed(audit):
+    result = audit(*[embedded("[H]/N=C(/C)CC")] * 2, smiles=["[H]/N=C(/C)CC", "[H]/N=C(\\C)CC"])[
+        "conformers.smiles"
+    ]
+    assert found(result) == [("other-stereo", 1)]
+
+
+def test_a_mirrored_centre_is_named_by_its_atom_in_the_block(audit):
+    molecule = embedded("C[C@H](N)CC")
+    (centre,) = molecule.GetSubstructMatch(Chem.MolFromSmarts("[$(CN)]"))
+    report = audit(mirror_image(molecule), smiles=["C[C@H](N)CC"])
+    assert failed(report) == ["conformers.smiles"]
+    assert report["conformers.smiles"].findings[0].message.endswith(f"the centre at atom {centre}")
+
+
+def test_an_unreadable_smiles_leaves_its_row_unexamined(audit):
+    report = audit(*map(embedded, ["CCO", "CCN", "CCS"]), smiles=["C(", "", "CCS"])
+    result = report["conformers.smiles"]
+    assert (found(result), result.unexamined) == ([("unreadable", 0), ("unreadable", 1)], 2)
+    assert (report.verdict, report.exit_code) == ("incomplete", 0)
+
+
+def test_too_many_symmetries_leave_a_row_unexamined(audit, monkeypatch):
+    monkeypatch.setattr(smiles_module, "MAX_SYMMETRIES", 2)
+    result = audit(embedded("C[C@H](N)C(F)(F)F"), smiles=["C[C@@H](N)C(F)(F)F"])["conformers.smiles"]
+    assert (found(result), result.examined) == ([("unreadable", 0)], 0)
+
+
+def test_real_molecules_pass_and_their_mirror_images_fail():
+    tally, wrong = trial(shared("real/molecules/chembl_stereo.csv"), 25, most_atoms=28)
+    assert (wrong, tally["original", None], tally["mirrored", "other-stereo"] > 15) == ([], 25, True)
+
+
+def test_real_files_of_other_programs_are_read_whole():
+    report = checks.audit_conformers(shared("real/molecules"), jobs=1)
+    assert (report["conformers.molblocks"].examined, failed(report)) == (333 + 517 + 101, [])
