@@ -39,6 +39,10 @@ class Rule:
     position: int = field(default_factory=itertools.count().__next__)
     """Rises with each rule that is defined, so that checks are listed in the order of the model's source."""
 
+    def __deepcopy__(self, memo: object) -> "Rule":
+        """Keep the rule's identity when pandera copies a schema."""
+        return self
+
 
 SCHEMA_RULE = Rule(
     "schema",

@@ -40,6 +40,7 @@ def test_the_models_are_pandera_models_and_every_rule_is_reported_by_a_check():
     for model in (schemas.Chirality, schemas.Rotation, schemas.TrajFrames, schemas.TrajEnergies):
         assert issubclass(model, DataFrameModel)
         assert schemas.schema_for(model.traits().name) is model.to_schema()
+        assert len({one.claim for one in rules_of(model)}) == len(rules_of(model))
         for one in rules_of(model):
             check = BUILT_IN[f"{model.traits().name}.{one.name}"]
             assert check.index_step if one.across_rows else check.rows_step
