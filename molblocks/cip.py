@@ -179,6 +179,19 @@ class Structure:
         return _read_labels(molecule, atoms)
 
 
+def signed_volume(bonds: Coordinates) -> NDArray[np.float64]:
+    """Measure the handedness of centres from their three or four bond vectors, given as (..., bonds, 3).
+
+    The result is six times the volume of the tetrahedron that the unit vectors span, in which the centre
+    stands in for a missing fourth neighbour. It is positive where RDKit's tag is counterclockwise. A perfect
+    tetrahedron gives 3.08 with four neighbours, and 0.77 with three.
+    """
+    directions = bonds / np.maximum(np.linalg.norm(bonds, axis=-1, keepdims=True), 1e-12)
+    if directions.shape[-2] == 4:
+        directions = directions[..., :3, :] - directions[..., 3:, :]
+    return np.asarray(np.linalg.det(directions))
+
+
 def _read_labels(molecule: Chem.Mol, indices: Iterable[int]) -> dict[int, str]:
     atoms = ((index, molecule.GetAtomWithIdx(index)) for index in indices)
     return {index: atom.GetProp("_CIPCode").upper() for index, atom in atoms if atom.HasProp("_CIPCode")}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 from rdkit.Chem.rdMolDescriptors import CalcMolFormula
 
+from molblocks.cip import signed_volume
 from molblocks.skeleton import Skeleton
 from molblocks.slow_grammar import read_molecule
 from molblocks.symmetry import MAX_SYMMETRIES
@@ -134,10 +135,7 @@ class Comparison:
                 )
                 measured = np.vecdot(first, second)
             else:
-                # A lone pair or an implicit hydrogen comes last, and lies on the centre's side of the others.
-                apex = xyz[around[3] if len(around) == 4 else own[0]]
-                first, second, third = (xyz[one] - apex for one in around[:3])
-                measured = np.vecdot(first, np.cross(second, third))
+                measured = signed_volume(np.stack([xyz[one] - xyz[own[0]] for one in around], axis=1))
             rows.append((measured * site.sign < 0) & (np.min(around, axis=0) != ABSENT))
         return np.array(rows)
 
