@@ -8,10 +8,12 @@ _TETRAHEDRAL = "#5,#6,#7,#14,#15,#16"
 _IN_A_LARGER_RING = "CX4;R;!r3;!r4;!r5"
 NEVER_PLANAR = {
     "is tetrahedral": Chem.MolFromSmarts(f"[{_TETRAHEDRAL};X4;D3,D4]"),
+    "is pyramidal": Chem.MolFromSmarts("[#15,#16;A;X3;D3;$(*(-*)(-*)-*),$([#16](=O)(-*)-*)]"),
     "is in a puckered ring": Chem.MolFromSmarts(f"[$([{_IN_A_LARGER_RING}]@[{_IN_A_LARGER_RING}])]"),
 }
-"""A tetrahedral atom lies in one plane with two neighbours, but not with three. Two saturated carbons next to
-each other pucker a ring of six or more. Metals are left out, because they can be square planar."""
+"""A tetrahedral atom lies in one plane with two neighbours, but not with three. Phosphines, sulfoxides
+and sulfonium ions are pyramidal. Two saturated carbons next to each other pucker a ring of six or more.
+Metals are left out, because they can be square planar."""
 
 
 def why_not_planar(text: str) -> str | None:

@@ -1,5 +1,6 @@
 """Compare a block with a SMILES: first its constitution, then the configuration in its coordinates."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +21,8 @@ Indices = NDArray[np.int64]
 MAX_SMILES_LENGTH = 20_000
 ABSENT = -1
 """Stands for a hydrogen that the block leaves implicit, or of which it has several to choose from."""
+UNDECIDED = 0.05
+"""Below this signed volume a centre is flat, and below this cosine a double bond is neither E nor Z."""
 HANDEDNESS = {Chem.ChiralType.CHI_TETRAHEDRAL_CCW: 1, Chem.ChiralType.CHI_TETRAHEDRAL_CW: -1}
 SIDES = {
     Chem.BondStereo.STEREOZ: 1,
@@ -30,7 +33,7 @@ SIDES = {
 
 
 class Unreadable(Exception):
-    """RDKit cannot make sense of the SMILES or of the block, so the two cannot be compared."""
+    """The SMILES and the block cannot be compared. The message says why."""
 
 
 class Site(NamedTuple):
@@ -92,17 +95,22 @@ class Comparison:
 
         A symmetric molecule can be laid over its SMILES in several ways, and the best one counts.
         """
-        if not self._sites or not self._are_opposite(self._first_mapping, xyz).any():
+        if not self._sites or (self._agreement(self._first_mapping, xyz) > 0).all():
             return []
         mappings = self.block.mappings_from(self.smiles, MAX_SYMMETRIES + 1)
-        opposite = self._are_opposite(mappings, xyz)
-        best = int(opposite.sum(axis=0).argmin())
-        sites = [
-            site for site, is_opposite in zip(self._sites, opposite[:, best], strict=True) if is_opposite
-        ]
-        if sites and len(mappings) > MAX_SYMMETRIES:
+        agreement = self._agreement(mappings, xyz)
+        best = int(np.lexsort([(agreement == 0).sum(axis=0), (agreement < 0).sum(axis=0)])[0])
+        by_agreement = defaultdict(list)
+        for site, agrees in zip(self._sites, agreement[:, best].tolist(), strict=True):
+            by_agreement[agrees].append(tuple(int(self._in_block(at, mappings)[best]) for at in site.atoms))
+        opposite, undecided = by_agreement[-1], by_agreement[0]
+        if opposite and len(mappings) > MAX_SYMMETRIES:
             raise Unreadable(f"it has more than {MAX_SYMMETRIES:,} symmetries")
-        return [tuple(int(self._in_block(atom, mappings)[best]) for atom in site.atoms) for site in sites]
+        if undecided and not opposite:
+            raise Unreadable(
+                f"its coordinates show no configuration at atom {undecided[0][0]}, where its SMILES has one"
+            )
+        return opposite
 
     @cached_property
     def _sites(self) -> list[Site]:
@@ -123,8 +131,12 @@ class Comparison:
             return self._only_hydrogen[self._in_block(self.smiles.parents[atom], mappings)]
         return mappings[:, self.smiles.places[atom]]
 
-    def _are_opposite(self, mappings: Indices, xyz: Floats) -> NDArray[np.bool_]:
-        """Return a row for each site and a column for each mapping."""
+    def _agreement(self, mappings: Indices, xyz: Floats) -> Indices:
+        """Return a row for each site and a column for each mapping.
+
+        A value is 1 where the coordinates have the site's configuration, -1 where they have the opposite
+        one, and 0 where they are flat or lack a hydrogen that defines it.
+        """
         rows = []
         for site in self._sites:
             own, around = ([self._in_block(atom, mappings) for atom in atoms] for atoms in site[:2])
@@ -133,11 +145,13 @@ class Comparison:
                 first, second = (
                     np.cross(axis, xyz[one] - xyz[end]) for one, end in zip(around, own, strict=True)
                 )
-                measured = np.vecdot(first, second)
+                lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+                measured = np.vecdot(first, second) / np.maximum(lengths, 1e-12)
             else:
                 measured = signed_volume(np.stack([xyz[one] - xyz[own[0]] for one in around], axis=1))
-            rows.append((measured * site.sign < 0) & (np.min(around, axis=0) != ABSENT))
-        return np.array(rows)
+            is_decided = (np.abs(measured) >= UNDECIDED) & (np.min(around, axis=0) != ABSENT)
+            rows.append(np.where(is_decided, np.sign(measured) * site.sign, 0))
+        return np.array(rows, np.int64)
 
 
 def _specified_sites(molecule: Chem.Mol) -> Iterator[Site]:

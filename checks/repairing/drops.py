@@ -61,31 +61,33 @@ def _from_keys(path: str | os.PathLike[str], indexes: Mapping[str, Rows]) -> Dro
     numbered = [(number, line) for number, line in lines if line and not line.startswith("#")]
     if not numbered:
         raise CannotRun(f"{path} names no key; write one a line")
-    drops, keys, is_known = (
-        Drops(),
-        pa.array([line for _, line in numbered]),
-        np.zeros(len(numbered), np.bool_),
-    )
+    drops, lines_as_keys = Drops(), pa.array([line for _, line in numbered])
+    configs_by_line: list[list[str]] = [[] for _ in numbered]
     for config, index in indexes.items():
-        is_known |= to_mask(pc.is_in(keys, index.keys))
+        keys = pc.replace_substring_regex(lines_as_keys, rf"^{config}\s+", "")
+        for position in np.flatnonzero(to_mask(pc.is_in(keys, index.keys))).tolist():
+            configs_by_line[position].append(config)
         for row in np.flatnonzero(to_mask(pc.is_in(index.keys, keys))).tolist():
             drops.conformers[config][row].add(WHOLE_ROW)
-    if not is_known.all():
-        number, line = numbered[int(is_known.argmin())]
-        similar = [
-            key
-            for index in indexes.values()
-            for key in index.keys.filter(pc.starts_with(index.keys, line, ignore_case=True))[:1]
-        ]
-        hint = (
-            f"did you mean {similar[0].as_py()!r:.200}?"
-            if similar
-            else "write one key a line, and nothing else"
-        )
-        raise CannotRun(
-            f"{path}, line {number}: no {' or '.join(indexes)} row has the key {line!r:.200}; {hint}"
-        )
+    for (number, line), configs in zip(numbered, configs_by_line, strict=True):
+        if not configs:
+            raise CannotRun(
+                f"{path}, line {number}: no {' or '.join(indexes)} row has the key {line!r:.200}; "
+                f"{_hint_for_key(line, indexes)}"
+            )
+        if len(configs) > 1:
+            raise CannotRun(
+                f"{path}, line {number}: {' and '.join(configs)} have the key {line!r:.200}; "
+                "write the config's name and a space before it"
+            )
     return drops
+
+
+def _hint_for_key(typed: str, indexes: Mapping[str, Rows]) -> str:
+    for index in indexes.values():
+        if similar := index.keys.filter(pc.starts_with(index.keys, typed, ignore_case=True)):
+            return f"did you mean {similar[0].as_py()!r:.200}?"
+    return "write one key a line, and nothing else"
 
 
 def _is_about_all_conformers(found: Finding) -> bool:

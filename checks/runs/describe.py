@@ -23,7 +23,10 @@ DECIMALS = {"size_mb": 1, "single_conformer_percent": None}
 def card_text(source: PathLike, configs: Iterable[str], executor: Executor) -> str:
     """Return the card file of a release. It records what is there, and does not vouch for it."""
     location, named = locate(source), [name.strip().lower() for name in configs]
-    known = [config for config in location.shape.configs if config in named or not named]
+    published = list(location.shape.configs)
+    known = [config for config in published if config in named or not named]
+    if set(named) - set(published) and not location.is_remote:
+        known = published  # Without a README, a further config is only told apart beside the published ones.
     shape = with_further_configs(location.open(known), location)
     wanted = shape.configs_named(named)
     opened = open_source(source, wanted, shape)

@@ -1,6 +1,6 @@
 """One row of a release, with what the checks find in it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack, cast
 
@@ -48,31 +48,37 @@ def show(source: PathLike, key: str, **options: Unpack[ShowOptions]) -> list[Sho
     given, sdf = as_options(options), options.get("sdf")
     card = load_card(given.get("card") or "published")
     shown, conformers = [], list[Conformer]()
-    config, places = _find(source, key, card.shape, card.shape.configs_named(given.get("configs")))
-    with planned(Request(source, {**given, "configs": [config]}), card) as plan:
-        files = {file.name: file for file in plan.context.source.files}
-        spans = [Span(files[f"{at.file}"], at.file_row or 0, (at.file_row or 0) + 1) for at in places]
-        collector = _check_rows(plan, config, spans)
-        ran = {check.id for task in collector.plan.tasks for check in task.checks}
-        others = tuple(
-            name for name, check in plan.checks.items() if check.config == config and name not in ran
-        )
-        for place, span in zip(places, spans, strict=True):
-            rows = next(read_span(span))
-            if isinstance(rows, Lost):
-                raise CannotRun(f"{place.name} cannot be read: {rows.damage.detail}")
-            here = (pc.field("file") == place.file) & (pc.field("file_row") == place.file_row)
-            findings = tuple(one for table in collector.log.tables(here) for one in findings_in(table))
-            shown.append(ShownRow(config, span.file.name, place.row, key, _values(rows), findings, others))
-            if rows.model.traits().mol_blocks:
-                conformers += conformers_of(rows, 0, findings)
-            elif sdf is not None:
-                raise CannotRun(
-                    f"a row of {config} has no conformer for --sdf; name a frame, such as {key}:0"
-                )
+    for config, places in _find(
+        source, key, card.shape, card.shape.configs_named(given.get("configs"))
+    ).items():
+        with planned(Request(source, {**given, "configs": [config]}), card) as plan:
+            for row, rows in _checked_rows(plan, config, key, places):
+                shown.append(row)
+                if rows.model.traits().mol_blocks:
+                    conformers += conformers_of(rows, 0, row.findings)
+                elif sdf is not None:
+                    raise CannotRun(
+                        f"a row of {config} has no conformer for --sdf; name a frame, such as {key}:0"
+                    )
     if sdf is not None:
         write_sdf(sdf, conformers)
     return shown
+
+
+def _checked_rows(plan: Plan, config: str, key: str, places: list[Place]) -> Iterator[tuple[ShownRow, Rows]]:
+    """Yield each of these rows with its findings, beside its decoded form."""
+    files = {file.name: file for file in plan.context.source.files}
+    spans = [Span(files[f"{at.file}"], at.file_row or 0, (at.file_row or 0) + 1) for at in places]
+    collector = _check_rows(plan, config, spans)
+    ran = {check.id for task in collector.plan.tasks for check in task.checks}
+    others = tuple(name for name, check in plan.checks.items() if check.config == config and name not in ran)
+    for place, span in zip(places, spans, strict=True):
+        rows = next(read_span(span))
+        if isinstance(rows, Lost):
+            raise CannotRun(f"{place.name} cannot be read: {rows.damage.detail}")
+        here = (pc.field("file") == place.file) & (pc.field("file_row") == place.file_row)
+        findings = tuple(one for table in collector.log.tables(here) for one in findings_in(table))
+        yield ShownRow(config, span.file.name, place.row, key, _values(rows), findings, others), rows
 
 
 def _values(rows: Rows) -> dict[str, Any]:
@@ -86,20 +92,28 @@ def _values(rows: Rows) -> dict[str, Any]:
     return values
 
 
-def _find(source: PathLike, key: str, shape: Shape, configs: tuple[str, ...]) -> tuple[str, list[Place]]:
-    """Return the first config that has the key, and its rows. Small configs are searched first."""
+def _find(source: PathLike, key: str, shape: Shape, configs: tuple[str, ...]) -> dict[str, list[Place]]:
+    """Return the rows with this key, by config.
+
+    Small configs are searched first. Once one has the key, only configs of the same kind are searched.
+    """
+    places: dict[str, list[Place]] = {}
     location, hint, published = locate(source, shape), "", load_card("published").figures
     sizes = {config: published.get(shape.kind_of(config).name, {}).get("size_mb", 0) for config in configs}
     for config in sorted(configs, key=lambda config: cast(float, sizes[config])):
+        if any(shape.kind_of(other) != shape.kind_of(config) for other in places):
+            continue
         if files := location.open([config]).configs.get(config):
             index, lost = read_index(files)
             if len(found := np.flatnonzero(to_mask(pc.equal(index.keys, key)))):
-                return config, [index.place(int(row)) for row in found[:MAX_ROWS]]
-            if similar := index.keys.filter(pc.starts_with(index.keys, key.strip(), ignore_case=True)):
+                places[config] = [index.place(int(row)) for row in found[:MAX_ROWS]]
+            elif similar := index.keys.filter(pc.starts_with(index.keys, key.strip(), ignore_case=True)):
                 hint = f"; did you mean {similar[0].as_py()!r:.200}?"
             elif lost or files.shortfall:
                 hint = hint or f"; some rows of {config} cannot be read"
-    raise CannotRun(f"{location.label} has no row with the key {key!r:.200}{hint}")
+    if not places:
+        raise CannotRun(f"{location.label} has no row with the key {key!r:.200}{hint}")
+    return places
 
 
 def _check_rows(plan: Plan, config: str, spans: list[Span]) -> Collector:

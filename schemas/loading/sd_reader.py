@@ -20,7 +20,14 @@ from schemas.errors import CannotRun, listed
 from schemas.loading.conformer_rows import Names, conformer_rows, title_of
 from schemas.loading.expansion import MB
 from schemas.sources.files import DataFile, Group, brief
-from schemas.sources.sd_files import END_OF_BLOCK, field_names, field_pattern, record_bounds, split_record
+from schemas.sources.sd_files import (
+    END_OF_BLOCK,
+    field_names,
+    field_pattern,
+    field_values,
+    record_bounds,
+    split_record,
+)
 from schemas.support.file_heads import HEAD_BYTES, Damage, placeholder
 
 CHUNK_BYTES = 8 * MB
@@ -46,18 +53,14 @@ class SdAdapter:
             text = stream.read(self.offsets[group + 1] - self.offsets[group])
         if self.is_compressed:
             text = pa.decompress(text, file.groups[group].stored_bytes, SCRATCH_CODEC, asbytes=True)
-        text = _with_last_record_ended(text if group else text.removeprefix(codecs.BOM_UTF8))
+        # Older programs write titles and fields in Latin-1, which says nothing against the molecule.
+        text = _with_last_record_ended(text.decode("utf-8-sig", errors="replace").encode())
         records = [split_record(text, start, stop) for start, stop, _ in record_bounds(text)]
-
-        def values_of(field: str) -> list[str | None]:
-            matches = map(field_pattern(field).search, (record.fields for record in records))
-            return [match and (match[1].decode(errors="replace").strip() or None) for match in matches]
-
         blocks = [record.molblock for record in records]
         yield conformer_rows(
-            values_of(self.names.key) if self.names.key else list(map(title_of, blocks)),
+            list(field_values(records, self.names.key) if self.names.key else map(title_of, blocks)),
             pa.array(blocks, pa.binary()).view(pa.string()),
-            values_of(self.names.smiles) if self.names.smiles else None,
+            list(field_values(records, self.names.smiles)) if self.names.smiles else None,
         )
 
 
@@ -95,6 +98,8 @@ def open_sd_file(path: Path, name: str, names: Names, scratch: Path) -> DataFile
                 present = present or (field_names(chunk) if unseen else [])
         except _Damaged as error:
             damage = error.damage
+    if not groups and not damage:
+        damage = Damage("empty", "it holds only blank lines")
     if unseen and groups:
         raise CannotRun(
             f"no record of {name} has the field {min(unseen)!r}; the fields are: {listed(present, 40)}"
@@ -149,6 +154,8 @@ def _refuse_other_content(head: bytes) -> None:
         raise _Damaged(*damage)
     if head.startswith(GZIP_MAGIC):
         raise _Damaged("unknown-format", "it is gzipped; its name must end in .gz")
+    if b"\r" in head and b"\n" not in head:
+        raise _Damaged("unknown-format", "its lines end in CR alone; save it with LF or CRLF")
     if b"\0" in head:
         raise _Damaged("unknown-format", "it is not UTF-8 text; save it as UTF-8")
 

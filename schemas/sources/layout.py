@@ -128,5 +128,6 @@ def one_copy(
         if len(chosen) > 1:
             raise CannotRun(
                 f"{label} holds several copies of {config}; name one: {', '.join(sorted(chosen))}"
+                " (if they are different configs, declare them in a card file, with `like`)"
             )
     return [file for folder in chosen for file in folders[folder]], sorted(set(folders) - set(chosen))

@@ -1,12 +1,14 @@
 """Split an SD file into records, without parsing their MolBlocks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 END_OF_RECORD = re.compile(rb"\$\$\$\$[ \t]*\r?\n")
 END_OF_BLOCK = b"\nM  END"
-COUNTS_LINE = re.compile(rb"V[23]000[ \t]*\r?\n")
+_COUNTS = rb"[ \d]{6}[ \d]*V[23]000[ \t]*\r?\n"
+COUNTS_LINE = re.compile(rb"^>.*\n(?:.*\n){3}" + _COUNTS + rb"|^(" + _COUNTS + rb")", re.MULTILINE)
+"""Its group is a MolBlock's counts line. The group stays empty if that MolBlock is a field's value."""
 FIELD_NAME = re.compile(rb"^>[^<\n]*<([^>\n]*)>", re.MULTILINE)
 LINE_FEED = ord("\n")
 
@@ -35,17 +37,26 @@ def split_record(text: bytes, start: int, stop: int) -> Record:
 
     Where a `$$$$` is missing, the second molecule stays in the MolBlock, so that the scanner reports it.
     """
-    end = text.rfind(END_OF_BLOCK, start, stop)
+    end = text.find(END_OF_BLOCK, start, stop)
     fields = text.find(b"\n", end + 1, stop) + 1
-    if end < 0 or not fields or COUNTS_LINE.search(text, fields, stop):
+    if end < 0 or not fields or any(COUNTS_LINE.findall(text, fields, stop)):
         return Record(text[start:stop], text[start:stop])
     return Record(text[start:fields], text[fields:stop])
 
 
 def field_pattern(name: str) -> re.Pattern[bytes]:
-    """Return a pattern whose group is the first line of this field's value, in any letter case."""
-    header = rb"^>[^<\n]*<" + re.escape(name.encode()) + rb">[^\n]*\n"
+    """Return a pattern that finds this field in any letter case, as its name and its value's first line."""
+    header = rb"^>[^<\n]*<(" + re.escape(name.encode()) + rb")>[^\n]*\n"
     return re.compile(header + rb"([^\r\n]*)", re.MULTILINE | re.IGNORECASE)
+
+
+def field_values(records: Iterable[Record], name: str) -> Iterator[str | None]:
+    """Yield each record's value of this field. A field that is spelt exactly so comes before the others."""
+    pattern = field_pattern(name)
+    for record in records:
+        by_spelling = dict(reversed(pattern.findall(record.fields)))
+        value = by_spelling.get(name.encode(), next(iter(by_spelling.values()), b""))
+        yield value.decode().strip() or None
 
 
 def field_names(text: bytes) -> list[str]:

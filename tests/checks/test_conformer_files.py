@@ -119,9 +119,11 @@ def test_a_damaged_gzip_stream_leaves_the_rest_unexamined(tmp_path, records, spo
     ("name", "content", "cause"),
     [
         ("a.sdf", b"", "empty"),
+        ("a.sdf", b" \n\n", "only blank lines"),
         ("a.sdf", b"<!DOCTYPE html><p>Log in", "HTML page"),
         ("a.sdf", gzip.compress(b"text"), "must end in .gz"),
         ("a.sdf", "title\n".encode("utf-16"), "save it as UTF-8"),
+        ("a.sdf", b"title\r  program\r", "CR alone"),
         ("a.sdf.gz", b"not gzip", "gzip stream is damaged"),
         ("a.parquet", b"PAR1 and no more", "truncated"),
         ("a.sdf", b"x" * 30_000, "without `$$$$`"),
@@ -248,3 +250,24 @@ def test_the_reports_waivers_and_own_checks_are_those_of_an_audit(command, tmp_p
 def test_no_file_is_refused():
     with pytest.raises(CannotRun, match="at least one file"):
         checks.audit_conformers([])
+
+
+@pytest.mark.parametrize("value", ["converted from V2000", "{block}"])
+def test_a_field_may_look_like_a_molblock(tmp_path, blocks, value):
+    record = f"{blocks[0]}> <origin>\n{value.format(block=blocks[1])}\n\n> <ID>\nfirst\n\n$$$$\n"
+    report = audit(tmp_path / "a.sdf", record, key="ID")
+    assert (findings(report), report.verdict) == ([], "pass")
+
+
+def test_the_field_that_is_spelt_as_typed_is_preferred(tmp_path, blocks):
+    audit(tmp_path / "a.sdf", f"{blocks[SCALED]}> <ID>\nupper\n\n> <id>\nlower\n\n$$$$\n")
+    assert [findings(audit(tmp_path / "a.sdf", key=key))[0][2] for key in ("ID", "id")] == ["upper", "lower"]
+
+
+def test_a_title_in_latin_1_does_not_spoil_its_molecule(tmp_path, records):
+    assert audit(tmp_path / "a.sdf", f"caféine {records[0]}".encode("latin-1")).verdict == "pass"
+
+
+def test_a_row_without_conformers_is_a_finding(tmp_path, blocks):
+    pq.write_table(pa.table({"key": ["a", "b"], "poses": [[blocks[0]], []]}), tmp_path / "a.parquet")
+    assert findings(audit(tmp_path / "a.parquet")) == [("no-conformers", 1, "b")]

@@ -84,6 +84,8 @@ def test_sound_molecules_pass_with_nothing_unexamined(audit, v3000):
     [
         (drawn("CC(C)C"), "flat", "atom 1 (C) is tetrahedral"),
         (drawn("CO", hydrogens=True), "flat", "atom 0 (C) is tetrahedral"),
+        (drawn("CS(=O)c1ccccc1"), "flat", "atom 1 (S) is pyramidal"),
+        (drawn("CP(C)C"), "flat", "atom 1 (P) is pyramidal"),
         (drawn("C1CCOCC1"), "flat", "in a puckered ring"),
         (placed("CCO", *[(0, 0, 0)] * 3), "flat", "share one point"),
         (placed("CCO", *[(1, 2, 3)] * 3), "flat", "share one point"),
@@ -201,6 +203,19 @@ def test_an_unreadable_smiles_leaves_its_row_unexamined(audit):
     result = report["conformers.smiles"]
     assert (found(result), result.unexamined) == ([("unreadable", 0), ("unreadable", 1)], 2)
     assert (report.verdict, report.exit_code) == ("incomplete", 0)
+
+
+@pytest.mark.parametrize(
+    ("molecule", "smiles"),
+    [
+        (placed("FC(Cl)Br", (1.4, 0, 1), (0, 0, 1), (-0.9, 1.5, 1), (-1, -1.7, 1)), "F[C@H](Cl)Br"),
+        (placed("FC=CF", (-0.7, 1.1, 1), (0, 0, 1), (1.3, 0, 1), (2, 0, 2.1)), "F/C=C/F"),
+        (placed("N=C(F)Cl", (1.3, 0, 1), (0, 0, 1), (-0.7, 1.1, 1), (-0.9, -1.5, 1)), "[H]/N=C(/F)Cl"),
+    ],
+)
+def test_a_configuration_that_the_coordinates_do_not_show_never_passes(audit, molecule, smiles):
+    result = audit(molecule, smiles=[smiles])["conformers.smiles"]
+    assert (found(result), result.examined, result.unexamined) == ([("unreadable", 0)], 0, 1)
 
 
 def test_too_many_symmetries_leave_a_row_unexamined(audit, monkeypatch):

@@ -127,6 +127,28 @@ def test_a_mirrored_conformer_fails_it_alone_and_can_be_shown_waived_and_dropped
     assert failed(checks.audit(tmp_path / "out", card=release.card, skip=["*.counts"], jobs=1)) == []
 
 
+def test_a_key_that_two_configs_share_is_shown_in_both_and_dropped_only_where_named(bench, small, tmp_path):
+    release, key, keys = bench.write(small), small.rows[HARD][5]["key"], tmp_path / "keys.txt"
+    assert [row.config for row in checks.show(release.folder, key, card=release.card)] == ["chirality", HARD]
+    keys.write_text(key)
+    with pytest.raises(CannotRun, match=f"chirality and {HARD} have the key"):
+        checks.repair(release.folder, tmp_path / "out", drop=keys, card=release.card)
+    keys.write_text(f"{HARD} {key}")
+    done = checks.repair(release.folder, tmp_path / "out", drop=keys, card=release.card)
+    assert {name.partition("/")[0] for name in done.rewritten} == {HARD, "README.md"}
+
+
+def test_card_can_be_asked_for_a_further_config_alone_without_a_readme(bench, small, command):
+    release = bench.write(small)
+    (release.folder / "README.md").unlink()
+    code, text, _ = command("card", release.folder, "--config", HARD)
+    assert (code, f"[{HARD}.sha256]" in text, "[chirality]" in text) == (
+        0,
+        True,
+        False,
+    )
+
+
 def test_the_gate_compares_it_with_the_baseline(bench, small, tmp_path):
     baseline = bench.write(small)
     del small.rows[HARD][3]

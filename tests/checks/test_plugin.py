@@ -15,16 +15,17 @@ from dataclasses import replace
 from schemas import Chirality
 
 Chirality._traits = replace(Chirality.traits(), part_megabytes=0.04)
-original = tasks.read_span
+original = tasks.read_spans
 
-def read_span(span):
+def read_spans(spans):
+    (span,) = spans
     with open("reads.log", "a") as log:
         print(span.file.name, span.start, file=log)
     if span.file.config == os.environ.get("DIE_IN"):
         os._exit(9)
-    return original(span)
+    return original(spans)
 
-tasks.read_span = read_span
+tasks.read_spans = read_spans
 """
 
 

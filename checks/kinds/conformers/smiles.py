@@ -23,7 +23,9 @@ SMILES = Check(
         "SMILES was written; or the two were joined wrongly.",
         "other-stereo": "The conformer was mirrored, or the embedding or an optimisation inverted it.",
     },
-    warnings={"unreadable": "The SMILES is missing or faulty, or the molecule is beyond RDKit."},
+    warnings={
+        "unreadable": "The SMILES is missing or faulty, a centre is flat, or the molecule is beyond RDKit."
+    },
     unless=_without_smiles,
 )
 
