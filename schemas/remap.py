@@ -15,7 +15,12 @@ SCHEMA = pa.schema(
         "old_index": pa.int64(),
         "new_index": pa.int64(),
         "status": pa.string(),
+        "old_key": pa.string(),
+        "old_conformer": pa.int64(),
     },
     metadata={"format": str(FORMAT)},
 )
-"""The indices are places in the flat order: null for a conformer that one side lacks."""
+"""The indices are places in the flat order, and are null for a conformer that one side lacks.
+
+Remaps of version 0.1.0 do not have `old_key` and `old_conformer`.
+"""

@@ -111,19 +111,25 @@ def diff_conformers(candidate: Side, baseline: Side, match: Integers) -> Conform
     )
 
 
-def remap_tables(candidate: Side, baseline: Side, diff: ConformerDiff) -> Iterator[pa.Table]:
-    """The candidate's conformers in order, then those that were removed."""
+def _keys_and_numbers(side: Side, flat: Integers) -> tuple[pa.Array, pa.Array]:
+    """Return each conformer's key and its number in its row. Both are null where `flat` is UNMATCHED."""
+    rows, is_absent = _rows_of(side, flat), flat == UNMATCHED
+    return side.index.keys.take(pa.array(rows, mask=is_absent)), pa.array(
+        flat - side.starts[rows], mask=is_absent
+    )
 
-    def table(side: Side, flat: Integers, old: pa.Array, new: pa.Array, status: Integers) -> pa.Table:
-        rows = _rows_of(side, flat)
-        names = pa.array(remap.STATUSES).take(status)
+
+def remap_tables(candidate: Side, baseline: Side, diff: ConformerDiff) -> Iterator[pa.Table]:
+    """Yield the remap's rows: the candidate's conformers in order, and then those that were removed."""
+
+    def table(side: Side, flat: Integers, old: Integers, new: pa.Array, status: Integers) -> pa.Table:
         columns = [
             pa.repeat(side.index.config, len(flat)),
-            side.index.keys.take(rows),
-            flat - side.starts[rows],
-            old,
+            *_keys_and_numbers(side, flat),
+            pa.array(old, mask=old == UNMATCHED),
             new,
-            names,
+            pa.array(remap.STATUSES).take(status),
+            *_keys_and_numbers(baseline, old),
         ]
         return pa.table(columns, schema=remap.SCHEMA)
 
@@ -137,9 +143,7 @@ def remap_tables(candidate: Side, baseline: Side, diff: ConformerDiff) -> Iterat
             start + np.arange(len(old)),
             np.select([is_same, old == UNMATCHED], [same, added], changed),
         )
-        yield table(candidate, flat, pa.array(old, mask=old == UNMATCHED), pa.array(flat), status)
+        yield table(candidate, flat, old, pa.array(flat), status)
     for start in range(0, len(diff.is_removed), CHUNK):
         if len(flat := start + np.flatnonzero(diff.is_removed[start : start + CHUNK])):
-            yield table(
-                baseline, flat, pa.array(flat), pa.nulls(len(flat), pa.int64()), np.full(len(flat), removed)
-            )
+            yield table(baseline, flat, flat, pa.nulls(len(flat), pa.int64()), np.full(len(flat), removed))

@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 import pyarrow as pa
 
+from schemas.digests import Digests
 from schemas.errors import CannotRun
 from schemas.kinds import stands_alone
 from schemas.loading.expansion import MB, Oversized, decoded_bytes, in_slices, refuse_beyond_limit
@@ -109,7 +110,8 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
                 for piece in in_slices(batch, BATCH_BYTES):
                     table = to_working_types(wanted, piece, unusable)
                     _check_text(table, model.traits().mol_blocks)
-                    yield Rows(table, model, (Span(file, done, done + piece.num_rows),))
+                    digests = (Digests(piece),) if columns is None else ()
+                    yield Rows(table, model, (Span(file, done, done + piece.num_rows),), digests)
                     done += piece.num_rows
                 if done == end:
                     break

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from schemas.card import load_card
 from schemas.errors import CannotRun, InvalidData, unknown
+from schemas.loading.content import Undecodable, content_digest
 from schemas.loading.groups import MAX_BATCH_ROWS
 from schemas.loading.parts import Lost, plan_parts, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span, place_in, type_faults_of
@@ -101,6 +102,19 @@ class Release:
         """Names a config's bytes: the SHA-256 of its files' SHA-256s, one a line, in row order."""
         files = self._open(self._shape.config_named(config)).files
         return hashlib.sha256("".join(f"{self._hash(file.path)}\n" for file in files).encode()).hexdigest()
+
+    def content_digest(self, config: str) -> str:
+        """Return a digest of the config's rows and their order, whatever files and encoding hold them.
+
+        This reads every row. The rows need not be valid, but no file may be missing or unreadable.
+        """
+        files = self._open(self._shape.config_named(config))
+        for fault in (fault for fault in files.faults if fault.code == "missing-file"):
+            raise _invalid("files.complete", fault.code, fault.message, Place(files.config))
+        try:
+            return content_digest(files.files)
+        except Undecodable as error:
+            raise _unreadable(error.lost) from None
 
     def parts(self, config: str, allow: Names = None) -> list[Span]:
         """Internal: ranges of rows for `read_part`, once the rules across rows hold."""

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from schemas.digests import Digests
 from schemas.kinds import stands_alone
 from schemas.models import model_for
 from schemas.sources.files import DataFile
@@ -69,6 +70,8 @@ class Rows(Columns):
     model: type[Model]
     spans: tuple[Span, ...] = ()
     """Empty for a table that is no file's."""
+    digests: tuple[Digests, ...] = ()
+    """The digests of each span. They are only there if every column was read, with its text."""
 
     @property
     def config(self) -> str:
@@ -121,7 +124,7 @@ class Rows(Columns):
         return follows
 
     def without_text(self) -> "Rows":
-        return replace(self, table=blanked(self.table, self.model.unchecked_text()))
+        return replace(self, table=blanked(self.table, self.model.unchecked_text()), digests=())
 
     def failures(self, rules: Collection[Rule], columns: Collection[str] | None = None) -> list[Failure]:
         """What the model finds under these rules, in these columns or in all that were read."""
@@ -154,7 +157,8 @@ def concatenate(pieces: Sequence[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
     table = pa.concat_tables([piece.table for piece in pieces]).combine_chunks()
-    return Rows(table, pieces[0].model, tuple(span for piece in pieces for span in piece.spans))
+    spans = tuple(span for piece in pieces for span in piece.spans)
+    return Rows(table, pieces[0].model, spans, tuple(one for piece in pieces for one in piece.digests))
 
 
 def gathered(pieces: Iterable[Rows], at_least_bytes: int) -> Iterator[Rows]:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from itertools import islice
 from multiprocessing import parent_process, resource_tracker
@@ -85,6 +86,13 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+def _awaited(future: Future[Result]) -> Result:
+    """Wait in short spells, because a Ctrl-C that arrives just before a wait does not interrupt it."""
+    while not future.done():
+        wait([future], timeout=0.2)
+    return future.result()
+
+
 def _start_worker(parent: int) -> None:
     def exit_with_parent() -> None:
         if IS_POSIX:
@@ -120,7 +128,7 @@ def _in_processes(
             return pool.submit(function, task)
 
     try:
-        yield from _in_order(submit, lambda future: future.result(), tasks, lambda: TASKS_AHEAD * workers)
+        yield from _in_order(submit, _awaited, tasks, lambda: TASKS_AHEAD * workers)
     except loky.BrokenProcessPool:
         raise CannotRun("a worker process died: it was killed, ran out of memory or crashed") from None
     finally:
@@ -133,7 +141,6 @@ def _on_cluster(function: Callable[[Task], Result], tasks: Iterator[Task], addre
         import distributed
     except ImportError:
         raise CannotRun("a scheduler needs Dask: install 3dcs-check with its `cluster` extra") from None
-    from concurrent.futures import CancelledError
 
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
