@@ -18,6 +18,7 @@ Figures = Mapping[str, Figure]
 RMSD_CONVENTIONS = ("superposed", "raw", "symmetric")
 CIP_LABELLERS = ("rdCIPLabeler", "legacy")
 COMMON_FIGURES = ("rows", "conformers", "files", "size_mb")
+SHA256 = re.compile("[0-9a-fA-F]{64}")
 PUBLISHED = Path(__file__).with_name("published.toml")
 
 
@@ -34,6 +35,8 @@ class Card:
     mirrors: Mapping[str, str] = field(default_factory=dict)
     sha256: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By config, then by file name without its folder, so that a card fits any layout."""
+    content: Mapping[str, str] = field(default_factory=dict)
+    """The content digest of each config."""
 
 
 def figure_names(config: str, shape: Shape) -> tuple[str, ...]:
@@ -76,14 +79,20 @@ def card_from(top: Section, default_name: str) -> Card:
     shape = read_shape(top)
     names = top.names((*SETTINGS, *shape.configs), "setting or config", " (a further config needs `like`)")
     entries = table_entries(shape)
-    figures, mirrors, sha256 = {}, {}, {}
+    figures, mirrors, sha256, content = {}, {}, {}, {}
     for config in (config for config in shape.configs if config in names):
         section, known = top.table(config), figure_names(config, shape)
-        given = section.names((*known, "mirror", "sha256", "columns", *_declaring_settings(config, shape)))
+        given = section.names(
+            (*known, "mirror", "content", "sha256", "columns", *_declaring_settings(config, shape))
+        )
         if stated := {name: _figure(section, name, entries) for name in known if name in given}:
             figures[config] = stated
         if "mirror" in given:
             mirrors[config] = section.get("mirror", str)
+        if "content" in given:
+            content[config] = section.get("content", str).strip().lower()
+            if not SHA256.fullmatch(content[config]):
+                section.fail("content", "content must be 64 hexadecimal digits, as `3dcs-check card` writes")
         if "sha256" in given:
             sha256[config] = _digests(section.table("sha256"))
     return Card(
@@ -95,6 +104,7 @@ def card_from(top: Section, default_name: str) -> Card:
         figures=figures,
         mirrors=mirrors,
         sha256=sha256,
+        content=content,
     )
 
 
@@ -117,7 +127,7 @@ def _figure(section: Section, name: str, entries: Mapping[str, list[str]]) -> Fi
 def _digests(table: Section) -> dict[str, str]:
     digests = {}
     for name, digest in table.values.items():
-        if not isinstance(digest, str) or not re.fullmatch(r"[0-9a-fA-F]{64}", digest.strip()):
+        if not isinstance(digest, str) or not SHA256.fullmatch(digest.strip()):
             table.fail(name, f'expected "FILE NAME" = "64 hexadecimal digits", both in quotes, for {name!r}')
         digests[name.rsplit("/", 1)[-1]] = digest.strip().lower()
     return digests
@@ -134,7 +144,9 @@ def render_card(card: Card) -> str:
     lines += shape_lines(card.shape)
     declared = {config.name: config for config in card.shape.declared_configs}
     for config in card.shape.configs:
-        if not any(config in part for part in (declared, card.figures, card.mirrors, card.sha256)):
+        if not any(
+            config in part for part in (declared, card.figures, card.mirrors, card.sha256, card.content)
+        ):
             continue
         figures = card.figures.get(config, {})
         lines += ["", f"[{config}]"]
@@ -145,6 +157,8 @@ def render_card(card: Card) -> str:
         lines += [f"{name} = {value}" for name, value in figures.items() if not isinstance(value, Mapping)]
         if config in card.mirrors:
             lines.append(f"mirror = {quoted(card.mirrors[config])}")
+        if config in card.content:
+            lines.append(f'content = "{card.content[config]}"')
         for name, table in figures.items():
             if isinstance(table, Mapping):
                 lines += [

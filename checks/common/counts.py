@@ -120,6 +120,8 @@ def check_totals_are_the_cards(context: Context, out: Recorder[Counts]) -> None:
         place = Place(files.config, key=name)
         if name == "size_mb":
             if abs(found - expected) > max(SIZE_ROUNDING_MB, SIZE_ROUNDING_SHARE * expected) + 1e-9:
-                out.report("size", f"the files are {found:,.1f} MB, but the card says {expected:,.1f}", place)
+                message = f"the files are {found:,.1f} MB, but the card says {expected:,.1f}"
+                out.report("size", message, place, extent=(round(found, 1), expected))
         elif abs(found - expected) > 0.5:  # Exact for counts; for a percentage, its rounding.
-            out.report("differs", f"{name} is {round(found, 1):,}, but the card says {expected:,}", place)
+            message = f"{name} is {round(found, 1):,}, but the card says {expected:,}"
+            out.report("differs", message, place, extent=(round(found, 1), expected))

@@ -95,13 +95,16 @@ def check_rows_differ(context: Context, out: Recorder[_Structures]) -> None:
         spans = tuple(Span(files[name], start, stop) for name, start, stop in origins[batch])
         return Rows(tables[batch], model, spans)
 
+    copies_so_far = np.zeros(starts[-1], np.int32)
     for batch, repeats, originals in _repeats(tables, starts):
         for at in out.worth_wording("same-structure", repeats):
             earlier_batch = int(np.searchsorted(starts, originals[at], side="right")) - 1
             earlier = rows_of(earlier_batch).place(int(originals[at] - starts[earlier_batch]))
             name = f"{earlier.name} ({earlier.key:.120})" if earlier.key else earlier.name
             place = rows_of(batch).place(int(repeats[at]))
-            out.report("same-structure", f"it has the atoms and coordinates of {name}", place)
+            copies_so_far[originals[at]] += 1
+            message = f"it has the atoms and coordinates of {name}"
+            out.report("same-structure", message, place, extent=copies_so_far[originals[at]])
 
 
 def _repeats(tables: SpilledTables, starts: Integers) -> Iterator[tuple[int, Integers, Integers]]:

@@ -128,9 +128,9 @@ def _report_unbonded(batch: Batch, out: Recorder, unbonded: Mask) -> None:
     reason = "some MolBlocks have no bonds"
     for block in batch.worth_wording(out, "no-bonds", unbonded):
         batch.report(out, "no-bonds", "it has no bonds", block)
-    for block in np.flatnonzero(unbonded).tolist() if out.waivers else ():
-        out.count_unexamined(1, reason, batch.waiver_scope(out.id, "no-bonds", block))
-    out.count_unexamined(0 if out.waivers else np.count_nonzero(unbonded), reason)
+    for block in np.flatnonzero(unbonded).tolist() if batch.context.waivers else ():
+        out.count_unexamined(1, reason, batch.fault(out.id, "no-bonds", block))
+    out.count_unexamined(0 if batch.context.waivers else np.count_nonzero(unbonded), reason)
 
 
 def _report_scale(batch: Batch, out: Recorder, block: int, median: float) -> None:

@@ -1,6 +1,6 @@
 """Derive the checks on columns from a config's model, so that no rule can exist without being reported."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,10 +10,12 @@ from checks.engine.context import Context
 from checks.engine.inputs import ValidatedRows
 from checks.engine.recorder import Recorder
 from checks.engine.report import Level
+from schemas.digests import POSITION_COLUMN
 from schemas.loading.rows import Place, type_faults_of
 from schemas.validation.base import Model
 from schemas.validation.failures import Failure, rules_of
 from schemas.validation.rule import SCHEMA_RULE, Rule
+from schemas.validation.types import TypeFault, type_name
 
 
 def checks_from_model(model: type[Model]) -> list[Check]:
@@ -57,6 +59,10 @@ def _report_failures(validated: ValidatedRows, out: Recorder) -> None:
                     failed.item if is_aligned else None,
                     level=level,
                     value=value if isinstance(value, int | float) else None,
+                    # The row's digest leaves its offset out, so a fault of that value has to name it.
+                    extent=failed.evidence.get(
+                        "extent", value if failure.column == POSITION_COLUMN else None
+                    ),
                 )
 
 
@@ -72,8 +78,13 @@ def _report_and_count(validated: ValidatedRows, out: Recorder) -> None:
 
 def check_types_are_the_cards(context: Context, out: Recorder) -> None:
     files = context.source.configs[out.check.subject]
-    for file in files.files:
-        for fault in type_faults_of(file):
-            out.report(fault.code, fault.message, Place(files.config, file.name, key=fault.column))
+    faults = [(file, fault) for file in files.files for fault in type_faults_of(file)]
+    rows_with: Counter[TypeFault] = Counter()
+    for file, fault in faults:
+        rows_with[fault] += file.rows
+    for file, fault in faults:
+        types = [type_name(field.type) for field in file.schema or () if field.name == fault.column]
+        place, sound_rows = Place(files.config, file.name, key=fault.column), files.rows - rows_with[fault]
+        out.report(fault.code, fault.message, place, extent=(types, sound_rows))
     if not files.rows and not files.shortfall:
-        out.report("no-rows", "it has no rows", Place(files.config))
+        out.report("no-rows", "it has no rows", Place(files.config), extent=0)

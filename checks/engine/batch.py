@@ -8,7 +8,7 @@ from typing import SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.engine.context import Context, WaiverScope
+from checks.engine.context import Context, Fault
 from checks.engine.recorder import Recorder
 from checks.engine.report import Depiction, Suspect
 from molblocks.blocks import Blocks, Problem
@@ -130,6 +130,7 @@ class Batch:
         *,
         value: SupportsFloat | None = None,
         suspect: Suspect | None = None,
+        expected_key: str | None = None,
     ) -> None:
         """A finding about one conformer, drawn with `atoms` marked or beside the `other`."""
         depict = (lambda: self.depiction(block, atoms, other)) if self.blocks.ok[block] else None
@@ -141,6 +142,7 @@ class Batch:
             depict=depict,
             value=value,
             suspect=suspect,
+            expected_key=expected_key,
         )
 
     def worth_wording(self, out: Recorder, code: str, marked: Mask) -> Iterator[int]:
@@ -148,10 +150,9 @@ class Batch:
         blocks = np.flatnonzero(marked)
         return (int(blocks[at]) for at in out.worth_wording(code, self.owners[blocks]))
 
-    def waiver_scope(self, check: str, code: str, block: int) -> WaiverScope:
-        """Of a finding about this conformer."""
-        place = self.place(block)
-        return WaiverScope(check, code, place.key, place.file, self._listed_conformer(block))
+    def fault(self, check: str, code: str, block: int) -> Fault:
+        """Identify a finding about this conformer, so that it can be blamed for what went unexamined."""
+        return Fault(check, code, self.place(block), self._listed_conformer(block))
 
     def _listed_conformer(self, block: int) -> int | None:
         return self.conformer(block) if self.rows.numbers_its_items(int(self.owners[block])) else None
@@ -178,12 +179,12 @@ class Batch:
     def _count_null_lists(self, out: Recorder, among: Mask | bool = True) -> int:
         null = np.flatnonzero(~self.rows.present(self.traits.items) & among).tolist()
         for place in map(self.rows.place, null):
-            blame = WaiverScope(f"{place.config}.schema", "null", place.key, place.file)
+            blame = Fault(f"{place.config}.schema", "null", place)
             out.count_unexamined(1, UNUSABLE_BLOCKS, blame)
         return len(null)
 
     def _count_unusable(self, out: Recorder, blocks: Integers) -> None:
-        if not out.waivers:
+        if not self.context.waivers:
             out.count_unexamined(len(blocks), UNUSABLE_BLOCKS)
             return
         for block in blocks.tolist():
@@ -191,6 +192,4 @@ class Batch:
             name, code = "molblocks", problem.code if problem else "atoms-differ"
             if not problem and not self.blocks.ok[block]:
                 name, code = "schema", "null"
-            out.count_unexamined(
-                1, UNUSABLE_BLOCKS, self.waiver_scope(f"{self.rows.config}.{name}", code, block)
-            )
+            out.count_unexamined(1, UNUSABLE_BLOCKS, self.fault(f"{self.rows.config}.{name}", code, block))

@@ -10,8 +10,10 @@ from typing import Generic, Self, TypeVar
 from checks.engine.batch import Batch
 from checks.engine.claim import Claim, WhyNotRun
 from checks.engine.context import Context
-from checks.engine.inputs import HashedFile, ValidatedRows
+from checks.engine.identity import Identity
+from checks.engine.inputs import ValidatedRows
 from checks.engine.recorder import Recorder, Totals, TotalsT
+from checks.engine.row_digests import RowDigests
 from schemas.loading.parts import Lost
 
 Input = TypeVar("Input")
@@ -28,20 +30,16 @@ class Check(Claim, Generic[TotalsT]):
     """Its tasks only add up; none of them can pass or fail alone."""
 
     release_step: Step[Context, TotalsT] | None = None
-    file_step: Step[HashedFile, TotalsT] | None = None
     batch_step: Step[Batch, TotalsT] | None = None
     damage_step: Step[Lost, TotalsT] | None = None
     rows_step: Step[ValidatedRows, TotalsT] | None = None
     index_step: Step[ValidatedRows, TotalsT] | None = None
     end_step: Step[Context, TotalsT] | None = None
+    identity_step: Step[Identity, TotalsT] | None = None
 
     def on_release(self, step: Step[Context, TotalsT]) -> Step[Context, TotalsT]:
         """Called once."""
         self.release_step = step
-        return step
-
-    def on_file(self, step: Step[HashedFile, TotalsT]) -> Step[HashedFile, TotalsT]:
-        self.file_step = step
         return step
 
     def on_batch(self, step: Step[Batch, TotalsT]) -> Step[Batch, TotalsT]:
@@ -59,16 +57,14 @@ class Check(Claim, Generic[TotalsT]):
         self.end_step = step
         return step
 
+    def on_identity(self, step: Step[Identity, TotalsT]) -> Step[Identity, TotalsT]:
+        """Register a step that is called once, at the end, when every file has been hashed."""
+        self.identity_step, self.judged_at_end = step, True
+        return step
+
     def for_config(self, config: str) -> Self:
         """Return a copy of a kind's check that runs on this config, and is reported under its name."""
         return replace(self, id=f"{config}.{self.name}")
 
-    def recorder(self, context: Context) -> Recorder[TotalsT]:
-        return Recorder(
-            self,
-            self.totals(),
-            context.waivers,
-            context.card.shape,
-            context.keep_all_findings,
-            context.strict,
-        )
+    def recorder(self, context: Context, row_digests: RowDigests) -> Recorder[TotalsT]:
+        return Recorder(self, self.totals(), context, row_digests)

@@ -3,15 +3,17 @@
 import platform
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from importlib import metadata
 
 from checks.engine.claim import skipped
 from checks.engine.finding_log import FindingLog
+from checks.engine.identity import Identity
 from checks.engine.plan import Plan
 from checks.engine.recorder import Recorder
-from checks.engine.report import Diff, Report, Verdict, WaiverUse
+from checks.engine.report import CheckResult, Diff, Report, Verdict, WaiverUse
+from checks.engine.row_digests import RowDigests
 from checks.engine.tasks import Part, TaskResult, run_step
 
 LIBRARIES = ("3dcs-check", "pandera", "pyarrow", "rdkit", "numpy", "numba", "huggingface_hub")
@@ -32,8 +34,11 @@ class Collector:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.log = plan, FindingLog()
-        self.recorders = {check.id: plan.first_recorder(check) for check in plan.checks.values()}
-        self.digests: dict[str, str] = {}
+        self._row_digests = RowDigests(plan.context.source)
+        self.recorders = {
+            name: plan.first_recorder(check, self._row_digests) for name, check in plan.checks.items()
+        }
+        self.identity = Identity(plan.context)
         self.added = 0
         self._concluded = False
         self._cpu_seconds: defaultdict[str, float] = defaultdict(float)
@@ -41,7 +46,9 @@ class Collector:
 
     def add(self, result: TaskResult) -> None:
         task = self.plan.tasks[self.added]
-        self.digests |= result.digests
+        self.identity.sha256 |= result.digests
+        if task.config and isinstance(task.subject, Part) and result.content is not None:
+            self.identity.add_rows(task.config, task.subject.rows, result.content)
         self._cpu_seconds[task.config or "release"] += result.cpu_seconds
         for check in task.checks:
             if check.id in result.recorders:
@@ -67,7 +74,9 @@ class Collector:
             not_run={**plan.not_run, **dict.fromkeys(check_ids, skipped(reason))},
             skip=tuple(name for name in plan.checks if name in check_ids or name in plan.skip),
         )
-        self.recorders |= {name: self.plan.first_recorder(plan.checks[name]) for name in check_ids}
+        self.recorders |= {
+            name: self.plan.first_recorder(plan.checks[name], self._row_digests) for name in check_ids
+        }
 
     def abandon(self, problem: str) -> None:
         """Stop here. Neither a check with tasks left nor one that is judged at the end can pass."""
@@ -83,6 +92,7 @@ class Collector:
             recorder = self.recorders[check.id]
             if check.id not in self.plan.not_run and not recorder.problems:
                 run_step(check.end_step, self.plan.context, recorder)
+                run_step(check.identity_step, self.identity, recorder)
                 recorder.report_widespread()
             self.drain(recorder)
         self._concluded = True
@@ -117,13 +127,12 @@ class Collector:
                     text for recorder in self.recorders.values() for text in recorder.problems.values()
                 )
             ),
-            waivers=tuple(
-                WaiverUse(*scope[:3], reason, self.recorders[scope.check].waivers_used[scope], *scope[3:])
-                for scope, reason in context.waivers.items()
-            ),
-            digests=dict(self.digests),
+            waivers=tuple(self._waiver_uses(results)),
+            digests=dict(self.identity.sha256),
+            content=dict(self.identity.contents),
+            like={config.name: config.like for config in context.card.shape.declared_configs},
             diff=diff,
-            unknown_files={file.name: self.digests.get(file.name) for file in context.source.unknown},
+            unknown_files={file.name: self.identity.sha256.get(file.name) for file in context.source.unknown},
             options=context.options,
             strict=context.strict,
             versions=versions(),
@@ -132,6 +141,20 @@ class Collector:
                 for name, seconds in {"wall": time.monotonic() - self._started, **self._cpu_seconds}.items()
             },
         )
+
+    def _waiver_uses(self, results: Iterable[CheckResult]) -> Iterator[WaiverUse]:
+        context = self.plan.context
+        has_every_config = set(context.source.configs) == set(context.card.shape.configs)
+        tried = {
+            result.id
+            for result in results
+            if result.status != "skipped"
+            and result.is_complete
+            and (has_every_config or self.plan.checks[result.id].config)
+        }
+        for scope, reason in context.waivers.items():
+            matched = self.recorders[scope.check].waivers_used[scope]
+            yield WaiverUse(*scope[:3], reason, matched, *scope[3:], was_tried=scope.check in tried)
 
     def drain(self, recorder: Recorder) -> None:
         """Move the recorder's findings into the log. It has kept them all only if the run needs them."""

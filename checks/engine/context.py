@@ -2,27 +2,41 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from checks.engine.report import Command
+from checks.engine.report import Command, Level
 from schemas.card import Card
+from schemas.loading.rows import Place
 from schemas.sources.rmd17 import Reference
 from schemas.sources.source import ListedFile, Location, Source
 
 
 class WaiverScope(NamedTuple):
-    """The findings that one waiver covers. Without a file or a conformer, it covers any."""
+    """The findings that one waiver covers. Without a file, a conformer or a digest, it covers any."""
 
     check: str
     code: str
     key: str | None
     file: str | None = None
     conformer: int | None = None
+    digest: str | None = None
 
     def and_wider(self) -> Iterator["WaiverScope"]:
-        for file, conformer in product((self.file, None), (self.conformer, None)):
-            yield WaiverScope(self.check, self.code, self.key, file, conformer)
+        for narrowing in product((self.file, None), (self.conformer, None), (self.digest, None)):
+            yield WaiverScope(self.check, self.code, self.key, *narrowing)
+
+
+class Fault(NamedTuple):
+    """What identifies a finding, so that a waiver for it can be looked up."""
+
+    check: str
+    code: str
+    place: Place
+    conformer: int | None = None
+    extent: str | None = None
+    """How bad the fault is, where its row alone does not say. A waiver ends when this changes."""
 
 
 class Mirror(NamedTuple):
@@ -49,6 +63,15 @@ class Context:
     has_baseline: bool = False
     has_smiles: bool = False
     keep_all_findings: bool = False
+    digested_levels: tuple[Level, ...] = ()
+    """The findings of these levels get their digests, which may cost a second reading of their rows."""
+    content_wanted: frozenset[str] = frozenset()
+    """The configs whose content digest is computed while their rows are checked."""
+
+    @cached_property
+    def keys_waived_by_digest(self) -> frozenset[tuple[str, str, str | None]]:
+        """The check, code and key of each waiver that has a digest."""
+        return frozenset((scope.check, scope.code, scope.key) for scope in self.waivers if scope.digest)
 
     @property
     def gating(self) -> bool:

@@ -1,27 +1,62 @@
-"""Read back what `--failures` wrote."""
+"""The file that `--failures` writes: every finding of a run, as parquet."""
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from checks.engine.finding_log import SCHEMA, findings_in
+from checks.engine.context import WaiverScope
+from checks.engine.finding_log import SCHEMA, FindingLog, findings_in
 from checks.engine.report import FORMAT, Finding
 from schemas.errors import CannotRun
 from schemas.sources.files import DECODE_ERRORS, brief, open_parquet, probe
+from schemas.support.output import atomic_write
 
-LATER_COLUMNS = ("value", "suspect", "like")
+LATER_COLUMNS = ("value", "suspect", "like", "expected_key", "row_digest", "digest")
 """Failures files of older versions lack these columns."""
 
 
+def write_failures(
+    path: str | os.PathLike[str],
+    log: FindingLog,
+    file_sizes: Mapping[str, int],
+    untried_waivers: Mapping[WaiverScope, str],
+) -> None:
+    """Write the findings. The waivers that the run could not try go along, so that `waive` can keep them."""
+    notes = {
+        "file_sizes": json.dumps(file_sizes),
+        "untried_waivers": json.dumps(
+            [{**scope._asdict(), "reason": why} for scope, why in untried_waivers.items()]
+        ),
+    }
+    schema = SCHEMA.with_metadata({**SCHEMA.metadata, **notes})
+    with atomic_write(path) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
+        for table in log.tables():
+            writer.write_table(table)
+
+
+def _note(path: str | os.PathLike[str], name: bytes) -> Any:
+    """Return an entry of the file's metadata, or None. Tools such as pandas drop these when they filter."""
+    with suppress(*DECODE_ERRORS), open_parquet(Path(path)) as file:
+        return json.loads((file.schema_arrow.metadata or {})[name])
+    return None
+
+
 def audited_sizes(path: str | os.PathLike[str]) -> dict[str, int]:
-    """Of the data files, by name. Empty for a failures file that does not say, or cannot be read."""
-    with suppress(*DECODE_ERRORS, TypeError), open_parquet(Path(path)) as file:
-        return dict(json.loads((file.schema_arrow.metadata or {}).get(b"file_sizes", "{}")))
-    return {}
+    """Return the size of each audited file by name, as far as the failures file says."""
+    return dict(_note(path, b"file_sizes") or {})
+
+
+def untried_waivers(path: str | os.PathLike[str]) -> dict[WaiverScope, str] | None:
+    """Return the run's waivers for checks that did not run, or None if the file does not say."""
+    if (entries := _note(path, b"untried_waivers")) is None:
+        return None
+    return {WaiverScope(*map(entry.get, WaiverScope._fields)): entry["reason"] for entry in entries}
 
 
 def read_failures(path: str | os.PathLike[str]) -> Iterator[tuple[str, Finding]]:

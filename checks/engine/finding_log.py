@@ -1,17 +1,13 @@
 """Every finding of a run, as Arrow rows. They travel compressed, and wait on disk."""
 
-import json
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from checks.engine.report import FORMAT, Finding
 from checks.engine.spill import SpilledTables, packed
-from schemas.support.output import atomic_write
 
 TYPES = {"file_row": pa.int64(), "row": pa.int64(), "conformer": pa.int64(), "value": pa.float64()}
 FIELDS = tuple(field.name for field in fields(Finding) if field.name != "depiction")
@@ -38,10 +34,3 @@ class FindingLog(SpilledTables):
         for table in map(self.__getitem__, range(len(self))):
             if len(chosen := table if where is None else table.filter(where)):
                 yield chosen
-
-    def write(self, path: str | os.PathLike[str], file_sizes: dict[str, int]) -> None:
-        """The `--failures` file. The sizes let `repair` notice that it is given another release."""
-        schema = SCHEMA.with_metadata({**SCHEMA.metadata, b"file_sizes": json.dumps(file_sizes)})
-        with atomic_write(path) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-            for table in self.tables():
-                writer.write_table(table)

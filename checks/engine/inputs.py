@@ -1,24 +1,11 @@
-"""What steps are given, beside a `Batch`. Each computes its costly part once, for all checks."""
+"""Rows together with what their model finds in them, which is computed once for all checks."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from checks.engine.context import Context
 from schemas.loading.rows import Rows
-from schemas.sources.files import DataFile, sha256_of
 from schemas.validation.failures import Failure, rules_of
-
-
-@dataclass
-class HashedFile:
-    context: Context
-    file: DataFile
-
-    @cached_property
-    def sha256(self) -> str | None:
-        """None for a file that cannot be opened."""
-        return sha256_of(self.file.path)
 
 
 @dataclass

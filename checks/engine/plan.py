@@ -7,6 +7,7 @@ from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, lacking, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
+from checks.engine.row_digests import RowDigests
 from checks.engine.tasks import Part, Task
 from schemas.kinds import stands_alone
 from schemas.loading.expansion import MB
@@ -29,9 +30,9 @@ class Plan:
     skip: tuple[str, ...]
     """The checks that the user left out."""
 
-    def first_recorder(self, check: Check) -> Recorder:
+    def first_recorder(self, check: Check, row_digests: RowDigests) -> Recorder:
         """What is known of a check before any task runs."""
-        recorder = check.recorder(self.context)
+        recorder = check.recorder(self.context, row_digests)
         recorder.why_not_run = self.not_run.get(check.id)
         if check.config and not recorder.why_not_run:
             files = self.context.source.configs[check.config]
@@ -84,6 +85,6 @@ def _tasks(source: Source, active: Sequence[Check]) -> Iterator[Task]:
             yield Task(f"{config}-part{number}", on_parts, config, part, cost)
     # Last, because they are short and fill the gaps.
     for config, files in source.configs.items():
-        on_files = having(config, lambda check: check.file_step)
+        on_files = having(config, lambda check: check.identity_step)
         for number, file in enumerate(files.files):
             yield Task(f"{config}-file{number}", on_files, config, file, file.size * SECONDS_PER_HASHED_BYTE)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from itertools import chain
@@ -10,13 +10,14 @@ from typing import Any, Generic, Literal, NamedTuple, Self, SupportsFloat, Suppo
 
 import numpy as np
 from typing_extensions import TypeVar
+from xxhash import xxh3_128_hexdigest
 
 from checks.engine.claim import WIDESPREAD, Claim, WhyNotRun
-from checks.engine.context import WaiverScope
+from checks.engine.context import Context, Fault, WaiverScope
 from checks.engine.finding_log import pack
 from checks.engine.report import CauseCount, CheckResult, Depiction, Finding, Level, Status, Suspect
+from checks.engine.row_digests import RowDigests
 from schemas.loading.rows import Place
-from schemas.shape import Shape
 from schemas.sources.series import natural_order
 from schemas.validation.columns import Integers
 
@@ -49,18 +50,15 @@ class Cause(NamedTuple):
     suspect: Suspect | None = None
 
 
+def _shortened(key: str | None) -> str | None:
+    return key and key[:MAX_KEY_LENGTH]
+
+
 class Recorder(Generic[TotalsT]):
-    def __init__(
-        self,
-        check: Claim,
-        totals: TotalsT,
-        waivers: Mapping[WaiverScope, str],
-        shape: Shape,
-        keep_all: bool = False,
-        strict: bool = False,
-    ) -> None:
+    def __init__(self, check: Claim, totals: TotalsT, context: Context, row_digests: RowDigests) -> None:
         self.check, self.id, self.totals = check, check.id, totals
-        self.waivers, self.keep_all, self.strict = waivers, keep_all, strict
+        self._context, self._row_digests = context, row_digests
+        shape = context.card.shape
         self._config_order = {config: number for number, config in enumerate(shape.configs)}
         self._declared_kinds = {config.name: config.like for config in shape.declared_configs}
         self.examined = self.unexamined = self.unexamined_waived = 0
@@ -80,10 +78,18 @@ class Recorder(Generic[TotalsT]):
         self._unpacked: list[Finding] = []
         self._packed: list[bytes] = []
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A recorder travels only to be merged into another, so it leaves the run's inputs behind."""
+        return {name: value for name, value in vars(self).items() if name not in ("_context", "_row_digests")}
+
+    def spare(self) -> "Recorder":
+        """Return an empty recorder of the same run, for counting something that is not to be reported."""
+        return Recorder(self.check, Totals(), self._context, self._row_digests)
+
     def count_examined(self, units: SupportsInt) -> None:
         self.examined += int(units)
 
-    def count_unexamined(self, units: SupportsInt, reason: str, blame: WaiverScope | None = None) -> None:
+    def count_unexamined(self, units: SupportsInt, reason: str, blame: Fault | None = None) -> None:
         """Count units that could not be examined. Waiving the finding to `blame` covers them too."""
         if int(units):
             self.unexamined += int(units)
@@ -101,12 +107,21 @@ class Recorder(Generic[TotalsT]):
         level: Level | None = None,
         value: SupportsFloat | None = None,
         suspect: Suspect | None = None,
+        expected_key: str | None = None,
+        extent: object = None,
     ) -> None:
-        """Record a finding, at its code's declared level unless `level` says otherwise."""
+        """Record a finding, at its code's declared level unless `level` says otherwise.
+
+        A fault that can grow while its row stays the same must give its `extent`, such as the number of rows
+        that it affects. Waivers store a hash of its text, so that text must be the same in every version.
+        """
         declared_level = self.check.level_of(code)
         level = level or declared_level
-        key = place.key and place.key[:MAX_KEY_LENGTH]
-        waiver = self._waiver_of(WaiverScope(self.id, code, key, place.file, conformer))
+        fault = Fault(self.id, code, place, conformer, None if extent is None else str(extent))
+        waiver = self._waiver_of(fault, message)
+        row_digest, digest = (
+            self._digests(fault, message) if level in self._context.digested_levels else (None, None)
+        )
         cause = Cause("waived" if waiver else level, code, suspect)
         is_new_row = place.file_row is not None and self._last_row.get(cause) != place
         self._last_row[cause] = place
@@ -121,19 +136,22 @@ class Recorder(Generic[TotalsT]):
             place.file,
             place.file_row,
             place.row,
-            key,
+            _shortened(place.key),
             conformer,
             message,
-            waiver and self.waivers[waiver],
+            waiver and self._context.waivers[waiver],
             depict() if depict and is_drawn else None,
             None if value is None or not math.isfinite(value) else float(value),
             suspect,
             self._declared_kinds.get(place.config or ""),
+            expected_key,
+            row_digest,
+            digest,
         )
         self.first[cause.kind].append(finding)
         if len(self.first[cause.kind]) > 10 * MAX_FINDINGS:
             self._trim()
-        if self.keep_all:
+        if self._context.keep_all_findings:
             self._unpacked.append(finding)
             if len(self._unpacked) >= PACK_SIZE:
                 self.compact()
@@ -144,8 +162,8 @@ class Recorder(Generic[TotalsT]):
         The rest could never be shown, and wording millions of them would take minutes. They are counted
         once the iterator is exhausted.
         """
-        all_of_them = self.keep_all or (
-            len(rows) > MAX_FINDINGS and any(one.check == self.id for one in self.waivers)
+        all_of_them = self._context.keep_all_findings or (
+            len(rows) > MAX_FINDINGS and any(one.check == self.id for one in self._context.waivers)
         )
         yield from range(len(rows) if all_of_them else min(len(rows), MAX_FINDINGS))
         if not all_of_them and len(rows) > MAX_FINDINGS:
@@ -160,7 +178,11 @@ class Recorder(Generic[TotalsT]):
             if rows >= MIN_WIDESPREAD_ROWS and rows > self.rows_at_risk / 2:
                 message = f"{rows:,} of {self.rows_at_risk:,} rows have the warning {code}"
                 self.report(
-                    WIDESPREAD, message, Place(self.check.config, key=code), value=rows / self.rows_at_risk
+                    WIDESPREAD,
+                    message,
+                    Place(self.check.config, key=code),
+                    value=rows / self.rows_at_risk,
+                    extent=rows,
                 )
 
     def _count(self, cause: Cause, findings: int, rows: int) -> None:
@@ -168,8 +190,28 @@ class Recorder(Generic[TotalsT]):
         self.findings_by_cause[cause] += findings
         self.rows_by_cause[cause] += rows
 
-    def _waiver_of(self, scope: WaiverScope) -> WaiverScope | None:
-        return next((one for one in scope.and_wider() if one in self.waivers), None) if self.waivers else None
+    def _waiver_of(self, fault: Fault, message: str = "") -> WaiverScope | None:
+        if not (waivers := self._context.waivers):
+            return None
+        name = fault.check, fault.code, _shortened(fault.place.key)
+        digest = self._digests(fault, message)[1] if name in self._context.keys_waived_by_digest else None
+        scope = WaiverScope(*name, fault.place.file, fault.conformer, digest)
+        return next((one for one in scope.and_wider() if one in waivers), None)
+
+    def _digests(self, fault: Fault, message: str) -> tuple[str | None, str]:
+        """Return the digest of the fault's row, if it has one, and the digest that ties a waiver to it.
+
+        A fault that has neither a readable row nor an extent is tied to its data file's bytes. If it has no
+        such file either, it is tied to its message, which then gives what was found.
+        """
+        row_digest, extent = self._row_digests.of_row(fault.place), fault.extent
+        if row_digest is None and extent is None:
+            extent = self._row_digests.of_file(fault.place.file or "") or message
+        if row_digest and extent is None:
+            return row_digest, row_digest
+        return row_digest, xxh3_128_hexdigest(
+            f"{row_digest or ''} {extent}".encode(errors="backslashreplace")
+        )
 
     def cannot_run(self, problem: str, example: str = "") -> None:
         """The job is at fault, not the data: the check is `not_run` and the exit code 2.
@@ -214,7 +256,9 @@ class Recorder(Generic[TotalsT]):
         findings, depicted = [], 0
         for finding in list(chain.from_iterable(self.first.values()))[:MAX_FINDINGS]:
             depicted += finding.depiction is not None
-            findings.append(replace(finding, depiction=None) if depicted > MAX_DEPICTIONS else finding)
+            depiction = None if depicted > MAX_DEPICTIONS else finding.depiction
+            # Only some runs compute digests, and a report must not depend on which outputs were asked for.
+            findings.append(replace(finding, depiction=depiction, row_digest=None, digest=None))
         causes = sorted(
             self.findings_by_cause, key=lambda one: (KINDS.index(one.kind), one.code, one.suspect or "")
         )
@@ -249,7 +293,7 @@ class Recorder(Generic[TotalsT]):
         )
 
     def _status(self) -> Status:
-        if self.counts["error"] or (self.strict and self.counts["warning"]):
+        if self.counts["error"] or (self._context.strict and self.counts["warning"]):
             return "failed"
         if self.problems:
             return "not_run"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from schemas.kinds import stands_alone
 
 FORMAT = 1
 Command = Literal["audit", "gate", "conformers"]
+Layout = Literal["flat", "keyed", "by-shard"]
 Level = Literal["error", "warning"]
 Status = Literal["passed", "warned", "failed", "skipped", "not_run"]
 Suspect = Literal["key", "conformer"]
@@ -49,6 +51,12 @@ class Finding:
     """Where a key and a conformer disagree, which of the two is more likely wrong."""
     like: str | None = None
     """The kind of the config, if the config is one that the card file declares."""
+    expected_key: str | None = None
+    """Where the key is the suspect, the key that the row's conformers agree on."""
+    row_digest: str | None = None
+    """The digest of the row. Like `digest`, it is set in a failures file and not in a report."""
+    digest: str | None = None
+    """The digest by which a waiver covers this finding on this content, and no other."""
 
     @property
     def kind(self) -> str | None:
@@ -129,6 +137,9 @@ class WaiverUse:
     matched: int
     file: str | None = None
     conformer: int | None = None
+    digest: str | None = None
+    was_tried: bool = True
+    """False if the run left out the check, or some of the data, that the waiver may be for."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +165,8 @@ class ConformerChanges:
     changed: int
     added: int
     removed: int
+    misaligned: tuple[Layout, ...] = ()
+    """The layouts in which embeddings of the baseline would be given to other conformers, or be refused."""
 
 
 @dataclass(frozen=True)
@@ -192,6 +205,8 @@ class UncomparedConfig:
 class FindingChanges:
     count: int = 0
     examples: tuple[str, ...] = ()
+    errors: int = 0
+    """How many of them are errors that no waiver covers."""
 
 
 @dataclass(frozen=True)
@@ -239,6 +254,15 @@ class Report:
     """The run's `--card`, `--rmd17` and `--checks`, for the commands that a report suggests."""
     strict: bool = False
     """A warning that is not waived fails its check."""
+    content: Mapping[str, str] = field(default_factory=dict)
+    """The content digest of each config for which the run needed one."""
+    like: Mapping[str, str] = field(default_factory=dict)
+    """The kind of each config that the card file declares."""
+
+    def __str__(self) -> str:
+        """Return the summary that the commands print."""
+        # The renderers are a layer above this module, so this one is looked up by name.
+        return str(pkgutil.resolve_name("checks.reports.terminal:summary_text")(self))
 
     @property
     def exit_code(self) -> int:

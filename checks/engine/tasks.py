@@ -8,12 +8,13 @@ from typing import TypeVar
 from checks.engine.batch import Batch
 from checks.engine.check import Check, Step
 from checks.engine.context import Context
-from checks.engine.inputs import HashedFile, ValidatedRows
+from checks.engine.inputs import ValidatedRows
 from checks.engine.recorder import Recorder, TotalsT
+from checks.engine.row_digests import RowDigests
 from schemas.errors import CannotRun
 from schemas.loading.parts import Lost, read_index, read_spans
 from schemas.loading.rows import Rows, Span, gathered
-from schemas.sources.files import DataFile, brief
+from schemas.sources.files import DataFile, brief, sha256_of
 
 Input = TypeVar("Input")
 
@@ -51,6 +52,8 @@ class TaskResult:
     recorders: Mapping[str, Recorder] = field(default_factory=dict)
     digests: Mapping[str, str] = field(default_factory=dict)
     cpu_seconds: float = 0.0
+    content: bytes | None = None
+    """What a part adds to its config's content digest, if the run wants that and every row was decoded."""
 
 
 def run_step(step: Step[Input, TotalsT] | None, given: Input, out: Recorder[TotalsT]) -> None:
@@ -62,8 +65,10 @@ def run_step(step: Step[Input, TotalsT] | None, given: Input, out: Recorder[Tota
 
 
 def run_task(context: Context, task: Task) -> TaskResult:
-    started, digests = time.process_time(), {}
-    recorders = {check.id: check.recorder(context) for check in task.checks}
+    started, digests, row_digests = time.process_time(), {}, RowDigests(context.source)
+    content: list[bytes] = []
+    rows_hashed = 0
+    recorders = {check.id: check.recorder(context, row_digests) for check in task.checks}
 
     def run(step_of: Callable[[Check], Step[Input] | None], given: Input) -> None:
         for check in task.checks:
@@ -75,12 +80,17 @@ def run_task(context: Context, task: Task) -> TaskResult:
             recorders[check.id].count_unexamined(lost.span.rows, reason)
 
     def batches_checked(part: Part) -> Iterator[Rows]:
+        nonlocal rows_hashed
         for piece in read_spans(part.spans):
             if isinstance(piece, Lost):
                 run(lambda check: check.damage_step, piece)
                 count_lost(piece)
             else:
+                row_digests.batch = piece
                 run(lambda check: check.batch_step, Batch(context, piece))
+                if task.config in context.content_wanted:
+                    content.extend(digests.content for digests in piece.digests)
+                    rows_hashed += len(piece)
                 yield piece.without_text()
 
     try:
@@ -88,9 +98,8 @@ def run_task(context: Context, task: Task) -> TaskResult:
             for rows in gathered(batches_checked(task.subject), BYTES_PER_VALIDATION):
                 run(lambda check: check.rows_step, ValidatedRows(rows, recorders, across_rows=False))
         elif task.subject:
-            hashed = HashedFile(context, task.subject)
-            run(lambda check: check.file_step, hashed)
-            digests = {task.subject.name: hashed.sha256} if hashed.sha256 else {}
+            sha256 = sha256_of(task.subject.path)
+            digests = {task.subject.name: sha256} if sha256 else {}
         elif task.config:
             index, losses = read_index(context.source.configs[task.config])
             run(lambda check: check.index_step, ValidatedRows(index, recorders, across_rows=True))
@@ -104,4 +113,7 @@ def run_task(context: Context, task: Task) -> TaskResult:
             recorder.cannot_run(str(error) if isinstance(error, CannotRun) else crash)
     for recorder in recorders.values():
         recorder.compact()
-    return TaskResult(recorders, digests, time.process_time() - started)
+    is_hashed = isinstance(task.subject, Part) and rows_hashed == task.subject.rows
+    return TaskResult(
+        recorders, digests, time.process_time() - started, b"".join(content) if is_hashed else None
+    )

@@ -1,6 +1,7 @@
 """Waiver files: findings that a maintainer accepts, each with a reason."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,7 +16,7 @@ def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> d
     top.names(("format", "waiver"))
     waivers: dict[WaiverScope, str] = {}
     for entry in top.tables("waiver"):
-        entry.names(("check", "code", "key", "file", "conformer", "reason"))
+        entry.names(("check", "code", "key", "file", "conformer", "digest", "reason"))
         check, code, reason = (entry.get(name, str, "").strip() for name in ("check", "code", "reason"))
         for name, value in (("check", check), ("code", code), ("reason", reason)):
             if not value:
@@ -24,12 +25,16 @@ def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> d
             entry.fail("check", unknown("check id", check, checks))
         if code.lower() not in (codes := checks[check.lower()].causes):
             entry.fail("code", unknown(f"{check.lower()} code", code, codes))
+        digest = entry.get("digest", str)
+        if digest is not None and not re.fullmatch("[0-9a-fA-F]{32}", digest.strip()):
+            entry.fail("digest", "digest must be 32 hexadecimal digits, as `3dcs-check waive` writes")
         scope = WaiverScope(
             check.lower(),
             code.lower(),
             entry.get("key", str),
             entry.get("file", str),
             entry.get("conformer", int),
+            digest and digest.strip().lower(),
         )
         if scope in waivers:
             entry.fail(None, "this waiver repeats an earlier one")

@@ -1,8 +1,9 @@
 """The checks named `files.*`."""
 
 from checks.engine.check import Check
-from checks.files.integrity import CHECKSUM, COMPLETE, READABLE
+from checks.files.integrity import COMPLETE, READABLE
 from checks.files.metadata import METADATA
 from checks.files.mirror import MIRROR
+from checks.files.pinned import CHECKSUM, CONTENT
 
-CHECKS: tuple[Check, ...] = (READABLE, COMPLETE, CHECKSUM, METADATA, MIRROR)
+CHECKS: tuple[Check, ...] = (READABLE, COMPLETE, CHECKSUM, CONTENT, METADATA, MIRROR)

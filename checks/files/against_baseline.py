@@ -25,12 +25,15 @@ class Readmes(NamedTuple):
 def check_readme_kept_up(given: Readmes, out: Recorder) -> None:
     source, asked, known = given.context.source, given.context.configs, given.context.card.shape.configs
     served = source.readme.config_names if source.readme else ()
-    # Files without a README are data alone; nobody loads them by a config's name.
-    for name in given.old.config_names if given.old and source.readme and not source.readme.problem else ():
+    # A config's own folder, a single file, a cache and `save_to_disk` output hold data alone, and no README.
+    is_repository = source.lists_all and any("/" in file.name and file.is_parquet for file in source.files)
+    can_tell = not source.readme.problem if source.readme else is_repository
+    for name in given.old.config_names if given.old and can_tell else ():
         is_asked = name in asked if name in known else given.context.covers_all_configs
         has_files = name not in known or name in source.configs
         if is_asked and not (name in served and has_files) and name != "default":
             message = f"the baseline serves the config {name}, and this revision does not"
+            message += "" if source.readme else ": it has no README"
             out.report("served-differently", message, Place(None, README, key=name))
     for config in given.diff.configs if source.readme else ():
         for change in config.figures:

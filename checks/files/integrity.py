@@ -1,16 +1,11 @@
-"""`files.readable`, `files.complete` and `files.checksum`: every file is there, and sound."""
-
-from pathlib import PurePosixPath
+"""`files.readable` and `files.complete`: every file is there, and can be read."""
 
 from checks.engine.check import Check
-from checks.engine.claim import lacking, skipped
-from checks.engine.context import Context, WaiverScope
-from checks.engine.inputs import HashedFile
+from checks.engine.context import Context, Fault
 from checks.engine.recorder import Recorder
 from checks.files.undeclared import advice_to_declare
 from schemas.loading.parts import Lost
 from schemas.loading.rows import Place, place_in
-from schemas.sources.files import Digest, hash_file
 
 READABLE = Check(
     "files.readable",
@@ -81,56 +76,6 @@ def check_series_are_complete(context: Context, out: Recorder) -> None:
         key, owner = file.config or file.name, f"the config {file.config}" if file.config else "no config"
         message = f"{file.name} belongs to {owner}, and no check knows its rules"
         message += f"; {advice_to_declare(file, context.source)}"
-        out.report("unknown-file", message, Place(None, file.name, key=key))
-        out.count_unexamined(
-            1, f"{key} was not examined", WaiverScope(COMPLETE.id, "unknown-file", key, file.name)
-        )
-
-
-CHECKSUM = Check(
-    "files.checksum",
-    unit="files",
-    claim="Each file hashes to the digest that the Hub, its name in a cache or the card file gives.",
-    errors={
-        "mismatch": "Bytes changed on disk or in transit, or the file is from another revision.",
-        "unlisted": "The file is not one of the revision that the card file describes.",
-    },
-)
-
-
-@CHECKSUM.on_file
-def check_bytes_match_their_digest(hashed: HashedFile, out: Recorder) -> None:
-    file, listed = hashed.file, hashed.context.card.sha256.get(hashed.file.config, {})
-    name, place = PurePosixPath(file.name).name, Place(file.config, file.name)
-    digests = [*file.digests, *([Digest("sha256", listed[name], "the card file")] if name in listed else [])]
-    # A card's digests of parquet files say nothing about an Arrow copy, nor the other way round.
-    unlisted = not digests and any(other.endswith(file.path.suffix) for other in listed)
-    without_file = _digests_without_a_file(hashed.context)
-    if file.name == hashed.context.source.configs[file.config].files[0].name:  # Once for each config.
-        for other in without_file.get(file.config, ()):
-            out.count_unexamined(1, f"the card file has a digest for {other}, which {file.config} lacks")
-    if not digests and not unlisted:
-        why = "neither the source nor the card file gives a digest"
-        out.why_not_run = lacking(why) if without_file else skipped(why)
-    elif hashed.sha256 is None:
-        out.count_unexamined(1, f"{file.name} cannot be opened")
-    else:
-        out.count_examined(1)
-        if unlisted:
-            out.report("unlisted", f"the card file has digests for {file.config}, but none for {name}", place)
-        for digest in digests:
-            found = hashed.sha256 if digest.algorithm == "sha256" else hash_file(file.path, digest.algorithm)
-            if found != digest.value:
-                download = file.path if digest in file.digests else None
-                out.report("mismatch", digest.mismatch(found, download), place)
-                break
-
-
-def _digests_without_a_file(context: Context) -> dict[str, list[str]]:
-    """By config, the names that the card file pins and the source does not have."""
-    without_file = {}
-    for config, files in context.source.configs.items():
-        present = {PurePosixPath(file.name).name for file in files.files}
-        if absent := [name for name in context.card.sha256.get(config, ()) if name not in present]:
-            without_file[config] = absent
-    return without_file
+        place = Place(None, file.name, key=key)
+        out.report("unknown-file", message, place)
+        out.count_unexamined(1, f"{key} was not examined", Fault(COMPLETE.id, "unknown-file", place))

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
-from checks.engine.context import Context, WaiverScope
+from checks.engine.context import Context, Fault
 from checks.engine.recorder import Recorder
 from schemas.errors import unknown
 from schemas.loading.rows import Place
@@ -83,7 +83,7 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         for difference in differences(context.source, config):
             if difference.kind == "unknown":
                 out.report("not-modelled", difference.message, place)
-                blame = WaiverScope(METADATA.id, "not-modelled", config, place.file)
+                blame = Fault(METADATA.id, "not-modelled", place, extent=difference.message)
                 out.count_unexamined(1, f"what is served for {config} is not known", blame)
             elif difference.known_as not in told:
                 out.report("served-differently", difference.message, place)

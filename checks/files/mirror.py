@@ -1,20 +1,22 @@
 """`files.mirror`: each config's standalone copy, which the card says is byte-identical."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun
 from checks.engine.context import Context, Mirror
-from checks.engine.inputs import HashedFile
-from checks.engine.recorder import Recorder, Totals
-from checks.fingerprints import row_signatures
+from checks.engine.identity import Identity
+from checks.engine.recorder import Recorder
 from schemas.errors import CannotRun
-from schemas.loading.rows import Place, place_in
+from schemas.loading.content import Undecodable, digests_in
+from schemas.loading.rows import Place, Span, place_in
 from schemas.sources.files import DataFile, hash_file
 from schemas.sources.source import ConfigFiles
+from schemas.validation.columns import to_mask
 
 MAX_DOWNLOAD_BYTES = 400_000_000
 """A Hub mirror that differs is fetched to compare its rows, unless it is larger than this."""
@@ -24,12 +26,6 @@ def _without_mirrors(context: Context, _: str) -> WhyNotRun | None:
     return (
         None if context.mirrors else WhyNotRun("no mirror was named (--mirror)", lacks_input=context.gating)
     )
-
-
-@dataclass
-class _Digests(Totals):
-    sha256: list[tuple[str, str | None]] = field(default_factory=list)
-    """By file name."""
 
 
 MIRROR = Check(
@@ -42,19 +38,12 @@ MIRROR = Check(
         "bytes-differ": "One side was updated, written again or damaged.",
     },
     unless=_without_mirrors,
-    judged_at_end=True,
-    totals=_Digests,
 )
 
 
-@MIRROR.on_file
-def gather_digests(hashed: HashedFile, out: Recorder[_Digests]) -> None:
-    out.totals.sha256.append((hashed.file.name, hashed.sha256))
-
-
-@MIRROR.at_end
-def check_mirrors_are_identical(context: Context, out: Recorder[_Digests]) -> None:
-    sha256 = dict(out.totals.sha256)
+@MIRROR.on_identity
+def check_mirrors_are_identical(identity: Identity, out: Recorder) -> None:
+    context = identity.context
     for config, ours in context.source.configs.items():
         mirror = context.mirrors.get(config)
         if mirror is None:
@@ -65,17 +54,17 @@ def check_mirrors_are_identical(context: Context, out: Recorder[_Digests]) -> No
             out.count_unexamined(1, ours.shortfall or f"{config} is not in parquet files here")
         else:
             out.count_examined(1)
-            _compare(ours, mirror, sha256, out)
+            _compare(ours, mirror, identity.sha256, out)
 
 
-def _compare(ours: ConfigFiles, mirror: Mirror, sha256: Mapping[str, str | None], out: Recorder) -> None:
+def _compare(ours: ConfigFiles, mirror: Mirror, sha256: Mapping[str, str], out: Recorder) -> None:
     assert mirror.location is not None
     differing = None
     if len(ours.files) == len(mirror.files):
         differing = []
         for index, (file, listed) in enumerate(zip(ours.files, mirror.files, strict=True)):
             algorithm = listed.digest.algorithm
-            found = sha256[file.name] if algorithm == "sha256" else hash_file(file.path, algorithm)
+            found = sha256.get(file.name) if algorithm == "sha256" else hash_file(file.path, algorithm)
             if found != listed.digest.value:
                 differing.append(index)
         if not differing:
@@ -89,9 +78,9 @@ def _compare(ours: ConfigFiles, mirror: Mirror, sha256: Mapping[str, str | None]
             f"{ours.config} has {len(ours.files)} files, but {mirror.location.label} has {len(mirror.files)}"
         )
     code, verdict, place = _rows_or_encoding(ours, mirror, differing)
-    out.report(
-        code, f"{difference}; {verdict}", (place or Place(ours.config, first.name))._replace(key=ours.config)
-    )
+    place = (place or Place(ours.config, first.name))._replace(key=ours.config)
+    both_sides = [sha256.get(file.name) for file in ours.files] + [file.digest.value for file in mirror.files]
+    out.report(code, f"{difference}; {verdict}", place, extent=both_sides)
 
 
 def _rows_or_encoding(
@@ -107,19 +96,28 @@ def _rows_or_encoding(
     own_files, their_files = list(ours.files), theirs
     if differing is not None and len(theirs) == len(own_files):
         own_files, their_files = [own_files[i] for i in differing], [theirs[i] for i in differing]
-    own, other = row_signatures(own_files), row_signatures(their_files)
+    own, other = _records(own_files), _records(their_files)
     if own is None or other is None:
         return "bytes-differ", f"{'this copy' if own is None else 'the mirror'} cannot be decoded", None
-    if np.array_equal(own, other):
+    if own.equals(other):
         return "encoding-differs", "the rows are the same, and only the encoding differs", None
     if len(own) != len(other):
         return "rows-differ", f"the rows differ too: {len(own):,} here, {len(other):,} there", None
-    unequal = np.flatnonzero(own != other)
+    unequal = np.flatnonzero(to_mask(pc.not_equal(own, other)))
     return (
         "rows-differ",
         f"{len(unequal):,} of the rows differ too, this one first",
         _place(own_files, int(unequal[0])),
     )
+
+
+def _records(files: Sequence[DataFile]) -> pa.ChunkedArray | None:
+    """Return what each row adds to the content digest, or None if some rows cannot be decoded."""
+    try:
+        batches = (digests for file in files for digests in digests_in(Span(file, 0, file.rows)))
+        return pa.chunked_array([digests.records for digests in batches], pa.binary())
+    except Undecodable:
+        return None
 
 
 def _place(files: Sequence[DataFile], row: int) -> Place | None:

@@ -1,6 +1,5 @@
 """The plugin's half that plans once, counts results against the plan, and makes the report."""
 
-import io
 import pickle
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack
@@ -9,7 +8,6 @@ from typing import Any
 
 import cloudpickle
 import pytest
-from rich.console import Console
 
 from checks.engine.collector import Collector
 from checks.engine.executor import Executor
@@ -27,7 +25,6 @@ from checks.pytest_audit.items import (
     judge_at_end,
     tasks_for,
 )
-from checks.reports.terminal import print_summary
 from checks.runs.request import Request, planned
 from schemas.errors import CannotRun
 from schemas.support.command import CANNOT_RUN
@@ -162,9 +159,7 @@ class Controller:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.report:
-            text = io.StringIO()
-            print_summary(self.report, Console(file=text, highlight=False, force_terminal=False))
             terminalreporter.section("3dcs-check")
-            terminalreporter.write(text.getvalue())
+            terminalreporter.line(str(self.report))
         if self.write_error:
             terminalreporter.line(printable(f"3dcs-check: {self.write_error}"), red=True)

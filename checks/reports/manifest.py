@@ -31,6 +31,10 @@ def render_manifest(report: Report) -> str:
             for config, names in report.files.items()
             for name in names
         ],
+        "configs": {
+            config: {"content": report.content.get(config), "like": report.like.get(config)}
+            for config in report.files
+        },
         "unknown_files": [{"path": name, "sha256": digest} for name, digest in report.unknown_files.items()],
         "checks": {
             "run": [check.id for check in report.checks if check.status != "skipped"],

@@ -1,5 +1,6 @@
 """The summary in the terminal: what needs attention, on one screen, and the verdict last."""
 
+import io
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
@@ -25,6 +26,13 @@ def _by_reason(checks: Iterable[CheckResult]) -> Iterable[tuple[str, list[CheckR
         if check.reason:
             groups[check.reason].append(check)
     return groups.items()
+
+
+def summary_text(report: Report) -> str:
+    """Return the summary as it is printed to a file or a pipe."""
+    text = io.StringIO()
+    print_summary(report, Console(file=text, highlight=False, force_terminal=False, force_jupyter=False))
+    return text.getvalue().rstrip("\n")
 
 
 def print_summary(report: Report, console: Console) -> None:

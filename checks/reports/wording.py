@@ -121,14 +121,15 @@ def remarks(report: Report, said: str = "") -> Iterator[str]:
     """What concerns the run rather than one check, less the problems that were `said` already."""
     yield from (f"Could not finish: {problem}" for problem in report.problems if problem not in said)
     for waiver in report.waivers:
-        if not waiver.matched:
+        if waiver.was_tried and not waiver.matched:
             key = f", key {waiver.key}" if waiver.key else ", no key"
             narrow = [
                 f", {name} {value}"
                 for name in ("file", "conformer")
                 if (value := getattr(waiver, name)) is not None
             ]
-            yield f"Unused waiver: {waiver.check}, {waiver.code}{key}{''.join(narrow)} matches nothing"
+            why = "; the fault was mended, or its content has changed" if waiver.digest else ""
+            yield f"Unused waiver: {waiver.check}, {waiver.code}{key}{''.join(narrow)} matches nothing{why}"
 
 
 def config_changes(diff: ConfigDiff) -> Iterator[str]:
@@ -171,7 +172,10 @@ def embedding_advice(diff: ConfigDiff) -> str | None:
         return None
     steps = []
     if changes.moved or changes.added or changes.removed:
-        steps.append(f"realign them ({changes.moved:,} moved, {changes.removed:,} removed)")
+        layouts = f"the {_in_words(changes.misaligned)} ones" if changes.misaligned else "them"
+        steps.append(f"realign {layouts} ({changes.moved:,} moved, {changes.removed:,} removed)")
+    elif changes.misaligned:
+        steps.append(f"flat ones line up, but realign the {_in_words(changes.misaligned)} ones")
     if again := changes.changed + changes.added:
         steps.append(
             f"embed {counted(again, 'conformers')} ({changes.changed:,} changed, {changes.added:,} added)"
@@ -179,10 +183,17 @@ def embedding_advice(diff: ConfigDiff) -> str | None:
     return ", then ".join(steps) or "still right"
 
 
+def _in_words(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def finding_changes(report: Report) -> str:
-    """Its first three numbers add up to the report's findings."""
+    """Say how many findings are new, kept, about something else, and fixed. The first three add up to all."""
     assert report.diff is not None
     new, kept = report.diff.new_findings.count, report.diff.kept_findings
     others = sum(check.errors + check.warnings + check.waived for check in report.checks) - new - kept
     about = f", {others:,} about the card, the files or the change itself" if others else ""
-    return f"{new:,} new, {kept:,} as in the baseline{about}; {report.diff.fixed_findings.count:,} fixed"
+    errors = report.diff.new_findings.errors
+    ending = f"; {counted(errors, 'errors')} among the new" if errors else ""
+    fixed = report.diff.fixed_findings.count
+    return f"{new:,} new, {kept:,} as in the baseline{about}; {fixed:,} fixed{ending}"

@@ -9,6 +9,7 @@ from checks.engine.plan import make_plan
 from schemas.errors import CannotRun
 from schemas.shape import Shape
 from schemas.sources.files import sha256_of
+from schemas.sources.served import as_served, served_order
 from schemas.sources.source import Location, Source
 
 
@@ -16,7 +17,7 @@ from schemas.sources.source import Location, Source
 class Baseline:
     location: Location
     source: Source
-    """It lacks an identical config that did not have to be fetched."""
+    """The files in the order in which they were served. An identical config may not have been fetched."""
     digests: Mapping[str, str]
     identical: frozenset[str]
     audited: tuple[str, ...]
@@ -45,16 +46,17 @@ def examine_baseline(candidate: Collector, location: Location, executor: Executo
     context = candidate.plan.context
     ours, shape = context.source.configs, context.card.shape
     own_digests = {
-        config: [candidate.digests.get(f.name) for f in files.files] for config, files in ours.items()
+        config: [candidate.identity.sha256.get(file.name) for file in files.files]
+        for config, files in as_served(context.source).configs.items()
     }
     wanted = set(ours)
     if location.is_remote:  # Its listing spares downloading what is the same.
-        wanted = {c for c in ours if [file.digest.value for file in location.listing(c)] != own_digests[c]}
+        wanted = {config for config in ours if _listed_digests(location, config) != own_digests[config]}
     identical = set(ours) - wanted
     source = location.open([config for config in ours if config in _with_partners(wanted, shape)])
     if not source.configs and not identical:
         raise CannotRun(f"the baseline {location.label} holds no data of {', '.join(ours)}")
-    source = _with_own_columns(source, shape)
+    source = _with_own_columns(as_served(source), shape)
     digests = digests_of(source, executor, {})
     for config, files in source.configs.items():
         if [digests.get(file.name, "") for file in files.files] == own_digests[config]:
@@ -70,6 +72,12 @@ def examine_baseline(candidate: Collector, location: Location, executor: Executo
         audited,
         _audit(candidate, replace(source, unknown=()), audited, executor),
     )
+
+
+def _listed_digests(location: Location, config: str) -> list[str]:
+    """Return the digests of the config's files on the Hub, in the order that `load_dataset` reads them."""
+    digests = {file.name: file.digest.value for file in location.listing(config)}
+    return [digests[name] for name in served_order(location.readme(), config, list(digests))]
 
 
 def _with_partners(configs: set[str], shape: Shape) -> set[str]:
@@ -89,8 +97,8 @@ def _with_own_columns(baseline: Source, shape: Shape) -> Source:
 
 def _audit(candidate: Collector, source: Source, configs: tuple[str, ...], executor: Executor) -> Collector:
     own_plan = candidate.plan
-    card = replace(own_plan.context.card, figures={}, sha256={})
-    context = replace(own_plan.context, source=source, card=card, mirrors={}, waivers={})
+    card = replace(own_plan.context.card, figures={}, sha256={}, content={})
+    context = replace(own_plan.context, source=source, card=card, mirrors={}, content_wanted=frozenset())
     others = [
         name for name, check in own_plan.checks.items() if not configs or check.config not in (None, *configs)
     ]

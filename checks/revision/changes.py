@@ -11,29 +11,26 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from checks.engine.collector import Collector
-from checks.engine.context import WaiverScope
-from checks.engine.report import ConfigDiff, Diff, FigureChange, RowChanges
+from checks.engine.report import ConfigDiff, Diff, FigureChange, FindingChanges, RowChanges
 from checks.engine.tasks import run_step
 from checks.revision.baseline import Baseline
 from checks.revision.comparison import Compared, Comparison
 from checks.revision.compatible import COMPATIBLE, check_embeddings_still_line_up, schema_changes
-from checks.revision.conformers import diff_conformers, remap_tables
-from checks.revision.findings import count_comparable, errors_of_both, new_and_fixed
+from checks.revision.conformers import conformer_changes, diff_conformers, remap_tables
+from checks.revision.findings import added_up, comparable, new_and_fixed
 from checks.revision.gathering import GATHERING, Gathered
-from checks.revision.matching import UNMATCHED, NotComparable, Side, diff_rows
+from checks.revision.matching import NotComparable, Side, diff_rows
 from checks.revision.other_configs import other_configs
 from checks.revision.regressions import REGRESSIONS, check_no_row_got_worse
 from schemas import remap
 from schemas.card import paired_figures
-from schemas.errors import CannotRun
 from schemas.loading.rows import Rows
+from schemas.sources.served import served_order
 from schemas.sources.source import ConfigFiles
 from schemas.support.output import atomic_write
 from schemas.validation.columns import Integers
 
 EXAMPLE_KEYS = 10
-MAX_ACCEPTED = 100_000
-ACCEPTED = "The baseline has this error too (--accept-baseline)."
 
 
 def compare(
@@ -41,10 +38,9 @@ def compare(
     baseline: Baseline,
     allowed: frozenset[str],
     remap_file: str | os.PathLike[str] | None,
-    accepted: dict[WaiverScope, str] | None,
 ) -> Diff:
-    """Run the `revision.*` checks and write the remap. `accepted` gets a waiver for each shared error."""
-    configs = []
+    """Run the `revision.*` checks, write the remap, and return what changed."""
+    configs, new, fixed, kept = [], FindingChanges(), FindingChanges(), 0
     with _remap_writer(remap_file, baseline.identical) as write:
         for files in candidate.plan.context.source.configs.values():
             comparison = _comparison(
@@ -59,14 +55,16 @@ def compare(
             if write and (compared := comparison.compared):
                 for table in remap_tables(compared.candidate, compared.baseline, compared.conformers):
                     write(table)
-            if accepted is not None:
-                _accept(comparison, baseline, accepted)
+            if files.config in baseline.audited:
+                match = comparison.compared.rows.match if comparison.compared else None
+                own_new, own_fixed = new_and_fixed(candidate.log, baseline.audit.log, files.config, match)
+                new, fixed = added_up(new, own_new), added_up(fixed, own_fixed)
+            if files.config in (*baseline.audited, *baseline.identical):
+                kept += comparable(candidate.log, files.config).size()
             kind = files.shape.kind_of(files.config).name
             like = None if kind == files.config else kind
             configs.append(replace(_describe(comparison, candidate, baseline), like=like))
             del comparison
-    new, fixed = new_and_fixed(candidate.log, baseline.audit.log, baseline.audited)
-    kept = count_comparable(candidate.log, {*baseline.audited, *baseline.identical}) - new.count
     location = baseline.location
     return Diff(
         location.label,
@@ -74,8 +72,8 @@ def compare(
         tuple(configs),
         new_findings=new,
         fixed_findings=fixed,
-        kept_findings=kept,
-        other_configs=tuple(other_configs(candidate.plan.context, candidate.digests, baseline)),
+        kept_findings=kept - new.count,
+        other_configs=tuple(other_configs(candidate.plan.context, candidate.identity.sha256, baseline)),
     )
 
 
@@ -103,6 +101,11 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
                 comparison, obstacle=f"the baseline's README lists {config}, but its files are missing"
             )
         return replace(comparison, is_new=True)
+    names = [file.name for file in comparison.candidate.files]
+    if served_order(candidate.plan.context.source.readme, config, names) != names:
+        return replace(
+            comparison, obstacle=f"`load_dataset` does not serve the candidate's {config} in its order"
+        )
     theirs, sides = source.configs.get(config, ConfigFiles(config, (), shape=comparison.candidate.shape)), []
     for name, files, audit in (
         ("candidate", comparison.candidate, candidate),
@@ -113,7 +116,7 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
         except NotComparable as why:
             return replace(comparison, obstacle=f"the {name}'s {config} cannot be compared: {why}")
     rows = diff_rows(*sides)
-    ours, old = (side.with_keys_only() for side in sides)
+    ours, old = (side.without_cells() for side in sides)
     del sides  # It alone still holds the other columns.
     pa.default_memory_pool().release_unused()
     return replace(
@@ -121,26 +124,6 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
         baseline=theirs,
         compared=Compared(ours, old, rows, diff_conformers(ours, old, rows.match)),
     )
-
-
-def _accept(comparison: Comparison, baseline: Baseline, accepted: dict[WaiverScope, str]) -> None:
-    config, theirs = comparison.candidate.config, comparison.old_findings
-    if comparison.compared:
-        match = np.where(comparison.compared.rows.is_unchanged, comparison.compared.rows.match, UNMATCHED)
-    elif config in baseline.identical and not comparison.candidate.shortfall:
-        match, theirs = (
-            np.arange(comparison.candidate.rows),
-            theirs if config in baseline.audited else comparison.findings,
-        )
-    else:
-        return
-    for check, found in errors_of_both(comparison.findings, theirs, config, match):
-        if not found.waiver:
-            accepted[WaiverScope(check, found.code, found.key, found.file, found.conformer)] = ACCEPTED
-        if len(accepted) > MAX_ACCEPTED:
-            raise CannotRun(
-                f"--accept-baseline covers {MAX_ACCEPTED:,} errors at most; --skip their check instead"
-            )
 
 
 def _changes(indices: Integers, rows: Rows) -> RowChanges:
@@ -168,7 +151,7 @@ def _describe(comparison: Comparison, candidate: Collector, baseline: Baseline) 
     return ConfigDiff(
         files.config,
         "compared",
-        sum(candidate.digests.get(file.name) in old_digests for file in files.files),
+        sum(candidate.identity.sha256.get(file.name) in old_digests for file in files.files),
         added=_changes(rows.added, ours.index),
         removed=_changes(rows.removed, theirs.index),
         changed=_changes(rows.changed, ours.index),
@@ -177,5 +160,5 @@ def _describe(comparison: Comparison, candidate: Collector, baseline: Baseline) 
         schema=tuple(change.message for change in schema_changes(files, comparison.baseline)),
         precision=" -> ".join(map(str, precisions)) if all(precisions) and len(set(precisions)) > 1 else None,
         figures=tuple(change for change in figures if change.baseline != change.candidate),
-        conformers=conformers.counts() if has_blocks else None,
+        conformers=conformer_changes(ours, theirs, rows, conformers) if has_blocks else None,
     )

@@ -1,15 +1,15 @@
 """Where each conformer of the baseline is in the candidate."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from checks.engine.report import ConformerChanges
+from checks.engine.report import ConformerChanges, Layout
 from checks.revision.gathering import CHUNK, RECORD, ConformerStore, Records
-from checks.revision.matching import UNMATCHED, Side, pair_up
+from checks.revision.matching import UNMATCHED, RowDiff, Side, pair_up
 from molblocks.shapes import are_alike, occur_among
 from schemas import remap
 from schemas.validation.columns import Integers, Mask
@@ -28,6 +28,8 @@ class ConformerDiff:
     is_removed: Mask
     reshuffled: Integers
     """Rows that kept their length, and hold a conformer that the baseline has in another place."""
+    renumbered: int
+    """How many conformers are the same as one in another row of the baseline, or in another place of it."""
 
     def counts(self) -> ConformerChanges:
         same, added = int(self.is_same.sum()), int((self.old_index == UNMATCHED).sum())
@@ -84,6 +86,8 @@ def diff_conformers(candidate: Side, baseline: Side, match: Integers) -> Conform
             & ~are_alike(ours["shape"], theirs["shape"])
         )
 
+    same_in_own_place = int(is_same.sum())
+
     # Then, what differs there, against the whole baseline.
     buckets = 0 if is_same.all() else 1 + max(size, len(is_taken)) // CONFORMERS_AT_A_TIME
     for number in range(buckets):
@@ -106,9 +110,26 @@ def diff_conformers(candidate: Side, baseline: Side, match: Integers) -> Conform
         displaced = is_taken[old_index[flat]]
         is_taken[old_index[flat]] = True
         old_index[flat[displaced]] = UNMATCHED
-    return ConformerDiff(
-        old_index, is_same, ~is_taken, np.unique(_rows_of(candidate, np.flatnonzero(is_moved)))
-    )
+    reshuffled = np.unique(_rows_of(candidate, np.flatnonzero(is_moved)))
+    return ConformerDiff(old_index, is_same, ~is_taken, reshuffled, int(is_same.sum()) - same_in_own_place)
+
+
+def conformer_changes(
+    candidate: Side, baseline: Side, rows: RowDiff, diff: ConformerDiff
+) -> ConformerChanges:
+    """Count what became of the conformers, and say which layouts of old embeddings no longer line up."""
+    counts = diff.counts()
+    is_other_set = bool(counts.added or counts.removed)
+    misaligned: dict[Layout, bool] = {
+        "flat": is_other_set or counts.moved > 0,
+        "keyed": is_other_set or diff.renumbered > 0 or len(rows.renamed) > 0,
+    }
+    ours, theirs = candidate.places_in_shards(), baseline.places_in_shards()
+    if ours is not None and theirs is not None:
+        matched = rows.match != UNMATCHED
+        in_other_places = not np.array_equal(ours[matched], theirs[rows.match[matched]])
+        misaligned["by-shard"] = is_other_set or diff.renumbered > 0 or in_other_places
+    return replace(counts, misaligned=tuple(layout for layout, is_wrong in misaligned.items() if is_wrong))
 
 
 def _keys_and_numbers(side: Side, flat: Integers) -> tuple[pa.Array, pa.Array]:

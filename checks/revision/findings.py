@@ -1,26 +1,35 @@
-"""The candidate's findings against the baseline's: those that are new, fixed, or in both."""
+"""Compare the candidate's findings with the baseline's: which are new, which are fixed, and which both have.
 
-from collections.abc import Collection, Iterable, Iterator
+An error is the same on both sides only if its digest is, as for a waiver. A warning follows its row, even if
+the row's key or values were corrected.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from checks.engine.context import WaiverScope
 from checks.engine.finding_log import FindingLog, findings_in
 from checks.engine.report import Finding, FindingChanges
-from checks.fingerprints import Signatures, signatures
 from checks.revision.matching import UNMATCHED, pair_up
+from checks.revision.signatures import Signatures, signatures
+from schemas.errors import CannotRun
 from schemas.validation.columns import Integers, Mask
 
 EXAMPLES = 10
-CHECK, CODE, CONFIG, ROW = map(pc.field, ("check", "code", "config", "row"))
+MAX_ACCEPTED = 100_000
+ACCEPTED = "The baseline has this error too (--accept-baseline)."
+CHECK, CONFIG, LEVEL, ROW = map(pc.field, ("check", "config", "level", "row"))
 IS_COMPARABLE = ~(
     pc.ends_with(CHECK, ".counts")
     | pc.starts_with(CHECK, "revision.")
-    | CHECK.isin(["files.checksum", "files.mirror"])
+    | CHECK.isin(["files.checksum", "files.content", "files.mirror"])
 )
 """The candidate's card, digests and mirrors do not describe the baseline."""
+BY_CONTENT = ("check", "code", "key", "conformer", "digest")
 
 
 class Selection(NamedTuple):
@@ -29,63 +38,98 @@ class Selection(NamedTuple):
     log: FindingLog
     where: pc.Expression
 
-    def integers(self, name: str) -> Integers:
-        return np.concatenate(
-            [np.zeros(0, np.int64), *(table[name].to_numpy() for table in self.log.tables(self.where))]
-        )
+    def narrowed(self, where: pc.Expression) -> "Selection":
+        return Selection(self.log, self.where & where)
+
+    def size(self) -> int:
+        return sum(map(len, self.log.tables(self.where)))
+
+    def rows(self) -> Integers:
+        """Return the row of each finding. All of them must have one."""
+        columns = (table["row"].to_numpy() for table in self.log.tables(self.where))
+        return np.concatenate([np.zeros(0, np.int64), *columns])
+
+    def are_waived(self) -> Mask:
+        columns = (table["waiver"].is_valid().to_numpy() for table in self.log.tables(self.where))
+        return np.concatenate([np.zeros(0, np.bool_), *columns])
 
     def signatures(self, *columns: str) -> Signatures:
+        """Return a signature of these columns for each finding. `name` is its key, or else its file."""
         found = [np.zeros(0, np.uint64)]
         for table in self.log.tables(self.where):
-            # By key where there is one, so that a finding stays the same when its row moves.
             table = table.append_column("name", pc.coalesce(table["key"], table["file"]))
             texts = (table[name].cast(pa.string()).combine_chunks() for name in columns)
             found.append(signatures(pc.binary_join_element_wise(*texts, "\0", null_handling="replace")))
         return np.concatenate(found)
 
     def marked(self, marks: Mask) -> Iterator[tuple[str, Finding]]:
-        done = 0
+        start = 0
         for table in self.log.tables(self.where) if marks.any() else ():
-            yield from findings_in(table.filter(marks[done : (done := done + len(table))]))
+            yield from findings_in(table.filter(marks[start : start + len(table)]))
+            start += len(table)
+
+
+def comparable(log: FindingLog, config: str) -> Selection:
+    return Selection(log, IS_COMPARABLE & CONFIG.isin([config]))
 
 
 def of_rows(log: FindingLog, config: str, level: str) -> Selection:
-    """The findings of a config's own checks about its rows."""
-    return Selection(log, pc.starts_with(CHECK, f"{config}.") & (pc.field("level") == level) & ROW.is_valid())
+    """Select the findings of this level that a config's own checks have about its rows."""
+    return Selection(log, pc.starts_with(CHECK, f"{config}.") & LEVEL.isin([level]) & ROW.is_valid())
 
 
 def in_rows(kinds: Signatures, rows: Integers) -> Signatures:
-    """Signatures that also tell the rows apart."""
+    """Mix each finding's row into its signature, so that equal findings in two rows differ."""
     return kinds + rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
 
 
-def errors_of_both(
-    ours: FindingLog, theirs: FindingLog, config: str, match: Integers
-) -> Iterable[tuple[str, Finding]]:
-    """`match` has each unchanged row's counterpart in the baseline, and UNMATCHED for the others."""
+def accept_shared_errors(
+    ours: FindingLog, theirs: FindingLog, config: str, accepted: dict[WaiverScope, str]
+) -> None:
+    """Add a waiver to `accepted` for each error in the config's rows that the baseline has too."""
     new, old = of_rows(ours, config, "error"), of_rows(theirs, config, "error")
-    rows, identity = match[new.integers("row")], ("check", "code", "conformer")
-    pairs = pair_up(
-        in_rows(new.signatures(*identity), rows), in_rows(old.signatures(*identity), old.integers("row"))
-    )
-    return new.marked((pairs != UNMATCHED) & (rows != UNMATCHED))
+    is_shared = pair_up(new.signatures(*BY_CONTENT), old.signatures(*BY_CONTENT)) != UNMATCHED
+    for check, found in new.marked(is_shared & ~new.are_waived()):
+        accepted[WaiverScope(check, found.code, found.key, None, found.conformer, found.digest)] = ACCEPTED
+        if len(accepted) > MAX_ACCEPTED:
+            raise CannotRun(
+                f"--accept-baseline covers {MAX_ACCEPTED:,} errors at most; --skip their check instead"
+            )
 
 
 def new_and_fixed(
-    ours: FindingLog, theirs: FindingLog, configs: Collection[str]
+    ours: FindingLog, theirs: FindingLog, config: str, match: Integers | None
 ) -> tuple[FindingChanges, FindingChanges]:
-    """Among the comparable findings of the configs that were audited on both sides."""
-    where = IS_COMPARABLE & CONFIG.isin(pa.array(configs, pa.string()))
-    sides = Selection(ours, where), Selection(theirs, where)
-    new, old = (side.signatures("check", "code", "config", "name", "conformer") for side in sides)
+    """Compare the findings of a config that was audited on both sides.
 
-    def only_in(side: Selection, own: Signatures, other: Signatures) -> FindingChanges:
-        alone = pair_up(own, other) == UNMATCHED
-        examples = side.marked(alone & (np.cumsum(alone) <= EXAMPLES))
-        return FindingChanges(int(alone.sum()), tuple(f"{check}: {finding}" for check, finding in examples))
+    `match` gives each row's counterpart in the baseline. Without it, rows are recognised by their keys.
+    """
+    is_error = LEVEL.isin(["error"])
+    follows_its_row = ~is_error & ROW.is_valid() & pc.scalar(match is not None)
+    new, fixed = FindingChanges(), FindingChanges()
+    for where in (is_error, follows_its_row, ~is_error & ~follows_its_row):
+        candidate, baseline = (comparable(log, config).narrowed(where) for log in (ours, theirs))
+        if where is is_error:
+            own, other = (side.signatures(*BY_CONTENT) for side in (candidate, baseline))
+        elif where is follows_its_row and match is not None:
+            own = in_rows(candidate.signatures("check", "code", "conformer"), match[candidate.rows()])
+            other = in_rows(baseline.signatures("check", "code", "conformer"), baseline.rows())
+        else:
+            own, other = (
+                side.signatures("check", "code", "name", "conformer") for side in (candidate, baseline)
+            )
+        new = added_up(new, _only_in(candidate, own, other, are_errors=where is is_error))
+        fixed = added_up(fixed, _only_in(baseline, other, own, are_errors=where is is_error))
+    return new, fixed
 
-    return only_in(sides[0], new, old), only_in(sides[1], old, new)
+
+def _only_in(side: Selection, own: Signatures, other: Signatures, *, are_errors: bool) -> FindingChanges:
+    alone = pair_up(own, other) == UNMATCHED
+    examples = side.marked(alone & (np.cumsum(alone) <= EXAMPLES))
+    errors = int((alone & ~side.are_waived()).sum()) if are_errors else 0
+    return FindingChanges(int(alone.sum()), tuple(f"{check}: {found}" for check, found in examples), errors)
 
 
-def count_comparable(log: FindingLog, configs: Collection[str]) -> int:
-    return sum(map(len, log.tables(IS_COMPARABLE & CONFIG.isin(pa.array(configs, pa.string())))))
+def added_up(first: FindingChanges, second: FindingChanges) -> FindingChanges:
+    examples = (*first.examples, *second.examples)[:EXAMPLES]
+    return FindingChanges(first.count + second.count, examples, first.errors + second.errors)

@@ -1,17 +1,19 @@
 """What a comparison of two revisions needs of the MolBlocks, gathered while each is audited."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.recorder import Recorder, Totals
-from checks.fingerprints import Signatures, fold, signatures
+from checks.revision.signatures import NULL, Signatures, fold, signatures
 from molblocks.shapes import NUMBERS, describe_shapes
 from schemas.validation.columns import Integers
 
@@ -22,12 +24,27 @@ CHUNK = 1 << 16
 
 
 class RowSignatures(NamedTuple):
-    """Per row."""
+    """What is kept of a run of rows. Each array has a value for every row."""
 
-    items: Signatures
-    """Of its MolBlocks' text, or its energies."""
+    cells: dict[str, Signatures]
+    """The signature of each stored column's cell, as the row digest encodes it."""
     coordinates: Signatures
     lengths: Integers
+    """The number of conformers, or of energies."""
+
+    @classmethod
+    def joined(cls, runs: Sequence["RowSignatures"]) -> "RowSignatures":
+        """Join runs of rows. A column that only some files have is null in the others."""
+        runs = [cls({}, np.zeros(0, np.uint64), np.zeros(0, np.int64)), *runs]
+        cells = {
+            name: np.concatenate([run.cells.get(name, np.full(len(run.lengths), NULL)) for run in runs])
+            for name in dict.fromkeys(name for run in runs for name in run.cells)
+        }
+        return cls(
+            cells,
+            np.concatenate([run.coordinates for run in runs]),
+            np.concatenate([run.lengths for run in runs]),
+        )
 
 
 class ConformerStore:
@@ -84,17 +101,24 @@ GATHERING = Check(
 
 @GATHERING.on_batch
 def gather_signatures(batch: Batch, out: Recorder[Gathered]) -> None:
-    rows, column = batch.rows, batch.traits.items
-    items = signatures(rows.lists(column).values, any_line_end=True)
-    geometries, records = items, np.zeros(0, RECORD)
+    cells = {
+        name: np.concatenate([signatures(digests.cells[name]) for digests in batch.rows.digests])
+        for name in batch.rows.digests[0].cells
+    }
+    coordinates, records = np.zeros(len(batch.rows), np.uint64), np.zeros(0, RECORD)
     if batch.traits.mol_blocks:
-        geometries, records = batch.geometry_signatures, np.zeros(len(items), RECORD)
-        records["exact"] = np.where(batch.blocks.ok, geometries + batch.blocks.chemistry, items)
-        records["atoms"] = batch.signature.heavy_atoms >> 32
-        records["shape"] = describe_shapes(batch.blocks.molecules)
-    prints = RowSignatures(
-        fold(items, batch.starts) * rows.present(column),
-        fold(geometries, batch.starts),
-        np.diff(batch.starts),
+        coordinates, records = fold(batch.geometry_signatures, batch.starts), _conformer_records(batch)
+    out.totals.batches.append(
+        (batch.rows.config, RowSignatures(cells, coordinates, np.diff(batch.starts)), records)
     )
-    out.totals.batches.append((rows.config, prints, records))
+
+
+def _conformer_records(batch: Batch) -> Records:
+    records, is_faulty = np.zeros(len(batch.blocks), RECORD), ~batch.blocks.ok
+    records["exact"] = batch.geometry_signatures + batch.blocks.chemistry
+    if is_faulty.any():  # A block that could not be read is known by its text.
+        texts = batch.rows.lists(batch.traits.items).values.filter(is_faulty).cast(pa.binary())
+        records["exact"][is_faulty] = signatures(pc.replace_substring(texts, "\r\n", "\n"))
+    records["atoms"] = batch.signature.heavy_atoms >> 32
+    records["shape"] = describe_shapes(batch.blocks.molecules)
+    return records

@@ -6,17 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from checks.fingerprints import Signatures, column_signatures, signatures, with_all_columns_declared
 from checks.revision.gathering import ConformerStore, Gathered, RowSignatures
+from checks.revision.signatures import Signatures, signatures
 from schemas.loading.parts import read_index
 from schemas.loading.rows import Rows
-from schemas.models import model_for
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Integers, Mask
 
 UNMATCHED = -1
-DERIVED_COLUMN = "offset"
-"""It changes in every row after one that is dropped, and says nothing of its own row."""
+SHARD = "shard"
 
 
 class NotComparable(Exception):
@@ -29,46 +27,42 @@ class Side:
 
     index: Rows
     prints: RowSignatures
-    large_columns: dict[str, Signatures]
     conformers: ConformerStore
 
     @classmethod
     def of(cls, files: ConfigFiles, gathered: Gathered) -> "Side":
         if files.shortfall:
             raise NotComparable(files.shortfall)
-        files, nothing = (
-            with_all_columns_declared(files),
-            RowSignatures(np.zeros(0, np.uint64), np.zeros(0, np.uint64), np.zeros(0, np.int64)),
-        )
-        model, (index, lost) = model_for(files.config, files.shape), read_index(files)
-        prints = RowSignatures(
-            *map(np.concatenate, zip(nothing, *gathered.rows.pop(files.config, ()), strict=True))
-        )
-        items = model.traits().items
-        others = column_signatures(
-            files.files, [name for name in model.types() if name not in (items, *model.index_columns())]
-        )
-        if lost or others is None or len(prints.lengths) != files.rows:
+        index, lost = read_index(files)
+        prints = RowSignatures.joined(gathered.rows.pop(files.config, []))
+        if lost or len(prints.lengths) != files.rows:
             raise NotComparable("some rows cannot be decoded")
-        return cls(
-            index,
-            prints,
-            {items: prints.items, **others},
-            gathered.conformers.pop(files.config, ConformerStore()),
-        )
+        kept = [name for name in (*index.model.traits().key, SHARD) if name in index.table.schema.names]
+        index = replace(index, table=index.table.select(kept))
+        return cls(index, prints, gathered.conformers.pop(files.config, ConformerStore()))
 
     @cached_property
     def starts(self) -> Integers:
         """Each row's first place in the flat order, and the end."""
         return np.concatenate([[0], np.cumsum(self.prints.lengths)])
 
-    def with_keys_only(self) -> "Side":
-        """Once rows are matched, the other columns only take memory."""
-        keys = self.index.table.select(self.index.model.traits().key)
-        return replace(self, index=replace(self.index, table=keys), large_columns={})
+    def without_cells(self) -> "Side":
+        """Drop the signatures of the columns, which only take memory once the rows are compared."""
+        return replace(self, prints=self.prints._replace(cells={}))
 
-    def column(self, name: str) -> Signatures:
-        return self.large_columns[name] if name in self.large_columns else signatures(self.index.column(name))
+    def places_in_shards(self) -> Integers | None:
+        """Return each row's shard and its first place within that shard, or None if there are no shards."""
+        if SHARD not in self.index.table.schema.names:
+            return None
+        shards, lengths = self.index.integers(SHARD), self.prints.lengths
+        order = np.argsort(shards, kind="stable")
+        starts = np.cumsum(lengths[order]) - lengths[order]
+        places = np.empty((len(shards), 2), np.int64)
+        places[:, 0], places[order, 1] = (
+            shards,
+            starts - starts[np.searchsorted(shards[order], shards[order])],
+        )
+        return places
 
 
 @dataclass(frozen=True)
@@ -85,8 +79,8 @@ class RowDiff:
     changed_columns: dict[str, int]
     resized: Integers
     """Rows with another number of conformers."""
-    is_unchanged: Mask
-    """In all but its offset."""
+    renamed: Integers
+    """Rows that have their counterpart's place and coordinates, under another key."""
 
 
 def pair_up(ours: Signatures, theirs: Signatures) -> Integers:
@@ -118,29 +112,33 @@ def _outside_longest_rise(values: Integers) -> Mask:
     return outside
 
 
-def _match_renamed(match: Integers, candidate: Side, baseline: Side) -> None:
-    """A row that keeps its place and its conformers under a new key was corrected, not replaced."""
+def _match_renamed(match: Integers, candidate: Side, baseline: Side) -> Integers:
+    """Match and return the rows that keep their place and their conformers under a corrected key."""
     free = np.ones(len(baseline.index), np.bool_)
     free[match[match != UNMATCHED]] = False
     shared = min(len(match), len(free))
     rows = np.flatnonzero((match[:shared] == UNMATCHED) & free[:shared])
-    renamed = rows[candidate.prints.coordinates[rows] == baseline.prints.coordinates[rows]]
+    renamed: Integers = rows[candidate.prints.coordinates[rows] == baseline.prints.coordinates[rows]]
     match[renamed] = renamed
+    return renamed
 
 
 def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
     match = pair_up(signatures(candidate.index.keys), signatures(baseline.index.keys))
-    if candidate.index.model.traits().mol_blocks:
-        _match_renamed(match, candidate, baseline)
+    has_conformers = candidate.index.model.traits().mol_blocks
+    renamed = _match_renamed(match, candidate, baseline) if has_conformers else np.zeros(0, np.int64)
     ours = np.flatnonzero(match != UNMATCHED)
-    theirs, is_unchanged = match[ours], match != UNMATCHED
+    theirs, new_cells, old_cells = match[ours], candidate.prints.cells, baseline.prints.cells
     changed, changed_columns = np.zeros(len(ours), np.bool_), {}
     # A column that only one side has is a change of schema, not of each row.
-    for name in (name for name in candidate.index.model.types() if name in baseline.index.model.types()):
-        if (differs := candidate.column(name)[ours] != baseline.column(name)[theirs]).any():
+    for name in dict.fromkeys([*candidate.index.model.types(), *new_cells]):
+        if (
+            name in new_cells
+            and name in old_cells
+            and (differs := new_cells[name][ours] != old_cells[name][theirs]).any()
+        ):
             changed |= differs
             changed_columns[name] = int(np.count_nonzero(differs))
-            is_unchanged[ours] &= ~differs | (name == DERIVED_COLUMN)
     return RowDiff(
         match=match,
         added=np.flatnonzero(match == UNMATCHED),
@@ -149,5 +147,5 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
         changed=ours[changed],
         changed_columns=changed_columns,
         resized=ours[candidate.prints.lengths[ours] != baseline.prints.lengths[theirs]],
-        is_unchanged=is_unchanged,
+        renamed=renamed,
     )

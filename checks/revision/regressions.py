@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from checks.engine.check import Check
 from checks.engine.recorder import Recorder
 from checks.revision.comparison import Comparison, without_baseline
-from checks.revision.findings import Selection, in_rows, of_rows
+from checks.revision.findings import in_rows, of_rows
 from checks.revision.matching import UNMATCHED, pair_up
 from schemas.loading.rows import Place
 
@@ -28,13 +28,13 @@ def check_no_row_got_worse(comparison: Comparison, out: Recorder) -> None:
     if comparison.compared is None:
         return
     new, old = (of_rows(log, config, "warning") for log in (comparison.findings, comparison.old_findings))
-    new = Selection(new.log, new.where & pc.field("waiver").is_null())
-    rows, old_rows = comparison.compared.rows.match[new.integers("row")], old.integers("row")
+    new = new.narrowed(pc.field("waiver").is_null())
+    rows, old_rows = comparison.compared.rows.match[new.rows()], old.rows()
     # A faulty MolBlock was not examined further, so what its row would have had is unknown.
     unread = of_rows(comparison.old_findings, config, "error")
-    unread = Selection(unread.log, unread.where & (pc.field("check") == f"{config}.molblocks"))
+    unread = unread.narrowed(pc.field("check") == f"{config}.molblocks")
     is_new, is_free = (
-        (rows != UNMATCHED) & ~np.isin(rows, unread.integers("row")),
+        (rows != UNMATCHED) & ~np.isin(rows, unread.rows()),
         np.ones(len(old_rows), np.bool_),
     )
     # At the same conformer first; then anywhere in the row, as its conformers may have been renumbered.

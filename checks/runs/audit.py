@@ -4,8 +4,9 @@ from typing import Unpack
 
 from checks.engine.collector import Collector
 from checks.engine.executor import Executor, run_plan
+from checks.engine.failures_file import write_failures
 from checks.engine.plan import Plan
-from checks.engine.report import Report
+from checks.engine.report import Diff, Report
 from checks.options import AuditOptions, Options, PathLike, as_options, with_keywords
 from checks.reports.sdf import flagged_conformers, write_sdf
 from checks.runs.request import Request, executor_for, planned
@@ -18,17 +19,20 @@ def run_audit(request: Request, executor: Executor) -> Report:
 
 def report_on(plan: Plan, options: Options, executor: Executor) -> Report:
     run_plan(collector := Collector(plan), executor)
-    write_findings(options, collector)
-    return collector.report()
+    return report_and_findings(collector, options)
 
 
-def write_findings(options: Options, collector: Collector) -> None:
-    """Write the outputs that hold every finding, and not only the first hundred that a report has."""
-    source = collector.plan.context.source
+def report_and_findings(collector: Collector, options: Options, diff: Diff | None = None) -> Report:
+    """Return the report, and write the outputs that hold every finding and not only the first hundred."""
+    report, context = collector.report(diff), collector.plan.context
+    source = context.source
     if (failures := options.get("failures")) is not None:
-        collector.log.write(failures, {file.name: file.size for file in source.files})
+        uses = zip(context.waivers, report.waivers, strict=True)
+        untried = {scope: use.reason for scope, use in uses if not use.was_tried and not use.matched}
+        write_failures(failures, collector.log, {file.name: file.size for file in source.files}, untried)
     if (sdf := options.get("sdf")) is not None:
         write_sdf(sdf, flagged_conformers(source, collector.log))
+    return report
 
 
 @with_keywords(AuditOptions)

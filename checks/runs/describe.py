@@ -51,7 +51,7 @@ def _usual_labeller(source: Source, card: Card) -> str:
 def _measured(source: PathLike, configs: Iterable[str], card: Card, executor: Executor) -> Card:
     """Return the card with the release's name, figures and digests."""
     only = ("files.readable", "files.complete", "files.checksum", "*.counts")
-    with planned(Request(source, {"configs": configs, "only": only}), card) as plan:
+    with planned(Request(source, {"configs": configs, "only": only}, wants_content=True), card) as plan:
         run_plan(collector := Collector(plan), executor)
         report = collector.report()
     if report.problems:
@@ -71,4 +71,4 @@ def _measured(source: PathLike, configs: Iterable[str], card: Card, executor: Ex
         }
         sha256[config] = {PurePosixPath(name).name: report.digests[name] for name in names}
     name = f"{report.source} at {report.commit}" if report.commit else report.source
-    return replace(card, name=name, figures=figures, sha256=sha256)
+    return replace(card, name=name, figures=figures, sha256=sha256, content=report.content)

@@ -13,11 +13,11 @@ from checks.files.metadata import METADATA
 from checks.options import GateOptions, Options, PathLike, as_options, with_keywords
 from checks.reports.manifest import render_manifest
 from checks.revision import CHECKS as REVISION_CHECKS
-from checks.revision.baseline import digests_of, examine_baseline
+from checks.revision.baseline import Baseline, digests_of, examine_baseline
 from checks.revision.changes import compare
 from checks.revision.compatible import COMPATIBLE
-from checks.revision.gathering import GATHERING
-from checks.runs.audit import write_findings
+from checks.revision.findings import accept_shared_errors
+from checks.runs.audit import report_and_findings
 from checks.runs.request import Request, executor_for, planned
 from schemas.card import load_card, paired_figures
 from schemas.errors import CannotRun, unknown
@@ -34,7 +34,9 @@ def run_gate(request: Request, executor: Executor) -> Report:
         collector = Collector(plan)
         try:
             if run_plan(collector, executor):
-                collector.digests = digests_of(plan.context.source, executor, collector.digests)
+                collector.identity.sha256 = digests_of(
+                    plan.context.source, executor, collector.identity.sha256
+                )
                 if location:
                     collector, diff = _against_baseline(collector, location, options, executor)
         except (CannotRun, KeyboardInterrupt) as error:
@@ -46,8 +48,7 @@ def run_gate(request: Request, executor: Executor) -> Report:
                 raise interrupted(collector) from None
         for recorder in collector.recorders.values():
             collector.drain(recorder)
-        write_findings(options, collector)
-        return collector.report(diff)
+        return report_and_findings(collector, options, diff)
 
 
 def _allowed_codes(options: Options) -> tuple[str, ...]:
@@ -69,10 +70,9 @@ def _against_baseline(
         frozenset(COMPATIBLE.errors if allow_breaking else allow),
         options.get("accept_baseline", False),
     )
-    accepted: dict[WaiverScope, str] = {}
-    diff = compare(collector, baseline, allowed, options.get("remap"), accepted if accept_baseline else None)
-    if accepted:
+    if accept_baseline and (accepted := _shared_errors(collector, baseline)):
         collector = _audit_again(collector, accepted, executor)
+    diff = compare(collector, baseline, allowed, options.get("remap"))
     if METADATA.id not in collector.plan.skip:
         figures = [recorder.measurements.get("figures", {}) for recorder in collector.recorders.values()]
         current = {round(value, 1) for some in figures for _, value, _ in paired_figures(some, some)}
@@ -83,16 +83,27 @@ def _against_baseline(
     )
 
 
+def _shared_errors(candidate: Collector, baseline: Baseline) -> dict[WaiverScope, str]:
+    """Return a waiver for each error that the baseline has too."""
+    accepted: dict[WaiverScope, str] = {}
+    for config in candidate.plan.context.source.configs:
+        if config in baseline.audited:
+            accept_shared_errors(candidate.log, baseline.audit.log, config, accepted)
+        elif config in baseline.identical:
+            accept_shared_errors(candidate.log, candidate.log, config, accepted)
+    return accepted
+
+
 def _audit_again(first: Collector, waivers: dict[WaiverScope, str], executor: Executor) -> Collector:
-    """A waiver also covers what its finding kept from being examined, which only the checks can count."""
-    plan = first.plan
-    context = replace(plan.context, waivers={**plan.context.waivers, **waivers})
-    tasks = tuple(task.keeping(plan.checks.keys() - {GATHERING.id}) for task in plan.tasks)
-    run_plan(
-        second := Collector(replace(plan, context=context, tasks=tasks)), executor, "auditing with waivers"
-    )
-    second.digests = first.digests
-    second.recorders |= {check.id: first.recorders[check.id] for check in REVISION_CHECKS}
+    """Audit the candidate with further waivers.
+
+    A waiver also covers what its finding kept from being examined, and only the checks can count that.
+    """
+    context = replace(first.plan.context, waivers={**first.plan.context.waivers, **waivers})
+    second = Collector(replace(first.plan, context=context))
+    if not run_plan(second, executor, "auditing with waivers"):
+        raise CannotRun(second.report().problems[0])
+    second.identity.sha256 = first.identity.sha256
     return second
 
 

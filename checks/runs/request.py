@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from checks.common.rmd17 import without_reference
 from checks.engine.executor import Executor
 from checks.engine.plan import Plan, make_plan
 from checks.engine.report import Command
 from checks.files.mirror import MIRROR
+from checks.files.pinned import CONTENT
 from checks.options import Options, PathLike
 from checks.registry import release_checks
 from checks.reports.next_steps import SAMPLE_LABEL
@@ -43,6 +44,8 @@ class Request:
     command: Command = "audit"
     faults: Sequence[str] = ()
     """The defects to plant in the sample."""
+    wants_content: bool = False
+    """Whether the report must have the content digest of every config."""
 
 
 def executor_for(options: Options) -> Executor:
@@ -73,11 +76,25 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
         context = replace(
             selection.context(source, configs, card, request.command, options),
             reference=reference,
+            content_wanted=_content_wanted(request, source, card, selection),
             mirrors={} if MIRROR.id in selection.left_out else list_mirrors(mirrors, source, card.shape),
             options=() if is_sample else tuple(_as_flags(options, card, configs, selection.skipped, mirrors)),
         )
         gathering = {GATHERING.id: GATHERING} if context.has_baseline else {}
         yield make_plan(context, {**selection.checks, **gathering}, selection.left_out)
+
+
+def _content_wanted(request: Request, source: Source, card: Card, selection: Selection) -> frozenset[str]:
+    """Return the configs whose content digest is sure to be needed, so that one pass over the rows serves."""
+    if request.wants_content or "manifest" in request.options:
+        return frozenset(source.configs)
+    return frozenset(
+        config
+        for config, files in source.configs.items()
+        if config in card.content
+        and CONTENT.id not in selection.left_out
+        and {PurePosixPath(file.name).name for file in files.files} != set(card.sha256.get(config, ()))
+    )
 
 
 def _needs_rmd17(selection: Selection, source: Source) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from checks.engine.check import Check
 from checks.engine.context import Context, WaiverScope
-from checks.engine.report import Command
+from checks.engine.report import Command, Level
 from checks.engine.waivers import load_waivers
 from checks.options import Options
 from checks.registry import ids_matching, with_user_checks
@@ -38,7 +38,15 @@ class Selection:
             command=command,
             has_baseline="baseline" in options,
             keep_all_findings=any(name in options for name in ("baseline", "failures", "sdf")),
+            digested_levels=_digested_levels(options),
         )
+
+
+def _digested_levels(options: Options) -> tuple[Level, ...]:
+    """A failures file has the digest of every finding, and a gate compares errors by theirs."""
+    if "failures" in options:
+        return "error", "warning"
+    return ("error",) if "baseline" in options else ()
 
 
 def select_checks(

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from checks.fingerprints import with_all_columns_declared
 from molblocks.elements import symbols_of
 from molblocks.scanner import scan
-from schemas.card_shape import LARGEST_LIMITS, MOLECULE_NAME
+from schemas.card_shape import LARGEST_LIMITS, MOLECULE_NAME, further_columns
 from schemas.dataset import MOL_TYPES
 from schemas.loading.parts import decodable_rows, read_index
 from schemas.loading.rows import Rows
@@ -66,8 +65,14 @@ def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
 
 
 def further_columns_of(files: ConfigFiles) -> Iterator[DeclaredColumn]:
-    """A list is per conformer if most rows say so: a few that are cut short are then found, not excused."""
-    files, count = with_all_columns_declared(files), files.shape.kind_of(files.config).model.traits().count
+    """Yield the columns that the config has beyond those of its kind.
+
+    A list has an item for each conformer if most rows say so. A few lists that were cut short are then found
+    by the audit, instead of being excused.
+    """
+    model = files.shape.kind_of(files.config).model
+    columns = further_columns(files.config, model, (file.schema for file in files.files))
+    files, count = files.shaped(replace(files.shape, columns=columns)), model.traits().count
     for column in files.shape.columns:
         aligned = 0
         if count and column.type.startswith("list"):

@@ -4,19 +4,24 @@ import fnmatch
 import os
 
 from checks.engine.context import WaiverScope
-from checks.engine.failures_file import read_failures
+from checks.engine.failures_file import read_failures, untried_waivers
 from checks.engine.waivers import render_waivers
 from schemas.errors import CannotRun, listed
 
 MAX_WAIVERS = 100_000
+MAY_LACK_WAIVERS = """
+# The failures file was filtered or is of an older version. If its run had a waiver file, keep
+# that file's entries for the checks that did not run and for the findings that were filtered out.
+"""
 
 
 def waive(
     failures: str | os.PathLike[str], *, reason: str, check: str | None = None, code: str | None = None
 ) -> str:
-    """The text of a waiver file that covers these findings, each as narrowly as it can.
+    """Return the text of a waiver file that covers these findings on this content, and nothing else.
 
-    `check` may have a wildcard. A finding that was waived already keeps its own reason.
+    `check` may have a wildcard. A finding that was waived already keeps its own reason, and the run's waivers
+    for checks that did not run are kept too.
     """
     if not reason.strip():
         raise CannotRun("a waiver needs a reason")
@@ -29,9 +34,9 @@ def waive(
             and (code or found.code).lower() == found.code
         )
         if matches or found.waiver:
-            waivers[WaiverScope(check_id, found.code, found.key, found.file, found.conformer)] = (
-                found.waiver or reason.strip()
-            )
+            file = None if found.digest else found.file  # Failures files of version 0.1.0 have no digests.
+            scope = WaiverScope(check_id, found.code, found.key, file, found.conformer, found.digest)
+            waivers[scope] = found.waiver or reason.strip()
             chosen += matches
         if len(waivers) > MAX_WAIVERS:
             raise CannotRun(
@@ -39,4 +44,5 @@ def waive(
             )
     if not chosen:
         raise CannotRun(f"{failures} has no such finding; it has {listed(kinds)}")
-    return render_waivers(waivers)
+    untried = untried_waivers(failures)
+    return render_waivers(waivers | (untried or {})) + (MAY_LACK_WAIVERS if untried is None else "")

@@ -5,6 +5,8 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
@@ -20,7 +22,8 @@ from schemas.sources.declarations import (
 )
 from schemas.sources.files import DataFile
 from schemas.sources.patterns import Splits, guess_patterns, has_wildcard, resolve
-from schemas.sources.readme import DEFAULT_CONFIG
+from schemas.sources.readme import DEFAULT_CONFIG, Readme
+from schemas.sources.series import number_rows
 from schemas.sources.source import ConfigFiles, Source
 from schemas.validation.types import type_name
 
@@ -65,6 +68,33 @@ def order_risks(source: Source, config: str) -> list[Difference]:
     faulty = {fault.file for fault in files.faults}
     found = differences(source, config, rows_only=True)
     return [one for one in found if one.kind in ("rows", "unknown") and one.file not in faulty]
+
+
+def served_order(readme: Readme | None, config: str, names: Sequence[str]) -> list[str]:
+    """Return which of a config's files `load_dataset` reads, in its order.
+
+    Where it would fail or is not modelled, no other order is known, and the names come back as they are.
+    """
+    with suppress(Refused, NotModelled):
+        entries = read_declarations(readme.metadata if readme else {}).entries
+        entry = entries.get(config) or entries.get(DEFAULT_CONFIG)
+        if entry and entry.patterns:
+            return list(_files_of(entry, names).get("train") or names)
+        if all(name.endswith(".parquet") for name in names):
+            return sorted(names)
+    return list(names)
+
+
+def as_served(source: Source) -> Source:
+    """Return the source with each config's files in the order in which `load_dataset` reads them."""
+    configs = dict(source.configs)
+    for config, files in source.configs.items():
+        by_name = {file.name: file for file in files.files}
+        order = served_order(source.readme, config, list(by_name))
+        if order != list(by_name) and not files.shortfall:
+            served = number_rows(config, {number: by_name[name] for number, name in enumerate(order)})
+            configs[config] = replace(files, files=served)
+    return replace(source, configs=configs)
 
 
 def is_read_out_of_order(files: ConfigFiles) -> bool:

@@ -1,6 +1,6 @@
 """What rules on the order of rows compute: running sums and unbroken runs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class RunningSum(NamedTuple):
     expected: Integers
     carried: Integers
     """For a broken row, how many rows after it are off by the same amount."""
+    stated: Integers
 
 
 def running_sum(
@@ -36,7 +37,9 @@ def running_sum(
     steps = rows.integers(step) if step else np.ones(size, np.int64)
     groups = np.zeros(size, np.int64) if groups is None else groups
     known = rows.present(column, step or column) & (groups != UNKNOWN)
-    result = RunningSum(np.zeros(size, np.bool_), ~known, np.zeros(size, np.int64), np.zeros(size, np.int64))
+    result = RunningSum(
+        np.zeros(size, np.bool_), ~known, np.zeros(size, np.int64), np.zeros(size, np.int64), stated
+    )
     # A table that does not say otherwise is a whole config, with no gap.
     after_gap = (
         ~to_mask(rows.column(FOLLOWS)) if FOLLOWS in rows.table.schema.names else np.zeros(size, np.bool_)
@@ -65,7 +68,7 @@ def running_sum(
     return result
 
 
-def sum_answer(sums: RunningSum, code: str, message: str, *special: Broken, **evidence: object) -> Answer:
+def sum_answer(sums: RunningSum, code: str, message: str, *special: Broken, **evidence: Any) -> Answer:
     """`message` may use `{expected}`. A row that is also broken in a `special` way is reported in that."""
     return Answer(
         *special,
@@ -75,6 +78,7 @@ def sum_answer(sums: RunningSum, code: str, message: str, *special: Broken, **ev
         Broken(sums.broken & (sums.carried == 1), code, message + "; the next row is off by as much"),
         Broken(sums.broken, code, message),
         unknown=sums.unknown,
+        extent=[sums.stated - sums.expected, sums.carried],
         expected=sums.expected,
         carried=sums.carried,
         **evidence,
@@ -95,11 +99,15 @@ def offsets_in_shards(rows: Columns, shards: Integers, *, from_zero: bool = True
 
 def one_run_each(groups: Integers) -> Answer:
     known = np.flatnonzero(groups != UNKNOWN)
-    broken, previous = np.zeros(len(groups), np.bool_), np.zeros(len(groups), np.int64)
+    broken = np.zeros(len(groups), np.bool_)
+    previous, run_lengths = np.zeros((2, len(groups)), np.int64)
     for group in np.unique(groups[known]):
         positions = np.flatnonzero(groups[known] == group)
         jumps = np.flatnonzero(np.diff(positions) > 1)
         resumed = known[positions[jumps + 1]]
         broken[resumed], previous[resumed] = True, known[positions[jumps]]
+        run_lengths[resumed] = np.diff(jumps + 1, append=len(positions))
     message = "{column} {value} starts again here, though its run ended at {other}"
-    return Answer(Broken(broken, "split-run", message), unknown=groups == UNKNOWN, other=previous)
+    return Answer(
+        Broken(broken, "split-run", message), unknown=groups == UNKNOWN, extent=[run_lengths], other=previous
+    )

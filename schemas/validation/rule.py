@@ -10,7 +10,7 @@ import pandera.pyarrow as pandera
 import pyarrow as pa
 from pandera.constants import CHECK_OUTPUT_KEY
 
-from schemas.validation.columns import Columns, Mask
+from schemas.validation.columns import Columns, Integers, Mask
 
 MAX_FAILURE_CASES = 100
 """Pandera's table of cases costs about 400 bytes a row. Its mask of failing rows is whole regardless."""
@@ -78,10 +78,15 @@ class Answer:
 
     `unknown` marks rows that lack what the rule needs; they neither pass nor fail. Each piece of `evidence`
     has a value for every row. Two names are special: `other` is another row, and `item` a place in a list.
+
+    A rule across rows gives an `extent` if its fault can grow while the broken row stays the same. That is
+    one or more integers for every row, and a waiver ends when they change.
     """
 
-    def __init__(self, *broken: Broken, unknown: Mask | None = None, **evidence: Any) -> None:
-        self.broken, self.unknown, self.evidence = broken, unknown, evidence
+    def __init__(
+        self, *broken: Broken, unknown: Mask | None = None, extent: Sequence[Integers] = (), **evidence: Any
+    ) -> None:
+        self.broken, self.unknown, self.extent, self.evidence = broken, unknown, extent, evidence
 
     def for_pandera(self, column: str, values: pa.Array) -> pa.Table | bool:
         """Pandera keeps a failed check's table, so the evidence reaches the finding inside the failure."""
@@ -97,6 +102,9 @@ class Answer:
             "value": values,
             **self.evidence,
         }
+        if self.extent:
+            numbers = np.stack(self.extent, axis=1).ravel()
+            evidence["extent"] = pa.FixedSizeListArray.from_arrays(numbers, len(self.extent))
         details = pa.StructArray.from_arrays(list(evidence.values()), list(evidence))
         return pa.table(
             {column: evidence["value"], CHECK_OUTPUT_KEY: pa.array(holds, mask=unknown), EVIDENCE: details}

@@ -24,7 +24,11 @@ def unique(rows: Columns, column: str) -> Answer:
     """Pandera's `unique=True` would not say which rows, nor spare the first of them."""
     first = first_occurrences(rows.column(column))
     repeats = Broken(first != np.arange(len(rows)), "duplicate", "{column} {value!r:.120} is also in {other}")
-    return Answer(repeats, unknown=~rows.present(column), other=first)
+    repeating = np.flatnonzero(repeats.rows)
+    by_value = repeating[np.argsort(first[repeating], kind="stable")]
+    earlier_repeats = np.zeros(len(rows), np.int64)
+    earlier_repeats[by_value] = np.arange(len(by_value)) - np.searchsorted(first[by_value], first[by_value])
+    return Answer(repeats, unknown=~rows.present(column), extent=[earlier_repeats], other=first)
 
 
 def as_long_as(rows: Columns, column: str, count: str) -> Answer:

@@ -14,9 +14,14 @@ def test_the_sample_passes_with_nothing_unexamined(sample):
     report = checks.audit(sample.folder, card=sample.card, rmd17=sample.rmd17, require_complete=True)
     assert (report.verdict, report.exit_code, report.synthetic) == ("pass", 0, True)
     others = {result.id: result.status for result in report.checks if result.status != "passed"}
-    assert others == dict.fromkeys(
-        ["files.checksum", "files.mirror", "revision.compatible", "revision.regressions"], "skipped"
-    )
+    without_input = [
+        "files.checksum",
+        "files.content",
+        "files.mirror",
+        "revision.compatible",
+        "revision.regressions",
+    ]
+    assert others == dict.fromkeys(without_input, "skipped")
 
 
 def test_every_check_of_one_release_has_a_fault():

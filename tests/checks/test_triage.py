@@ -85,12 +85,12 @@ def test_waivers_from_waive_cover_those_findings_and_no_others(bench, draft, com
     waivers.write_text(command("waive", "all.parquet", "--reason", 'Known: see "notes".')[1])
     assert bench.audit(draft, "chirality", "rotation", waivers=waivers, strict=True).verdict == "pass"
 
+    result = bench.check(draft, "chirality.cip", waivers=waivers)
+    assert [(f.row, f.conformer, f.waiver) for f in result.findings] == [(index, 0, 'Known: see "notes".')]
+
     row["mol_blocks"][1] = mirrored(row["mol_blocks"][1])
     result = bench.check(draft, "chirality.cip", waivers=waivers)
-    assert [(f.row, f.conformer, f.waiver) for f in result.findings] == [
-        (index, 1, None),
-        (index, 0, 'Known: see "notes".'),
-    ]
+    assert [(f.row, f.conformer, f.waiver) for f in result.findings] == [(index, 0, None), (index, 1, None)]
     assert checks.waive(tmp_path / "all.parquet", reason="x", check="rotation.*").count("[[waiver]]") == 1
 
 
@@ -161,10 +161,8 @@ def test_a_gates_markdown_says_whose_embeddings_it_affects(bench, draft, sample)
     report = checks.gate(bench.write(draft).folder, baseline=sample.folder, card="none", jobs=1)
     notes = render_markdown(report)
     assert "- **chirality**: still right." in notes
-    assert (
-        f"- **rotation**: realign them ({sum(row['n_conformers'] for row in draft.rows['rotation'])} moved, "
-        in notes
-    )
+    moved = sum(row["n_conformers"] for row in draft.rows["rotation"])
+    assert f"- **rotation**: realign the flat, keyed and by-shard ones ({moved} moved, " in notes
 
 
 def test_the_suggested_gate_keeps_the_options_of_this_one(bench, draft, sample, command):

@@ -82,7 +82,7 @@ def test_a_stored_card_opens_whole(name):
 @pytest.mark.parametrize("name", ["waivers.toml", "narrowed-waivers.toml"])
 def test_stored_waivers_open_whole(name):
     (entry,) = tomllib.loads((STORED / name).read_text())["waiver"]
-    scope = tuple(map(entry.get, ("check", "code", "key", "file", "conformer")))
+    scope = tuple(map(entry.get, ("check", "code", "key", "file", "conformer", "digest")))
     assert load_waivers(STORED / name, BUILT_IN) == {scope: entry["reason"]}
 
 

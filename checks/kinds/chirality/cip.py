@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context, WaiverScope
+from checks.engine.context import Context, Fault
 from checks.engine.recorder import Recorder, Totals
 from checks.engine.report import Suspect
 from checks.kinds.chirality.double_bonds import report_mixed_double_bonds
 from checks.kinds.chirality.labellers import keys_that_hold
 from molblocks.cip import Memo, Unlabelled, pinned_stereo_settings
 from schemas.card import CIP_LABELLERS
-from schemas.keys import parse_chirality_key
+from schemas.keys import chirality_key, parse_chirality_key
 
 Labels = Mapping[int, str]
 
@@ -60,10 +61,10 @@ def check_labels_follow_from_coordinates(batch: Batch, out: Recorder[_Labellers]
             blocks, parsed = batch.usable_blocks(row), parse_chirality_key(key)
             if parsed is None or parsed.repeated_atom is not None:
                 code = "repeated-atom" if parsed else "malformed"
-                blame = WaiverScope(f"{batch.rows.config}.key", code, key, batch.rows.place(row).file)
+                blame = Fault(f"{batch.rows.config}.key", code, batch.rows.place(row))
                 out.count_unexamined(len(blocks), "some keys cannot be understood", blame)
             elif blocks:
-                _RowOfConformers(batch, out, dict(parsed.centres)).check(blocks)
+                _RowOfConformers(batch, out, dict(parsed.centres), blocks).check()
                 report_mixed_double_bonds(batch, out, row)
 
 
@@ -85,6 +86,7 @@ class _RowOfConformers:
     out: Recorder[_Labellers]
     listed: Labels
     """What the key says."""
+    blocks: list[int]
     expected: dict[int, Labels] = field(default_factory=dict)
     """By block: those of the key's labels that can be judged."""
     found: dict[int, Labels] = field(default_factory=dict)
@@ -94,9 +96,9 @@ class _RowOfConformers:
     def legacy(self) -> bool:
         return self.batch.context.card.cip == "legacy"
 
-    def check(self, blocks: list[int]) -> None:
+    def check(self) -> None:
         memo: Memo = {}
-        for block in blocks:
+        for block in self.blocks:
             self._label(block, memo)
         wrong = [block for block in self.found if self.found[block] != self.expected[block]]
         other_holds = bool(wrong) and all(map(self._other_labeller_agrees, self.found))
@@ -105,7 +107,7 @@ class _RowOfConformers:
             if other_holds and not self.legacy:
                 atoms = self._differing(block)
                 message = f"only RDKit's legacy labeller agrees with the key at {_named(atoms)}"
-                self.batch.report(self.out, "legacy-labels", message, block, atoms, suspect="key")
+                self._report("legacy-labels", message, block, atoms, "key")
                 break
             self._report_differences(block, len(wrong))
         if self.out.counts["error"] > errors or any(code == "no-such-atom" for code, _ in self.said):
@@ -118,9 +120,7 @@ class _RowOfConformers:
         if (code, atom) not in self.said:
             self.said[code, atom] = block
             marked = [] if code in ("no-such-atom", "unlabelled") else [atom]
-            self.batch.report(
-                self.out, code, message, block, marked, suspect="key" if code in CIP.errors else None
-            )
+            self._report(code, message, block, marked, "key" if code in CIP.errors else None)
         return self.said[code, atom]
 
     def _label(self, block: int, memo: Memo) -> None:
@@ -143,7 +143,7 @@ class _RowOfConformers:
             )
             self.out.count_examined(1)
         except Unlabelled as error:
-            blame = self.batch.waiver_scope(
+            blame = self.batch.fault(
                 self.out.id, "unlabelled", self._report_once("unlabelled", str(error), block, 0)
             )
             self.out.count_unexamined(1, "RDKit cannot sanitise or label some conformers", blame)
@@ -186,9 +186,33 @@ class _RowOfConformers:
                 f"atom {atom} is {found[atom]}, but the key says {self.listed[atom]}" for atom in opposite
             )
             message = f"{gaps} ({wrong} of {len(self.found)} conformers disagree with the key)"
-            self.batch.report(
-                self.out, "opposite-label", message, block, opposite, suspect=self._suspect(opposite)
-            )
+            self._report("opposite-label", message, block, opposite, self._suspect(opposite))
+
+    def _report(self, code: str, message: str, block: int, atoms: list[int], suspect: Suspect | None) -> None:
+        expected_key = self._expected_key if suspect == "key" else None
+        self.batch.report(self.out, code, message, block, atoms, suspect=suspect, expected_key=expected_key)
+
+    @cached_property
+    def _expected_key(self) -> str | None:
+        """The key with the labels that all conformers have, or None if they differ or cannot be labelled.
+
+        If every listed atom is a centre, the key keeps its atoms. Otherwise it lists all centres.
+        """
+        row, keys = int(self.batch.owners[self.blocks[0]]), set()
+        parsed = parse_chirality_key(self.batch.rows.key(row))
+        assert parsed is not None, "a row whose key cannot be parsed is not labelled"
+        for block in self.blocks:
+            structure, xyz = self.batch.structure(block), self.batch.blocks.xyz(block)
+            present = {atom: label for atom, label in self.listed.items() if atom < len(xyz)}
+            labels = {atom: label for atom, label in present.items() if structure.is_pyramidal(atom)}
+            try:
+                labels |= structure.labels(xyz, present.keys() - labels.keys(), legacy=self.legacy)
+                if len(labels) < len(self.listed):
+                    labels |= structure.other_centres(xyz, labels, legacy=self.legacy)
+            except Unlabelled:
+                return None
+            keys.add(chirality_key(parsed.mol_id, parsed.en_id, labels))
+        return keys.pop() if len(keys) == 1 else None
 
     def _suspect(self, atoms: list[int]) -> Suspect | None:
         """Conformers that agree with each other outvote the key. A single one against it decides nothing."""

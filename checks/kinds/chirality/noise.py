@@ -58,4 +58,4 @@ def check_noise_is_the_cards(_: Context, out: Recorder[_Scatter]) -> None:
         message = (
             f"bond lengths imply a noise of {sigma:.3f} Å, outside {low} to {high}; the card says about 0.09"
         )
-        out.report("sigma", message, Place(out.check.config), value=sigma)
+        out.report("sigma", message, Place(out.check.config), value=sigma, extent=f"{sigma:.3f}")

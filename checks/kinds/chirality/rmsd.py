@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context, WaiverScope
+from checks.engine.context import Context, Fault
 from checks.engine.recorder import Recorder, Totals
 from molblocks import rmsd
 from molblocks.cip import Unlabelled
@@ -79,7 +79,7 @@ def check_conformers_are_spaced(batch: Batch, out: Recorder[_Spacing]) -> None:
             out.count_unexamined(
                 1,
                 "some rows could not be compared",
-                WaiverScope(out.id, "not-compared", place.key, place.file),
+                Fault(out.id, "not-compared", place),
             )
             continue
         closest.append(float(distances.min()))

@@ -47,7 +47,7 @@ def check_conformers_match_their_smiles(batch: Batch, out: Recorder) -> None:
                     _compare(batch, out, block, by_chemistry[chemistry])
                 except Unreadable as error:
                     batch.report(out, "unreadable", str(error), block)
-                    blame = batch.waiver_scope(out.id, "unreadable", block)
+                    blame = batch.fault(out.id, "unreadable", block)
                     out.count_unexamined(
                         len(blocks) - done, "some rows cannot be compared with a SMILES", blame
                     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from checks.common.counts import Counts
 from checks.engine.batch import Batch
-from checks.engine.recorder import Recorder, Totals
+from checks.engine.recorder import Recorder
 
 
 @dataclass
@@ -24,7 +24,7 @@ class RotationCounts(Counts):
         self.rows_per_shard.update(batch.rows.value_counts("shard"))
         self.blocks_with_hydrogen += int(np.count_nonzero(batch.signature.hydrogens))
         # A faulty block leaves the total unknown, unless it is waived: then it counts as having no hydrogen.
-        unread = Recorder(out.check, Totals(), out.waivers, batch.context.card.shape)
+        unread = out.spare()
         batch.count_unexamined_blocks(unread, ~batch.blocks.ok)
         if unread.unexamined > unread.unexamined_waived:
             self.unknown["blocks_with_hydrogen"] += 1

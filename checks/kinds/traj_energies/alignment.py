@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
+from xxhash import xxh3_128_hexdigest
 
 from checks.common.geometry import RELAXED
 from checks.common.trajectories import Floats, atoms_of, energies_of, frames_with_right_atoms, molecules_in
@@ -118,11 +119,13 @@ def _judge(
         how = f"each frame fits the {'next' if lag > 0 else 'previous'} energy better than its own"
     elif fit < MIN_R_SQUARED:
         message = f"the geometries do not explain the energies: R² is {fit:.2f}, under {MIN_R_SQUARED}"
-        return out.report("not-aligned", message, place, value=fit)
+        return out.report("not-aligned", message, place, value=fit, extent=xxh3_128_hexdigest(xyz.tobytes()))
     elif found := better_stretch(errors, energies):
         stretch, how = found, "the geometries predict the energies worse than their mean does"
     else:
         return None
     start, last = int(frames[stretch.start]), int(frames[stretch.stop - 1])
     message = f"from about frame {start:,} to {last:,}, {how}; R² is {fit:.2f} over all frames"
-    return out.report("not-aligned", message, place, start, value=fit)
+    return out.report(
+        "not-aligned", message, place, start, value=fit, extent=xxh3_128_hexdigest(xyz.tobytes())
+    )

@@ -60,8 +60,8 @@ def check_each_frame_has_an_energy(context: Context, out: Recorder) -> None:
             out.report("no-frames", f"{frames_name} has no rows of {mol_type}", energies.place(row))
         elif counts[mol_type] != stated:
             message = f"n_frames is {stated:,}, but {frames_name} has {counts[mol_type]:,} rows of {mol_type}"
-            out.report("count-differs", message, energies.place(row))
+            out.report("count-differs", message, energies.place(row), extent=counts[mol_type])
     for mol_type in (mol_type for mol_type in counts if mol_type not in molecules):
         out.count_examined(1)
         message = f"{frames_name} has {counts[mol_type]:,} rows of {mol_type}, but {own_name} has none"
-        out.report("no-energies", message, Place(own_name, key=mol_type))
+        out.report("no-energies", message, Place(own_name, key=mol_type), extent=counts[mol_type])

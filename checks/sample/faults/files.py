@@ -1,5 +1,6 @@
 """Defects of whole files."""
 
+import hashlib
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,8 +9,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from checks.sample.draft import CARD_FILE, Draft
-from checks.sample.faults.fault import Random, fault
+from checks.sample.faults.fault import Random, fault, pick
 from schemas.card import render_card
+from schemas.digests import Digests
 from schemas.kinds import release_kinds
 from schemas.sources.files import hash_file
 
@@ -109,6 +111,16 @@ def _flip(draft: Draft, config: str, rng: Random) -> None:
         path.write_bytes(content)
 
     _edit_some_file(draft, config, rng, flip)
+
+
+@fault("other-revision", "files.content", ["traj_energies"], also=["traj_energies.rmd17"])
+def _other_content(draft: Draft, config: str, rng: Random) -> None:
+    """The card file pins the rows as they were before one energy changed."""
+    (batch,) = draft.table(config).to_batches()
+    content = hashlib.sha256(Digests(batch).content).hexdigest()
+    draft.card = replace(draft.card, content={**draft.card.content, config: content})
+    _, row = pick(draft, config, rng)
+    row["energies"][int(rng.integers(len(row["energies"])))] += 1e-6
 
 
 @fault("stale-readme", "files.metadata", ["traj_frames"])

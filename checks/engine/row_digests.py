@@ -1,0 +1,62 @@
+"""Look up the digest of the row, or of the file, that a finding is about."""
+
+from functools import lru_cache
+from itertools import accumulate
+
+from schemas.loading.parts import Lost, read_span
+from schemas.loading.rows import Place, Rows, Span
+from schemas.sources.files import sha256_of
+from schemas.sources.source import Source
+
+FEWEST_ROWS_READ = 256
+"""Tiny row groups are read several at a time, because opening a file costs more than decoding one."""
+
+
+class RowDigests:
+    """Most findings are in the batch that is being checked. The row of any other is read again."""
+
+    def __init__(self, source: Source) -> None:
+        self.batch: Rows | None = None
+        self._files = {file.name: file for file in (*source.files, *source.unidentified, *source.unknown)}
+        self._recent: tuple[str, int, list[bytes | None]] = ("", 0, [])
+        self._read = lru_cache(maxsize=8)(self._read_rows)
+        self.of_file = lru_cache(maxsize=None)(self._hash_file)
+
+    def of_row(self, place: Place) -> str | None:
+        """Return the row's digest, or None if the place is no row or the row cannot be decoded."""
+        name, row = place.file, place.file_row
+        if name is None or row is None or row >= self._files[name].rows:
+            return None
+        for span, digests in zip(self.batch.spans, self.batch.digests, strict=True) if self.batch else ():
+            if span.file.name == name and span.start <= row < span.stop:
+                return bytes(digests.rows[row - span.start]).hex()
+        recent_name, start, found = self._recent
+        if recent_name != name or not start <= row < start + len(found):
+            start, stop = self._rows_around(name, row)
+            self._recent = name, start, (found := self._read(name, start, stop))
+        digest = found[row - start]
+        return digest.hex() if digest else None
+
+    def _hash_file(self, name: str) -> str | None:
+        """Return a digest of a data file's bytes. For a file that was not fetched, it is the Hub's."""
+        if (file := self._files.get(name)) is None:
+            return None
+        return sha256_of(file.path) or next((digest.value for digest in file.digests), None)
+
+    def _rows_around(self, name: str, row: int) -> tuple[int, int]:
+        start = 0
+        for stop in accumulate(group.rows for group in self._files[name].groups):
+            if stop - start >= FEWEST_ROWS_READ:
+                if stop > row:
+                    return start, stop
+                start = stop
+        return start, self._files[name].rows
+
+    def _read_rows(self, name: str, start: int, stop: int) -> list[bytes | None]:
+        found: list[bytes | None] = []
+        for piece in read_span(Span(self._files[name], start, stop)):
+            if isinstance(piece, Lost):
+                found += [None] * piece.span.rows
+            else:
+                found += (digest for digests in piece.digests for digest in digests.rows.tolist())
+        return found
