@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from checks.runs.audit import audit
     from checks.runs.conformers import audit_conformers
     from checks.runs.gate import gate
+    from checks.runs.require import require
     from checks.runs.show import show
     from checks.runs.waive import waive
     from checks.user_checks import row_check
@@ -23,6 +24,7 @@ __all__ = [
     "gate",
     "load_report",
     "repair",
+    "require",
     "row_check",
     "scan_caches",
     "show",
@@ -30,7 +32,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
-_HOMES = {name: f"runs.{name}" for name in ("audit", "gate", "show", "waive")}
+_HOMES = {name: f"runs.{name}" for name in ("audit", "gate", "require", "show", "waive")}
 _HOMES |= {
     "audit_conformers": "runs.conformers",
     "repair": "repairing.release",

@@ -25,7 +25,6 @@ SHARED_OPTIONS = (
     "json",
 )
 """The options that the plugin shares with `3dcs-check audit`. `--strict` is a flag of pytest's own."""
-BESIDE_TESTS = "audit_sample"
 
 
 def _settings(name: str) -> dict[str, str]:
@@ -56,7 +55,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("3dcs-check", "audit a 3DCS release")
     for flag, settings in OPTIONS.items():
         group.addoption(flag, **settings)
-    parser.addini(BESIDE_TESTS, "Audit the sample too, when all tests are run.", type="bool", default=False)
+    parser.addini("audit_sample", "Audit the sample too, when all tests are run.", type="bool", default=False)
+    parser.addini("audit_source", "Audit this release too, when all tests are run.")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -78,6 +78,15 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
             del args[: len(early_config.getini("addopts"))]
 
 
+def _configured_source(config: pytest.Config) -> str | None:
+    """Return the ini option `audit_source`. A path is relative to the ini file, as pytest's own paths are."""
+    source: str = config.getini("audit_source")
+    if source and config.getini("audit_sample"):
+        raise pytest.UsageError("set audit_source or audit_sample, not both")
+    path = (config.inipath.parent if config.inipath else config.rootpath) / source
+    return str(path) if source and path.exists() else source or None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     option = config.option
@@ -87,12 +96,14 @@ def pytest_configure(config: pytest.Config) -> None:
     worker_input = getattr(config, "workerinput", None)
     if worker_input is None:
         given = [flag for flag, settings in OPTIONS.items() if getattr(option, settings["dest"])]
-        if not alone and not (
-            config.getini(BESIDE_TESTS) and config.args_source != pytest.Config.ArgsSource.ARGS
-        ):
-            if given:
+        is_configured = config.getini("audit_sample") or config.getini("audit_source")
+        if not alone and not (is_configured and config.args_source != pytest.Config.ArgsSource.ARGS):
+            # The flags for `audit_source` stand in `addopts`, and must not stop a run of one test file.
+            if given and not config.getini("audit_source"):
                 raise pytest.UsageError(f"{given[0]} needs --source=SOURCE or --sample")
             return
+        if not alone:
+            option.audit_source = _configured_source(config)
         if alone and config.args_source == pytest.Config.ArgsSource.ARGS:
             pytest.exit(
                 f"3dcs-check: an audit runs alone; run {config.args[0]} in a pytest call of its own", 2

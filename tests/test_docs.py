@@ -1,6 +1,7 @@
 """The manual's examples run, and its links and its table of checks are current.
 
 Blocks marked `sh` and `python` run offline, in order, beside a sample release; those marked `text` do not.
+Each line of a block marked `output` must be among what they print, where `...` stands for any text.
 """
 
 import os
@@ -40,10 +41,14 @@ def test_the_examples_run(page, sample, tmp_path):
     }
     env |= {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1"}
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+    printed = ""
     for command in (["bash", "-euc", script], [sys.executable, "-c", program]):
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=500)
         assert done.returncode == 0, done.stdout + done.stderr
         assert "exit 2" not in done.stdout
+        printed += done.stdout + done.stderr
+    for line in "".join(blocks(page, "output")).splitlines():
+        assert re.search(".*".join(map(re.escape, line.split("..."))), printed), f"{line}\n\n{printed}"
 
 
 def test_the_example_files_load(tmp_path):

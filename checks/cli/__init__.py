@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from checks.cli.cache import cache
-from checks.cli.helpers import card, explain, sample
+from checks.cli.helpers import explain, sample
+from checks.cli.pinning import card, identify
 from checks.cli.reporting import audit, conformers, gate
 from checks.cli.triage import repair, show, waive
 from schemas.support.command import run_command
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (audit, gate, conformers, show, waive, repair, cache, card, explain, sample):
+for command in (audit, gate, conformers, identify, show, waive, repair, cache, card, explain, sample):
     app.command()(command)
 
 

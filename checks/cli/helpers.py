@@ -1,26 +1,14 @@
-"""`card`, `explain` and `sample`."""
+"""The commands that help a user to get started: `explain` and `sample`."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from checks.cli.flags import Faults, Source, with_flags
+from checks.cli.flags import Faults, with_flags
 from schemas.errors import CannotRun
 from schemas.support.output import printable
-
-
-@with_flags("configs", "jobs")
-def card(source: Source, **flags: Any) -> None:
-    """Print a card file with this release's configs, shape, figures and digests."""
-    from checks.cli.running import executor_with_progress
-    from checks.runs.describe import card_text
-
-    with executor_with_progress(flags["jobs"]) as executor:
-        text = card_text(source, flags["configs"] or (), executor)
-    sys.stdout.buffer.write(text.encode())  # TOML is UTF-8 in any locale.
 
 
 @with_flags("checks", "card")

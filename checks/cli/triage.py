@@ -84,13 +84,24 @@ def repair(
     drop: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Keys to drop, one a line, or what --failures wrote.")
     ] = None,
+    codes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--code", metavar="CODE", help="Drop for these findings only, even warnings. Repeatable."
+        ),
+    ] = None,
+    rekey: Annotated[
+        Path | None, typer.Option(metavar="FAILURES", help="Correct the keys that its CIP findings blame.")
+    ] = None,
     **flags: Any,
 ) -> None:
-    """Write a mended copy: drop conformers, recompute counts and offsets, restore float64 energies."""
+    """Write a mended copy: drop conformers, correct keys, counts and offsets, restore float64 energies."""
     from checks.repairing.release import repair as write_mended
 
-    done = write_mended(source, out, drop=drop, **flags)
-    lines = [f"changed     {line}" for line in done.changed] or ["Nothing had to change."]
+    done = write_mended(source, out, drop=drop, codes=codes, rekey=rekey, **flags)
+    lines = [f"changed     {line}" for line in done.changed] or [
+        "Nothing was changed." if done.not_mended else "Nothing had to change."
+    ]
     lines += [f"not mended  {line}" for line in done.not_mended]
     lines.append(
         f"Wrote {out}; {len(done.rewritten)} of its files differ from the source's. It has not been audited."

@@ -7,6 +7,7 @@ from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context, Fault
 from checks.engine.recorder import Recorder
+from checks.files.readme_tables import wrong_figures
 from schemas.errors import unknown
 from schemas.loading.rows import Place
 from schemas.sources.patterns import matches
@@ -46,6 +47,7 @@ METADATA = Check(
         "licence": "The licence tag is missing or was changed.",
         "not-modelled": "The source uses a feature of `datasets` whose effect is not known here.",
         "stale-figure": "The data changed, and the README's prose was not updated.",
+        "wrong-figure": "A table in the README is out of date; `card --markdown` prints a new one.",
         "size": "The files were written again, and `dataset_info` was not updated.",
     },
     unless=_without_yaml,
@@ -79,6 +81,8 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         disagreements = list(_disagreements(readme, files, alone=len(configs) == 1))
         for code, message in disagreements:
             out.report(code, message, place)
+        for figure, message in wrong_figures(readme.prose, files):
+            out.report("wrong-figure", message, Place(config, README, key=f"{config}.{figure}"))
         told = {code for code, _ in disagreements}
         for difference in differences(context.source, config):
             if difference.kind == "unknown":

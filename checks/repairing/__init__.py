@@ -1,1 +1,1 @@
-"""Write a mended copy of a release. No coordinate and no label is ever altered."""
+"""Write a mended copy of a release. No coordinate is ever altered, and a key only with `--rekey`."""

@@ -1,6 +1,7 @@
 """Bring a release's descriptions of itself up to date: the README's `dataset_info`, and `save_to_disk`'s."""
 
 import json
+import secrets
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -75,3 +76,9 @@ def update_saved_info(path: Path, totals: ConfigTotals) -> None:
             "_type": "Sequence",
         }
     path.write_text(json.dumps(info, indent=2), encoding="utf-8")
+
+
+def update_saved_state(path: Path, _: ConfigTotals) -> None:
+    """Give `state.json` a new fingerprint. With the old one, `Dataset.map` would serve its cached results."""
+    state = json.loads(path.read_bytes()) | {"_fingerprint": secrets.token_hex(8)}
+    path.write_text(json.dumps(state, indent=2), encoding="utf-8")

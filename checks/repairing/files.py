@@ -1,6 +1,7 @@
 """Copy or rewrite one data file, in bounded memory."""
 
 import copy
+import json
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,6 +18,8 @@ from schemas.validation.types import convert, without_encoding
 
 GROUP_BYTES = 96 << 20
 """A larger row group is cut into several: a writer holds a whole one in memory."""
+CHUNKING = b"content_defined_chunking"
+"""Under this name, `datasets` records in a parquet file the options by which it cut the pages."""
 
 
 class Written(NamedTuple):
@@ -89,12 +92,27 @@ def _write(
 
 def _writer(file: DataFile, sink: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
     if file.is_parquet:
-        group = open_parquet(file.path).metadata.row_group(0)
-        codec = group.column(group.num_columns - 1).compression.replace("UNCOMPRESSED", "NONE")
-        return pq.ParquetWriter(sink, schema, compression=codec, write_page_checksum=True)
+        return _parquet_writer(open_parquet(file.path).metadata, sink, schema)
     with file.path.open("rb") as stream:
         is_stream = stream.read(1) == b"\xff"
     return (pa.ipc.new_stream if is_stream else pa.ipc.new_file)(sink, schema)
+
+
+def _parquet_writer(old: pq.FileMetaData, sink: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
+    """Write as the old file was written. The Hub can then store only the chunks that have changed."""
+    column = old.row_group(0).column(old.num_columns - 1)
+    chunking = (old.metadata or {}).get(CHUNKING)
+    writer = pq.ParquetWriter(
+        sink,
+        schema,
+        compression=column.compression.replace("UNCOMPRESSED", "NONE"),
+        write_page_checksum=True,
+        write_page_index=column.has_offset_index,
+        use_content_defined_chunking=json.loads(chunking) if chunking else False,
+    )
+    if chunking:
+        writer.add_key_value_metadata({CHUNKING: chunking})
+    return writer
 
 
 def _groups(batches: Iterable[tuple[int, pa.RecordBatch]], schema: pa.Schema) -> Iterator[pa.Table]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.repairing.drops import WHOLE_ROW
+from checks.repairing.edits import WHOLE_ROW, ConfigEdits
 from schemas.sources.rmd17 import Reference
 from schemas.validation.base import Model
 from schemas.validation.columns import Integers, Lists, to_mask
@@ -31,9 +31,9 @@ class MendedSoFar:
 @dataclass(frozen=True)
 class Mender:
     model: type[Model]
-    drops: Mapping[int, Collection[int]]
-    aligned_columns: Collection[str]
-    """Those with an item for each conformer."""
+    edits: ConfigEdits
+    further_columns: Collection[str]
+    """The columns beyond the model's that have an item for each conformer, or else none at all in a row."""
     reference: Reference | None
 
     def mend(self, batch: pa.RecordBatch, progress: MendedSoFar) -> pa.RecordBatch:
@@ -42,14 +42,15 @@ class Mender:
         progress.row += len(batch)
         if not traits.count:
             return batch
-        if dropped := {
-            row - first: self.drops[row] for row in range(first, progress.row) if row in self.drops
-        }:
+        rows, drops, new_keys = range(first, progress.row), self.edits.drops, self.edits.new_keys
+        if keys := {row - first: new_keys[row] for row in rows if row in new_keys}:
+            batch = _with_keys(batch, keys, progress)
+        if dropped := {row - first: drops[row] for row in rows if row in drops}:
             batch = self._without(batch, dropped, progress)
         if self.reference and not traits.mol_blocks:
             batch = _with_float64_energies(batch, self.reference, progress)
         lengths = pc.list_value_length(batch[traits.items]).fill_null(0).to_numpy().astype(np.int64)
-        for name in (name for name in self.aligned_columns if name in batch.schema.names):
+        for name in (name for name in self.model.aligned_columns() if name in batch.schema.names):
             own = pc.list_value_length(batch[name]).fill_null(-1).to_numpy()
             progress.left[f"rows whose {name} is null or has another length"] += int(
                 np.count_nonzero(own != lengths)
@@ -72,16 +73,23 @@ class Mender:
     def _without(
         self, batch: pa.RecordBatch, dropped: Mapping[int, Collection[int]], progress: MendedSoFar
     ) -> pa.RecordBatch:
+        aligned = [
+            name
+            for name in (*self.model.aligned_columns(), *self.further_columns)
+            if name in batch.schema.names
+        ]
         # A dictionary that only loses rows stays encoded: all batches of an Arrow file must share it.
         plain = {
             name: column
-            if pa.types.is_dictionary(column.type) and name not in self.aligned_columns
+            if pa.types.is_dictionary(column.type) and name not in aligned
             else convert(column, without_encoding(column.type))
             for name, column in zip(batch.schema.names, batch.columns, strict=True)
         }
         before, stays = Lists.of(plain[self.model.traits().items]).lengths, np.ones(len(batch), np.bool_)
-        aligned = [name for name in self.aligned_columns if name in plain]
-        is_even = np.all([before == Lists.of(plain[name]).lengths for name in aligned], axis=0)
+        is_even = np.ones(len(batch), np.bool_)
+        for name in aligned:
+            lengths = Lists.of(plain[name]).lengths
+            is_even &= (lengths == before) | ((lengths == 0) & (name in self.further_columns))
         # Where a row's lists differ in length, nothing says which of their items belong to a conformer.
         uneven = {row for row in dropped if not is_even[row] and WHOLE_ROW not in dropped[row]}
         progress.left["rows left whole, as their lists differ in length"] += len(uneven)
@@ -119,6 +127,13 @@ def _without_items(column: pa.Array, dropped: Mapping[int, Collection[int]]) -> 
     return pa.ListArray.from_arrays(
         pa.array(starts, pa.int32()), lists.values.filter(stays), mask=column.is_null()
     )
+
+
+def _with_keys(batch: pa.RecordBatch, keys: Mapping[int, str], progress: MendedSoFar) -> pa.RecordBatch:
+    values = [keys.get(row, key) for row, key in enumerate(batch["key"].to_pylist())]
+    progress.changes["keys corrected"] += len(keys)
+    stored = batch.schema.field("key")
+    return batch.set_column(batch.schema.get_field_index("key"), stored, pa.array(values, stored.type))
 
 
 def _with_numbers(batch: pa.RecordBatch, name: str, right: Integers, progress: MendedSoFar) -> pa.RecordBatch:

@@ -2,26 +2,31 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
 
 from checks.options import PathLike
-from checks.repairing.descriptions import ConfigTotals, update_readme, update_saved_info
-from checks.repairing.drops import Drops, read_drops
+from checks.repairing.descriptions import ConfigTotals, update_readme, update_saved_info, update_saved_state
+from checks.repairing.edits import Edits
 from checks.repairing.files import mend_file
+from checks.repairing.findings import FailuresFile, drop_findings
+from checks.repairing.further_columns import further_aligned_columns
+from checks.repairing.key_list import drop_listed_keys
 from checks.repairing.mending import MendedSoFar, Mender
+from checks.repairing.rekeying import expected_keys, rekey_rows
 from checks.reports.next_steps import FLOAT32, RECOMPUTED
 from checks.runs.request import open_source, reference_for
-from checks.runs.shapes import further_columns_of
 from schemas.card import Card, load_card
 from schemas.errors import CannotRun
 from schemas.loading.expansion import Oversized
 from schemas.loading.parts import read_index
 from schemas.loading.rows import unusable_columns
 from schemas.models import model_for
-from schemas.sources.files import DECODE_ERRORS, brief
+from schemas.sources.files import DECODE_ERRORS, PARQUET_MAGIC, brief
 from schemas.sources.rmd17 import Reference
 from schemas.sources.source import ConfigFiles, Source
 from schemas.support.output import new_folder
@@ -44,38 +49,71 @@ def repair(
     drop: PathLike | None = None,
     rmd17: PathLike | None = None,
     card: PathLike | None = None,
+    codes: Iterable[str] | None = None,
+    rekey: PathLike | None = None,
 ) -> Repair:
-    """The arguments are the flags of `3dcs-check repair`. `schemas.CannotRun` leaves nothing at `out`."""
+    """Write a mended copy of `source` to `out`. The keyword arguments are the flags of `3dcs-check repair`.
+
+    If this raises `schemas.CannotRun`, nothing was written.
+    """
+    chosen = [code.strip().lower() for code in ([codes] if isinstance(codes, str) else codes or ())]
+    if chosen and (drop is None or not _is_failures_file(drop)):
+        raise CannotRun("--code chooses among the findings of a failures file, so it needs --drop FAILURES")
     target, declared, result = Path(out), load_card(card or "none"), Repair()
     if Path(source).is_dir() and target.resolve().is_relative_to(Path(source).resolve()):
         raise CannotRun(f"{target} lies inside the source, which is never written to")
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch, new_folder(target) as draft:
         opened = _whole_source(source, declared)
-        droppable = (
-            files
-            for files in opened.configs.values()
-            if "offset" in model_for(files.config, files.shape).types()
-        )
-        sizes = {file.name: file.size for file in opened.files}
-        drops = (
-            Drops()
-            if drop is None
-            else read_drops(drop, {files.config: read_index(files)[0] for files in droppable}, sizes)
-        )
+        edits = _edits_for(opened, drop, chosen, rekey)
         reference = None if rmd17 is None else reference_for(rmd17, Path(scratch), opened, declared)
         result.not_mended.extend(dict.fromkeys(reference.problems.values()) if reference else ())
         _copy_the_rest(opened, draft, result)
         totals = {
-            config: _mend_config(files, draft, drops, reference, result)
+            config: _mend_config(files, draft, edits, reference, result)
             for config, files in opened.configs.items()
         }
         _describe_again(opened, draft, totals, result)
+    result.not_mended.extend(dict.fromkeys(edits.remarks))
     # These were mended, or are in `not_mended` already.
     mended = {*RECOMPUTED, "length-mismatch", *(FLOAT32 if reference else ())}
-    for (check, code), count in drops.remaining_errors().items():
+    for (check, code), count in edits.remaining_errors().items():
         if code not in mended:
-            result.not_mended.append(f"{check} {code} ({count:,}): dropping conformers does not mend this")
+            why = (
+                "--code does not name it"
+                if chosen and code not in chosen
+                else "dropping conformers does not mend this"
+            )
+            result.not_mended.append(f"{check} {code} ({count:,}): {why}")
     return result
+
+
+def _is_failures_file(path: PathLike) -> bool:
+    """Tell a failures file from a list of keys."""
+    try:
+        with open(path, "rb") as stream:
+            return stream.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC or Path(path).suffix == ".parquet"
+    except OSError as error:
+        raise CannotRun(f"cannot read {path}: {error.strerror}") from None
+
+
+def _edits_for(source: Source, drop: PathLike | None, codes: list[str], rekey: PathLike | None) -> Edits:
+    edits = Edits()
+    if drop is None and rekey is None:
+        return edits
+    indexes = {
+        config: read_index(files)[0]
+        for config, files in source.configs.items()
+        if "offset" in model_for(config, files.shape).types()
+    }
+    new_keys = {} if rekey is None else expected_keys(FailuresFile(rekey, source, indexes), edits)
+    if drop is not None and _is_failures_file(drop):
+        drop_findings(FailuresFile(drop, source, indexes), codes, new_keys, edits)
+    elif drop is not None:
+        drop_listed_keys(drop, indexes, edits)
+    for config, index in indexes.items():
+        if wanted := {row: key for (owner, row), key in new_keys.items() if owner == config}:
+            rekey_rows(source.configs[config], index, wanted, edits)
+    return edits
 
 
 def _whole_source(spec: PathLike, card: Card) -> Source:
@@ -103,23 +141,24 @@ def _copy_the_rest(source: Source, draft: Path, result: Repair) -> None:
             result.not_mended.append(f"{name} was not copied: it is not on this machine")
 
 
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (*DECODE_ERRORS, Oversized) as error:
+        raise CannotRun(f"{name} cannot be repaired: {brief(error)}") from None
+
+
 def _mend_config(
-    files: ConfigFiles, draft: Path, drops: Drops, reference: Reference | None, result: Repair
+    files: ConfigFiles, draft: Path, edits: Edits, reference: Reference | None, result: Repair
 ) -> ConfigTotals:
-    # A further column with an item for each conformer must lose the same items, declared or not.
-    declared = {column.name: column for column in files.shape.columns if column.config == files.config}
-    columns = {column.name: column for column in further_columns_of(files)} | declared
-    model = model_for(files.config, replace(files.shape, columns=tuple(columns.values())))
-    mender, progress, written = (
-        Mender(model, drops.conformers[files.config], model.aligned_columns(), reference),
-        MendedSoFar(),
-        [],
-    )
+    own, progress, written = edits.configs[files.config], MendedSoFar(), []
+    with _decoding(files.config):
+        further = further_aligned_columns(files, edits.remarks) if own.shortens_rows else []
+    mender = Mender(model_for(files.config, files.shape), own, further, reference)
     for file in files.files:
-        try:
+        with _decoding(file.name):
             outcome, progress = mend_file(file, draft / file.name, mender, progress)
-        except (*DECODE_ERRORS, Oversized) as error:
-            raise CannotRun(f"{file.name} cannot be repaired: {brief(error)}") from None
         written.append(outcome)
         if file.rows and not outcome.rows:
             result.not_mended.append(f"{file.name} is left without rows, which `datasets` 5.0 cannot load")
@@ -150,7 +189,9 @@ def _describe_again(source: Source, draft: Path, totals: dict[str, ConfigTotals]
         except (ValueError, yaml.YAMLError) as error:
             result.not_mended.append(f"README.md was copied as it is: {brief(error)}")
     for config, files in source.configs.items():
-        name = Path(files.files[0].name).with_name("dataset_info.json")
-        if totals[config].is_changed and not files.is_parquet and (draft / name).is_file():
-            update_saved_info(draft / name, totals[config])
-            result.rewritten.append(name.as_posix())
+        for name, update in (("dataset_info.json", update_saved_info), ("state.json", update_saved_state)):
+            path = Path(files.files[0].name).with_name(name)
+            if totals[config].is_changed and not files.is_parquet and (draft / path).is_file():
+                with _decoding(path.as_posix()):
+                    update(draft / path, totals[config])
+                result.rewritten.append(path.as_posix())

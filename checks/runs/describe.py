@@ -8,11 +8,14 @@ from checks.engine.collector import Collector
 from checks.engine.executor import Executor, run_plan
 from checks.kinds.chirality.labellers import keys_that_hold
 from checks.options import PathLike
+from checks.reports.card_markdown import render_figures
 from checks.runs.further_configs import why_undeclared, with_frames_paired, with_further_configs
+from checks.runs.old_card import with_old_settings
 from checks.runs.request import Request, open_source, planned
 from checks.runs.shapes import needed_shape
-from schemas.card import CIP_LABELLERS, Card, Figure, render_card, table_entries
+from schemas.card import CIP_LABELLERS, Card, Figure, load_card, render_card, table_entries
 from schemas.errors import CannotRun, InvalidData
+from schemas.shape import Shape
 from schemas.sources import locate
 from schemas.sources.source import Source
 from schemas.support.output import printable
@@ -20,22 +23,38 @@ from schemas.support.output import printable
 DECIMALS = {"size_mb": 1, "single_conformer_percent": None}
 
 
-def card_text(source: PathLike, configs: Iterable[str], executor: Executor) -> str:
-    """Return the card file of a release. It records what is there, and does not vouch for it."""
-    location, named = locate(source), [name.strip().lower() for name in configs]
-    published = list(location.shape.configs)
-    known = [config for config in published if config in named or not named]
-    if set(named) - set(published) and not location.is_remote:
-        known = published  # Without a README, a further config is only told apart beside the published ones.
+def card_text(
+    source: PathLike,
+    configs: Iterable[str],
+    executor: Executor,
+    old_card: PathLike | None = None,
+    *,
+    as_markdown: bool = False,
+) -> str:
+    """Return the card file of a release. It records what is there, and does not vouch for it.
+
+    What was set by hand in `old_card` is kept. With `as_markdown`, only the figures are returned.
+    """
+    old = None if old_card is None else load_card(old_card)
+    location = locate(source, Shape(declared_configs=old.shape.declared_configs if old else ()))
+    named, declared = [name.strip().lower() for name in configs], list(location.shape.configs)
+    known = [config for config in declared if config in named or not named]
+    if set(named) - set(declared) and not location.is_remote:
+        known = declared  # Without a README, a further config is only told apart beside the published ones.
     shape = with_further_configs(location.open(known), location)
     wanted = shape.configs_named(named)
     opened = open_source(source, wanted, shape)
     card = Card(shape=needed_shape(opened, with_frames_paired(opened, shape)))
-    card = _measured(source, wanted, replace(card, cip=_usual_labeller(opened, card)), executor)
-    comments = (
-        f"\n# {printable(name)} is not declared: {why}.\n" for name, why in why_undeclared(opened).items()
-    )
-    return render_card(card) + "".join(comments)
+    comments = [f"{name} is not declared: {why}." for name, why in why_undeclared(opened).items()]
+    if old:
+        gone = [config for config in wanted if config not in opened.configs]
+        card = with_old_settings(card, old, wanted, gone, comments)
+    elif not as_markdown:
+        card = replace(card, cip=_usual_labeller(opened, card))
+    card = _measured(source, list(opened.configs), card, executor)
+    if as_markdown:
+        return render_figures(card)
+    return render_card(card) + "".join(f"\n# {printable(comment)}\n" for comment in comments)
 
 
 def _usual_labeller(source: Source, card: Card) -> str:
@@ -71,4 +90,10 @@ def _measured(source: PathLike, configs: Iterable[str], card: Card, executor: Ex
         }
         sha256[config] = {PurePosixPath(name).name: report.digests[name] for name in names}
     name = f"{report.source} at {report.commit}" if report.commit else report.source
-    return replace(card, name=name, figures=figures, sha256=sha256, content=report.content)
+    return replace(
+        card,
+        name=name,
+        figures={**card.figures, **figures},
+        sha256={**card.sha256, **sha256},
+        content={**card.content, **report.content},
+    )

@@ -38,7 +38,7 @@ def needed_shape(source: Source, shape: Shape) -> Shape:
         name: max((n for n in needs[name] if published < n <= LARGEST_LIMITS[name]), default=None)
         for name, published in limits_of().items()
     }
-    columns = (column for files in source.configs.values() for column in further_columns_of(files))
+    columns = (column for files in source.configs.values() for column in _further_columns_of(files))
     return replace(
         shape,
         conformers_per_row=limits["conformers_per_row"],
@@ -64,7 +64,7 @@ def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
     return found
 
 
-def further_columns_of(files: ConfigFiles) -> Iterator[DeclaredColumn]:
+def _further_columns_of(files: ConfigFiles) -> Iterator[DeclaredColumn]:
     """Yield the columns that the config has beyond those of its kind.
 
     A list has an item for each conformer if most rows say so. A few lists that were cut short are then found

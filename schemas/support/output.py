@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import BinaryIO
 from schemas.errors import CannotRun
 
 FORMULA_STARTS = ("=", "+", "-", "@")
+SCRATCH_PREFIX = ".3dcs-check-"
 
 
 @contextmanager
@@ -40,13 +42,17 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """A folder whose content is at `path` only if the block ends well. `path` is new, or an empty folder."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    # A run that was killed leaves its draft behind. That is ours, and must not block the next attempt.
+    abandoned = {draft.parent for draft in path.glob(f"{SCRATCH_PREFIX}*/draft")}
+    if path.exists() and (not path.is_dir() or set(path.iterdir()) - abandoned):
         raise CannotRun(f"{path} exists and is not an empty folder; it was left as it is")
     try:
+        for folder in abandoned:
+            shutil.rmtree(folder)
         # Inside a folder that exists, which may be the working directory or a mount point.
         home = path if path.exists() else path.absolute().parent
         home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".3dcs-check-", dir=home) as scratch:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=home) as scratch:
             (draft := Path(scratch, "draft")).mkdir()
             yield draft
             if home == path:

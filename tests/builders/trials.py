@@ -27,7 +27,7 @@ def release_draft(folder):
     return draft
 
 
-def _only(config, folder=None):
+def draft_of(config, folder=None):
     """A copy of the sample or that release, with only the configs that a change to this one can affect."""
     draft = (release_draft(folder) if folder else sound_draft()).copy()
     configs = ["traj_frames", "traj_energies"] if config.startswith("traj") else [config]
@@ -38,7 +38,7 @@ def _only(config, folder=None):
 
 @cache
 def _sound_report(config, folder):
-    return _audit(_only(config, folder))
+    return _audit(draft_of(config, folder))
 
 
 def _audit(draft):
@@ -52,7 +52,7 @@ def _audit(draft):
 def try_fault(trial):
     """What went wrong, or None."""
     name, seed, folder = trial
-    fault, draft = FAULTS[name], _only(FAULTS[name].config, folder)
+    fault, draft = FAULTS[name], draft_of(FAULTS[name].config, folder)
     planted = plant(draft, name, seed)
     report = _audit(draft)
     # Real data has warnings of its own, which must not pass for the fault's.
@@ -79,7 +79,7 @@ def try_fault(trial):
 
 def try_rewrite(trial):
     name, config, seed = trial
-    draft = _only(config)
+    draft = draft_of(config)
     REWRITES[name](draft, config, np.random.default_rng(seed))
     for result in _audit(draft).checks:
         if result.status not in ("passed", "skipped"):

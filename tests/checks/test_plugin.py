@@ -137,3 +137,22 @@ def test_the_plugin_has_no_entry_point(tmp_path):
         "import sys, json\ndef test_own(): print(json.dumps('checks' in sys.modules))"
     )
     assert json.dumps(False) in run("-qs", module="pytest", cwd=tmp_path).stdout
+
+
+def test_audit_source_adds_the_audit_to_a_users_own_tests(bench, draft, tmp_path):
+    plant(draft, "wrong-offset-rotation")
+    release = bench.write(draft)
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/test_own.py").write_text("def test_own(): pass")
+    options = f"-p checks.plugin --card={release.card} --config=rotation"
+    (tmp_path / "pytest.ini").write_text(
+        f"[pytest]\naddopts = {options}\naudit_source = {release.folder.name}"
+    )
+    done = run("-v", module="pytest", cwd=tmp_path / "tests")
+    assert (done.returncode, "test_own PASSED" in done.stdout) == (1, True)
+    assert ("rotation::offsets[all] FAILED" in done.stdout, "chirality::cip[part0]" in done.stdout) == (
+        True,
+        False,
+    )
+    alone = run("test_own.py", module="pytest", cwd=tmp_path / "tests")
+    assert (alone.returncode, "1 passed" in alone.stdout) == (0, True)

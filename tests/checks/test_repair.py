@@ -123,7 +123,7 @@ def test_what_cannot_be_mended_is_said(bench, draft, command):
     source = bench.write(draft)
     audit(source.folder, failures="bad.parquet")
     code, output, _ = command("repair", source.folder, "out", "--drop=bad.parquet", "--rmd17", source.rmd17)
-    assert (code, "Nothing had to change" in output) == (0, True)
+    assert (code, "Nothing was changed" in output) == (0, True)
     assert all(
         words in output
         for words in (
@@ -244,7 +244,7 @@ def test_a_failures_file_is_not_applied_twice(bench, draft, tmp_path):
     source, failures = bench.write(draft).folder, tmp_path / "bad.parquet"
     checks.audit(source, card="none", only=["chirality.molblocks"], failures=failures)
     assert checks.repair(source, tmp_path / "once", drop=failures).changed
-    with pytest.raises(CannotRun, match=r"another release: chirality/\S+ has changed"):
+    with pytest.raises(CannotRun, match=r"another release: chirality row \d+ \S+ has changed"):
         checks.repair(tmp_path / "once", tmp_path / "twice", drop=failures)
 
 

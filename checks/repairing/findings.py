@@ -1,0 +1,111 @@
+"""Turn the findings of a failures file into edits, once their rows are known to be unchanged."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+
+from checks.engine.failures_file import audited_sizes, read_failures
+from checks.engine.report import Finding
+from checks.engine.row_digests import RowDigests
+from checks.options import PathLike
+from checks.repairing.edits import WHOLE_ROW, Edits
+from checks.reports.next_steps import RECOMPUTED
+from schemas.errors import CannotRun, listed
+from schemas.kinds import KINDS
+from schemas.loading.rows import Rows
+from schemas.sources.source import Source
+
+ABOUT_ALL_CONFORMERS = ("breach", "legacy-labels", "not-a-centre", "no-such-atom")
+
+
+class FailuresFile:
+    """A failures file, together with the release that it is applied to."""
+
+    def __init__(self, path: PathLike, source: Source, indexes: Mapping[str, Rows]) -> None:
+        """`indexes` has the index columns of the configs whose rows can be edited."""
+        self.path, self.indexes, self._source = path, indexes, source
+        sizes = {file.name: file.size for file in source.files}
+        self._resized = {name for name, size in audited_sizes(path).items() if sizes.get(name) != size}
+        self._claimed_digests: dict[tuple[str, int], set[str]] = defaultdict(set)
+        self._lacks_digests = False
+
+    def row_of(self, found: Finding) -> tuple[str, int] | None:
+        """Return the config and row of a finding, or None if it is about no row that can be edited."""
+        if found.config not in self.indexes and found.like and "offset" in KINDS[found.like].model.types():
+            raise CannotRun(
+                f"{self.path} has findings in {found.config}; name the card file that declares it"
+            )
+        if found.config is None or found.config not in self.indexes or found.row is None:
+            return None
+        return found.config, found.row
+
+    def rely_on(self, found: Finding, config: str, row: int) -> None:
+        """Refuse a finding that is plainly of another release, and keep its digest for `verify`."""
+        index = self.indexes[config]
+        key = index.key(row) if 0 <= row < len(index) else "no such row"
+        # A finding holds only the start of a very long key.
+        if (key and key[: len(found.key or key)]) != found.key:
+            raise self._stale(
+                f"it has {found.key!r:.120} at {config} row {row}, where the source has {key!r:.120}"
+            )
+        if found.row_digest:
+            self._claimed_digests[config, row].add(found.row_digest)
+        elif found.file in self._resized:
+            raise self._stale(f"{found.file} has changed")
+        else:
+            self._lacks_digests = True
+
+    def verify(self, edits: Edits) -> None:
+        """Refuse the file if a row has changed since the audit. Its conformers' numbers may then be wrong."""
+        row_digests = RowDigests(self._source)
+        for (config, row), claimed in sorted(self._claimed_digests.items()):
+            if claimed != {row_digests.of_row(self.indexes[config].place(row))}:
+                key = self.indexes[config].key(row)
+                raise self._stale(f"{config} row {row} ({key!r:.120}) has changed since")
+        if self._lacks_digests:
+            edits.remarks.append(
+                f"{self.path} has findings without a row_digest, so their rows were recognised by key alone"
+            )
+
+    def _stale(self, evidence: str) -> CannotRun:
+        return CannotRun(f"{self.path} was written for another release: {evidence}; audit this one again")
+
+
+def drop_findings(
+    failures: FailuresFile, codes: Collection[str], rekeyed: Collection[tuple[str, int]], edits: Edits
+) -> None:
+    """Mark the conformers that have an error or, if `codes` are given, a finding with one of those codes.
+
+    The `rekeyed` rows are not dropped for a wrong key.
+    """
+    present, warnings = Counter[str](), Counter[str]()
+    for check, found in read_failures(failures.path):
+        present[found.code] += 1
+        is_chosen = found.code in codes if codes else found.level == "error"
+        if found.waiver or (found.suspect == "key" and (found.config, found.row) in rekeyed):
+            continue
+        place = failures.row_of(found) if is_chosen else None
+        conformer = _conformer_to_drop(found, is_named=bool(codes))
+        if place is not None and conformer is not None:
+            failures.rely_on(found, *place)
+            edits.configs[place[0]].drops[place[1]].add(conformer)
+        elif found.level == "error" or is_chosen:
+            edits.other_errors[check, found.code].append(found.row)
+        elif found.config in failures.indexes and found.row is not None:
+            warnings[found.code] += 1
+    for code in (code for code in codes if code not in present):
+        raise CannotRun(
+            f"{failures.path} has no finding with the code {code!r}; it has {listed(present, 40)}"
+        )
+    failures.verify(edits)
+    if warnings and not codes:
+        counts = ", ".join(f"{code} ({count:,})" for code, count in warnings.most_common())
+        edits.remarks.append(f"warnings are dropped only if --code names them: {counts}")
+
+
+def _conformer_to_drop(found: Finding, *, is_named: bool) -> int | None:
+    """A finding about a row as a whole costs the row only if all conformers are at fault, or on request."""
+    if found.suspect == "key" or found.code in ABOUT_ALL_CONFORMERS:
+        return WHOLE_ROW
+    if found.conformer is None and is_named and found.code not in RECOMPUTED:
+        return WHOLE_ROW
+    return found.conformer
