@@ -1,6 +1,6 @@
 """Run a plan's tasks here, in local workers or on a cluster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from checks.engine.collector import Collector
 from checks.engine.report import Report
-from checks.engine.tasks import run_task
+from checks.engine.tasks import Task, TaskResult, run_task
 from schemas.errors import CannotRun
 from schemas.support.parallel import map_tasks, worker_count
 
@@ -63,13 +63,36 @@ class Executor:
 
 
 def run_plan(
-    collector: Collector, executor: Executor, doing: str = "auditing", *, conclude: bool = True
+    collector: Collector,
+    executor: Executor,
+    doing: str = "auditing",
+    *,
+    conclude: bool = True,
+    known: Mapping[int, Callable[[], TaskResult]] | None = None,
+    keep: Callable[[Task, TaskResult], None] | None = None,
 ) -> bool:
-    """Fill the collector, and say whether every task ran."""
-    plan = collector.plan
+    """Run the collector's plan, add the results to it, and say whether every task ran.
+
+    The tasks whose numbers are in `known` are not run, and their results are loaded from there. `keep` is
+    shown every new result before the collector takes it. Without `conclude`, the steps that need the
+    totals of all tasks are left out.
+    """
+    plan, known = collector.plan, known or {}
+
+    def add_known() -> None:
+        while collector.added in known:
+            collector.add(known[collector.added]())
+
+    def add(result: TaskResult) -> None:
+        if keep:
+            keep(plan.tasks[collector.added], result)
+        collector.add(result)
+        add_known()
+
     try:
-        costs = [task.cost for task in plan.tasks]
-        executor.run(doing, partial(run_task, plan.context), plan.tasks, costs, collector.add)
+        add_known()
+        tasks = [task for number, task in enumerate(plan.tasks) if number not in known]
+        executor.run(doing, partial(run_task, plan.context), tasks, [task.cost for task in tasks], add)
         if conclude:
             collector.conclude()
     except CannotRun as error:

@@ -227,6 +227,9 @@ class Recorder(Generic[TotalsT]):
             self._packed.append(pack(self.id, self._unpacked))
             self._unpacked = []
 
+    def add_packed(self, findings: bytes) -> None:
+        self._packed.append(findings)
+
     def take_packed(self) -> list[bytes]:
         self.compact()
         packed, self._packed = self._packed, []

@@ -1,4 +1,4 @@
-"""Keep Arrow tables in a temporary file, so that a run's memory does not grow with its data."""
+"""Keep data in a temporary file, so that a run's memory does not grow with the size of the release."""
 
 import tempfile
 
@@ -8,15 +8,18 @@ import pyarrow as pa
 def packed(table: pa.Table, compression: str | None = None) -> bytes:
     """Return the table in the form in which it travels between processes and waits on disk."""
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(
-        sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
-    ) as writer:
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     return bytes(sink.getvalue())
 
 
-class SpilledTables:
-    """A list of tables that lives on disk. The file has no name, and goes when the list does."""
+def unpacked(packed_table: bytes) -> pa.Table:
+    return pa.ipc.open_stream(packed_table).read_all()
+
+
+class SpilledBytes:
+    """A list of byte strings that lives on disk. Its file has no name, and disappears with the list."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -28,10 +31,17 @@ class SpilledTables:
     def __len__(self) -> int:
         return len(self._starts) - 1
 
-    def __getitem__(self, number: int) -> pa.Table:
-        self._file.seek(self._starts[number])
-        return pa.ipc.open_stream(self._file.read(self._starts[number + 1] - self._starts[number])).read_all()
-
-    def append(self, packed_table: bytes) -> None:
+    def append(self, item: bytes) -> None:
         self._file.seek(self._starts[-1])
-        self._starts.append(self._starts[-1] + self._file.write(packed_table))
+        self._starts.append(self._starts[-1] + self._file.write(item))
+
+    def read(self, number: int) -> bytes:
+        self._file.seek(self._starts[number])
+        return self._file.read(self._starts[number + 1] - self._starts[number])
+
+
+class SpilledTables(SpilledBytes):
+    """A list of tables that lives on disk. They are appended in the form that `packed` gives."""
+
+    def __getitem__(self, number: int) -> pa.Table:
+        return unpacked(self.read(number))

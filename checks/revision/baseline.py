@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from checks.engine.collector import Collector
 from checks.engine.executor import Executor, run_plan
-from checks.engine.plan import make_plan
+from checks.engine.plan import Plan, make_plan
+from checks.revision.reuse import PartResults
 from schemas.errors import CannotRun
 from schemas.shape import Shape
 from schemas.sources.files import sha256_of
@@ -42,7 +43,13 @@ def digests_of(source: Source, executor: Executor, known: Mapping[str, str]) -> 
     return {**known, **{file.name: digest for file, digest in zip(files, found, strict=True) if digest}}
 
 
-def examine_baseline(candidate: Collector, location: Location, executor: Executor) -> Baseline:
+def examine_baseline(
+    candidate: Collector, parts: PartResults, location: Location, executor: Executor
+) -> Baseline:
+    """Open the baseline, and audit its configs that differ from the candidate's.
+
+    `parts` has the results of the candidate's audit, which stand for the files that both revisions share.
+    """
     context = candidate.plan.context
     ours, shape = context.source.configs, context.card.shape
     own_digests = {
@@ -64,14 +71,11 @@ def examine_baseline(candidate: Collector, location: Location, executor: Executo
     audited = tuple(
         config for config in source.configs if config in _with_partners(set(ours) - identical, shape)
     )
-    return Baseline(
-        location,
-        source,
-        digests,
-        frozenset(identical),
-        audited,
-        _audit(candidate, replace(source, unknown=()), audited, executor),
-    )
+    plan = _plan_like(candidate.plan, replace(source, unknown=()), audited)
+    audit, known = Collector(plan), parts.known_results(plan, candidate.identity.sha256, digests)
+    if not run_plan(audit, executor, "auditing the baseline", known=known):
+        raise CannotRun(f"the baseline could not be audited: {audit.report().problems[0]}")
+    return Baseline(location, source, digests, frozenset(identical), audited, audit)
 
 
 def _listed_digests(location: Location, config: str) -> list[str]:
@@ -95,8 +99,8 @@ def _with_own_columns(baseline: Source, shape: Shape) -> Source:
     )
 
 
-def _audit(candidate: Collector, source: Source, configs: tuple[str, ...], executor: Executor) -> Collector:
-    own_plan = candidate.plan
+def _plan_like(own_plan: Plan, source: Source, configs: tuple[str, ...]) -> Plan:
+    """Plan the candidate's checks for these configs of the baseline, without the candidate's own figures."""
     card = replace(own_plan.context.card, figures={}, sha256={}, content={})
     context = replace(own_plan.context, source=source, card=card, mirrors={}, content_wanted=frozenset())
     others = [
@@ -105,9 +109,4 @@ def _audit(candidate: Collector, source: Source, configs: tuple[str, ...], execu
     plan = make_plan(
         context, own_plan.checks, dict.fromkeys((*own_plan.skip, *others, "files.checksum"), "not needed")
     )
-    collector = Collector(
-        replace(plan, tasks=tuple(task for task in plan.tasks if task.config in (None, *configs)))
-    )
-    if not run_plan(collector, executor, "auditing the baseline"):
-        raise CannotRun(f"the baseline could not be audited: {collector.report().problems[0]}")
-    return collector
+    return replace(plan, tasks=tuple(task for task in plan.tasks if task.config in (None, *configs)))

@@ -17,6 +17,7 @@ from checks.revision.baseline import Baseline, digests_of, examine_baseline
 from checks.revision.changes import compare
 from checks.revision.compatible import COMPATIBLE
 from checks.revision.findings import accept_shared_errors
+from checks.revision.reuse import PartResults
 from checks.runs.audit import report_and_findings
 from checks.runs.request import Request, executor_for, planned
 from schemas.card import load_card, paired_figures
@@ -31,14 +32,14 @@ def run_gate(request: Request, executor: Executor) -> Report:
     card, baseline = load_card(options.get("card") or "published"), options.get("baseline")
     location, diff = None if baseline is None else locate(baseline, card.shape), None
     with planned(request, card) as plan:
-        collector = Collector(plan)
+        collector, parts = Collector(plan), PartResults()
         try:
-            if run_plan(collector, executor):
+            if run_plan(collector, executor, keep=parts.keep if location else None):
                 collector.identity.sha256 = digests_of(
                     plan.context.source, executor, collector.identity.sha256
                 )
                 if location:
-                    collector, diff = _against_baseline(collector, location, options, executor)
+                    collector, diff = _against_baseline(collector, parts, location, options, executor)
         except (CannotRun, KeyboardInterrupt) as error:
             for check in REVISION_CHECKS:
                 collector.recorders[check.id].cannot_run(
@@ -62,9 +63,9 @@ def _allowed_codes(options: Options) -> tuple[str, ...]:
 
 
 def _against_baseline(
-    collector: Collector, location: Location, options: Options, executor: Executor
+    collector: Collector, parts: PartResults, location: Location, options: Options, executor: Executor
 ) -> tuple[Collector, Diff]:
-    baseline = examine_baseline(collector, location, executor)
+    baseline = examine_baseline(collector, parts, location, executor)
     allow, allow_breaking = tuple(options.get("allow") or ()), options.get("allow_breaking", False)
     allowed, accept_baseline = (
         frozenset(COMPATIBLE.errors if allow_breaking else allow),
