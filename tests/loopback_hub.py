@@ -322,7 +322,7 @@ def running_hub(home):
     }
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_OFFLINE", "THREEDCS_")):
+            if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_OFFLINE", "THREEDCS_", "THREE_DBENCH_")):
                 patch.delenv(name)
         for name, value in environment.items():
             patch.setenv(name, str(value))

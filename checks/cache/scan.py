@@ -55,8 +55,9 @@ class _Found:
 def scan_caches(paths: PathName | Iterable[PathName] | None = None) -> CacheReport:
     """Look, offline and read-only, for copies of traj_energies and judge each by its values.
 
-    Without `paths`: the Hugging Face caches in use, and `data/hf` under the current folder. A named path
-    that cannot be scanned raises `CannotRun`; what is out of reach below it goes into `unexamined`.
+    Without `paths`: the Hugging Face caches in use, and `data/hf` under `$THREE_DBENCH_HOME` and under the
+    current folder. A named path that cannot be scanned raises `CannotRun`; what is out of reach below it
+    goes into `unexamined`.
     """
     named = named_roots([paths] if isinstance(paths, str | os.PathLike) else paths or ())
     roots = named or default_roots()

@@ -14,18 +14,21 @@ from schemas.sources.layout import DATA_SUFFIXES
 
 MAGICS = (PARQUET_MAGIC, ARROW_STREAM_MAGIC, ARROW_FILE_MAGIC)
 HEAD_BYTES = max(map(len, MAGICS))
+TOOLKIT_DATA = Path("data/hf")
 
 
 def default_roots() -> list[Path]:
     """The caches in use, as huggingface_hub and `datasets` would choose them, and the toolkit's data."""
     home = _setting("HF_HOME") or (_setting("XDG_CACHE_HOME") or _expanded("~/.cache")) / "huggingface"
+    toolkit_home = _setting("THREE_DBENCH_HOME")
     roots = [
         _setting("HF_HUB_CACHE") or _setting("HUGGINGFACE_HUB_CACHE") or home / "hub",
         _setting("HF_DATASETS_CACHE") or home / "datasets",
         _setting("HF_DATASETS_DOWNLOADED_DATASETS_PATH"),
         _setting("HF_DATASETS_EXTRACTED_DATASETS_PATH"),
         _setting("HF_XET_CACHE") or home / "xet",
-        Path("data/hf"),
+        toolkit_home / TOOLKIT_DATA if toolkit_home else None,
+        TOOLKIT_DATA,
     ]
     return [root for root in roots if root and not _is_absent(root)]
 

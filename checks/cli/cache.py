@@ -22,7 +22,8 @@ def cache(
         list[str] | None,
         typer.Argument(
             metavar="PATH",
-            help="Folders or files to scan. Default: the Hugging Face caches and ./data/hf.",
+            help="Folders or files to scan. Default: the Hugging Face caches, ./data/hf and "
+            "$THREE_DBENCH_HOME/data/hf.",
             show_default=False,
         ),
     ] = None,

@@ -23,6 +23,8 @@ README = "README.md"
 
 def _without_yaml(context: Context, _: str) -> WhyNotRun | None:
     source, readme = context.source, context.source.readme
+    if readme is None and source.revision == "refs/convert/parquet":
+        return skipped(f"{source.revision} is the Hub's automatic conversion, which has no README")
     is_loaded_from = source.repo is not None or (readme and (readme.has_yaml or readme.has_stray_yaml))
     if is_loaded_from or any(map(is_read_out_of_order, source.configs.values())):
         return None

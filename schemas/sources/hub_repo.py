@@ -72,8 +72,8 @@ class PinnedRepo:
         return CannotRun(printable(f"{self} is only partly cached: {why}; {remedy}"))
 
     def _download(self, files: Mapping[str, RemoteFile], endpoint: str, quietly: bool) -> None:
-        sizes = [file.size - self.store.arrived(self.commit, name, file) for name, file in files.items()]
-        if (size := sum(sizes)) and not quietly:
+        size = self.store.bytes_to_fetch(self.commit, files)
+        if size and not quietly:
             count = counted(len(files), "files")
             announce(f"Fetching {decimal(size)} in {count} from {self} into {self.store.cache}")
         require_space(size, self.store.cache)

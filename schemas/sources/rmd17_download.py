@@ -136,5 +136,5 @@ def _receive(response: httpx2.Response, draft: BinaryIO, size: int) -> None:
             if draft.tell() > MAX_NPZ_BYTES:
                 draft.truncate(draft.seek(0))
                 raise DownloadError("it is larger than any rMD17 file")
-            if stall := progress.stall(draft.tell()):
-                raise DownloadError(stall, 0)
+            if progress.has_stalled(draft.tell()):
+                raise DownloadError(stalled(), 0)

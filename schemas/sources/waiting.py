@@ -63,12 +63,12 @@ class Progress(tqdm):
         super().__init__(total=total, unit="B", unit_scale=True, leave=False, disable=None)  # type: ignore[no-untyped-call]
         self._mark, self._marked_at = arrived, time.monotonic()
 
-    def stall(self, arrived: int, whole_files: int = 0) -> str | None:
+    def has_stalled(self, arrived: int, whole_files: int = 0) -> bool:
         """Show the bytes so far, and say if they have stopped. A whole file is progress, however small."""
         self.update(arrived - self.n)
         if (reached := arrived + whole_files * MIN_PROGRESS_BYTES) >= self._mark + MIN_PROGRESS_BYTES:
             self._mark, self._marked_at = reached, time.monotonic()
-        return stalled() if time.monotonic() - self._marked_at > timeout_seconds() else None
+        return time.monotonic() - self._marked_at > timeout_seconds()
 
 
 def refusal(answer: str, status: int, headers: Mapping[str, str]) -> DownloadError:

@@ -67,6 +67,12 @@ def test_by_default_the_caches_and_the_toolkits_folder_are_scanned(used):
     assert saved[0].remedy.endswith(f'split="train").save_to_disk({str(saved[0].path.parent)!r})')
 
 
+def test_the_toolkits_home_is_scanned_too(clean, used_home, monkeypatch):
+    monkeypatch.setenv("THREE_DBENCH_HOME", str(used_home / "work"))
+    (copy,) = scan_caches().float32
+    assert copy.path.parent == used_home / "work/data/hf/traj/energies"
+
+
 def test_the_remedy_for_an_own_cast_is_not_another_download(used):
     for copy in scan_caches([used.home]).float32:
         assert ("downloading again will not cure it" in copy.remedy) == (copy.cause == "own-cast")

@@ -236,3 +236,18 @@ def test_the_reference_can_be_downloaded(hub, sample, options, monkeypatch):
     monkeypatch.setattr(rmd17_download, "OFFICIAL_FILES", files)
     report = checks.audit(sample.folder, only=["traj_energies.rmd17"], **options | {"rmd17": "download"})
     assert (result(report, "traj_energies.rmd17").status, len(hub.requests)) == ("passed", 10)
+
+
+@pytest.mark.usefixtures("quick_downloads")
+def test_the_hubs_own_conversion_has_no_readme_to_compare(hub, sound):
+    converted = {
+        "traj_energies/train/0000.parquet": sound[ENERGIES],
+        "rotation/train/0000.parquet": sound[ROTATION],
+    }
+    for ref in ("refs/convert/parquet", "main"):
+        hub.commit(REPO, converted, ref=ref)
+    options = {"card": "none", "only": ["files.metadata", "files.complete"], "jobs": 1}
+    report = checks.audit(f"{REPO}@refs/convert/parquet", **options)
+    assert (report["files.complete"].status, report["files.metadata"].status) == ("passed", "skipped")
+    assert "the Hub's automatic conversion" in report["files.metadata"].reason
+    assert checks.audit(REPO, **options)["files.metadata"].status == "failed"

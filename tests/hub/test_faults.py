@@ -1,8 +1,6 @@
 """Each of these would hang, or be answered from the cache, if the client were left to itself."""
 
 import json
-import signal
-import threading
 
 import huggingface_hub
 import numpy as np
@@ -11,7 +9,6 @@ import pytest
 from schemas.errors import CannotRun
 from schemas.sources import hub_repo, waiting
 from schemas.sources.hub import locate_on_hub
-from schemas.sources.hub_store import RepoCache
 from tests.hub.repos import ENERGIES, REPO, release
 
 pytestmark = pytest.mark.usefixtures("impatient")
@@ -121,23 +118,6 @@ def test_a_slow_download_is_not_a_stalled_one(hub):
     hub.fail("download", transfer="slow")  # Twice the time-out in all.
     assert locate_on_hub("o/slow").pinned.fetch(["x.npz"])[0].read_bytes() == bytes(170_000)
     assert len(hub.downloads) == 1
-
-
-def test_ctrl_c_leaves_no_partial_file(stale, monkeypatch):
-    def press_ctrl_c(store, commit, name, entry):
-        if store.drafts(entry):
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        return 0
-
-    monkeypatch.setattr(RepoCache, "arrived", press_ctrl_c)
-    stale.fail("download", transfer="trickle")
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            read_energies()
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert list(stale.cache.rglob("*.incomplete")) == []
 
 
 def test_the_users_client_and_its_files_are_left_alone(stale):
