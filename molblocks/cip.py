@@ -1,6 +1,6 @@
 """CIP labels from coordinates alone."""
 
-import itertools
+import math
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,6 +24,8 @@ PYRAMIDAL_ELEMENTS = (7, 15)
 MAY_BE_CHIRAL = Chem.MolFromSmarts("[!X0;!X1;!X2;!$([#6X3]);!$([X4;H2,H3;!$(*[#1;!0])])]")
 """All but atoms with under three neighbours, trigonal carbons, and those with two plain hydrogens."""
 DOUBLE_BOND = Chem.MolFromSmarts("[!D1]=[!D1]")
+HANDEDNESS = {Chem.ChiralType.CHI_TETRAHEDRAL_CCW: 1, Chem.ChiralType.CHI_TETRAHEDRAL_CW: -1}
+"""The sign of `signed_volume` for each of RDKit's tags."""
 _STEREO_SETTINGS = threading.RLock()
 
 
@@ -74,6 +76,12 @@ class Structure:
     def possible_centres(self) -> set[int]:
         """The atoms that are stereocentres in some stereoisomer, and a few that only might be."""
         return {at for kind, at, _ in self._possible_stereo if kind == Chem.StereoType.Atom_Tetrahedral}
+
+    @cached_property
+    def three_ring_atoms(self) -> set[int]:
+        """The atoms that lie in a ring of three."""
+        rings = self.molecule.GetRingInfo().AtomRings()
+        return {atom for ring in rings if len(ring) == 3 for atom in ring}
 
     def double_bond_dihedrals(self) -> list[tuple[int, int, int, int]]:
         """Four atoms across each double bond that can be E or Z."""
@@ -142,13 +150,19 @@ class Structure:
         atom = self.molecule.GetAtomWithIdx(index)
         return atom.GetAtomicNum() in PYRAMIDAL_ELEMENTS and atom.GetTotalDegree() == 3
 
-    def flatness(self, xyz: Coordinates, index: int) -> float:
-        """The smallest |determinant| of three unit bond vectors: 0.77 in a tetrahedron, 0 in a plane."""
-        neighbours = [atom.GetIdx() for atom in self.molecule.GetAtomWithIdx(index).GetNeighbors()]
-        vectors = xyz[neighbours] - xyz[index]
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        triples = itertools.combinations(vectors, 3)
-        return min((abs(float(np.linalg.det(np.array(triple)))) for triple in triples), default=np.inf)
+    def pyramidality(self, xyz: Coordinates, index: int) -> float:
+        """Measure how clearly all of a centre's neighbours show the handedness that RDKit gives it.
+
+        The result is the mean volume that three unit bond vectors span: 0.77 in a tetrahedron, and 0 in a
+        plane. RDKit looks at three neighbours only. If it finds no handedness in them, the result is 0, and
+        if all four show the opposite one, it is negative.
+        """
+        atom = self._tagged(xyz).GetAtomWithIdx(index)
+        if atom.GetChiralTag() not in HANDEDNESS:
+            return 0.0
+        bonds = xyz[[neighbour.GetIdx() for neighbour in atom.GetNeighbors()]] - xyz[index]
+        triples = math.comb(len(bonds), 3)
+        return HANDEDNESS[atom.GetChiralTag()] * float(signed_volume(bonds)) / triples
 
     def _tagged(self, xyz: Coordinates) -> Chem.Mol:
         if self.failure:

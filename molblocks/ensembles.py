@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Molecules
+from molblocks.blocks import ASK_RDKIT, HYDROGEN, Molecules
 from molblocks.hashing import SEED, mix
 from molblocks.jit import kernel
 
@@ -13,6 +13,7 @@ Indices = NDArray[np.int64]
 Signatures = NDArray[np.uint64]
 
 NONE = -1
+TRIPLE = 3
 
 
 class Signature(NamedTuple):
@@ -21,7 +22,10 @@ class Signature(NamedTuple):
     heavy_atoms: Signatures
     """The heavy elements in file order."""
     graph: Signatures
-    """All elements in file order, and the bonds in any order."""
+    """The elements and charges in file order, the bonded pairs, and each atom's total bond order.
+
+    Kekulé forms have the same value, because they keep every atom's total.
+    """
     hydrogens: Indices
 
 
@@ -43,14 +47,22 @@ def signatures(molecules: Molecules) -> Signature:
         heavy = whole = SEED
         for atom in range(molecules.atom_start[block], molecules.atom_start[block + 1]):
             element = molecules.elements[atom]
-            whole = mix(whole, element)
+            charge = molecules.charges[atom]
+            whole = mix(whole, np.int64(element) + 256 * np.int64(charge))
+            if charge == ASK_RDKIT:
+                whole = mix(whole, molecules.chemistry[block])
             if element == HYDROGEN:
                 hydrogens[block] += 1
             else:
                 heavy = mix(heavy, element)
         for bond in range(molecules.bond_start[block], molecules.bond_start[block + 1]):
             first, second = np.int64(molecules.bonds[bond, 0]), np.int64(molecules.bonds[bond, 1])
-            whole += mix(mix(SEED, min(first, second) << 16 | max(first, second)), molecules.bonds[bond, 2])
+            order = np.uint64(molecules.bonds[bond, 2])
+            whole += mix(mix(SEED, min(first, second)), max(first, second))
+            # Each atom's share of this sum is proportional to its total bond order.
+            whole += order * (mix(mix(SEED, first), -1) + mix(mix(SEED, second), -1))
+            if order > TRIPLE:  # The type of an aromatic or a query bond is no order.
+                whole += mix(molecules.chemistry[block], bond - molecules.bond_start[block])
         heavy_atoms[block], graph[block] = heavy, whole
     return Signature(heavy_atoms, graph, hydrogens)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 from rdkit.Chem.rdMolDescriptors import CalcMolFormula
 
-from molblocks.cip import signed_volume
+from molblocks.cip import HANDEDNESS, signed_volume
 from molblocks.skeleton import Skeleton
 from molblocks.slow_grammar import read_molecule
 from molblocks.symmetry import MAX_SYMMETRIES
@@ -23,7 +23,6 @@ ABSENT = -1
 """Stands for a hydrogen that the block leaves implicit, or of which it has several to choose from."""
 UNDECIDED = 0.05
 """Below this signed volume a centre is flat, and below this cosine a double bond is neither E nor Z."""
-HANDEDNESS = {Chem.ChiralType.CHI_TETRAHEDRAL_CCW: 1, Chem.ChiralType.CHI_TETRAHEDRAL_CW: -1}
 SIDES = {
     Chem.BondStereo.STEREOZ: 1,
     Chem.BondStereo.STEREOCIS: 1,

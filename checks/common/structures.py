@@ -7,6 +7,7 @@ import numpy as np
 from checks.engine.batch import Batch
 from checks.engine.recorder import Recorder
 from molblocks.blocks import HYDROGEN
+from molblocks.constitution import Constitution
 from molblocks.elements import symbols_of
 from molblocks.ensembles import NONE, earlier_copies
 from schemas.validation.columns import Mask
@@ -27,7 +28,7 @@ ROW_ERRORS = {
     "atoms-differ": "A conformer of another molecule got into the row, or its atoms were renumbered."
 }
 ROW_WARNINGS = {
-    "bonds-differ": "Bonds were perceived from each geometry on its own, or a hydrogen came loose."
+    "bonds-differ": "Bonds were perceived from each geometry on its own, or a charge or hydrogen was lost."
 }
 COPY_WARNINGS = {"same-coordinates": "A conformer was stored twice."}
 
@@ -71,7 +72,9 @@ def check_rows_hold_one_molecule(batch: Batch, out: Recorder) -> None:
             message = f"it has {hydrogens[block]} hydrogens, but {other} has {hydrogens[typical]}"
             batch.report(out, "bonds-differ", message, block, other=typical)
         else:
-            batch.report(out, "bonds-differ", f"its bonds are not those of {other}", block, other=typical)
+            ours, theirs = Constitution.of(batch.blocks, block), Constitution.of(batch.blocks, typical)
+            message, atoms = ours.difference_from(theirs, other)
+            batch.report(out, "bonds-differ", message, block, atoms, other=typical)
 
 
 def report_copies_within_rows(batch: Batch, out: Recorder) -> None:

@@ -13,7 +13,8 @@ from checks.engine.recorder import Recorder
 from checks.engine.report import Depiction, Suspect
 from molblocks.blocks import Blocks, Problem
 from molblocks.cip import Structure
-from molblocks.ensembles import Signature, geometry_signatures, signatures, typical_members
+from molblocks.constitution import signatures_within_rows
+from molblocks.ensembles import Signature, geometry_signatures, typical_members
 from molblocks.geometry import distances_from_plane
 from molblocks.scanner import scan
 from schemas.loading.rows import Place, Rows
@@ -68,7 +69,7 @@ class Batch:
 
     @cached_property
     def signature(self) -> Signature:
-        return signatures(self.blocks.molecules)
+        return signatures_within_rows(self.blocks, self.owners)
 
     @cached_property
     def usable(self) -> Mask:

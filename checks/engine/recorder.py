@@ -68,6 +68,8 @@ class Recorder(Generic[TotalsT]):
         self.rows_by_cause: Counter[Cause] = Counter()
         self.rows_at_risk = 0
         """The rows that could have had one of the check's `widespread` warnings."""
+        self.widespread_hints: dict[str, str] = {}
+        """What the step at the end has found to be the cause of such a warning, by its code."""
         self.first: dict[str, list[Finding]] = {kind: [] for kind in KINDS}
         self.waivers_used: Counter[WaiverScope] = Counter()
         self.why_not_run: WhyNotRun | None = None
@@ -177,6 +179,8 @@ class Recorder(Generic[TotalsT]):
             rows = self.rows_by_cause[Cause("warning", code)]
             if rows >= MIN_WIDESPREAD_ROWS and rows > self.rows_at_risk / 2:
                 message = f"{rows:,} of {self.rows_at_risk:,} rows have the warning {code}"
+                if code in self.widespread_hints:
+                    message += f"; {self.widespread_hints[code]}"
                 self.report(
                     WIDESPREAD,
                     message,

@@ -62,7 +62,7 @@ def block_of(molecule: Chem.Mol, xyz: Floats) -> str:
     return str(Chem.MolToMolBlock(placed))
 
 
-def _labels(molecule: Chem.Mol, xyz: Floats) -> dict[int, str]:
+def cip_labels(molecule: Chem.Mol, xyz: Floats) -> dict[int, str]:
     placed = Chem.Mol(molecule)
     placed.GetConformer().SetPositions(xyz)
     Chem.RemoveStereochemistry(placed)
@@ -90,7 +90,7 @@ def _conformers(molecule: Chem.Mol, labels: dict[int, str], rng: Random, attempt
             rdMolTransforms.SetDihedralDeg(conformer, *atoms, angle)
         xyz = np.round(conformer.GetPositions() + rng.normal(0, NOISE, (molecule.GetNumAtoms(), 3)), 4)
         spaced = all(_rmsd(xyz[heavy], other[heavy]) > RMSD_SPACING for other in kept)
-        if spaced and np.isfinite(xyz).all() and _labels(molecule, xyz) == labels:
+        if spaced and np.isfinite(xyz).all() and cip_labels(molecule, xyz) == labels:
             kept.append(xyz)
         if len(kept) == (MAX_CONFORMERS if torsions else 1):
             break
@@ -111,7 +111,7 @@ def stereoisomer_rows(
             if molecule is None:
                 continue
             try:
-                labels = _labels(molecule, molecule.GetConformer().GetPositions())
+                labels = cip_labels(molecule, molecule.GetConformer().GetPositions())
             except RuntimeError:
                 continue  # A cage beyond the labeller's bound.
             if conformers := _conformers(molecule, labels, rng, attempts):

@@ -9,7 +9,7 @@ from rdkit import Chem
 from checks.sample import recipes
 from checks.sample.block_edits import coordinates, mirrored, overwritten, with_coordinates
 from molblocks import cip, rmsd
-from schemas.keys import parse_chirality_key
+from schemas.keys import chirality_key, parse_chirality_key
 from tests.helpers import failed, found
 from tests.shared_data import shared
 
@@ -85,13 +85,52 @@ def test_a_wrong_key_is_told_from_a_mirrored_conformer(bench, draft):
         ]
 
 
-def test_a_mismatch_at_a_flat_centre_only_warns(bench, draft):
-    blocks = one_row(draft, "N[C@@H](C)C(=O)O", "A1:R")["mol_blocks"]
-    xyz = coordinates(blocks[0])
-    centre, (a, b, c) = xyz[1].copy(), xyz[[0, 2, 3]]
-    xyz[1] = (a + b + c) / 3 + 0.1 * (centre - (a + b + c) / 3)
-    blocks[0] = with_coordinates(blocks[0], xyz)
-    assert found(bench.check(draft, "chirality.cip")) == [("flat-centre", 0)]
+@pytest.mark.parametrize(("volume", "code"), [(0.19, "flat-centre"), (0.21, "opposite-label")])
+def test_a_mismatch_only_warns_if_the_centre_is_flat(bench, draft, volume, code):
+    blocks = one_row(draft, "F[C@](Cl)(Br)I", "A1:R")["mol_blocks"]
+    # Press a tetrahedron towards a square: two opposite bonds rise by an angle, and the other two sink by it.
+    angles = np.linspace(0, 0.6, 10_000)
+    angle = angles[np.searchsorted(2 * np.cos(angles) ** 2 * np.sin(angles), volume)]
+    across, up = 1.8 * np.cos(angle), 1.8 * np.sin(angle)
+    xyz = [[across, 0, up], [0, 0, 0], [-across, 0, up], [0, across, -up], [0, -across, -up]]
+    blocks[0] = with_coordinates(blocks[0], np.array(xyz))
+    blocks.append(mirrored(blocks[0]))
+    assert found(bench.check(draft, "chirality.cip")) == [(code, 0)]
+
+
+def noisy_conformers(draft, smiles, count):
+    """Return a row with RDKit's labels, and the noisy conformers that keep them and that lose them."""
+    row = one_row(draft, smiles)
+    molecule = Chem.MolFromMolBlock(row["mol_blocks"][0], removeHs=False)
+    xyz, rng = molecule.GetConformer().GetPositions(), np.random.default_rng(0)
+    keeping, losing = [], []
+    with cip.pinned_stereo_settings():
+        labels = recipes.cip_labels(molecule, xyz)
+        for noisy in np.round(rng.normal(xyz, recipes.NOISE, (count, *xyz.shape)), 4):
+            blocks = keeping if recipes.cip_labels(molecule, noisy) == labels else losing
+            blocks.append(recipes.block_of(molecule, noisy))
+    row["key"] = chirality_key("CHEMBL1", 0, labels)
+    return row, keeping, losing
+
+
+@pytest.mark.parametrize(
+    "smiles", ["C[C@H]1CO1", "C1CC[C@]2(CO2)NC1=O", "C[C@H]1CC1(C)C", "C[C@H]1CN1", "C[C@H]1CCO1"]
+)
+def test_every_mirror_image_of_a_centre_in_a_small_ring_fails(bench, draft, smiles):
+    row, keeping, _ = noisy_conformers(draft, smiles, 50)
+    row["mol_blocks"] = keeping
+    assert bench.check(draft, "chirality.cip").status == "passed"
+    row["mol_blocks"] = list(map(mirrored, keeping))
+    assert found(bench.check(draft, "chirality.cip")) == [("opposite-label", 0)] * len(keeping)
+
+
+@pytest.mark.parametrize("edit", [str, mirrored])
+def test_a_centre_that_rdkit_misreads_from_three_bonds_neither_fails_nor_passes(bench, draft, edit):
+    row, _, losing = noisy_conformers(draft, "C1CC[C@]2(CO2)OC1", 200)
+    row["mol_blocks"] = list(map(edit, losing))
+    result = bench.check(draft, "chirality.cip")
+    assert found(result) == [("flat-centre", 0)] * len(losing) != []
+    assert result.findings[0].message.endswith("but all four of its neighbours show the opposite")
 
 
 @pytest.mark.parametrize("obstacle", ["valence", "bound"])

@@ -36,6 +36,54 @@ def test_torsions_up_to_sign_and_a_constant(bench, draft, edit, warns):
     assert found(bench.check(draft, "rotation.torsions")) == [("not-followed", index)] * warns
 
 
+@pytest.mark.parametrize(("conformer", "turn"), [(0, 180), (3, 120), (3, -75)])
+def test_a_stray_conformer_is_named_with_its_distance_from_the_rest(bench, draft, conformer, turn):
+    index, row = long_row(draft)
+    row["torsion_deg"][conformer] = wrapped(row["torsion_deg"][conformer] + turn)
+    (finding,) = bench.check(draft, "rotation.torsions").findings
+    count = row["n_conformers"]
+    assert (finding.row, finding.conformer) == (index, conformer)
+    assert finding.message.endswith(
+        f"is {abs(turn)}.0° from where torsion_deg puts it; "
+        f"{count - 1} of the {count} conformers are within 35°"
+    )
+
+
+def test_shuffled_angles_blame_no_conformer(bench, draft):
+    _, row = long_row(draft)
+    np.random.default_rng(0).shuffle(row["torsion_deg"])
+    (finding,) = bench.check(draft, "rotation.torsions").findings
+    assert (finding.conformer, finding.message.split(":")[0]) == (
+        None,
+        "no inter-ring dihedral follows torsion_deg",
+    )
+
+
+def test_angles_in_radians_are_named(bench, draft):
+    for row in draft.rows["rotation"]:
+        row["torsion_deg"] = np.radians(row["torsion_deg"]).tolist()
+    result = bench.check(draft, "rotation.torsions")
+    assert [finding.code for finding in result.findings if finding.level == "error"] == ["widespread"]
+    assert all("radians" in finding.message for finding in result.findings)
+    assert result.notes == ("Convert torsion_deg from radians to degrees.",)
+
+
+@pytest.mark.parametrize(
+    ("negated", "file"),
+    [(slice(0), None), (slice(None), None), (slice(0, None, 2), None), (slice(16), 0), (slice(16, 32), 1)],
+    ids=["no row", "all rows", "every other row", "the first file", "the second file"],
+)
+def test_a_file_with_the_other_sign_warns(bench, draft, negated, file):
+    for row in draft.rows["rotation"][negated]:
+        row["torsion_deg"] = [-angle for angle in row["torsion_deg"]]
+    result = bench.check(draft, "rotation.torsions")
+    expected = [] if file is None else [("sign-differs", f"rotation/train-0000{file}-of-00003.parquet")]
+    assert [(finding.code, finding.file) for finding in result.findings] == expected
+    share = len(draft.rows["rotation"][negated]) / len(draft.rows["rotation"])
+    assert result.measurements["share_negative_sign"] == pytest.approx(share, abs=0.1)
+    assert result.measurements["share_positive_sign"] == pytest.approx(1 - share, abs=0.1)
+
+
 def test_every_inter_ring_bond_is_tried(bench, draft):
     row = recipes.scan_row(
         "0-R0B0G0_0-R0B0G0_0_0", "c1ccccc1-c1ccc(cc1)-c1ccccn1", 8, np.random.default_rng(0)

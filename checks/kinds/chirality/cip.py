@@ -18,7 +18,7 @@ from schemas.keys import chirality_key, parse_chirality_key
 Labels = Mapping[int, str]
 
 FLAT_CENTRE = 0.2
-"""Below this |determinant| of three unit bond vectors, the card's noise can decide the label."""
+"""A centre is flat if its unit bond vectors span a smaller mean volume. Noise can then decide its label."""
 
 
 @dataclass
@@ -104,14 +104,16 @@ class _RowOfConformers:
         other_holds = bool(wrong) and all(map(self._other_labeller_agrees, self.found))
         errors = self.out.counts["error"]
         for block in wrong:
-            if other_holds and not self.legacy:
-                atoms = self._differing(block)
+            atoms = self._differing(block)
+            if other_holds and not self.legacy and len(self._flat_centres(block)) < len(atoms):
                 message = f"only RDKit's legacy labeller agrees with the key at {_named(atoms)}"
                 self._report("legacy-labels", message, block, atoms, "key")
                 break
             self._report_differences(block, len(wrong))
         if self.out.counts["error"] > errors or any(code == "no-such-atom" for code, _ in self.said):
             self.out.totals.add(_Labellers(int(other_holds), int(not other_holds)))
+        for block in self.found:
+            self._report_misread_centres(block)
         if self.found:
             self._look_for_omitted_centres(next(iter(self.found)))
 
@@ -160,21 +162,21 @@ class _RowOfConformers:
     def _differing(self, block: int) -> list[int]:
         return [atom for atom, label in self.expected[block].items() if self.found[block].get(atom) != label]
 
+    def _flat_centres(self, block: int) -> dict[int, float]:
+        """Return the centres whose label is not the key's but is in doubt, each with its pyramidality."""
+        structure, xyz = self.batch.structure(block), self.batch.blocks.xyz(block)
+        volumes = {
+            atom: structure.pyramidality(xyz, atom)
+            for atom in self._differing(block)
+            if atom in self.found[block] or atom in structure.possible_centres
+        }
+        return {atom: volume for atom, volume in volumes.items() if volume < FLAT_CENTRE}
+
     def _report_differences(self, block: int, wrong: int) -> None:
-        structure, xyz, found, opposite = (
-            self.batch.structure(block),
-            self.batch.blocks.xyz(block),
-            self.found[block],
-            [],
-        )
+        found, flat, opposite = self.found[block], self._flat_centres(block), []
         for atom in self._differing(block):
-            can_be_centre = atom in found or atom in structure.possible_centres
-            if can_be_centre and (flatness := structure.flatness(xyz, atom)) < FLAT_CENTRE:
-                message = (
-                    f"atom {atom} is not {self.listed[atom]}, but it is nearly flat "
-                    f"(determinant {flatness:.2f})"
-                )
-                self.batch.report(self.out, "flat-centre", message, block, [atom], value=flatness)
+            if atom in flat:
+                self._report_flat_centre(block, atom, flat[atom])
             elif atom in found:
                 opposite.append(atom)
             else:
@@ -187,6 +189,28 @@ class _RowOfConformers:
             )
             message = f"{gaps} ({wrong} of {len(self.found)} conformers disagree with the key)"
             self._report("opposite-label", message, block, opposite, self._suspect(opposite))
+
+    def _report_misread_centres(self, block: int) -> None:
+        """Warn where RDKit's label is the key's, but all four neighbours show the opposite one.
+
+        That happens in three-membered rings, where the three bonds that RDKit compares may be nearly in one
+        plane. It is no error, because the card claims only that RDKit reproduces the labels.
+        """
+        structure, xyz = self.batch.structure(block), self.batch.blocks.xyz(block)
+        for atom, label in self.found[block].items():
+            if label == self.listed[atom] and atom in structure.three_ring_atoms:
+                volume = structure.pyramidality(xyz, atom)
+                if volume <= -FLAT_CENTRE:
+                    self._report_flat_centre(block, atom, volume)
+
+    def _report_flat_centre(self, block: int, atom: int, volume: float) -> None:
+        label = self.found[block].get(atom)
+        reading = f"RDKit reads atom {atom} as {label}" if label else f"RDKit gives atom {atom} no label"
+        doubt = "all four of its neighbours show the opposite"
+        if volume > -FLAT_CENTRE:
+            doubt = "it is nearly flat" if label else "its bonds are too distorted to decide"
+        message = f"{reading} and the key says {self.listed[atom]}, but {doubt}"
+        self.batch.report(self.out, "flat-centre", message, block, [atom], value=abs(volume))
 
     def _report(self, code: str, message: str, block: int, atoms: list[int], suspect: Suspect | None) -> None:
         expected_key = self._expected_key if suspect == "key" else None
