@@ -10,8 +10,9 @@ from checks.engine.recorder import Recorder
 from checks.files.readme_tables import wrong_figures
 from schemas.errors import unknown
 from schemas.loading.rows import Place
+from schemas.sources.declarations import DEFAULT_CONFIG, Info
 from schemas.sources.patterns import matches
-from schemas.sources.readme import DEFAULT_CONFIG, Info, Readme
+from schemas.sources.readme import Readme
 from schemas.sources.served import differences, is_read_out_of_order
 from schemas.sources.source import ConfigFiles
 from schemas.validation.types import type_name
@@ -97,14 +98,14 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
 
 def _entry(entries: Mapping[str, Value], config: str, alone: bool) -> Value | None:
     """A single-config repository calls its config `default`."""
-    return entries.get(config) or (entries.get(DEFAULT_CONFIG) if alone else None)
+    return entries.get(config, entries.get(DEFAULT_CONFIG) if alone else None)
 
 
 def _disagreements(readme: Readme, files: ConfigFiles, alone: bool) -> Iterator[tuple[str, str]]:
     splits, info = _entry(readme.patterns, files.config, alone), _entry(readme.infos, files.config, alone)
     if readme.patterns and splits is None:
         yield "unlisted-config", f"the source holds {files.config}, but `configs` does not list it"
-    for split in dict.fromkeys([*(splits or ()), *(info.rows if info else ())]):
+    for split in dict.fromkeys([*(splits or ()), *(info.rows or () if info else ())]):
         if split != "train":
             yield "other-split", f"it lists the split {split!r}, but train is the only split"
     if splits and "train" in splits:
@@ -118,7 +119,8 @@ def _disagreements(readme: Readme, files: ConfigFiles, alone: bool) -> Iterator[
 def _info_disagreements(info: Info, files: ConfigFiles) -> Iterator[tuple[str, str]]:
     mismatches: dict[str, None] = {}
     for schema in (file.schema for file in files.files if file.schema is not None and info.features):
-        stated, found = info.features or {}, {field.name: type_name(field.type) for field in schema}
+        stated = {name: type_name(kind) for name, kind in (info.features or {}).items()}
+        found = {field.name: type_name(field.type) for field in schema}
         for name in dict.fromkeys([*stated, *found]):
             if stated.get(name) != found.get(name):
                 ours, theirs = found.get(name, "absent"), stated.get(name, "absent")
@@ -126,7 +128,7 @@ def _info_disagreements(info: Info, files: ConfigFiles) -> Iterator[tuple[str, s
     yield from (("features", mismatch) for mismatch in mismatches)
     if files.shortfall:
         return
-    if (rows := info.rows.get("train")) not in (None, files.rows):
+    if (rows := (info.rows or {}).get("train")) not in (None, files.rows):
         yield "rows", f"`num_examples` is {rows:,}, but the files hold {files.rows:,} rows"
     size = sum(file.size for file in files.files)
     if files.is_parquet and info.download_size not in (None, size):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import yaml
 
-from schemas.sources.readme import LIST_WORDS
+from schemas.sources.declarations import LIST_WORDS
 
 
 class ConfigTotals(NamedTuple):

@@ -7,9 +7,10 @@ from pathlib import PurePosixPath
 
 from schemas.kinds import release_kinds
 from schemas.shape import PUBLISHED_SHAPE, Shape
+from schemas.sources.declarations import DEFAULT_CONFIG
 from schemas.sources.files import DataFile
 from schemas.sources.patterns import matches
-from schemas.sources.readme import DEFAULT_CONFIG, Readme
+from schemas.sources.readme import Readme
 
 OTHER_SPLITS = ("test", "validation", "valid", "val", "dev", "eval")
 

@@ -13,16 +13,16 @@ import pyarrow as pa
 
 from schemas.errors import listed
 from schemas.sources.declarations import (
+    DEFAULT_CONFIG,
     ConfigEntry,
     Declarations,
     Features,
     NotModelled,
     Refused,
-    read_declarations,
 )
 from schemas.sources.files import DataFile
 from schemas.sources.patterns import Splits, guess_patterns, has_wildcard, resolve
-from schemas.sources.readme import DEFAULT_CONFIG, Readme
+from schemas.sources.readme import Readme
 from schemas.sources.series import number_rows
 from schemas.sources.source import ConfigFiles, Source
 from schemas.validation.types import type_name
@@ -62,7 +62,7 @@ def order_risks(source: Source, config: str) -> list[Difference]:
     files, readme = source.configs[config], source.readme
     if readme and readme.problem:
         return [_unknown(f"the README's YAML cannot be understood ({readme.problem})")]
-    if not (readme and readme.metadata.get("configs")) and SIDE_FILES[0] not in source.names:
+    if not (readme and readme.config_names) and SIDE_FILES[0] not in source.names:
         message = "`load_dataset` gives another row order, since it sorts names as text; pad their numbers"
         return [Difference("rows", message)] if is_read_out_of_order(files) else []
     faulty = {fault.file for fault in files.faults}
@@ -76,7 +76,7 @@ def served_order(readme: Readme | None, config: str, names: Sequence[str]) -> li
     Where it would fail or is not modelled, no other order is known, and the names come back as they are.
     """
     with suppress(Refused, NotModelled):
-        entries = read_declarations(readme.metadata if readme else {}).entries
+        entries = _declarations(readme).entries
         entry = entries.get(config) or entries.get(DEFAULT_CONFIG)
         if entry and entry.patterns:
             return list(_files_of(entry, names).get("train") or names)
@@ -103,6 +103,13 @@ def is_read_out_of_order(files: ConfigFiles) -> bool:
     return files.is_parquet and names != sorted(names)
 
 
+def _declarations(readme: Readme | None) -> Declarations:
+    """Return what the README declares, or raise `Refused` or `NotModelled` as it requires."""
+    declared = readme.declared if readme else Declarations()
+    declared.raise_first_obstacle()
+    return declared
+
+
 def _unknown(what: str) -> Difference:
     return Difference("unknown", f"{what}, and what `load_dataset` then serves is not modelled")
 
@@ -114,16 +121,16 @@ def _differences(source: Source, files: ConfigFiles, rows_only: bool) -> Iterato
     script = f"{(source.repo or source.root.name).rpartition('/')[2]}.py"
     if script in source.names:
         raise Refused(f"it takes {script} for a loading script, and runs none")
-    declared = read_declarations(source.readme.metadata if source.readme else {})
+    declared = _declarations(source.readme)
     name = _served_name(source, declared, files.config)
     if name is None:
         hint = source.readme.hint if source.readme else "there is no README"
         message = f"`load_dataset` finds no config {files.config}{f'; {hint}' if hint else ''}"
         yield Difference("failure", message, known_as="unlisted-config")
         return
-    entry, record = declared.entries.get(name, ConfigEntry()), declared.records.get(name)
+    entry, info = declared.entries.get(name, ConfigEntry()), declared.infos.get(name)
 
-    for setting in (*entry.settings, *(record.settings if record else ())):
+    for setting in (*entry.settings, *(info.settings if info else ())):
         if setting in entry.settings and setting in ("columns", "filters"):
             kind: Literal["rows", "types"] = "rows" if setting == "filters" else "types"
             yield Difference(kind, f"`{setting}` makes `load_dataset` serve only part of the files")
@@ -139,9 +146,9 @@ def _differences(source: Source, files: ConfigFiles, rows_only: bool) -> Iterato
         yield from _compare_files(splits["train"], [file.name for file in files.files])
     if rows_only:
         return
-    if record and record.rows is not None and not record.rows.get("train") and files.rows:
+    if info and info.rows is not None and not info.rows.get("train") and files.rows:
         raise Refused("`splits` in `dataset_info` does not give the `num_examples` of train")
-    yield from _compare_types(entry.features, record.features if record else None, files.files)
+    yield from _compare_types(entry.features, info.features if info else None, files.files)
     _require_a_builder(source, declared, files)
 
 
@@ -150,7 +157,7 @@ def _served_name(source: Source, declared: Declarations, config: str) -> str | N
     if config in declared.entries:
         return config
     # Without `configs`, the only entry of `dataset_info` names the config to load.
-    names = declared.entries or (declared.records if len(declared.records) == 1 else [DEFAULT_CONFIG])
+    names = declared.entries or (declared.infos if len(declared.infos) == 1 else [DEFAULT_CONFIG])
     return DEFAULT_CONFIG if len(source.configs) == 1 and DEFAULT_CONFIG in names else None
 
 
@@ -260,7 +267,7 @@ def _require_a_builder(source: Source, declared: Declarations, files: ConfigFile
             raise Refused(f"the config {name} has no files, which stops every config")
     name, entry = next(iter(declared.entries.items()), (DEFAULT_CONFIG, ConfigEntry()))
     suffix = ".parquet" if files.is_parquet else ".arrow"
-    for found in _files_of(entry._replace(folder=""), source.names).values() or [[]]:
+    for found in _files_of(replace(entry, folder=""), source.names).values() or [[]]:
         alike = sum(one.endswith(suffix) for one in found)
         if not found and name in files.shape.configs and not entry.folder and source.repo is None:
             raise NotModelled(f"this copy lacks {name}, the first config, whose files choose the format")

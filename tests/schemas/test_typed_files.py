@@ -1,5 +1,6 @@
 from functools import partial
 
+import pyarrow as pa
 import pytest
 
 from checks.engine import waivers
@@ -147,7 +148,7 @@ def test_a_readme_is_understood():
     readme = parse_readme(README)
     assert Naming(Shape(), readme).claim("rotation/train-00000-of-00001.parquet") == ("rotation", "train")
     assert Naming(Shape(), readme).claim("old/rotation/train-00000-of-00001.parquet") is None
-    assert readme.infos["rotation"].features == {"torsion_deg": "list<float32>"}
+    assert readme.infos["rotation"].features == {"torsion_deg": pa.list_(pa.float32())}
     assert (readme.config_names, parse_readme(f"{README}\n# Title\n").prose) == (("rotation",), "# Title")
     plain = parse_readme("# No YAML here")
     assert (plain.has_yaml, plain.prose, plain.config_names) == (False, "# No YAML here", ())

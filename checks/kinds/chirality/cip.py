@@ -205,10 +205,11 @@ class _RowOfConformers:
 
     def _report_flat_centre(self, block: int, atom: int, volume: float) -> None:
         label = self.found[block].get(atom)
-        reading = f"RDKit reads atom {atom} as {label}" if label else f"RDKit gives atom {atom} no label"
-        doubt = "all four of its neighbours show the opposite"
-        if volume > -FLAT_CENTRE:
-            doubt = "it is nearly flat" if label else "its bonds are too distorted to decide"
+        reading, doubt = f"RDKit reads atom {atom} as {label}", "it is nearly flat"
+        if label is None:
+            reading, doubt = f"RDKit gives atom {atom} no label", "its bonds are too distorted to decide"
+        elif volume <= -FLAT_CENTRE:
+            doubt = "all four of its neighbours show the opposite"
         message = f"{reading} and the key says {self.listed[atom]}, but {doubt}"
         self.batch.report(self.out, "flat-centre", message, block, [atom], value=abs(volume))
 
