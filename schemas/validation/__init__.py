@@ -1,1 +1,1 @@
-"""What the models are built from: their base class, and the algorithms that their rules call."""
+"""The building blocks of the models: their base class, and the algorithms that their rules call."""

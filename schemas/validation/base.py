@@ -30,17 +30,20 @@ from schemas.validation.values import is_not_finite, no_item, outside
 
 
 def items(*, ge: float | None = None, le: float | None = None, **settings: Any) -> Any:
-    """A pandera `Field` whose bounds hold for each item of a list."""
+    """Return a pandera `Field` for a list column, with bounds that apply to each item of the list."""
     bounds = float(-math.inf if ge is None else ge), float(math.inf if le is None else le)
     return pandera.Field(metadata={"items": bounds}, **settings)
 
 
 class Schema(pandera.DataFrameSchema):
-    """A pandera schema that takes any encoding of its types, and that no PANDERA_* variable switches off."""
+    """A pandera schema that accepts any Arrow encoding of its types, and ignores the PANDERA_* variables.
+
+    Those variables can switch validation off, which must never turn invalid data into a pass.
+    """
 
     @classmethod
     def get_backend(cls, *args: Any, **kwargs: Any) -> Any:
-        # Backends are registered by exact class.
+        # Pandera registers its backends by exact class, so a subclass has to ask for its parent's.
         return pandera.DataFrameSchema.get_backend(*args, **kwargs)
 
     def validate(self, check_obj: pa.Table, *args: Any, **kwargs: Any) -> pa.Table:
@@ -53,9 +56,10 @@ class Schema(pandera.DataFrameSchema):
 
 
 class Model(pandera.DataFrameModel):
-    """A config's columns and the rules on them. No value, and no item of a list, is null, NaN or infinite.
+    """The columns of a config and the rules on them.
 
-    The audit reports a breach of a field's type or bounds under `<config>.schema`.
+    No value, and no item of a list, may be null, NaN or infinite. The audit reports a breach of a field's
+    type or bounds under `<config>.schema`.
     """
 
     _traits: ClassVar[Traits]
@@ -65,8 +69,8 @@ class Model(pandera.DataFrameModel):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)  # type: ignore[no-untyped-call]
-        # A subclass without traits of its own is no kind. It is only ever used through `validate`, and may
-        # use all of pandera.
+        # A subclass without traits of its own does not define a kind. The audit never sees it, so it may use
+        # every feature of pandera.
         if "_traits" in vars(cls):
             cls.require_auditable()
 
@@ -92,7 +96,9 @@ class Model(pandera.DataFrameModel):
     @classmethod
     @cache
     def index_columns(cls) -> tuple[str, ...]:
-        """The small columns that name and place the rows. They are read for a whole config at once."""
+        """Return the small columns that name and place the rows, which are read for a whole config
+        at once.
+        """
         columns = cls.to_schema().columns
         return tuple(
             name
@@ -112,7 +118,7 @@ class Model(pandera.DataFrameModel):
     @classmethod
     @cache
     def aligned_columns(cls) -> tuple[str, ...]:
-        """The lists with an item for each conformer, or each energy: those whose length has a rule."""
+        """Return the list columns that must have one item for each conformer, or for each energy."""
         return tuple(
             name
             for name, column in cls.to_schema().columns.items()
@@ -131,7 +137,7 @@ class Model(pandera.DataFrameModel):
 
     @classmethod
     def accepts(cls, column: str, values: pa.Array) -> Mask:
-        """Which values are within this field's own bounds or choices."""
+        """Return a mask of the values that are within this column's bounds or among its choices."""
         frame, accepted = nw.from_native(pa.table({column: values})), to_mask(values.is_valid())
         for check in cls.to_schema().columns[column].checks:
             if not check.native and not check.raise_warning:
@@ -140,7 +146,9 @@ class Model(pandera.DataFrameModel):
 
     @classmethod
     def groups(cls, rows: Columns, column: str) -> Integers:
-        """A number for each distinct value, and UNKNOWN for one that the field refuses."""
+        """Number the rows so that equal values share a number. A value that the field refuses gets
+        UNKNOWN.
+        """
         values = rows.column(column)
         distinct = values.unique()
         numbers = pc.index_in(values, distinct.filter(cls.accepts(column, distinct)))
@@ -148,7 +156,7 @@ class Model(pandera.DataFrameModel):
 
     @classmethod
     def working_columns(cls, table: pa.Table, names: Sequence[str]) -> Columns:
-        """What a rule is given, whatever types the table has."""
+        """Return these columns in the form that rules expect: in working types, and without MolBlock text."""
         types = {name: cls.types()[name] for name in names}
         types |= {FOLLOWS: pa.bool_()} if FOLLOWS in table.schema.names else {}
         unusable = {fault.column for fault in type_faults(types, table.schema) if not fault.is_usable}
@@ -160,7 +168,7 @@ class Model(pandera.DataFrameModel):
 
     @classmethod
     def build_schema_(cls, **kwargs: Any) -> Schema:
-        """Pandera does not look inside lists, nor for infinities, so those rules are added here."""
+        """Build the pandera schema, and add the rules on list items and infinities that pandera lacks."""
         name = cls._traits.name
         kwargs["name"] = name
         built = super().build_schema_(**kwargs)
@@ -199,7 +207,8 @@ def is_within_bounds(model: type[Model], rows: Columns, column: str) -> Answer:
     bounds = model.to_schema().columns[column].metadata["items"]
     text = f"is {{value!s:.80}}, but must be {bounds_in_words(*bounds)}"
     low, high = bounds
-    if "float32" in type_name(model.types()[column]):  # A value at a bound was rounded when it was stored.
+    # Storing a value as float32 can round it past the bound, so the bounds are rounded outwards too.
+    if "float32" in type_name(model.types()[column]):
         with np.errstate(over="ignore"):
             low, high = min(low, float(np.float32(low))), max(high, float(np.float32(high)))
     return no_item(rows, column, outside(low, high), "out-of-range", text)

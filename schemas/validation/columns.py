@@ -1,4 +1,4 @@
-"""Arrow columns as the NumPy arrays that rules and checks compute with."""
+"""Access to Arrow columns as the NumPy arrays that rules and checks compute with."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ def _filled(array: pa.Array, value: int) -> pa.Array:
 
 
 def to_mask(flags: pa.Array | pa.ChunkedArray) -> Mask:
-    """A null counts as False."""
+    """Convert Arrow booleans to a NumPy mask, in which a null becomes False."""
     return np.asarray(_filled(flags, False).to_numpy(zero_copy_only=False), np.bool_)
 
 
@@ -29,7 +29,7 @@ class Lists(NamedTuple):
 
     @classmethod
     def of(cls, column: pa.Array) -> "Lists":
-        """A column of single values counts as lists of one."""
+        """Flatten a list column. A column of single values is treated as lists of one item."""
         if not pa.types.is_list(column.type):
             return cls(np.arange(len(column) + 1), column)
         lengths = _filled(column.value_lengths(), 0).to_numpy()
@@ -47,7 +47,7 @@ class Lists(NamedTuple):
 @dataclass(frozen=True)
 class Columns:
     table: pa.Table
-    """In working types."""
+    """The rows, with each column in its working type."""
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -63,19 +63,22 @@ class Columns:
         return np.asarray(np.logical_and.reduce([to_mask(self.table[name].is_valid()) for name in names]))
 
     def integers(self, name: str) -> Integers:
-        """With 0 for null."""
+        """Return an integer column as a NumPy array, with 0 in place of each null."""
         return np.asarray(_filled(self.column(name), 0).to_numpy(), np.int64)
 
     def lists(self, name: str) -> Lists:
         return Lists.of(self.column(name))
 
     def value_counts(self, name: str) -> dict[Any, int]:
-        """In order of first appearance."""
+        """Count the rows that have each value, in the order in which the values first appear."""
         return {entry["values"]: entry["counts"] for entry in self.column(name).value_counts().to_pylist()}
 
 
 def blanked(table: pa.Table, name: str | None) -> pa.Table:
-    """With an empty string for each text of this column: small enough to keep, and all that a rule needs."""
+    """Return the table with every text in this column replaced by an empty string.
+
+    Rules need only the number of MolBlocks and which are null, and the result is small enough to keep.
+    """
     if name is None or name not in table.schema.names:
         return table
     column = Columns(table).column(name)

@@ -46,13 +46,16 @@ class FailedRow(NamedTuple):
 
     @property
     def item(self) -> int | None:
-        """The place in the row's list."""
+        """The position of the faulty item in the row's list, or None if the fault is not in a list."""
         return self.evidence.get("item")
 
 
 @dataclass(frozen=True)
 class Failure:
-    """What one check of one column did not pass."""
+    """The rows that did not pass one check of one column.
+
+    A row is `broken` if it fails the check, and `unknown` if it lacks a value that the check needs.
+    """
 
     rule: Rule
     column: str
@@ -66,7 +69,7 @@ class Failure:
         return {code.as_py(): broken[to_mask(pc.equal(codes, code))] for code in codes.unique()}
 
     def rows(self, broken: Integers | None = None) -> Iterator[FailedRow]:
-        """All broken rows, or these."""
+        """Yield the details of the broken rows whose numbers are given, or of all broken rows."""
         broken = np.flatnonzero(self.broken) if broken is None else broken
         for start in range(0, len(broken), ROWS_AT_A_TIME):
             some = broken[start : start + ROWS_AT_A_TIME]
@@ -81,7 +84,7 @@ def _rule_of(check: pandera.Check) -> Rule:
 
 
 def _checks_of(model: type[Model], column: pandera.Column) -> list[pandera.Check]:
-    """Return a column's checks, with ours in place of `unique=True`, which would not name the rows."""
+    """Return a column's checks. Pandera's `unique=True` does not name the rows, so our rule replaces it."""
 
     def is_unique(_: type[Model], rows: Columns, name: str) -> Answer:
         return unique(rows, name)
@@ -113,13 +116,12 @@ def _part_of_schema(model: type[Model], rules: frozenset[Rule], names: frozenset
 
 
 def _for_the_audit(check: pandera.Check, column: pandera.Column) -> pandera.Check:
-    """Return a copy of the check that fails, and so gives its rows, even where it would warn."""
+    """Return a copy of the check that always raises, because pandera gives no rows with a warning."""
     adapted = copy.copy(check)
     adapted.raise_warning, adapted.n_failure_cases = False, MAX_FAILURE_CASES
     if stated_rule(check):
-        adapted.ignore_na = (
-            False  # A rule answers null for a row that it cannot judge, and those are counted.
-        )
+        # A rule answers null for a row that it cannot judge, and those rows must be counted.
+        adapted.ignore_na = False
     else:
         adapted.statistics = {**(check.statistics or {}), "reported_as": _rule_of(check)}
         adapted.ignore_na = check.ignore_na or not column.nullable  # A forbidden null has its own finding.
@@ -129,7 +131,10 @@ def _for_the_audit(check: pandera.Check, column: pandera.Column) -> pandera.Chec
 def find_failures(
     model: type[Model], table: pa.Table, rules: Collection[Rule], columns: Collection[str]
 ) -> list[Failure]:
-    """Those rules on those columns, of a table in working types. A check that crashes is raised."""
+    """Apply these rules to these columns of a table, and return the failures.
+
+    The table must be in working types. If a check crashes, this raises `RuntimeError`.
+    """
     schema = _part_of_schema(model, frozenset(rules), frozenset(columns))
     for name, column in schema.columns.items():
         # Pandera rounds a check's own values, such as the 0.1 in `isin=[0.1]`, to the width of the column.
@@ -140,19 +145,20 @@ def find_failures(
         if table.num_rows and schema.columns:
             schema.validate(table, lazy=True)
     except SchemaErrors as errors:
-        return [failure for error in errors.schema_errors if (failure := _read(model, table, error))]
+        return [
+            failure for error in errors.schema_errors if (failure := _failure_from_error(model, table, error))
+        ]
     return []
 
 
-def _read(model: type[Model], table: pa.Table, error: SchemaError) -> Failure | None:
+def _failure_from_error(model: type[Model], table: pa.Table, error: SchemaError) -> Failure | None:
+    """Convert one of pandera's errors into a `Failure`, or return None if no row turns out to be at fault."""
     column, output = error.schema.name, error.check_output
     if error.reason_code == SchemaErrorReason.SERIES_CONTAINS_NULLS:
         or_fraction = ", or not a whole number" if pa.types.is_integer(table[column].type) else ""
         # Pandera counts NaN as null too; the rule on finite values reports that.
-        rule, way = (
-            SCHEMA_RULE,
-            Broken(to_mask(table[column].is_null()), "null", "{column} is null" + or_fraction),
-        )
+        rule = SCHEMA_RULE
+        broken = Broken(to_mask(table[column].is_null()), "null", "{column} is null" + or_fraction)
     elif error.reason_code != SchemaErrorReason.DATAFRAME_CHECK:
         raise RuntimeError(f"a rule on {model.traits().name} crashed: {error}")
     elif stated := stated_rule(error.check):
@@ -162,8 +168,8 @@ def _read(model: type[Model], table: pa.Table, error: SchemaError) -> Failure | 
             nw.from_native(table).select(output) if isinstance(output, nw.Expr) else output.lazy().collect()
         )
         holds = to_mask(frame.to_native().columns[-1].fill_null(error.check.ignore_na))
-        rule, way = error.check.statistics["reported_as"], Broken(~holds, *_wording(error))
-    answer = Answer(way).for_pandera(column, table[column].combine_chunks())
+        rule, broken = error.check.statistics["reported_as"], Broken(~holds, *_code_and_message(error))
+    answer = Answer(broken).for_pandera(column, table[column].combine_chunks())
     return None if answer is True else _failure(rule, column, answer)
 
 
@@ -172,8 +178,8 @@ def _failure(rule: Rule, column: str, output: pa.Table) -> Failure:
     return Failure(rule, column, broken, ~to_mask(output[CHECK_OUTPUT_KEY]) & ~broken, output[EVIDENCE])
 
 
-def _wording(error: SchemaError) -> tuple[str, str]:
-    """The code and message for one of pandera's built-in checks."""
+def _code_and_message(error: SchemaError) -> tuple[str, str]:
+    """Return the finding code and the message template for a failure of a built-in pandera check."""
     code, wanted = "out-of-range", f"pass {error.check.error or error.check.name}"
     if choices := error.check.statistics.get("allowed_values"):
         shown = [repr(choice) for choice in choices]

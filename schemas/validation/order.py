@@ -1,4 +1,4 @@
-"""What rules on the order of rows compute: running sums and unbroken runs."""
+"""The computations behind the models' rules on the order of rows: running sums and unbroken runs."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from schemas.validation.columns import Columns, Integers, Mask, to_mask
 from schemas.validation.rule import FOLLOWS, Answer, Broken
 
 UNKNOWN = -1
-"""Stands for the group of a row whose value is null or not allowed."""
+"""The group number of a row whose grouping value is null or not allowed."""
 NOT_RUNNING_SUM = {
     "not-running-sum": "Rows were dropped, added or reordered after the offsets were computed."
 }
@@ -16,22 +16,24 @@ SPLIT_RUN = {"split-run": "Rows were shuffled or sorted, or files were joined in
 
 
 class RunningSum(NamedTuple):
+    """The comparison of a column with its expected running sum. Each array has a value for every row."""
+
     broken: Mask
     unknown: Mask
     expected: Integers
     carried: Integers
-    """For a broken row, how many rows after it are off by the same amount."""
+    """For a broken row, the number of following rows that are off by the same amount."""
     stated: Integers
 
 
 def running_sum(
     rows: Columns, column: str, step: str | None, groups: Integers | None = None, *, from_zero: bool = True
 ) -> RunningSum:
-    """Compare a column with the sum of `step`, or else the number of rows, before it in its group.
+    """Compare a column with the sum of `step` over the earlier rows of the same group.
 
-    One lost or miscounted row shifts every later value. That is one fault, so a row that is off by
-    just as much as the one before it is not broken again. After rows that are missing or null, the sum
-    resumes from the first stated value, and that row is unknown.
+    Without `step`, each row adds 1. A single lost or miscounted row shifts every later value. That is one
+    fault, so a row that is off by the same amount as the one before it is not reported again. After rows that
+    are missing or null, the sum resumes from the next stated value, and that row counts as unknown.
     """
     size, stated = len(rows), rows.integers(column)
     steps = rows.integers(step) if step else np.ones(size, np.int64)
@@ -40,7 +42,7 @@ def running_sum(
     result = RunningSum(
         np.zeros(size, np.bool_), ~known, np.zeros(size, np.int64), np.zeros(size, np.int64), stated
     )
-    # A table that does not say otherwise is a whole config, with no gap.
+    # A table without the FOLLOWS column is a whole config, and so has no gap.
     after_gap = (
         ~to_mask(rows.column(FOLLOWS)) if FOLLOWS in rows.table.schema.names else np.zeros(size, np.bool_)
     )
@@ -50,17 +52,12 @@ def running_sum(
         members = np.flatnonzero(known & (groups == group))
         sums = np.cumsum(steps[members]) - steps[members]
         resumes = np.concatenate([after_gap[members[:1]], np.diff(gaps_so_far[members]) > 0])
-        sums += 0 if from_zero else stated[members[0]]
+        if not from_zero:
+            sums += stated[members[0]]
         anchor = np.maximum.accumulate(np.where(resumes, np.arange(len(members)), UNKNOWN))
         expected = sums + np.where(anchor == UNKNOWN, 0, (stated[members] - sums)[anchor])
         shift = stated[members] - expected
-        changes = np.flatnonzero(np.diff(shift, prepend=0))
-        run_lengths = np.diff(changes, append=len(members))
-        # Back at an earlier shift after one stray value: that value was the fault, not this row.
-        settled = np.concatenate([[0, 0], shift[changes]])[: len(changes)]
-        after_a_stray = np.concatenate([[0], run_lengths[:-1]])[: len(changes)] == 1
-        recovers = (shift[changes] == settled) & after_a_stray
-        breaks = (shift[changes] != 0) & ~(recovers & (run_lengths > 1))
+        changes, run_lengths, breaks = _changes_of_shift(shift)
         result.broken[members[changes[breaks]]] = True
         result.carried[members[changes]] = run_lengths - 1
         result.unknown[members[resumes]] = True
@@ -68,8 +65,22 @@ def running_sum(
     return result
 
 
+def _changes_of_shift(shift: Integers) -> tuple[Integers, Integers, Mask]:
+    """Return where the error of a running sum changes, how long each error lasts, and which are faults."""
+    changes = np.flatnonzero(np.diff(shift, prepend=0))
+    run_lengths = np.diff(changes, append=len(shift))
+    # If the shift returns to what it was before a single stray value, only that value was at fault.
+    shift_two_runs_ago = np.concatenate([[0, 0], shift[changes]])[: len(changes)]
+    follows_a_stray = np.concatenate([[0], run_lengths[:-1]])[: len(changes)] == 1
+    recovers = (shift[changes] == shift_two_runs_ago) & follows_a_stray & (run_lengths > 1)
+    return changes, run_lengths, (shift[changes] != 0) & ~recovers
+
+
 def sum_answer(sums: RunningSum, code: str, message: str, *special: Broken, **evidence: Any) -> Answer:
-    """`message` may use `{expected}`. A row that is also broken in a `special` way is reported in that."""
+    """Turn a running sum into a rule's answer. The `message` may use `{expected}`.
+
+    The `special` breaches have more precise causes, and take precedence for the rows that they cover.
+    """
     return Answer(
         *special,
         Broken(
@@ -86,6 +97,7 @@ def sum_answer(sums: RunningSum, code: str, message: str, *special: Broken, **ev
 
 
 def offsets_in_shards(rows: Columns, shards: Integers, *, from_zero: bool = True) -> Answer:
+    """Check that `offset` is the running sum of `n_conformers` within each shard."""
     sums = running_sum(rows, "offset", "n_conformers", shards, from_zero=from_zero)
     offsets, runs_on = rows.integers("offset"), np.zeros(len(rows), np.bool_)
     runs_on[1:] = (shards[1:] != shards[:-1]) & (
@@ -98,6 +110,7 @@ def offsets_in_shards(rows: Columns, shards: Integers, *, from_zero: bool = True
 
 
 def one_run_each(groups: Integers) -> Answer:
+    """Check that the rows of each group are consecutive. A group is reported where it starts again."""
     known = np.flatnonzero(groups != UNKNOWN)
     broken = np.zeros(len(groups), np.bool_)
     previous, run_lengths = np.zeros((2, len(groups)), np.int64)

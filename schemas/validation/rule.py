@@ -1,4 +1,4 @@
-"""How a model states a rule that pandera has no built-in check for."""
+"""The `@rule` decorator, with which a model states a rule that pandera has no built-in check for."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -13,16 +13,19 @@ from pandera.constants import CHECK_OUTPUT_KEY
 from schemas.validation.columns import Columns, Integers, Mask
 
 MAX_FAILURE_CASES = 100
-"""Pandera's table of cases costs about 400 bytes a row. Its mask of failing rows is whole regardless."""
+"""The most failure cases that pandera may list, since each costs about 400 bytes.
+
+Its mask of failing rows, which the audit reads, is complete regardless.
+"""
 EVIDENCE = "check_evidence"
 FOLLOWS = "check_follows"
-"""An optional input column: False for a row that comes after missing or unreadable rows."""
+"""The name of an optional input column, which is False for a row that follows missing or unreadable rows."""
 RESERVED_NAMES = (CHECK_OUTPUT_KEY, EVIDENCE, FOLLOWS, "*", "")
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """What a rule says about itself. The audit's checks on columns are derived from this."""
+    """The description of a rule. The audit derives its checks on columns from these."""
 
     name: str
     """The last part of the id under which the audit reports the rule. Several rules may share it."""
@@ -37,7 +40,7 @@ class Rule:
     warns: bool = False
     """Whether a breach is only a warning, which the loaders let pass."""
     position: int = field(default_factory=itertools.count().__next__)
-    """Rises with each rule that is defined, so that checks are listed in the order of the model's source."""
+    """The order of definition, so that checks are listed in the order of the model's source."""
 
     def __deepcopy__(self, memo: object) -> "Rule":
         """Keep the rule's identity when pandera copies a schema."""
@@ -65,22 +68,23 @@ SCHEMA_RULE = Rule(
 
 
 class Broken(NamedTuple):
-    """The rows that break a rule in one way."""
+    """The rows that break a rule in one particular way, with the code and message for their findings."""
 
     rows: Mask
     code: str
     message: str
-    """A format string over `column`, `value` and the answer's evidence."""
+    """A format string that may use `{column}`, `{value}` and the names of the answer's evidence."""
 
 
 class Answer:
-    """What a rule returns.
+    """The result of a rule: which rows break it, and the values that their messages need.
 
-    `unknown` marks rows that lack what the rule needs; they neither pass nor fail. Each piece of `evidence`
-    has a value for every row. Two names are special: `other` is another row, and `item` a place in a list.
+    `unknown` marks the rows that lack what the rule needs, and so neither pass nor fail. Each piece of
+    `evidence` has a value for every row. Two names are special: `other` is the number of another row, and
+    `item` is a position in a list.
 
-    A rule across rows gives an `extent` if its fault can grow while the broken row stays the same. That is
-    one or more integers for every row, and a waiver ends when they change.
+    A rule across rows gives an `extent` if its fault can grow while the broken row stays the same. The extent
+    is one or more integers for every row, and a waiver stops matching when they change.
     """
 
     def __init__(
@@ -89,16 +93,19 @@ class Answer:
         self.broken, self.unknown, self.extent, self.evidence = broken, unknown, extent, evidence
 
     def for_pandera(self, column: str, values: pa.Array) -> pa.Table | bool:
-        """Pandera keeps a failed check's table, so the evidence reaches the finding inside the failure."""
-        way = np.select([way.rows for way in self.broken], range(len(self.broken)), -1).astype(np.int8)
-        holds = way < 0
+        """Return the answer as the output of a pandera check, or True if every row passes.
+
+        Pandera keeps the output table of a failed check, which is how the evidence reaches the finding.
+        """
+        first_breach = np.select([one.rows for one in self.broken], range(len(self.broken)), -1)
+        holds = first_breach < 0
         unknown = None if self.unknown is None else self.unknown & holds
         if holds.all() and not np.any(unknown):
             return True
-        which = pa.array(way, mask=holds)
+        which = pa.array(first_breach.astype(np.int8), mask=holds)
         evidence = {
-            "code": pa.DictionaryArray.from_arrays(which, [way.code for way in self.broken]),
-            "message": pa.DictionaryArray.from_arrays(which, [way.message for way in self.broken]),
+            "code": pa.DictionaryArray.from_arrays(which, [one.code for one in self.broken]),
+            "message": pa.DictionaryArray.from_arrays(which, [one.message for one in self.broken]),
             "value": values,
             **self.evidence,
         }
@@ -112,10 +119,12 @@ class Answer:
 
 
 Test = Callable[[Any, Columns, str], Answer]
-"""Takes the model, the rows, and the name of the column that the rule is about."""
+"""A rule's function. It takes the model, the rows, and the name of the column that the rule is about."""
 
 
-def _function(test: Test, reads: Sequence[str]) -> Callable[[Any, pandera.PyArrowData], pa.Table | bool]:
+def _as_check_function(
+    test: Test, reads: Sequence[str]
+) -> Callable[[Any, pandera.PyArrowData], pa.Table | bool]:
     def run(model: Any, data: pandera.PyArrowData) -> pa.Table | bool:
         rows = model.working_columns(data.table, [data.key, *reads])
         return test(model, rows, data.key).for_pandera(data.key, rows.column(data.key))
@@ -148,14 +157,14 @@ def rule(
     stated = Rule(name, claim, codes, reads, across_rows, warns)
 
     def decorate(test: Test) -> Any:
-        return pandera.check(*columns, **_settings(stated))(_function(test, reads))
+        return pandera.check(*columns, **_settings(stated))(_as_check_function(test, reads))
 
     return decorate
 
 
 def column_check(model: Any, stated: Rule, test: Test) -> pandera.Check:
     """Return the test as a pandera check, for a column whose schema is built already."""
-    function = _function(test, ())
+    function = _as_check_function(test, ())
     return pandera.Check(lambda data: function(model, data), name=test.__name__, **_settings(stated))
 
 

@@ -1,4 +1,4 @@
-"""What code that serves every kind needs to know about one."""
+"""The facts about a kind that generic code needs, such as which columns hold its key and its conformers."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Traits:
     any_conformer: bool = False
     """Whether V3000 is valid, and a planar molecule may lie in the plane z = 0."""
     part_megabytes: float = 400
-    """The amount of stored data that takes about a second to check."""
+    """The size of a part, which is the amount of stored data that takes about a second to check."""
     tasks_per_row_group: int = 2
     """The most tasks that may share a single row group. Each of them decodes all rows before its own."""
 

@@ -1,4 +1,8 @@
-"""Compare a file's Arrow types with a model's, and bring its columns to one working form."""
+"""Compare a file's Arrow types with a model's, and convert its columns to working types.
+
+A working type is the widest type of its family, such as int64 for every integer. Rules see only these, so
+that a column of the wrong width can still be checked.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -33,7 +37,7 @@ class TypeFault(NamedTuple):
 
 
 def without_encoding(kind: pa.DataType) -> pa.DataType:
-    """Dictionaries, views and 64-bit offsets store the same values as the plain type."""
+    """Return the plain type that holds the same values as a dictionary, a view or a 64-bit variant."""
     if pa.types.is_dictionary(kind):
         return without_encoding(kind.value_type)
     if isinstance(kind, LIST_TYPES):
@@ -42,7 +46,7 @@ def without_encoding(kind: pa.DataType) -> pa.DataType:
 
 
 def type_name(kind: pa.DataType) -> str:
-    """The type in the card's words."""
+    """Return the type's name as the dataset card writes it, such as `list<float32>`."""
     kind = without_encoding(kind)
     if pa.types.is_list(kind):
         return f"list<{type_name(kind.value_type)}>"
@@ -50,7 +54,7 @@ def type_name(kind: pa.DataType) -> str:
 
 
 def item_name(name: str) -> str:
-    """`float32` for `list<float32>`, at any depth."""
+    """Return the name of a list's innermost type: `float32` for `list<list<float32>>`."""
     return item_name(name[5:-1]) if name.startswith("list<") and name.endswith(">") else name
 
 
@@ -59,7 +63,7 @@ def arrow_type(name: str) -> pa.DataType:
 
 
 def _working_type(kind: pa.DataType) -> pa.DataType:
-    """The widest type of the family, so that a value out of range survives to be reported."""
+    """Return the widest type of the same family, in which a value out of range survives to be reported."""
     if pa.types.is_list(kind):
         return pa.list_(_working_type(kind.value_type))
     if pa.types.is_integer(kind) and kind != pa.uint64():
@@ -73,7 +77,10 @@ def _family(name: str) -> str:
 
 
 def type_faults(types: Types, schema: pa.Schema) -> list[TypeFault]:
-    """Every difference. Pandera's own comparison names one extra column at most, and gives no cause."""
+    """Return every difference between the expected types and a file's schema.
+
+    Pandera's own comparison names at most one extra column, and gives no cause.
+    """
     faults = []
     for column, kind in types.items():
         if (copies := schema.names.count(column)) != 1:
@@ -97,7 +104,10 @@ def type_faults(types: Types, schema: pa.Schema) -> list[TypeFault]:
 
 
 def to_working_types(types: Types, batch: pa.RecordBatch, unusable: Collection[str]) -> pa.Table:
-    """These columns in their working types. An unusable column, or an impossible integer, is null."""
+    """Return these columns in their working types.
+
+    An unusable column becomes null, and so does a value in an integer column that is no whole number.
+    """
     working = {name: _working_type(kind) for name, kind in types.items()}
     return pa.table(
         {
@@ -108,7 +118,10 @@ def to_working_types(types: Types, batch: pa.RecordBatch, unusable: Collection[s
 
 
 def convert(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Arrow's own cast lacks some pairs of encodings, and rounds fractions silently."""
+    """Convert an array to this type. A fraction that would have to become an integer becomes null.
+
+    Arrow's own cast lacks some pairs of encodings, and would round such a fraction silently.
+    """
     if array.type == kind:
         return array
     if len(array) == 0:

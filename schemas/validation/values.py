@@ -1,4 +1,4 @@
-"""What rules on single values and on lists compute."""
+"""The computations behind the models' rules on single values and on lists."""
 
 from collections.abc import Callable
 
@@ -15,13 +15,13 @@ LENGTH_MISMATCH = {"length-mismatch": "A list was filtered or extended, and its 
 
 
 def first_occurrences(values: pa.Array) -> Integers:
-    """Per value, the index of the first equal one. A null equals nothing."""
+    """Return, for each value, the index of the first equal value. A null is equal only to itself."""
     first = pc.index_in(values, values, skip_nulls=True).fill_null(-1).to_numpy()
     return np.where(first < 0, np.arange(len(values)), first)
 
 
 def unique(rows: Columns, column: str) -> Answer:
-    """Pandera's `unique=True` would not say which rows, nor spare the first of them."""
+    """Check that no value is repeated. Unlike pandera's `unique=True`, this blames only the later rows."""
     first = first_occurrences(rows.column(column))
     repeats = Broken(first != np.arange(len(rows)), "duplicate", "{column} {value!r:.120} is also in {other}")
     repeating = np.flatnonzero(repeats.rows)
@@ -32,29 +32,35 @@ def unique(rows: Columns, column: str) -> Answer:
 
 
 def as_long_as(rows: Columns, column: str, count: str) -> Answer:
+    """Check that each list in `column` has as many items as the column `count` states."""
     known, lengths, stated = rows.present(count, column), rows.lists(column).lengths, rows.integers(count)
     message = f"{count} is {{stated}}, but {{column}} holds {{value}}"
     wrong = Broken(known & (lengths != stated), "length-mismatch", message)
     return Answer(wrong, unknown=~known, value=lengths, stated=stated)
 
 
-def _marked(values: pa.Array, is_bad: Callable[[pa.Array], pa.Array]) -> Mask:
-    """The values that are bad or, if they are lists themselves, hold a bad one."""
+def _bad_values(values: pa.Array, is_bad: Callable[[pa.Array], pa.Array]) -> Mask:
+    """Return a mask of the values that are bad. A list is bad if it holds a bad value at any depth."""
     if not pa.types.is_list(values.type):
         return to_mask(is_bad(values))
     inner = Lists.of(values)
     marked = to_mask(values.is_null()).copy() if is_bad is pc.is_null else np.zeros(len(values), np.bool_)
-    marked[inner.owners[_marked(inner.values, is_bad)]] = True
+    marked[inner.owners[_bad_values(inner.values, is_bad)]] = True
     return marked
 
 
 def no_item(
     rows: Columns, column: str, is_bad: Callable[[pa.Array], pa.Array], code: str, text: str
 ) -> Answer:
-    """One failure a row, at its first bad item. `text` says what is wrong with that `{value}`."""
+    """Check that no value or list item in the column is bad, and report the first bad item of each row.
+
+    `text` completes the message by saying what is wrong with that `{value}`.
+    """
     lists = rows.lists(column)
-    bad = np.flatnonzero(_marked(lists.values, is_bad))
-    owners, first, counts = np.unique(lists.owners[bad] if len(bad) else bad, True, return_counts=True)
+    bad = np.flatnonzero(_bad_values(lists.values, is_bad))
+    owners, first, counts = np.unique(
+        lists.owners[bad] if len(bad) else bad, return_index=True, return_counts=True
+    )
     at, more = np.full((2, len(rows)), -1)
     at[owners], more[owners] = bad[first], counts - 1
     value = lists.values.take(pa.array(at, mask=at < 0))
@@ -74,7 +80,7 @@ def is_not_finite(values: pa.Array) -> pa.Array:
 
 
 def outside(low: float, high: float) -> Callable[[pa.Array], pa.Array]:
-    """NaN and infinities are left to `is_not_finite`."""
+    """Return a test for finite numbers outside these bounds. NaN and infinities have a rule of their own."""
 
     def is_outside(values: pa.Array) -> pa.Array:
         numbers = values.cast(pa.float64(), safe=False)
@@ -84,6 +90,7 @@ def outside(low: float, high: float) -> Callable[[pa.Array], pa.Array]:
 
 
 def full_precision(rows: Columns, column: str) -> Answer:
+    """Check that each row's energies have neither been cast to float32 nor rounded."""
     starts, values = rows.lists(column)
     found = [precision_of(some) for some in np.split(values.to_numpy(zero_copy_only=False), starts[1:])[:-1]]
     message = "the energies have lost precision: {value}"
