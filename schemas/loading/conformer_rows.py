@@ -1,4 +1,4 @@
-"""The form that the readers of SD files and of tables give to rows of the kind `conformers`."""
+"""Build rows of the kind `conformers`, for the readers of SD files and of tables."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,7 @@
-"""Rows that are small in a file and vast once decoded, because a dictionary stands for their repeats."""
+"""Guard against rows that are small in a file but huge once decoded.
+
+Dictionary encoding stores a repeated value only once, so a few kilobytes can stand for gigabytes.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,9 +17,12 @@ MB = 1 << 20
 MAX_BATCH_BYTES = 384 * MB
 HARMLESS_BYTES = 64 * MB
 HARMLESS_FACTOR = 8
-"""Over its stored size. Real MolBlocks differ less than this in length."""
+"""A column may decode to this multiple of its stored size. Real MolBlocks differ less than this in length."""
 MAX_VALUES = 40_000_000
-"""In one column of a row group: four times all conformers of `rotation`. A run of them takes no space."""
+"""The most values in one column of a row group, which is four times all conformers of `rotation`.
+
+A limit is needed because a run of equal values takes almost no space in the file.
+"""
 
 
 class Oversized(Exception):
@@ -33,9 +39,10 @@ def refuse_beyond_limit(size: int) -> None:
 def columns_to_keep_encoded(
     opened: Callable[..., pq.ParquetFile], index: int, names: Sequence[str] | None
 ) -> list[str]:
-    """Those of a row group that might expand beyond harm, going by the longest value in their dictionary.
+    """Return the columns of a row group whose dictionary encoding could decode to an unsafe size.
 
-    `opened` gives the file, with the columns that it is passed read as dictionaries.
+    The estimate assumes that every value is the longest one in the dictionary. `opened` returns the file, and
+    reads the columns that are passed to it as dictionaries.
     """
     group, risky = opened().metadata.row_group(index), []
     for column in map(group.column, range(group.num_columns)):
@@ -57,7 +64,10 @@ def columns_to_keep_encoded(
 
 
 def array_bytes(array: pa.Array) -> int:
-    """`nbytes`, which older versions of pyarrow lack for views. A view counts as what it shows."""
+    """Return the size of an array in bytes. A view counts as the values that it shows.
+
+    This replaces `nbytes`, which older versions of pyarrow do not have for views.
+    """
     if "_view" not in str(array.type):
         return int(array.nbytes)
     if pa.types.is_dictionary(array.type):
@@ -105,7 +115,10 @@ def decoded_bytes(batch: pa.RecordBatch) -> int:
 
 
 def in_slices(batch: pa.RecordBatch, target: int) -> Iterator[pa.RecordBatch]:
-    """Slices whose dictionaries stand for about `target` bytes, or that are one row within the limit."""
+    """Cut a batch into slices that each decode to about `target` bytes.
+
+    A slice has at least one row. If that row alone is over the limit, this raises `Oversized`.
+    """
     for piece in _slices(batch, target):
         refuse_beyond_limit(decoded_bytes(piece))
         yield piece

@@ -14,7 +14,10 @@ MIN_BATCH_ROWS, MAX_BATCH_ROWS = 16, 65_536
 
 
 class GroupReader:
-    """Row groups of one file, asked for in rising order. `is_small` says that only index columns are read."""
+    """Reads the row groups of one file, which must be asked for in rising order.
+
+    `is_small` promises that only index columns are read, which allows much longer batches.
+    """
 
     def __init__(self, file: DataFile, columns: list[str] | None = None, *, is_small: bool = False) -> None:
         self.file, self.columns, self.is_small = file, columns, is_small
@@ -22,10 +25,14 @@ class GroupReader:
         self._arrow: Iterator[tuple[int, pa.RecordBatch]] | None = None
 
     def batches(self, index: int) -> Iterable[pa.RecordBatch]:
-        """A column that might be vast comes as a dictionary: take it `in_slices` before decoding it."""
+        """Return the batches of one row group.
+
+        A column that could be huge is left dictionary-encoded, so pass each batch through `in_slices` before
+        decoding it.
+        """
         group, rows = self.file.groups[index], MAX_BATCH_ROWS
         if not self.is_small:
-            # Equal batches, rather than full ones and a sliver.
+            # The batches get equal sizes, which avoids a tiny one at the end.
             even = math.ceil(group.rows / max(1, math.ceil(group.worst_bytes / BATCH_BYTES)))
             rows = min(max(even, MIN_BATCH_ROWS if group.worst_bytes > group.stored_bytes else 1), rows)
         if self.file.is_parquet:
@@ -41,6 +48,7 @@ class GroupReader:
         if batch is None:
             raise ValueError("the file has changed since it was opened")
         batch = batch if self.columns is None else batch.select(self.columns)
-        # The kernels follow the offsets in these mapped bytes, so damaged ones must stop here.
+        # The compiled kernels trust the offsets in these mapped bytes, so damaged offsets must be caught
+        # here.
         batch.validate(full=True)
         return [batch.slice(start, rows) for start in range(0, batch.num_rows, rows)]

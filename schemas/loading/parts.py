@@ -27,7 +27,10 @@ class Lost(NamedTuple):
 
 
 def plan_parts(files: ConfigFiles) -> list[Span]:
-    """The same for any number of workers, so that results do not depend on it."""
+    """Split a config into ranges of rows that each take about a second to check.
+
+    The split does not depend on the number of workers, so neither do the results.
+    """
     traits = model_for(files.config, files.shape).traits()
     target = int(traits.part_megabytes * MB)
     most_pieces = max(1, traits.tasks_per_row_group // max(1, sum(len(file.groups) for file in files.files)))
@@ -48,28 +51,31 @@ def plan_parts(files: ConfigFiles) -> list[Span]:
 
 
 def read_span(span: Span, columns: Sequence[str] | None = None) -> Iterator[Rows | Lost]:
-    """Decode rows in order. With no `columns`, every column is decoded and the model's are returned."""
+    """Decode these rows in order, and yield `Lost` for any that cannot be decoded.
+
+    Without `columns`, every stored column is decoded, and those of the model are returned.
+    """
     return read_spans([span], columns)
 
 
 def read_spans(spans: Iterable[Span], columns: Sequence[str] | None = None) -> Iterator[Rows | Lost]:
-    """Do as `read_span` for several spans, whose rows may then share a batch."""
+    """Decode several spans as `read_span` does. Rows of different spans may share a batch."""
     pieces = (piece for span in spans for piece in _decode(span, columns))
     for is_lost, run in groupby(pieces, lambda piece: isinstance(piece, Lost)):
         if is_lost:
             yield from run
-        else:  # Tiny row groups are joined, or the fixed cost of a batch would swamp the work.
+        else:  # Tiny row groups are joined, because each batch has a fixed cost.
             yield from gathered(cast(Iterable[Rows], run), BATCH_BYTES // 4)
 
 
 def decodable_rows(files: ConfigFiles, columns: Sequence[str] | None = None) -> Iterator[Rows]:
-    """A whole config, in batches. It is for `files.readable` to report what is left out."""
+    """Yield a whole config in batches, leaving out the rows that `files.readable` reports as undecodable."""
     pieces = (piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns))
     return (piece for piece in pieces if isinstance(piece, Rows))
 
 
 def read_index(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
-    """The index columns of a whole config, less what cannot be decoded."""
+    """Return the index columns of a whole config, and the ranges of rows that could not be decoded."""
     model = model_for(files.config, files.shape)
     columns = model.index_columns()
     pieces = [piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns)]
@@ -88,7 +94,7 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
     wanted = {name: model.types()[name] for name in (model.types() if columns is None else columns)}
     stored = None if columns is None else [name for name in wanted if name not in unusable]
     reader = GroupReader(file, stored, is_small=set(wanted) <= set(model.index_columns()))
-    # The index of a release's config is kept whole, so its batches add up towards the limit.
+    # A config's index is held in memory whole, so all its batches together count towards the size limit.
     index_columns = () if stands_alone(file.config) else model.index_columns()
     indexed = [name for name in index_columns if name in wanted and name not in unusable]
     stop = held = 0
@@ -120,7 +126,7 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
         except Oversized as excess:
             yield Lost(Span(file, done, end), Damage("oversized", str(excess)))
         except (FileNotFoundError, PermissionError):
-            # It opened when the run was planned, so this is not the data's fault.
+            # The file opened when the run was planned, so this is not the data's fault.
             raise CannotRun(
                 f"cannot open {file.path} any more; on a cluster, every worker must see it"
             ) from None
@@ -130,7 +136,10 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
 
 
 def _check_text(table: pa.Table, mol_blocks: str | None) -> None:
-    """Parquet readers do not check UTF-8. MolBlocks are left to the scanner, which can blame one block."""
+    """Raise if text is not UTF-8, which parquet readers do not check.
+
+    MolBlocks are left to the scanner, which can blame a single block.
+    """
     for name in table.schema.names:
         if name != mol_blocks:
             table[name].validate(full=True)

@@ -1,4 +1,4 @@
-"""The validated loaders."""
+"""The public loaders, which validate every row that they return."""
 
 import hashlib
 import os
@@ -43,10 +43,10 @@ def open_release(source: str | os.PathLike[str], card: str | os.PathLike[str] = 
 
 
 class Release:
-    """A release whose every reader enforces its models, though not the card's totals.
+    """A release whose methods validate the rows against their model. The card's totals are not checked.
 
-    A breach raises `InvalidData`, unless `allow` names its check id. Rules on a list, a MolBlock or a
-    declared column apply when that column is read; all others, before the first row is returned.
+    A breach raises `InvalidData`, unless `allow` names its check id. The rules on a list, a MolBlock or a
+    declared column apply when that column is read. All others apply before the first row is returned.
     """
 
     def __init__(self, location: Location) -> None:
@@ -57,18 +57,18 @@ class Release:
 
     @property
     def commit(self) -> str | None:
-        """For a source on the Hub or in its cache."""
+        """The commit of a source on the Hub or in the Hub's cache, and None for any other."""
         return self._location.commit
 
     def table(self, config: str, columns: Names = None, allow: Names = None) -> pa.Table:
-        """The rows in the card's types. Without `columns`: every column but the MolBlocks."""
+        """Return a config's rows in the card's types. By default, every column but the MolBlocks is read."""
         model = self._model(config)
         names = _columns(model, columns)
         schema = pa.schema({name: model.types()[name] for name in names})
         return pa.Table.from_batches(self.batches(config, names, allow), schema)
 
     def batches(self, config: str, columns: Names = None, allow: Names = None) -> Iterator[pa.RecordBatch]:
-        """`table`, streamed in batches of a few megabytes."""
+        """Return the same rows as `table`, as a stream of batches of a few megabytes."""
         model, allowed = self._model(config), _allowed(allow, self._shape)
         names, rows = _columns(model, columns), self._index(model.traits().name, allowed)
         if set(names) <= set(model.index_columns()):
@@ -78,7 +78,7 @@ class Release:
         )
 
     def flat_index(self, config: str, allow: Names = None) -> pa.Table:
-        """`key` and `conformer` for each row of a flat embedding array of `chirality` or `rotation`."""
+        """Return the `key` and `conformer` of each row of a flat embedding array, in the array's order."""
         traits = self._model(config).traits()
         if not (traits.mol_blocks and traits.count):
             raise CannotRun(
@@ -99,7 +99,9 @@ class Release:
         }
 
     def digest(self, config: str) -> str:
-        """Names a config's bytes: the SHA-256 of its files' SHA-256s, one a line, in row order."""
+        """Return a digest of a config's bytes: the SHA-256 of its files' SHA-256s, one to a line,
+        in order.
+        """
         files = self._open(self._shape.config_named(config)).files
         return hashlib.sha256("".join(f"{self._hash(file.path)}\n" for file in files).encode()).hexdigest()
 
@@ -117,7 +119,7 @@ class Release:
             raise _unreadable(error.lost) from None
 
     def parts(self, config: str, allow: Names = None) -> list[Span]:
-        """Internal: ranges of rows for `read_part`, once the rules across rows hold."""
+        """Internal: check the rules across rows, and return the ranges of rows that `read_part` takes."""
         self._index(config, _allowed(allow, self._shape))
         return plan_parts(self._open(config))
 
@@ -153,6 +155,7 @@ class Release:
         return self._sources[config].configs[config]
 
     def _index(self, config: str, allowed: frozenset[str]) -> Rows:
+        """Return a config's index columns, once its files and the rules across rows have been checked."""
         if self._validated and self._validated[0] == config and self._validated[1] <= allowed:
             return self._validated[2]
         files = self._open(config)
@@ -186,7 +189,7 @@ class Release:
 
 
 def read_part(part: Span, columns: Names = None, allow: Names = None) -> Iterator[pa.RecordBatch]:
-    """Internal: validated batches of one of `Release.parts`, in any process."""
+    """Internal: yield the validated batches of one of `Release.parts`. This works in any process."""
     model, allowed = model_for(part.file.config, part.file.shape), _allowed(allow, part.file.shape)
     names = _columns(model, columns)
     large = [name for name in names if name not in model.index_columns()]
@@ -202,7 +205,7 @@ def enforce(rows: Rows, columns: Sequence[str], allowed: frozenset[str]) -> None
     rules = [rule for rule in rules_of(rows.model) if not rule.warns and rows.check_id(rule) not in allowed]
     broken = [failure for failure in rows.failures(rules, columns) if failure.broken.any()]
     if broken:
-        # In one row, a bad value comes before what follows from it.
+        # Within one row, a bad value is reported in preference to the faults that follow from it.
         first = min(broken, key=lambda one: (one.broken.argmax(), one.rule.name != "schema"))
         failed = next(first.rows())
         check = rows.check_id(first.rule)
@@ -238,7 +241,7 @@ def _allowed(allow: Names, shape: Shape) -> frozenset[str]:
 
 
 def _in_card_types(rows: Rows, names: Sequence[str], allowed: frozenset[str]) -> pa.Table:
-    """Another width is accepted only where no value is lost."""
+    """Cast these columns to the card's types, and raise `InvalidData` if that would change a value."""
     check, arrays = f"{rows.config}.schema", {}
     for name in names:
         wide = rows.column(name)

@@ -1,4 +1,4 @@
-"""Rows of a config that remember where they came from."""
+"""Batches of a config's rows that know which file and position each row came from."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ def type_faults_of(file: DataFile) -> list[TypeFault]:
 
 
 def unusable_columns(file: DataFile) -> set[str]:
-    """Those of its model that the file lacks, or has in a type that cannot be read."""
+    """Return the model's columns that the file lacks, or stores in a type that cannot be converted."""
     return {fault.column for fault in type_faults_of(file) if not fault.is_usable}
 
 
@@ -42,11 +42,13 @@ class Span(NamedTuple):
 
     @property
     def stored_bytes(self) -> float:
-        """About how much of the file's data these rows take."""
+        """An estimate of the uncompressed bytes that these rows take in the file."""
         return self.file.stored_bytes * self.rows / self.file.rows
 
 
 class Place(NamedTuple):
+    """The location of a finding. `file_row` counts within the file, and `row` through the config."""
+
     config: str | None = None
     file: str | None = None
     file_row: int | None = None
@@ -69,7 +71,7 @@ def place_in(file: DataFile, file_row: int, key: str | None = None) -> Place:
 class Rows(Columns):
     model: type[Model]
     spans: tuple[Span, ...] = ()
-    """Empty for a table that is no file's."""
+    """The ranges of files that the rows came from. It is empty for a table that was not read from a file."""
     digests: tuple[Digests, ...] = ()
     """The digests of each span. They are only there if every column was read, with its text."""
 
@@ -79,7 +81,7 @@ class Rows(Columns):
 
     @cached_property
     def keys(self) -> pa.Array:
-        """What names each row: `key`, or `mol_type` with `:frame_idx` for a frame."""
+        """The name of each row, which is its `key`, its `mol_type`, or `mol_type:frame_idx` for a frame."""
         first, *others = (self.column(name).cast(pa.string()) for name in self.model.traits().key)
         return pc.binary_join_element_wise(first, *others, ":") if others else first
 
@@ -110,7 +112,7 @@ class Rows(Columns):
 
     @cached_property
     def follows(self) -> Mask:
-        """Whether each row comes right after the one before; for the first, whether it is row 0."""
+        """A mask of the rows that directly follow the previous one. The first row does so if it is row 0."""
         follows = np.ones(len(self), np.bool_)
         for before, span, at in zip((None, *self.spans), self.spans, self._span_starts, strict=False):
             if before is None:
@@ -127,7 +129,7 @@ class Rows(Columns):
         return replace(self, table=blanked(self.table, self.model.unchecked_text()), digests=())
 
     def failures(self, rules: Collection[Rule], columns: Collection[str] | None = None) -> list[Failure]:
-        """What the model finds under these rules, in these columns or in all that were read."""
+        """Validate the rows under these rules, in the given columns or else in all that were read."""
         table = self.table.append_column(FOLLOWS, pa.array(self.follows))
         found = find_failures(
             self.model, table, rules, self.table.schema.names if columns is None else columns
@@ -135,7 +137,10 @@ class Rows(Columns):
         return list(map(self._sparing_unusable, found))
 
     def _sparing_unusable(self, failure: Failure) -> Failure:
-        """A column that its file lacks reads as null. That is one fault of the file, not one of each row."""
+        """Excuse the nulls that stand for a column which the file lacks.
+
+        That is reported once for the file, and not again for each row.
+        """
         lacking = [failure.column in unusable_columns(span.file) for span in self.spans]
         if not any(lacking):
             return failure
@@ -162,7 +167,9 @@ def concatenate(pieces: Sequence[Rows]) -> Rows:
 
 
 def gathered(pieces: Iterable[Rows], at_least_bytes: int) -> Iterator[Rows]:
-    """Join small pieces, where each has a fixed cost."""
+    """Join consecutive pieces until each result has at least this size, because every batch has a
+    fixed cost.
+    """
     pending: list[Rows] = []
     size = 0
     for piece in pieces:
