@@ -1,1 +1,1 @@
-"""What both commands share: worker pools, whole-or-nothing output, typed TOML, exit codes."""
+"""Utilities that both commands share: worker pools, atomic output, typed TOML and exit codes."""

@@ -1,4 +1,4 @@
-"""How both commands end: what each kind of error prints, and its exit code."""
+"""Turn the exceptions that end a command into a message and an exit code."""
 
 import io
 import os
@@ -20,7 +20,7 @@ def run_command(command: Callable[[], object], prefix: str) -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an Å.
-    # A batch system's SIGTERM then cleans up as Ctrl-C does.
+    # Treat a batch system's SIGTERM like Ctrl-C, so that scratch files and workers are cleaned up.
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         command()
@@ -33,7 +33,7 @@ def run_command(command: Callable[[], object], prefix: str) -> None:
     except MemoryError:
         stop("out of memory; try fewer jobs", CANNOT_RUN)
     except SystemExit as stopped:
-        if stopped.code == INTERRUPTED:  # typer's answer to Ctrl-C
+        if stopped.code == INTERRUPTED:  # This is how typer ends after Ctrl-C.
             stop("interrupted", INTERRUPTED)
         raise
     except Exception as error:

@@ -1,4 +1,4 @@
-"""What a file's first bytes say: that it is no data at all, or the shape of its array."""
+"""Read the first bytes of a file, to recognise a failed download or to learn the shape of an array."""
 
 from typing import IO, Any, NamedTuple
 
@@ -13,7 +13,7 @@ class Damage(NamedTuple):
 
 
 def placeholder(head: bytes) -> Damage | None:
-    """What a failed download or clone leaves under a data file's name."""
+    """Describe the file if it is something that a failed download or clone leaves in place of the data."""
     if not head:
         return Damage("empty", "it is empty (0 bytes)")
     if head.startswith(b"version https://git-lfs"):
@@ -30,7 +30,7 @@ class ArrayHeader(NamedTuple):
 
 
 def read_npy_header(stream: IO[bytes]) -> ArrayHeader:
-    """Leaves the stream at the first value."""
+    """Read the header of an `.npy` file, and leave the stream at the first value."""
     npy = np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     return ArrayHeader(*read(stream))

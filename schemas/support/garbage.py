@@ -5,6 +5,9 @@ import gc
 
 
 def collect_garbage_rarely() -> None:
-    """Importing pandera and numba makes millions of lasting objects, which need not be searched so often."""
+    """Make garbage collection rarer, and skip it at exit.
+
+    Importing pandera and numba creates millions of permanent objects, which each collection would search.
+    """
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)

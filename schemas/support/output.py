@@ -1,4 +1,4 @@
-"""Write files whole or not at all, and keep text from the data inert."""
+"""Write files atomically, and escape text from the data so that it cannot act as a command or formula."""
 
 import os
 import secrets
@@ -17,7 +17,7 @@ SCRATCH_PREFIX = ".3dcs-check-"
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A binary file that replaces `path` only if the block ends well. Missing folders are made."""
+    """Open a binary file that replaces `path` only if the block raises nothing. Missing folders are made."""
     target = Path(path)
     try:
         if target.exists() and not target.is_file():
@@ -41,7 +41,10 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """A folder whose content is at `path` only if the block ends well. `path` is new, or an empty folder."""
+    """Yield a scratch folder whose content moves to `path` only if the block raises nothing.
+
+    `path` must not exist yet, or must be an empty folder.
+    """
     # A run that was killed leaves its draft behind. That is ours, and must not block the next attempt.
     abandoned = {draft.parent for draft in path.glob(f"{SCRATCH_PREFIX}*/draft")}
     if path.exists() and (not path.is_dir() or set(path.iterdir()) - abandoned):
@@ -49,7 +52,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     try:
         for folder in abandoned:
             shutil.rmtree(folder)
-        # Inside a folder that exists, which may be the working directory or a mount point.
+        # An existing folder cannot be replaced, as it may be the working directory or a mount point.
         home = path if path.exists() else path.absolute().parent
         home.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=home) as scratch:
@@ -85,13 +88,13 @@ def printable(text: str) -> str:
 
 
 def spreadsheet_safe(text: str) -> str:
-    """A CSV cell that a spreadsheet shows as text instead of running as a formula."""
+    """Return the text as a CSV cell that a spreadsheet displays instead of running it as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
 
 
 def refuse_unwritable(path: str | os.PathLike[str]) -> None:
-    """Raise now what `atomic_write` would raise after a long run, as far as that can be foreseen."""
+    """Raise `CannotRun` if the path is plainly unwritable, so that a long run does not fail at its end."""
     target = Path(path).absolute()
     if target.is_dir():
         raise CannotRun(f"cannot write {path}: it is a folder")

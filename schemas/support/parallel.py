@@ -20,16 +20,18 @@ Result = TypeVar("Result")
 
 IS_POSIX = os.name == "posix"
 TASKS_AHEAD = 8
-"""Per worker. Results wait for their turn, so this bounds the memory that they take."""
+"""The number of tasks submitted ahead for each worker. It bounds the memory of results that wait
+their turn.
+"""
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-# loky takes growth after a worker's first task for a leak and restarts it; ours is lazy imports.
+# loky restarts a worker whose memory grows after its first task. Ours grow through lazy imports, not leaks.
 WORKER_ENVIRONMENT = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 60
 
 
 def worker_count(jobs: int | None) -> int:
-    """None and -1 mean every core that this process may use."""
+    """Return the number of workers for `--jobs`. None and -1 mean every core that this process may use."""
     if jobs is None or jobs == -1:
         import loky
 
@@ -46,9 +48,10 @@ def map_tasks(
     jobs: int | None = 1,
     scheduler: str | None = None,
 ) -> Generator[Result, None, None]:
-    """Yield each task's result. The function's own exceptions pass through; a lost worker is `CannotRun`.
+    """Yield the function's result for each task, in the order of the tasks.
 
-    Close the generator (`contextlib.closing`) to stop the workers at once when leaving early.
+    The function's own exceptions pass through, and a lost worker raises `CannotRun`. When leaving early,
+    close the generator with `contextlib.closing` to stop the workers at once.
     """
     workers = worker_count(jobs)
     if scheduler:
@@ -75,7 +78,10 @@ def _in_order(
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """Workers started here inherit the mask, so Ctrl-C reaches only this process, which then stops them."""
+    """Block Ctrl-C inside the block.
+
+    Workers that start here inherit the signal mask, so only this process gets Ctrl-C, and it then stops them.
+    """
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
@@ -87,7 +93,7 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _awaited(future: Future[Result]) -> Result:
-    """Wait in short spells, because a Ctrl-C that arrives just before a wait does not interrupt it."""
+    """Return the future's result. It polls, because a Ctrl-C just before a blocking wait would be lost."""
     while not future.done():
         wait([future], timeout=0.2)
     return future.result()
@@ -98,7 +104,7 @@ def _start_worker(parent: int) -> None:
         if IS_POSIX:
             while os.getppid() == parent:
                 time.sleep(0.2)
-        elif process := parent_process():  # Windows goes on naming a parent that has died.
+        elif process := parent_process():  # On Windows, `getppid` goes on naming a parent that has died.
             process.join()
         os._exit(1)
 

@@ -1,4 +1,4 @@
-"""TOML files that people type: any letter case in names, and errors that name the line."""
+"""Read TOML files that people type. Names may have any letter case, and every error gives its line."""
 
 import json
 import re
@@ -24,7 +24,10 @@ class Section:
     first_line: int = 0
 
     def line_of(self, name: str, start: int | None = None) -> int:
-        """Counted from 0. tomllib keeps no positions, so this looks for the name from the table's start."""
+        """Return the line that defines this name, counted from 0.
+
+        tomllib keeps no positions, so this searches the text from the start of the table.
+        """
         pattern = re.compile(rf"""(^|[\[.{{,])\s*["']?{re.escape(name)}["']?\s*[=.\]]""", re.IGNORECASE)
         for index in range(self.first_line if start is None else start, len(self.lines)):
             if pattern.search(self.lines[index]) and not self.lines[index].lstrip().startswith("#"):
@@ -36,7 +39,9 @@ class Section:
         raise CannotRun(f"{self.origin}, line {line + 1}: {problem}")
 
     def names(self, known: Iterable[str], kind: str = "setting", advice: str = "") -> list[str]:
-        """The names in this table, all of which must be known, as `known` spells them."""
+        """Return the names in this table, spelt as in `known`. An unknown or repeated name raises
+        `CannotRun`.
+        """
         allowed, found = {name.lower(): name for name in known}, []
         for name in self.values:
             if name.lower() not in allowed:
@@ -57,7 +62,7 @@ class Section:
         return value
 
     def choice(self, name: str, choices: Sequence[str], kind: str) -> str:
-        """The first choice is the default."""
+        """Return the choice that this setting names, or the first choice if the setting is absent."""
         typed = self.get(name, str, choices[0]).strip()
         for choice in choices:
             if choice.lower() == typed.lower():
@@ -89,7 +94,7 @@ class Section:
 
 
 def parse_toml(text: str, origin: str) -> Section:
-    """The top table of a document whose `format` this version reads."""
+    """Parse a document and return its top table. An unknown `format` raises `CannotRun`."""
     try:
         top = Section(tomllib.loads(text), origin, tuple(text.split("\n")))
     except (ValueError, RecursionError) as error:
@@ -115,7 +120,7 @@ def read_toml(path: Path, kind: str) -> Section:
 
 
 def quoted(text: str) -> str:
-    # JSON's escapes are TOML's, but for surrogate pairs and the DEL character.
+    # TOML has the same escapes as JSON, except for surrogate pairs and the DEL character.
     return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
