@@ -1,4 +1,4 @@
-"""What a valid 3DCS release is, and the one way to read it."""
+"""The definition of a valid 3DCS release, and the validated loaders that read one."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ __all__ = [
     "schema_for",
 ]
 
-# Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
+# These are imported on first use, so that a command's --help waits for neither pandera nor RDKit.
 _HOMES = {"Release": "loading.release", "open_release": "loading.release", "schema_for": "models"}
 
 

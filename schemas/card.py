@@ -1,4 +1,4 @@
-"""Card files: the shape, figures, digests and mirrors that belong to one revision."""
+"""Read and write card files, which hold the shape, figures, digests and mirrors of one revision."""
 
 import os
 import re
@@ -24,7 +24,7 @@ PUBLISHED = Path(__file__).with_name("published.toml")
 
 @dataclass(frozen=True)
 class Card:
-    """Everything is optional: a figure that is left out is not compared."""
+    """The contents of a card file. Every field is optional, and a figure that is left out is not compared."""
 
     name: str = "none"
     synthetic: bool = False
@@ -34,7 +34,7 @@ class Card:
     figures: Mapping[str, Figures] = field(default_factory=dict)
     mirrors: Mapping[str, str] = field(default_factory=dict)
     sha256: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """By config, then by file name without its folder, so that a card fits any layout."""
+    """The digests of the files, by config and then by file name. The folder is left out to fit any layout."""
     content: Mapping[str, str] = field(default_factory=dict)
     """The content digest of each config."""
 
@@ -45,7 +45,9 @@ def figure_names(config: str, shape: Shape) -> tuple[str, ...]:
 
 
 def table_entries(shape: Shape) -> dict[str, list[str]]:
-    """The figures that are tables, and the entries that each may have."""
+    """Return the figures that are tables, such as `rows_per_shard`, each with the entries that it
+    may have.
+    """
     limits = limits_of(shape)
     return {
         "stereoisomers_per_parent": [str(count + 1) for count in range(limits["stereoisomers_per_parent"])],
@@ -55,7 +57,10 @@ def table_entries(shape: Shape) -> dict[str, list[str]]:
 
 
 def paired_figures(first: Figures, second: Figures) -> Iterator[tuple[str, float, float]]:
-    """The figures that both have, a table giving one for each entry on either side."""
+    """Yield the name and both values of each figure that both sides state.
+
+    A table yields one figure for each entry on either side, and an entry that one side lacks counts as 0.
+    """
     for name in (name for name in first if name in second):
         one, other = first[name], second[name]
         if isinstance(one, Mapping) and isinstance(other, Mapping):
@@ -67,7 +72,7 @@ def paired_figures(first: Figures, second: Figures) -> Iterator[tuple[str, float
 
 
 def load_card(card: str | os.PathLike[str]) -> Card:
-    """`published`, `none` or the path of a card file."""
+    """Load a card file from its path, or one of the built-in cards `published` and `none`."""
     word = card.lower() if isinstance(card, str) else None
     if word == "none":
         return Card()
@@ -134,7 +139,7 @@ def _digests(table: Section) -> dict[str, str]:
 
 
 def render_card(card: Card) -> str:
-    """TOML that `load_card` reads back as the same card."""
+    """Return the card as TOML text, which `load_card` reads back as the same card."""
     lines = [f"format = {FORMAT}", f"name = {quoted(card.name)}"]
     if card.synthetic:
         lines.append("synthetic = true")

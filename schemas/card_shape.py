@@ -19,13 +19,13 @@ from schemas.validation.types import NUMBER_TYPES, SCALAR_TYPES, item_name, type
 
 LARGEST_LIMITS = {"conformers_per_row": 1000, "stereoisomers_per_parent": 1000, "shards": 10_000}
 MOLECULE_NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
-"""It also names the molecule's file of embeddings."""
+"""The allowed form of a molecule's name. It is strict because it also names a file of embeddings."""
 MAX_LIST_DEPTH = 3
 SETTINGS = ("format", "name", "synthetic", "rmsd", "cip", "limits", "molecules")
 """The names at the top of a card file that are not configs."""
 CONFIG_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,59}")
 RESERVED_CONFIG_NAMES = (*SETTINGS, "files", "revision", "default", "data", "train")
-"""These already mean something in a card file, in a check's id or in the layout of a repository."""
+"""No config may have these names, which already mean something in card files, check ids or repositories."""
 
 
 def read_shape(top: Section) -> Shape:
@@ -56,7 +56,7 @@ def flaw_in_config_name(name: str, taken: Iterable[str]) -> str | None:
     """Say why a further config cannot have this name, or return None if it can."""
     if not CONFIG_NAME.fullmatch(name):
         return "a config's name is up to 60 lower-case letters, digits, _ and -"
-    # Folders are matched to configs without telling - from _.
+    # Folders are matched to configs without telling `-` from `_`, so names must differ in more than that.
     if name.replace("-", "_") in {
         other.replace("-", "_") for other in (*RESERVED_CONFIG_NAMES, *KINDS, *taken)
     }:
@@ -65,7 +65,7 @@ def flaw_in_config_name(name: str, taken: Iterable[str]) -> str | None:
 
 
 def _declared_configs(top: Section) -> tuple[DeclaredConfig, ...]:
-    """Read every table that has `like`."""
+    """Return the further configs that the card file declares, which are its tables that have `like`."""
     declared: dict[str, DeclaredConfig] = {}
     sections = {}
     for typed in (name for name, value in top.values.items() if isinstance(value, dict)):
@@ -133,7 +133,10 @@ def _can_be_declared(kind: str) -> bool:
 def further_columns(
     config: str, model: type[Model], schemas: Iterable[pa.Schema | None]
 ) -> tuple[DeclaredColumn, ...]:
-    """The columns of these files that are not the model's and could be declared, as each is first stored."""
+    """Return the columns of these files that the model lacks and that a card file could declare.
+
+    Each has the type that it has in the first file that stores it.
+    """
     found: dict[str, str] = {}
     for field in (field for schema in schemas for field in schema or ()):
         found.setdefault(field.name, type_name(field.type))
@@ -145,7 +148,7 @@ def further_columns(
 
 
 def shape_lines(shape: Shape) -> Iterator[str]:
-    """Each departure from the published shape, with a comment that says so."""
+    """Yield a card file's lines for each departure from the published shape, with a comment on each."""
     published = {**limits_of(), "rmsd_spacing": PUBLISHED_SHAPE.rmsd_spacing}
     if limits := [name for name in published if getattr(shape, name) != getattr(PUBLISHED_SHAPE, name)]:
         yield from ("", "[limits]")

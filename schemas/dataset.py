@@ -15,6 +15,6 @@ RMD17_ATOMS = {
     "rmd17_toluene": "CCCCCCCHHHHHHHH",
     "rmd17_uracil": "CCNCNCOOHHHH",
 }
-"""Element symbols in atom order."""
+"""The element symbols of each molecule, in rMD17's atom order."""
 MOL_TYPES = tuple(RMD17_ATOMS)
 OFFICIAL_FRAMES = dict.fromkeys(MOL_TYPES, 100_000) | {"rmd17_azobenzene": 99_988}

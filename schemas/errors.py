@@ -1,4 +1,4 @@
-"""The two ways a job ends badly: the data is at fault, or the job could not be done."""
+"""The two exceptions that end a job: `InvalidData` blames the data, and `CannotRun` anything else."""
 
 import difflib
 import functools
@@ -12,7 +12,10 @@ class CannotRun(Exception):
 
 
 class InvalidData(ValueError):
-    """The data breaks a rule. `check` is the id that the audit would report, and that `allow` takes."""
+    """The data breaks a rule.
+
+    `check` is the id under which the audit would report it, and which the loaders' `allow` takes.
+    """
 
     def __init__(
         self,
@@ -33,7 +36,7 @@ class InvalidData(ValueError):
         return f"{self.args[0]} [{self.check}]"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Raised in workers too, and the default would drop the keywords.
+        # Workers send this exception by pickling, and the default method would drop the keyword arguments.
         return functools.partial(type(self), check=self.check, code=self.code), self.args, self.__dict__
 
 
@@ -43,7 +46,7 @@ def listed(names: Collection[object], most: int = 10) -> str:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """Say that a name is unknown, with the nearest right one."""
+    """Return a message saying that a name is unknown, and suggesting the nearest known one."""
     choices = list(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {listed(choices, 60)}"

@@ -1,4 +1,4 @@
-"""Key grammars. The patterns mean the same to Python's `re` and to Arrow's RE2."""
+"""The grammars of row keys. Each pattern means the same to Python's `re` and to Arrow's RE2."""
 
 import re
 from collections import Counter
@@ -11,14 +11,14 @@ _INDEX = r"::en(?P<en_id>[0-9]+)"
 CHIRALITY_KEY = rf"(?P<mol_id>CHEMBL[0-9]+){_INDEX}_(?P<stereo>{ACHIRAL}|{_CENTRE}(?:;{_CENTRE})*)"
 _FRAGMENT = r"[0-9]+-R[0-9]+B[0-9]+G[0-9]+"
 ROTATION_KEY = rf"{_FRAGMENT}_{_FRAGMENT}_[0-9]+_[0-9]+"
-"""Inferred from real keys; the card gives one example and no grammar."""
+"""This pattern was inferred from real keys, because the dataset card gives one example and no grammar."""
 
 
 class ChiralityKey(NamedTuple):
     mol_id: str
     en_id: str
     centres: tuple[tuple[int, str], ...]
-    """Atom index and label, as listed; empty for `achiral`."""
+    """The atom index and R/S label of each centre, in the key's order. It is empty for `achiral`."""
 
     @property
     def repeated_atom(self) -> int | None:
@@ -35,7 +35,10 @@ def parse_chirality_key(key: str | None) -> ChiralityKey | None:
 
 
 def parent_and_index(key: str) -> tuple[str, str] | None:
-    """All that scoring needs of a key, so a caller's own molecules need be neither ChEMBL's nor labelled."""
+    """Return the `mol_id` and `en_id` in a key, or None if it has none.
+
+    Scoring needs no more than these, so a caller's own molecules need no ChEMBL id and no R/S labels.
+    """
     match = re.fullmatch(rf"(?P<mol_id>.+){_INDEX}(?:_.*)?", key)
     return match and (match["mol_id"], match["en_id"])
 

@@ -1,4 +1,4 @@
-"""The one rule that tells float32-cast energies from float64 ones, by their values."""
+"""Decide from their values whether energies have float64 precision or were cast to float32."""
 
 from dataclasses import dataclass
 
@@ -17,12 +17,12 @@ REMEDY = (
 
 @dataclass(frozen=True)
 class Precision:
-    """Of one molecule's finite energies."""
+    """Counts that show the precision of one molecule's finite energies."""
 
     count: int
     non_zero: int
     exact_float32: int
-    """Non-zero values that a float32 round trip leaves unchanged."""
+    """The number of non-zero values that a round trip through float32 leaves unchanged."""
     distinct: int
 
     @property
@@ -31,7 +31,7 @@ class Precision:
 
     @property
     def is_quantised(self) -> bool:
-        """Catches a cast that a later shift or change of unit has hidden."""
+        """Whether too few values are distinct. This catches a cast that a later change of unit has hidden."""
         return self.distinct < MIN_DISTINCT_SHARE * self.count
 
     @property

@@ -1,4 +1,4 @@
-"""The remap file: where each conformer of a baseline is in the next revision."""
+"""The format of a remap, which says where each conformer of a baseline is in the next revision."""
 
 import pyarrow as pa
 
@@ -6,7 +6,7 @@ FORMAT = 1
 STATUSES = ("same", "changed", "added", "removed")
 """`same` means that the old embedding is still right, wherever it moves to."""
 IDENTICAL = "identical"
-"""In the metadata: the configs that were compared and have no rows here, joined by commas."""
+"""The metadata entry that lists the configs which need no remapping, joined by commas."""
 SCHEMA = pa.schema(
     {
         "config": pa.string(),

@@ -1,4 +1,7 @@
-"""How a revision departs from the published shape. The card file states it, and it extends the models."""
+"""The shape of a revision, which is how it departs from the published one.
+
+A card file states the shape, and the models are extended to match it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

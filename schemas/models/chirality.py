@@ -32,7 +32,7 @@ class Chirality(Model):
         count="n_conformers",
         figures=("parents", "achiral", "single_conformer_percent", "stereoisomers_per_parent"),
         is_noisy=True,
-        # The parts are small because CIP labelling makes a block hundreds of times dearer than elsewhere.
+        # The parts are small because CIP labelling makes a MolBlock hundreds of times slower to check.
         part_megabytes=8,
         tasks_per_row_group=12,
     )
