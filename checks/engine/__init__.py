@@ -1,1 +1,1 @@
-"""Declare, plan and run checks, and collect what they find. No check lives here."""
+"""The engine declares, plans and runs checks, and collects their findings. It contains no check itself."""

@@ -1,4 +1,4 @@
-"""A few megabytes of rows with their MolBlocks, which are scanned once for all checks."""
+"""The input of most checks: a few megabytes of rows, whose MolBlocks are parsed once for all of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,13 +23,16 @@ from schemas.validation.traits import Traits
 
 UNUSABLE_BLOCKS = "some MolBlocks are missing or faulty"
 FLAT_ATOMS, FLAT_DISTANCE = 8, 0.01
-"""So many atoms do not stay within so many Å of a plane under the card's noise."""
+"""With the card's noise, eight or more atoms never lie within 0.01 Å of one plane."""
 MAX_DEPICTED_BYTES = 40_000
 
 
 @dataclass
 class Batch:
-    """Rows with their MolBlocks. A `block` is an index into all the batch's conformers."""
+    """Some consecutive rows and their MolBlocks.
+
+    Wherever a method takes or returns a `block`, that is an index into all conformers of the batch.
+    """
 
     context: Context
     rows: Rows
@@ -44,11 +47,12 @@ class Batch:
 
     @property
     def starts(self) -> Integers:
-        """Row i owns the blocks `starts[i]:starts[i + 1]`."""
+        """The first block of each row, and then the end. Row i owns the blocks `starts[i]:starts[i + 1]`."""
         return self._texts.starts
 
     @cached_property
     def owners(self) -> Integers:
+        """The row of each block."""
         return self._texts.owners
 
     @cached_property
@@ -73,18 +77,21 @@ class Batch:
 
     @cached_property
     def usable(self) -> Mask:
-        """The blocks that are well-formed and have their row's heavy atoms."""
+        """A mask of the blocks that are well-formed and have the same heavy atoms as most of their row."""
         heavy_atoms = self.signature.heavy_atoms
         typical = typical_members(heavy_atoms, self.blocks.ok, self.starts)
         return np.asarray(self.blocks.ok & (heavy_atoms == heavy_atoms[typical[self.owners]]))
 
     @cached_property
     def typical(self) -> Integers:
-        """Per row, the first usable block with its most common bonds and hydrogens, or NONE."""
+        """For each row, the first usable block that has the row's most common bonds and hydrogens,
+        or NONE.
+        """
         return typical_members(self.signature.graph, self.usable, self.starts)
 
     @cached_property
     def like_typical(self) -> Mask:
+        """A mask of the usable blocks that have the bonds and hydrogens of their row's typical block."""
         graph = self.signature.graph
         return np.asarray(self.usable & (graph == graph[self.typical[self.owners]]))
 
@@ -93,7 +100,9 @@ class Batch:
         return {}
 
     def structure(self, block: int) -> Structure:
-        """RDKit's view, shared by the blocks that differ in coordinates alone."""
+        """Return the block as RDKit reads it. Blocks that differ only in their coordinates share
+        one object.
+        """
         chemistry = int(self.blocks.chemistry[block])
         if chemistry not in self._structures:
             self._structures[chemistry] = Structure(self.blocks.text(block))
@@ -105,7 +114,7 @@ class Batch:
         return blocks
 
     def rows_with(self, marked: Mask) -> int:
-        """How many rows have a marked block."""
+        """Count the rows that have at least one marked block."""
         return int(np.count_nonzero(np.diff(self.owners[marked], prepend=-1)))
 
     def conformer(self, block: int) -> int:
@@ -133,7 +142,10 @@ class Batch:
         suspect: Suspect | None = None,
         expected_key: str | None = None,
     ) -> None:
-        """A finding about one conformer, drawn with `atoms` marked or beside the `other`."""
+        """Report a finding about one conformer.
+
+        The HTML report draws it with `atoms` highlighted, or beside the block `other`.
+        """
         depict = (lambda: self.depiction(block, atoms, other)) if self.blocks.ok[block] else None
         out.report(
             code,
@@ -147,7 +159,7 @@ class Batch:
         )
 
     def worth_wording(self, out: Recorder, code: str, marked: Mask) -> Iterator[int]:
-        """Of the marked blocks, those to `report` one by one. The recorder counts the rest."""
+        """Yield the marked blocks that need a message. The recorder only counts the rest."""
         blocks = np.flatnonzero(marked)
         return (int(blocks[at]) for at in out.worth_wording(code, self.owners[blocks]))
 
@@ -159,15 +171,17 @@ class Batch:
         return self.conformer(block) if self.rows.numbers_its_items(int(self.owners[block])) else None
 
     def count_unexamined_blocks(self, out: Recorder, missed: Mask) -> None:
-        """For a check that counts conformers: those that are `missed`, and one for each null list."""
+        """Count the `missed` blocks as unexamined conformers, and one more for each row whose list
+        is null.
+        """
         if self.rows.model.holds_lists():
             self._count_null_lists(out)
         self._count_unusable(out, np.flatnonzero(missed))
 
     def count_rows(self, out: Recorder, judged: Mask | None = None) -> None:
-        """For a check that counts rows: one is examined if all its blocks are usable and it is `judged`.
+        """Count the rows in `judged` as examined, except for those that have an unusable block.
 
-        The caller accounts for the rows that it has not judged.
+        Those are counted as unexamined. The caller must account for the rows outside `judged`.
         """
         judged = np.ones(len(self.rows), np.bool_) if judged is None else judged
         faulty = np.flatnonzero(~self.usable)

@@ -1,4 +1,4 @@
-"""A check: a claim, and the steps that test it.
+"""A check consists of a claim and of the steps that test it.
 
 Each `on_*` decorator takes a step of one input type, so mypy refuses a step that expects another.
 """
@@ -23,11 +23,11 @@ Step = Callable[[Input, Recorder[TotalsT]], None]
 @dataclass(eq=False)
 class Check(Claim, Generic[TotalsT]):
     totals: Callable[[], TotalsT] = Totals  # type: ignore[assignment]
-    """What its tasks add up, for the step at the end."""
+    """Creates the object in which each task adds up what the step at the end needs."""
     unless: Callable[[Context, str], WhyNotRun | None] | None = None
-    """Given the context and the check's subject, says why the check will not run, if it will not."""
+    """Takes the context and the check's config, and returns the reason not to run the check, or None."""
     judged_at_end: bool = False
-    """Its tasks only add up; none of them can pass or fail alone."""
+    """Whether the tasks only gather totals, so that no single task can pass or fail."""
 
     release_step: Step[Context, TotalsT] | None = None
     batch_step: Step[Batch, TotalsT] | None = None
@@ -38,22 +38,25 @@ class Check(Claim, Generic[TotalsT]):
     identity_step: Step[Identity, TotalsT] | None = None
 
     def on_release(self, step: Step[Context, TotalsT]) -> Step[Context, TotalsT]:
-        """Called once."""
+        """Register a step that is called once for the whole release."""
         self.release_step = step
         return step
 
     def on_batch(self, step: Step[Batch, TotalsT]) -> Step[Batch, TotalsT]:
-        """Called for every few megabytes of rows, with their MolBlocks."""
+        """Register a step that is called for every few megabytes of rows, with their MolBlocks."""
         self.batch_step = step
         return step
 
     def on_damage(self, step: Step[Lost, TotalsT]) -> Step[Lost, TotalsT]:
-        """Called for rows that cannot be decoded. A check without this step counts them as unexamined."""
+        """Register a step that is called for rows that cannot be decoded.
+
+        A check without such a step counts those rows as unexamined.
+        """
         self.damage_step = step
         return step
 
     def at_end(self, step: Step[Context, TotalsT]) -> Step[Context, TotalsT]:
-        """Called once, when the recorder holds the totals of all tasks."""
+        """Register a step that is called once, when the recorder holds the totals of all tasks."""
         self.end_step = step
         return step
 

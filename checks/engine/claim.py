@@ -1,4 +1,4 @@
-"""What a check says of itself. `explain`, the reports and the manual's table are made from this."""
+"""The description of a check, from which `explain`, the reports and the manual's table are made."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ RELEASE_SUBJECTS = ("files", "revision")
 
 
 class DeclarationError(TypeError):
-    """A check is declared wrongly: a bug in its code, never a fault of the data."""
+    """A check is declared wrongly. This is a bug in its code, and never a fault of the data."""
 
 
 class WhyNotRun(NamedTuple):
@@ -23,12 +23,12 @@ class WhyNotRun(NamedTuple):
 
 
 def skipped(reason: str) -> WhyNotRun:
-    """It was left out, or there is nothing to compare with. The verdict can still be `pass`."""
+    """Describe a check that was left out or has nothing to compare with. The verdict can still be `pass`."""
     return WhyNotRun(reason, lacks_input=False)
 
 
 def lacking(reason: str) -> WhyNotRun:
-    """It needs an input that it was not given. Its status is `not_run`."""
+    """Describe a check that needs an input which it was not given. Its status will be `not_run`."""
     return WhyNotRun(reason, lacks_input=True)
 
 
@@ -37,16 +37,16 @@ class Claim:
     id: str
     claim: str
     unit: str
-    """What its counts of examined and unexamined things count."""
+    """The plural noun for the things that the check examines, such as `rows`."""
     errors: Mapping[str, str] = field(default_factory=dict)
-    """The likely cause behind each code that breaches the card."""
+    """The likely cause of each error code. An error is a breach of something that the dataset card states."""
     warnings: Mapping[str, str] = field(default_factory=dict)
-    """Likewise for what we only infer."""
+    """The likely cause of each warning code. A warning is a breach of something that we only infer."""
 
     widespread: tuple[str, ...] = ()
-    """The warnings that become an error when most rows have them: no valid release could."""
+    """The warnings that become an error when most rows have them, because no valid release would."""
     is_listed: bool = True
-    """False for one that only gathers what other checks need, and has no line in the report."""
+    """False for a check that only gathers data for other checks, and so has no line in the report."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"{CONFIG_NAME.pattern}\.[a-z0-9_]+", self.id):

@@ -30,7 +30,10 @@ def versions() -> dict[str, str]:
 
 
 class Collector:
-    """Tasks must be added in the plan's order, so that every way of running gives one report."""
+    """Merges the results of a plan's tasks.
+
+    They must be added in the plan's order, so that serial and parallel runs give the same report.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.log = plan, FindingLog()
@@ -57,16 +60,16 @@ class Collector:
             else:
                 units = task.subject.rows if isinstance(task.subject, Part) and check.config else 1
                 self.recorders[check.id].count_unexamined(units, "some of its tasks were not run")
-        self.added += 1  # Last, so that a task interrupted half way counts as not added.
+        self.added += 1  # This comes last, so that a task that is interrupted half way counts as not added.
 
     def add_partial(self, result: TaskResult | None, problem: str) -> None:
-        """The next task did not end as it should. What it found counts, but none of its checks can pass."""
+        """Add the next task, which ended abnormally. Its findings count, but none of its checks can pass."""
         for check in self.plan.tasks[self.added].checks:
             self.recorders[check.id].cannot_run(problem)
         self.add(result or TaskResult())
 
     def leave_out(self, check_ids: Collection[str], reason: str) -> None:
-        """Skip more checks, before any result is added."""
+        """Skip these checks too. This must be called before any result is added."""
         plan = self.plan
         self.plan = replace(
             plan,
@@ -79,7 +82,7 @@ class Collector:
         }
 
     def abandon(self, problem: str) -> None:
-        """Stop here. Neither a check with tasks left nor one that is judged at the end can pass."""
+        """End the run early. No check that has tasks left, or that is judged at the end, can then pass."""
         while self.added < len(self.plan.tasks):
             self.add_partial(None, problem)
         for check in self.plan.checks.values():
@@ -157,6 +160,8 @@ class Collector:
             yield WaiverUse(*scope[:3], reason, matched, *scope[3:], was_tried=scope.check in tried)
 
     def drain(self, recorder: Recorder) -> None:
-        """Move the recorder's findings into the log. It has kept them all only if the run needs them."""
+        """Move the recorder's findings into the log. A recorder keeps all of them only if the run
+        needs that.
+        """
         for packed in recorder.take_packed():
             self.log.append(packed)

@@ -1,4 +1,4 @@
-"""What every task knows about the run. It is pickled to the workers."""
+"""The inputs and settings of a run, which are pickled and sent to every worker."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from schemas.sources.source import ListedFile, Location, Source
 
 
 class WaiverScope(NamedTuple):
-    """The findings that one waiver covers. Without a file, a conformer or a digest, it covers any."""
+    """The findings that one waiver covers. A `file`, `conformer` or `digest` of None matches any."""
 
     check: str
     code: str
@@ -29,33 +29,33 @@ class WaiverScope(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """What identifies a finding, so that a waiver for it can be looked up."""
+    """The fields that identify a finding, by which a waiver for it is looked up."""
 
     check: str
     code: str
     place: Place
     conformer: int | None = None
     extent: str | None = None
-    """How bad the fault is, where its row alone does not say. A waiver ends when this changes."""
+    """The size of the fault, if its row alone does not determine that. A waiver ends when this changes."""
 
 
 class Mirror(NamedTuple):
     location: Location | None
     files: tuple[ListedFile, ...] = ()
     problem: str | None = None
-    """Why it could not be listed."""
+    """The reason why the mirror's files could not be listed, if they could not."""
 
 
 @dataclass(frozen=True)
 class Context:
     source: Source
     configs: tuple[str, ...]
-    """Those asked for, whether the source has them or not."""
+    """The configs that were asked for, whether the source has them or not."""
     card: Card
     reference: Reference | None = None
     mirrors: Mapping[str, Mirror] = field(default_factory=dict)
     waivers: Mapping[WaiverScope, str] = field(default_factory=dict)
-    """The reason for each."""
+    """The waivers, each with its reason."""
     require_complete: bool = False
     strict: bool = False
     options: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Run a plan's tasks here, in local workers or on a cluster."""
+"""Run a plan's tasks in this process, in local workers or on a cluster."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -15,14 +15,14 @@ from schemas.support.parallel import map_tasks, worker_count
 Work = TypeVar("Work")
 Result = TypeVar("Result")
 Progress = Callable[[str, float, float], None]
-"""Called with what is being done, how much of it is done, and the total."""
+"""A callback that takes a label for the work, the amount that is done, and the total amount."""
 
 SERIAL_SECONDS = 4.0
-"""Less work than this is done sooner than workers start."""
+"""Work that takes less than this is run serially, because starting workers would take longer."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C after the checks had started."""
+    """Raised for Ctrl-C after the checks have started. It carries the report of what was found so far."""
 
     def __init__(self, report: Report) -> None:
         self.report = report
@@ -30,7 +30,7 @@ class Interrupted(KeyboardInterrupt):
 
 @dataclass(frozen=True)
 class Executor:
-    """Where tasks run."""
+    """Runs tasks with a number of local workers or on a Dask scheduler, and reports the progress."""
 
     jobs: int | None = None
     scheduler: str | None = None

@@ -60,7 +60,7 @@ def untried_waivers(path: str | os.PathLike[str]) -> dict[WaiverScope, str] | No
 
 
 def read_failures(path: str | os.PathLike[str]) -> Iterator[tuple[str, Finding]]:
-    """Each finding with its check's id. The file may have been filtered and saved again."""
+    """Yield each finding with its check's id. The file may have been filtered and saved by another tool."""
     outline, advice = probe(Path(path), str(path)), "`audit` and `gate` write one with --failures"
     if outline.damage or not outline.is_parquet:
         cause = outline.damage.detail if outline.damage else "it is not parquet"

@@ -1,4 +1,4 @@
-"""Every finding of a run, as Arrow rows. They travel compressed, and wait on disk."""
+"""The log of all findings of a run. They are compressed Arrow tables in transit, and wait on disk."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
@@ -24,13 +24,13 @@ def pack(check_id: str, findings: Sequence[Finding]) -> bytes:
 
 
 def findings_in(table: pa.Table) -> Iterator[tuple[str, Finding]]:
-    """Each with its check's id."""
+    """Yield each finding in a table of the log, with its check's id."""
     return ((values.pop("check"), Finding(**values)) for values in table.to_pylist())
 
 
 class FindingLog(SpilledTables):
     def tables(self, where: pc.Expression | None = None) -> Iterator[pa.Table]:
-        """A few thousand findings at a time, in the same order on every call."""
+        """Yield the matching findings a few thousand at a time, in the same order on every call."""
         for table in map(self.__getitem__, range(len(self))):
             if len(chosen := table if where is None else table.filter(where)):
                 yield chosen

@@ -1,4 +1,4 @@
-"""Rows together with what their model finds in them, which is computed once for all checks."""
+"""Rows together with the failures that their model finds in them, computed once for all checks."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from schemas.validation.failures import Failure, rules_of
 
 @dataclass
 class ValidatedRows:
-    """A whole config's index under its model's rules across rows, or a part's rows under the others."""
+    """Rows to validate. A config's whole index gets the rules across rows, and a part gets the others."""
 
     rows: Rows
     check_ids: Collection[str]

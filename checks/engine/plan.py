@@ -1,4 +1,4 @@
-"""Which checks run on a source, and in which tasks. The plan is the same for any number of workers."""
+"""Decide which checks run on a source, and split them into tasks, regardless of the number of workers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,25 +24,26 @@ SECONDS_PER_INDEX_ROW = 1e-6
 class Plan:
     context: Context
     checks: Mapping[str, Check]
-    """All of them, in the order of the report."""
+    """All checks by id, whether they run or not, in the order of the report."""
     tasks: tuple[Task, ...]
     not_run: Mapping[str, WhyNotRun]
     skip: tuple[str, ...]
     """The checks that the user left out."""
 
     def first_recorder(self, check: Check, row_digests: RowDigests) -> Recorder:
-        """What is known of a check before any task runs."""
+        """Return the recorder with which a check starts, holding what is known before any task runs."""
         recorder = check.recorder(self.context, row_digests)
         recorder.why_not_run = self.not_run.get(check.id)
         if check.config and not recorder.why_not_run:
             files = self.context.source.configs[check.config]
             if files.shortfall and not files.is_excerpt:
-                recorder.count_unexamined(1, files.shortfall)  # How many rows the file held is unknown.
+                # The number of lost rows is unknown, so they count as one.
+                recorder.count_unexamined(1, files.shortfall)
         return recorder
 
 
 def make_plan(context: Context, checks: Mapping[str, Check], left_out: Mapping[str, str]) -> Plan:
-    """`left_out` gives the reason for each check that the user does not want."""
+    """Plan the tasks of these checks. `left_out` gives the reason for each that the user does not want."""
     not_run = {}
     for check in checks.values():
         if check.id in left_out:
@@ -83,7 +84,7 @@ def _tasks(source: Source, active: Sequence[Check]) -> Iterator[Task]:
         for number, part in enumerate(_parts(files, usual_bytes)):
             cost = SECONDS_PER_PART * sum(span.stored_bytes for span in part.spans) / usual_bytes
             yield Task(f"{config}-part{number}", on_parts, config, part, cost)
-    # Last, because they are short and fill the gaps.
+    # The files are hashed last, because those tasks are short and fill the gaps between the others.
     for config, files in source.configs.items():
         on_files = having(config, lambda check: check.identity_step)
         for number, file in enumerate(files.files):

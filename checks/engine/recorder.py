@@ -1,4 +1,7 @@
-"""Where a check records what it examined and found. The tasks' recorders merge in bounded memory."""
+"""The recorder, in which a check notes what it examined and found.
+
+Each task has its own recorders, and they are merged in bounded memory.
+"""
 
 import math
 from collections import Counter
@@ -34,7 +37,7 @@ _file_order = lru_cache(maxsize=1024)(natural_order)
 
 @dataclass
 class Totals:
-    """The base of what a check adds up over its tasks: numbers, arrays, lists and Counters."""
+    """The base class for what a check adds up over its tasks. Its fields are merged with `+`."""
 
     def add(self, other: Self) -> None:
         for name in (field.name for field in fields(self)):
@@ -67,7 +70,7 @@ class Recorder(Generic[TotalsT]):
         self.findings_by_cause: Counter[Cause] = Counter()
         self.rows_by_cause: Counter[Cause] = Counter()
         self.rows_at_risk = 0
-        """The rows that could have had one of the check's `widespread` warnings."""
+        """The number of rows that could have had one of the check's `widespread` warnings."""
         self.widespread_hints: dict[str, str] = {}
         """What the step at the end has found to be the cause of such a warning, by its code."""
         self.first: dict[str, list[Finding]] = {kind: [] for kind in KINDS}
@@ -81,7 +84,7 @@ class Recorder(Generic[TotalsT]):
         self._packed: list[bytes] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        """A recorder travels only to be merged into another, so it leaves the run's inputs behind."""
+        """Pickle without the run's inputs, which a recorder does not need in order to be merged."""
         return {name: value for name, value in vars(self).items() if name not in ("_context", "_row_digests")}
 
     def spare(self) -> "Recorder":
@@ -218,14 +221,14 @@ class Recorder(Generic[TotalsT]):
         )
 
     def cannot_run(self, problem: str, example: str = "") -> None:
-        """The job is at fault, not the data: the check is `not_run` and the exit code 2.
+        """Record that the job, and not the data, is at fault. The check is then `not_run`, with exit code 2.
 
-        A problem is told once, with its first example.
+        Each problem is reported once, with its first example.
         """
         self.problems.setdefault(problem, problem + example)
 
     def compact(self) -> None:
-        """Shrink, before travelling between processes."""
+        """Drop surplus findings and compress the rest, before the recorder is sent to another process."""
         self._trim()
         if self._unpacked:
             self._packed.append(pack(self.id, self._unpacked))

@@ -22,17 +22,19 @@ Verdict = Literal["pass", "incomplete", "fail"]
 
 @dataclass(frozen=True)
 class Depiction:
-    """What a report needs to draw a finding."""
+    """The molecule that the HTML report draws for a finding."""
 
     molblock: str
     atoms: tuple[int, ...] = ()
-    """To be marked."""
+    """The indices of the atoms to highlight."""
     other_molblock: str | None = None
-    """The earlier member of a pair."""
+    """For a finding about a pair of conformers, the earlier of the two."""
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault that a check found, with its location. docs/formats.md describes every field."""
+
     level: Level
     code: str
     config: str | None
@@ -43,10 +45,10 @@ class Finding:
     conformer: int | None
     message: str
     waiver: str | None = None
-    """The reason given by the waiver that covers it."""
+    """If a waiver covers the finding, the reason that it gives."""
     depiction: Depiction | None = None
     value: float | None = None
-    """What was measured, where the message has such a number: an RMSD, a ratio, an angle."""
+    """The measured number in the message, such as an RMSD, a ratio or an angle, if there is one."""
     suspect: Suspect | None = None
     """Where a key and a conformer disagree, which of the two is more likely wrong."""
     like: str | None = None
@@ -65,7 +67,7 @@ class Finding:
 
     @property
     def row_name(self) -> str:
-        """Internal: its location, less the conformer."""
+        """Internal: the finding's location without the conformer, such as `chirality row 12`."""
         if self.row is not None and not stands_alone(self.config):
             return f"{self.config} row {self.row}"
         return (
@@ -82,7 +84,7 @@ class Finding:
 
     @property
     def item_name(self) -> str:
-        """Internal: what `conformer` counts."""
+        """Internal: the word for what the field `conformer` counts, which is frames in a row of energies."""
         return "frame" if self.kind == "traj_energies" else "conformer"
 
     def __str__(self) -> str:
@@ -92,7 +94,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class CauseCount:
-    """All of a check's findings of one kind, not only the first 100."""
+    """The number of a check's findings that share a level, code and suspect. It is not limited to 100."""
 
     kind: Literal["error", "warning", "waived"]
     code: str
@@ -103,10 +105,12 @@ class CauseCount:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The outcome of one check, with the counts of what it examined and found."""
+
     id: str
     status: Status
     reason: str | None
-    """Why it was skipped or not run, or why some units are unexamined."""
+    """Why the check was skipped or not run, or why some of its units are unexamined."""
     unit: str
     examined: int
     unexamined: int
@@ -114,7 +118,7 @@ class CheckResult:
     warnings: int
     waived: int
     findings: tuple[Finding, ...]
-    """The first 100: errors, then warnings, then waived ones, each in row order."""
+    """The first 100 findings: errors, then warnings, then waived ones, each in row order."""
     unexamined_waived: int = 0
     claim: str = ""
     causes: Mapping[str, str] = field(default_factory=dict)
@@ -130,6 +134,8 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class WaiverUse:
+    """A waiver of the run, with the number of findings that it `matched`."""
+
     check: str
     code: str
     key: str | None
@@ -146,7 +152,7 @@ class WaiverUse:
 class RowChanges:
     count: int = 0
     keys: tuple[str, ...] = ()
-    """The first few."""
+    """The keys of the first few of these rows."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +164,7 @@ class FigureChange:
 
 @dataclass(frozen=True)
 class ConformerChanges:
-    """What became of the conformers, and so of embeddings that were computed on the baseline."""
+    """How many conformers kept their place, moved, changed, were added or were removed."""
 
     in_place: int
     moved: int
@@ -181,7 +187,7 @@ class ConfigDiff:
     changed_columns: Mapping[str, int] = field(default_factory=dict)
     schema: tuple[str, ...] = ()
     precision: str | None = None
-    """Such as `float32 -> float64`, where the energies' precision changed."""
+    """The change in the energies' precision, such as `float32 -> float64`, if there is one."""
     figures: tuple[FigureChange, ...] = ()
     conformers: ConformerChanges | None = None
     like: str | None = None
@@ -206,11 +212,13 @@ class FindingChanges:
     count: int = 0
     examples: tuple[str, ...] = ()
     errors: int = 0
-    """How many of them are errors that no waiver covers."""
+    """How many of these findings are errors that no waiver covers."""
 
 
 @dataclass(frozen=True)
 class Diff:
+    """The differences between a candidate and its baseline."""
+
     baseline: str
     commit: str | None
     configs: tuple[ConfigDiff, ...]
@@ -218,7 +226,10 @@ class Diff:
     new_findings: FindingChanges = FindingChanges()
     fixed_findings: FindingChanges = FindingChanges()
     kept_findings: int = 0
-    """Those that the baseline has too. Any other is new, or is about the card, the mirrors or the change."""
+    """The number of findings that the baseline has too.
+
+    The others are new, or are about the card file, the mirrors or the change itself.
+    """
     allow: tuple[str, ...] = ()
     accept_baseline: bool = False
     other_configs: tuple[UncomparedConfig, ...] = ()
@@ -226,6 +237,8 @@ class Diff:
 
 @dataclass(frozen=True)
 class Report:
+    """The result of a run. `report[check_id]` gives one check's result, and `str(report)` a summary."""
+
     verdict: Verdict
     checks: tuple[CheckResult, ...]
     command: Command = "audit"
@@ -233,27 +246,27 @@ class Report:
     source: str = ""
     commit: str | None = None
     files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """In row order, for each config that was asked for and found."""
+    """The names of the files that were read, in row order, by config."""
     card: str = ""
     synthetic: bool = False
     rmd17: str | None = None
     skip: tuple[str, ...] = ()
     """The checks that the user left out."""
     problems: tuple[str, ...] = ()
-    """Why the job could not be done in full: a bad reference, a crashed check, a lost worker."""
+    """The reasons why the job could not be done in full, such as a bad reference or a lost worker."""
     waivers: tuple[WaiverUse, ...] = ()
     digests: Mapping[str, str] = field(default_factory=dict)
-    """SHA-256 by file."""
+    """The SHA-256 of each file that was hashed."""
     diff: Diff | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
     timings: Mapping[str, float] = field(default_factory=dict)
-    """Seconds: `wall`, and the CPU time of each config's tasks."""
+    """The run's `wall` time, and the CPU time of each config's tasks, in seconds."""
     unknown_files: Mapping[str, str | None] = field(default_factory=dict)
     """Parquet and Arrow files of no known config, which no check reads. A gate gives their SHA-256."""
     options: tuple[str, ...] = ()
     """The run's `--card`, `--rmd17` and `--checks`, for the commands that a report suggests."""
     strict: bool = False
-    """A warning that is not waived fails its check."""
+    """Whether a warning that is not waived fails its check."""
     content: Mapping[str, str] = field(default_factory=dict)
     """The content digest of each config for which the run needed one."""
     like: Mapping[str, str] = field(default_factory=dict)
@@ -278,7 +291,7 @@ class Report:
 
 
 def load_report(path: str | os.PathLike[str]) -> Report:
-    """Read back what `--json` wrote."""
+    """Load a report that was written by `--json` or `Report.to_json`."""
     from pydantic import TypeAdapter
 
     try:

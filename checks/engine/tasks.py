@@ -1,4 +1,4 @@
-"""The independent units of work, and how one is run. Serial, parallel, pytest and Dask runs share them."""
+"""Tasks are the independent units of work. Serial, parallel, pytest and Dask runs all use the same ones."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -19,7 +19,7 @@ from schemas.sources.files import DataFile, brief, sha256_of
 Input = TypeVar("Input")
 
 BYTES_PER_VALIDATION = 16 << 20
-"""Pandera has a fixed cost per call, so a part's rows are gathered, less their MolBlocks."""
+"""Pandera has a fixed cost for each call, so this many bytes of rows, without MolBlocks, go into one."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,12 @@ class Task:
     checks: tuple[Check, ...]
     config: str | None = None
     subject: Part | DataFile | None = None
-    """A part or a file. With neither: the index columns of the config or, with no config, the release."""
+    """The part to check or the file to hash.
+
+    If this is None, the task covers the index columns of its config or, without a config, the whole release.
+    """
     cost: float = 0.01
-    """Rough seconds, for the progress bar and for choosing a serial run."""
+    """The estimated time in seconds, for the progress bar and for deciding whether to start workers."""
 
     def keeping(self, check_ids: Collection[str]) -> "Task":
         return replace(self, checks=tuple(check for check in self.checks if check.id in check_ids))
@@ -65,7 +68,9 @@ def run_step(step: Step[Input, TotalsT] | None, given: Input, out: Recorder[Tota
 
 
 def run_task(context: Context, task: Task) -> TaskResult:
-    started, digests, row_digests = time.process_time(), {}, RowDigests(context.source)
+    """Run the task's checks. A crash is recorded against those checks, and is never raised."""
+    started, row_digests = time.process_time(), RowDigests(context.source)
+    digests = {}
     content: list[bytes] = []
     rows_hashed = 0
     recorders = {check.id: check.recorder(context, row_digests) for check in task.checks}

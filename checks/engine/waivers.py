@@ -1,4 +1,4 @@
-"""Waiver files: findings that a maintainer accepts, each with a reason."""
+"""Read and write waiver files, which list the findings that a maintainer accepts, each with a reason."""
 
 import os
 import re
