@@ -18,16 +18,24 @@ from schemas.sources.source import Location, Source
 class Baseline:
     location: Location
     source: Source
-    """The files in the order in which they were served. An identical config may not have been fetched."""
+    """The baseline's files, in the order in which `load_dataset` serves them.
+
+    A config that is identical to the candidate's may not have been fetched from the Hub.
+    """
     digests: Mapping[str, str]
     identical: frozenset[str]
     audited: tuple[str, ...]
     audit: Collector
-    """The candidate's checks, on those configs. Nothing found here counts against the candidate."""
+    """The results of the candidate's checks on the `audited` configs. They never count against the
+    candidate.
+    """
 
 
 def digests_of(source: Source, executor: Executor, known: Mapping[str, str]) -> dict[str, str]:
-    """The SHA-256 of every file that can be opened. That of an unknown one on the Hub is as listed there."""
+    """Return the SHA-256 of every file that can be opened, hashing those that are not `known` yet.
+
+    An unknown file on the Hub is not fetched, so its digest is taken from the Hub's listing.
+    """
     known = {
         file.name: one.value
         for file in source.unknown
@@ -57,7 +65,8 @@ def examine_baseline(
         for config, files in as_served(context.source).configs.items()
     }
     wanted = set(ours)
-    if location.is_remote:  # Its listing spares downloading what is the same.
+    # The Hub lists each file's digest, so a config that is identical need not be downloaded.
+    if location.is_remote:
         wanted = {config for config in ours if _listed_digests(location, config) != own_digests[config]}
     identical = set(ours) - wanted
     source = location.open([config for config in ours if config in _with_partners(wanted, shape)])
@@ -92,7 +101,9 @@ def _with_partners(configs: set[str], shape: Shape) -> set[str]:
 
 
 def _with_own_columns(baseline: Source, shape: Shape) -> Source:
-    """A column that only the candidate has is not missing from the baseline."""
+    """Stop expecting the declared columns that the baseline does not have, since only the candidate adds
+    them.
+    """
     stored = {(file.config, name) for file in baseline.files if file.schema for name in file.schema.names}
     return baseline.shaped(
         replace(shape, columns=tuple(c for c in shape.columns if (c.config, c.name) in stored))

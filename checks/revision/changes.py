@@ -117,7 +117,7 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
             return replace(comparison, obstacle=f"the {name}'s {config} cannot be compared: {why}")
     rows = diff_rows(*sides)
     ours, old = (side.without_cells() for side in sides)
-    del sides  # It alone still holds the other columns.
+    del sides  # Only this list still holds the signatures of the columns, so deleting it frees them.
     pa.default_memory_pool().release_unused()
     return replace(
         comparison,

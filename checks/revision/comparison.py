@@ -1,4 +1,4 @@
-"""One config of the candidate beside its baseline: what the `revision.*` checks are given."""
+"""The input of the `revision.*` checks: one config of the candidate, compared with the baseline's."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Compared(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """With none of `compared`, `obstacle` and `is_new`, the files are identical."""
+    """One config in both revisions. If `compared`, `obstacle` and `is_new` are all unset, it is identical."""
 
     candidate: ConfigFiles
     findings: FindingLog

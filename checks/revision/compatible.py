@@ -88,7 +88,7 @@ def check_embeddings_still_line_up(comparison: Comparison, out: Recorder) -> Non
     for row in map(int, rows.moved):
         report("row-moved", f"it was row {rows.match[row]} of the baseline", ours.index.place(row))
     for row in map(int, rows.resized):
-        now, before = ours.prints.lengths[row], theirs.prints.lengths[rows.match[row]]
+        now, before = ours.signatures.lengths[row], theirs.signatures.lengths[rows.match[row]]
         message = f"it has {now:,} {ours.index.model.traits().item_name}, but {before:,} in the baseline"
         report("conformer-count", message, ours.index.place(row))
     for row in map(int, conformers.reshuffled):

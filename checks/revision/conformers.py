@@ -1,4 +1,4 @@
-"""Where each conformer of the baseline is in the candidate."""
+"""Find where each conformer of the baseline is in the candidate, and write that down as a remap."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,17 +19,21 @@ CONFORMERS_AT_A_TIME = 1 << 20
 
 @dataclass(frozen=True)
 class ConformerDiff:
-    """Arrays over the candidate's flat order, but for `is_removed`."""
+    """The fate of every conformer. `is_removed` is in the baseline's flat order, the others in the
+    candidate's.
+    """
 
     old_index: NDArray[np.int32]
-    """UNMATCHED for a conformer that was added."""
+    """Each conformer's place in the baseline, or UNMATCHED if it was added."""
     is_same: Mask
-    """It has the atoms, bonds and coordinates of that one, so the old embedding is still right."""
+    """Whether it has the atoms, bonds and coordinates of that old conformer, whose embedding is
+    then right.
+    """
     is_removed: Mask
     reshuffled: Integers
-    """Rows that kept their length, and hold a conformer that the baseline has in another place."""
+    """The rows that kept their length but hold a conformer that the baseline has in another place."""
     renumbered: int
-    """How many conformers are the same as one in another row of the baseline, or in another place of it."""
+    """The number of unchanged conformers that are now in another row, or at another position in their row."""
 
     def counts(self) -> ConformerChanges:
         same, added = int(self.is_same.sum()), int((self.old_index == UNMATCHED).sum())
@@ -49,7 +53,10 @@ def _rows_of(side: Side, flat: Integers) -> Integers:
 def _bucket(
     store: ConformerStore, number: int, buckets: int, among: Mask | None = None
 ) -> tuple[Integers, Records]:
-    """A share of the conformers that fits in memory. Equal ones fall in the same bucket on both sides."""
+    """Return the indices and records of one share of the conformers, small enough to fit in memory.
+
+    The share depends on the heavy atoms, so equal conformers fall in the same one in both revisions.
+    """
     indices, records = [np.zeros(0, np.int64)], [np.zeros(0, RECORD)]
     for start, chunk in store.chunks():
         chosen = (chunk["atoms"] % buckets == number) & (
@@ -61,18 +68,18 @@ def _bucket(
 
 
 def diff_conformers(candidate: Side, baseline: Side, match: Integers) -> ConformerDiff:
-    """`match` has each row's counterpart in the baseline."""
+    """Match the conformers of two revisions. `match` gives each row's counterpart in the baseline."""
     size = candidate.conformers.size
     old_index = np.full(size, UNMATCHED, np.int32)
     is_same, is_other, is_moved = np.zeros((3, size), np.bool_)
     is_taken = np.zeros(baseline.conformers.size, np.bool_)
 
-    # First against the same place in the same row.
+    # First, compare each conformer with the one at the same position in the matching row.
     for start, ours in candidate.conformers.chunks():
         flat = start + np.arange(len(ours))
         rows = _rows_of(candidate, flat)
         slot = flat - candidate.starts[rows]
-        old_lengths = np.append(baseline.prints.lengths, 0)[match[rows]]
+        old_lengths = np.append(baseline.signatures.lengths, 0)[match[rows]]
         here = slot < old_lengths
         flat, ours, rows, old_lengths = flat[here], ours[here], rows[here], old_lengths[here]
         old_index[flat] = old = baseline.starts[match[rows]] + slot[here]
@@ -82,13 +89,13 @@ def diff_conformers(candidate: Side, baseline: Side, match: Integers) -> Conform
         both_sound = ~np.isnan(ours["shape"][:, 0] + theirs["shape"][:, 0])
         is_other[flat] = (
             both_sound
-            & (old_lengths == candidate.prints.lengths[rows])
+            & (old_lengths == candidate.signatures.lengths[rows])
             & ~are_alike(ours["shape"], theirs["shape"])
         )
 
     same_in_own_place = int(is_same.sum())
 
-    # Then, what differs there, against the whole baseline.
+    # Then search the whole baseline for those that differ there.
     buckets = 0 if is_same.all() else 1 + max(size, len(is_taken)) // CONFORMERS_AT_A_TIME
     for number in range(buckets):
         flat, ours = _bucket(candidate.conformers, number, buckets, ~is_same)
@@ -102,7 +109,7 @@ def diff_conformers(candidate: Side, baseline: Side, match: Integers) -> Conform
         flat, old = flat[pairs != UNMATCHED], old[free[pairs[pairs != UNMATCHED]]]
         old_index[flat], is_same[flat], is_taken[old] = old, True, True
 
-    # What is left was changed in place, unless its place's old conformer lives on elsewhere.
+    # The rest were changed in place. If the old conformer lives on elsewhere, the new one counts as added.
     for start in range(0, size, CHUNK):
         flat = start + np.flatnonzero(
             ~is_same[start : start + CHUNK] & (old_index[start : start + CHUNK] != UNMATCHED)
@@ -156,14 +163,9 @@ def remap_tables(candidate: Side, baseline: Side, diff: ConformerDiff) -> Iterat
 
     same, changed, added, removed = range(len(remap.STATUSES))
     for start in range(0, len(diff.is_same), CHUNK):
-        old, is_same = (
-            diff.old_index[start : start + CHUNK].astype(np.int64),
-            diff.is_same[start : start + CHUNK],
-        )
-        flat, status = (
-            start + np.arange(len(old)),
-            np.select([is_same, old == UNMATCHED], [same, added], changed),
-        )
+        old = diff.old_index[start : start + CHUNK].astype(np.int64)
+        flat = start + np.arange(len(old))
+        status = np.select([diff.is_same[start : start + CHUNK], old == UNMATCHED], [same, added], changed)
         yield table(candidate, flat, old, pa.array(flat), status)
     for start in range(0, len(diff.is_removed), CHUNK):
         if len(flat := start + np.flatnonzero(diff.is_removed[start : start + CHUNK])):

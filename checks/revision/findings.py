@@ -28,18 +28,21 @@ IS_COMPARABLE = ~(
     | pc.starts_with(CHECK, "revision.")
     | CHECK.isin(["files.checksum", "files.content", "files.mirror"])
 )
-"""The candidate's card, digests and mirrors do not describe the baseline."""
+"""Selects the findings that both revisions could have.
+
+The candidate's card file, digests and mirrors do not describe the baseline, so their checks are left out.
+"""
 BY_CONTENT = ("check", "code", "key", "conformer", "digest")
 
 
-class Selection(NamedTuple):
-    """Some of a log's findings. Only their signatures are ever all in memory."""
+class FindingSet(NamedTuple):
+    """A filtered view of a log of findings. It holds only their signatures in memory, never the findings."""
 
     log: FindingLog
     where: pc.Expression
 
-    def narrowed(self, where: pc.Expression) -> "Selection":
-        return Selection(self.log, self.where & where)
+    def narrowed(self, where: pc.Expression) -> "FindingSet":
+        return FindingSet(self.log, self.where & where)
 
     def size(self) -> int:
         return sum(map(len, self.log.tables(self.where)))
@@ -69,13 +72,13 @@ class Selection(NamedTuple):
             start += len(table)
 
 
-def comparable(log: FindingLog, config: str) -> Selection:
-    return Selection(log, IS_COMPARABLE & CONFIG.isin([config]))
+def comparable(log: FindingLog, config: str) -> FindingSet:
+    return FindingSet(log, IS_COMPARABLE & CONFIG.isin([config]))
 
 
-def of_rows(log: FindingLog, config: str, level: str) -> Selection:
+def of_rows(log: FindingLog, config: str, level: str) -> FindingSet:
     """Select the findings of this level that a config's own checks have about its rows."""
-    return Selection(log, pc.starts_with(CHECK, f"{config}.") & LEVEL.isin([level]) & ROW.is_valid())
+    return FindingSet(log, pc.starts_with(CHECK, f"{config}.") & LEVEL.isin([level]) & ROW.is_valid())
 
 
 def in_rows(kinds: Signatures, rows: Integers) -> Signatures:
@@ -123,7 +126,7 @@ def new_and_fixed(
     return new, fixed
 
 
-def _only_in(side: Selection, own: Signatures, other: Signatures, *, are_errors: bool) -> FindingChanges:
+def _only_in(side: FindingSet, own: Signatures, other: Signatures, *, are_errors: bool) -> FindingChanges:
     alone = pair_up(own, other) == UNMATCHED
     examples = side.marked(alone & (np.cumsum(alone) <= EXAMPLES))
     errors = int((alone & ~side.are_waived()).sum()) if are_errors else 0

@@ -1,4 +1,4 @@
-"""What a comparison of two revisions needs of the MolBlocks, gathered while each is audited."""
+"""Gather signatures of rows and conformers during an audit, so that a gate need not read them again."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -19,18 +19,22 @@ from schemas.validation.columns import Integers
 
 Records = NDArray[Any]
 RECORD = np.dtype([("exact", np.uint64), ("atoms", np.uint32), ("shape", np.float32, NUMBERS)])
-"""Of one conformer: a signature of its atoms, bonds and coordinates; one of its heavy atoms; its shape."""
+"""The record of one conformer.
+
+`exact` is a signature of its atoms, bonds and coordinates, `atoms` is one of its heavy atoms alone, and
+`shape` has numbers that do not change when it is turned or shifted.
+"""
 CHUNK = 1 << 16
 
 
 class RowSignatures(NamedTuple):
-    """What is kept of a run of rows. Each array has a value for every row."""
+    """The signatures of consecutive rows. Each array has a value for every row."""
 
     cells: dict[str, Signatures]
     """The signature of each stored column's cell, as the row digest encodes it."""
     coordinates: Signatures
     lengths: Integers
-    """The number of conformers, or of energies."""
+    """Each row's number of conformers, or of energies."""
 
     @classmethod
     def joined(cls, runs: Sequence["RowSignatures"]) -> "RowSignatures":
@@ -48,7 +52,7 @@ class RowSignatures(NamedTuple):
 
 
 class ConformerStore:
-    """A record for each conformer of a config, in flat order. They wait on disk: 360 MB for `rotation`."""
+    """The records of a config's conformers, in flat order. They wait on disk, since `rotation` has 360 MB."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  (it has no name, and goes with the store)
@@ -64,7 +68,9 @@ class ConformerStore:
         self.size += len(records)
 
     def take(self, indices: slice | Integers) -> Records:
-        """Mapped afresh each time, so that no page stays in memory."""
+        """Return these records. The file is mapped anew each time, so that its pages do not stay in
+        memory.
+        """
         return (
             np.array(np.memmap(self._file, RECORD, "r", shape=self.size)[indices])
             if self.size
@@ -78,7 +84,7 @@ class ConformerStore:
 @dataclass
 class Gathered(Totals):
     batches: list[tuple[str, RowSignatures, Records]] = field(default_factory=list)
-    """What a task fills, by config. Adding tasks up moves it into the other two."""
+    """A task appends each batch here. Merging the tasks moves the batches into `rows` and `conformers`."""
     rows: dict[str, list[RowSignatures]] = field(default_factory=dict)
     conformers: dict[str, ConformerStore] = field(default_factory=dict)
 
@@ -116,7 +122,7 @@ def gather_signatures(batch: Batch, out: Recorder[Gathered]) -> None:
 def _conformer_records(batch: Batch) -> Records:
     records, is_faulty = np.zeros(len(batch.blocks), RECORD), ~batch.blocks.ok
     records["exact"] = batch.geometry_signatures + batch.blocks.chemistry
-    if is_faulty.any():  # A block that could not be read is known by its text.
+    if is_faulty.any():  # A block that could not be parsed is identified by its text.
         texts = batch.rows.lists(batch.traits.items).values.filter(is_faulty).cast(pa.binary())
         records["exact"][is_faulty] = signatures(pc.replace_substring(texts, "\r\n", "\n"))
     records["atoms"] = batch.signature.heavy_atoms >> 32

@@ -18,15 +18,15 @@ SHARD = "shard"
 
 
 class NotComparable(Exception):
-    """Why a revision's rows cannot all be known."""
+    """Some rows of a revision cannot be read, so it cannot be compared. The message says why."""
 
 
 @dataclass(frozen=True)
 class Side:
-    """One revision of a config."""
+    """The keys and signatures of one config, in either the candidate or the baseline."""
 
     index: Rows
-    prints: RowSignatures
+    signatures: RowSignatures
     conformers: ConformerStore
 
     @classmethod
@@ -34,57 +34,58 @@ class Side:
         if files.shortfall:
             raise NotComparable(files.shortfall)
         index, lost = read_index(files)
-        prints = RowSignatures.joined(gathered.rows.pop(files.config, []))
-        if lost or len(prints.lengths) != files.rows:
+        row_signatures = RowSignatures.joined(gathered.rows.pop(files.config, []))
+        if lost or len(row_signatures.lengths) != files.rows:
             raise NotComparable("some rows cannot be decoded")
         kept = [name for name in (*index.model.traits().key, SHARD) if name in index.table.schema.names]
         index = replace(index, table=index.table.select(kept))
-        return cls(index, prints, gathered.conformers.pop(files.config, ConformerStore()))
+        return cls(index, row_signatures, gathered.conformers.pop(files.config, ConformerStore()))
 
     @cached_property
     def starts(self) -> Integers:
-        """Each row's first place in the flat order, and the end."""
-        return np.concatenate([[0], np.cumsum(self.prints.lengths)])
+        """The place of each row's first conformer in the flat order, followed by the total."""
+        return np.concatenate([[0], np.cumsum(self.signatures.lengths)])
 
     def without_cells(self) -> "Side":
         """Drop the signatures of the columns, which only take memory once the rows are compared."""
-        return replace(self, prints=self.prints._replace(cells={}))
+        return replace(self, signatures=self.signatures._replace(cells={}))
 
     def places_in_shards(self) -> Integers | None:
         """Return each row's shard and its first place within that shard, or None if there are no shards."""
         if SHARD not in self.index.table.schema.names:
             return None
-        shards, lengths = self.index.integers(SHARD), self.prints.lengths
+        shards, lengths = self.index.integers(SHARD), self.signatures.lengths
         order = np.argsort(shards, kind="stable")
         starts = np.cumsum(lengths[order]) - lengths[order]
         places = np.empty((len(shards), 2), np.int64)
-        places[:, 0], places[order, 1] = (
-            shards,
-            starts - starts[np.searchsorted(shards[order], shards[order])],
-        )
+        places[:, 0] = shards
+        places[order, 1] = starts - starts[np.searchsorted(shards[order], shards[order])]
         return places
 
 
 @dataclass(frozen=True)
 class RowDiff:
-    """Indices are the candidate's rows, but for `removed`."""
+    """How the rows of a config changed. All indices are rows of the candidate, except those in `removed`."""
 
     match: Integers
     """Each row's counterpart in the baseline, or UNMATCHED."""
     added: Integers
     removed: Integers
     moved: Integers
-    """The fewest rows whose moving explains the new order."""
+    """The smallest set of rows whose moving explains the new order."""
     changed: Integers
     changed_columns: dict[str, int]
     resized: Integers
-    """Rows with another number of conformers."""
+    """The rows that have another number of conformers than in the baseline."""
     renamed: Integers
-    """Rows that have their counterpart's place and coordinates, under another key."""
+    """The rows that have their counterpart's place and coordinates, but another key."""
 
 
 def pair_up(ours: Signatures, theirs: Signatures) -> Integers:
-    """For each of ours, the index of an equal one of theirs, or UNMATCHED. Repeats pair up in order."""
+    """Return, for each of our signatures, the index of an equal one of theirs, or UNMATCHED.
+
+    Repeated signatures are paired in order, so none of theirs is used twice.
+    """
     our_order, their_order = np.argsort(ours, kind="stable"), np.argsort(theirs, kind="stable")
     ours, theirs = ours[our_order], theirs[their_order]
     at = np.searchsorted(theirs, ours) + np.arange(len(ours)) - np.searchsorted(ours, ours)
@@ -94,7 +95,7 @@ def pair_up(ours: Signatures, theirs: Signatures) -> Integers:
     return match
 
 
-def _outside_longest_rise(values: Integers) -> Mask:
+def _outside_longest_increasing_subsequence(values: Integers) -> Mask:
     outside = np.zeros(len(values), np.bool_)
     if np.all(np.diff(values) > 0):
         return outside
@@ -118,7 +119,7 @@ def _match_renamed(match: Integers, candidate: Side, baseline: Side) -> Integers
     free[match[match != UNMATCHED]] = False
     shared = min(len(match), len(free))
     rows = np.flatnonzero((match[:shared] == UNMATCHED) & free[:shared])
-    renamed: Integers = rows[candidate.prints.coordinates[rows] == baseline.prints.coordinates[rows]]
+    renamed: Integers = rows[candidate.signatures.coordinates[rows] == baseline.signatures.coordinates[rows]]
     match[renamed] = renamed
     return renamed
 
@@ -128,7 +129,7 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
     has_conformers = candidate.index.model.traits().mol_blocks
     renamed = _match_renamed(match, candidate, baseline) if has_conformers else np.zeros(0, np.int64)
     ours = np.flatnonzero(match != UNMATCHED)
-    theirs, new_cells, old_cells = match[ours], candidate.prints.cells, baseline.prints.cells
+    theirs, new_cells, old_cells = match[ours], candidate.signatures.cells, baseline.signatures.cells
     changed, changed_columns = np.zeros(len(ours), np.bool_), {}
     # A column that only one side has is a change of schema, not of each row.
     for name in dict.fromkeys([*candidate.index.model.types(), *new_cells]):
@@ -143,9 +144,9 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
         match=match,
         added=np.flatnonzero(match == UNMATCHED),
         removed=np.delete(np.arange(len(baseline.index)), theirs),
-        moved=ours[_outside_longest_rise(theirs)],
+        moved=ours[_outside_longest_increasing_subsequence(theirs)],
         changed=ours[changed],
         changed_columns=changed_columns,
-        resized=ours[candidate.prints.lengths[ours] != baseline.prints.lengths[theirs]],
+        resized=ours[candidate.signatures.lengths[ours] != baseline.signatures.lengths[theirs]],
         renamed=renamed,
     )

@@ -1,4 +1,4 @@
-"""The part of a gate's diff that needs no rows: configs that were removed, and those that no check knows."""
+"""List the configs that a gate cannot compare row by row: removed ones, and those that no check knows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -27,7 +27,7 @@ def other_configs(
 
 def _if_removed(config: str, baseline: Baseline) -> Iterator[UncomparedConfig]:
     location = baseline.location
-    if location.is_remote:  # Its listing spares the download.
+    if location.is_remote:  # The Hub's listing shows whether the config existed, without a download.
         if location.listing(config):
             yield UncomparedConfig(config, "removed")
     elif files := location.open([config]).configs.get(config):

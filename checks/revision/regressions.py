@@ -1,4 +1,4 @@
-"""`revision.regressions`: what is only a warning in itself blocks where the baseline did better."""
+"""`revision.regressions`: a warning blocks the release if the same row did not have it in the baseline."""
 
 import numpy as np
 import pyarrow.compute as pc
@@ -30,14 +30,13 @@ def check_no_row_got_worse(comparison: Comparison, out: Recorder) -> None:
     new, old = (of_rows(log, config, "warning") for log in (comparison.findings, comparison.old_findings))
     new = new.narrowed(pc.field("waiver").is_null())
     rows, old_rows = comparison.compared.rows.match[new.rows()], old.rows()
-    # A faulty MolBlock was not examined further, so what its row would have had is unknown.
+    # A row with a faulty MolBlock was not examined further, so its warnings in the baseline are unknown.
     unread = of_rows(comparison.old_findings, config, "error")
     unread = unread.narrowed(pc.field("check") == f"{config}.molblocks")
-    is_new, is_free = (
-        (rows != UNMATCHED) & ~np.isin(rows, unread.rows()),
-        np.ones(len(old_rows), np.bool_),
-    )
-    # At the same conformer first; then anywhere in the row, as its conformers may have been renumbered.
+    is_new = (rows != UNMATCHED) & ~np.isin(rows, unread.rows())
+    is_free = np.ones(len(old_rows), np.bool_)
+    # Look for the warning at the same conformer first, and then anywhere in the row, since its conformers may
+    # have been renumbered.
     for identity in (("check", "code", "conformer"), ("check", "code")):
         ours, theirs = np.flatnonzero(is_new), np.flatnonzero(is_free)
         pairs = pair_up(
