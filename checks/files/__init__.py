@@ -1,4 +1,4 @@
-"""The checks named `files.*`."""
+"""The checks named `files.*`, which judge a release's files and its README rather than its rows."""
 
 from checks.engine.check import Check
 from checks.files.integrity import COMPLETE, READABLE

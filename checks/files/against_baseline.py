@@ -1,4 +1,4 @@
-"""The part of `files.metadata` that needs a baseline: lost configs, and stale figures."""
+"""The part of `files.metadata` that needs a baseline. It finds lost configs and outdated figures."""
 
 import re
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from schemas.sources.readme import Readme
 
 README = "README.md"
 SMALLEST_FIGURE = 100
-"""A smaller number turns up in prose by chance."""
+"""Smaller figures are not looked for, because they occur in a README's text by chance."""
 
 
 class Readmes(NamedTuple):
@@ -38,7 +38,7 @@ def check_readme_kept_up(given: Readmes, out: Recorder) -> None:
     for config in given.diff.configs if source.readme else ():
         for change in config.figures:
             old = round(change.baseline or 0, 1)
-            # 100,000 may have moved for one molecule and still be right for the others.
+            # A figure such as 100,000 may have changed for one molecule and still be right for the others.
             if old >= SMALLEST_FIGURE and old not in given.current_figures and _mentions(source.readme, old):
                 message = (
                     f"its text still says {old:,.15g}, but {change.figure} is now {change.candidate:,.15g}"

@@ -1,4 +1,4 @@
-"""`files.metadata`: the README's YAML, which decides what `load_dataset` serves."""
+"""`files.metadata`: the README, whose YAML decides what `load_dataset` serves, agrees with the files."""
 
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
@@ -76,7 +76,7 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
                 Place(None, README, key=name),
             )
         elif name in context.configs and name not in configs:
-            # Not a fault: a cache holds only the configs that were loaded.
+            # This is no fault, because a cache holds only the configs that were loaded.
             out.count_unexamined(1, f"the README lists {name}, which the source lacks")
     for config, files in configs.items():
         out.count_examined(1)
@@ -97,7 +97,7 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
 
 
 def _entry(entries: Mapping[str, Value], config: str, alone: bool) -> Value | None:
-    """A single-config repository calls its config `default`."""
+    """Return the README's entry for a config. A repository with a single config calls it `default`."""
     return entries.get(config, entries.get(DEFAULT_CONFIG) if alone else None)
 
 

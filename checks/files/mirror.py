@@ -1,4 +1,4 @@
-"""`files.mirror`: each config's standalone copy, which the card says is byte-identical."""
+"""`files.mirror`: each config's standalone copy is byte-identical to it, as the dataset card says."""
 
 from collections.abc import Mapping, Sequence
 
@@ -23,9 +23,9 @@ MAX_DOWNLOAD_BYTES = 400_000_000
 
 
 def _without_mirrors(context: Context, _: str) -> WhyNotRun | None:
-    return (
-        None if context.mirrors else WhyNotRun("no mirror was named (--mirror)", lacks_input=context.gating)
-    )
+    if context.mirrors:
+        return None
+    return WhyNotRun("no mirror was named (--mirror)", lacks_input=context.gating)
 
 
 MIRROR = Check(
@@ -47,7 +47,8 @@ def check_mirrors_are_identical(identity: Identity, out: Recorder) -> None:
     for config, ours in context.source.configs.items():
         mirror = context.mirrors.get(config)
         if mirror is None:
-            out.count_unexamined(context.gating, f"no mirror was named for {config}")
+            if context.gating:
+                out.count_unexamined(1, f"no mirror was named for {config}")
         elif mirror.problem:
             out.cannot_run(mirror.problem)
         elif ours.shortfall or not ours.is_parquet:
@@ -86,6 +87,10 @@ def _compare(ours: ConfigFiles, mirror: Mirror, sha256: Mapping[str, str], out: 
 def _rows_or_encoding(
     ours: ConfigFiles, mirror: Mirror, differing: Sequence[int] | None
 ) -> tuple[str, str, Place | None]:
+    """Find out whether files whose bytes differ also differ in their rows.
+
+    Return the finding's code, the end of its message, and the first row that differs, if one is known.
+    """
     assert mirror.location is not None
     if mirror.location.is_remote and sum(file.size for file in mirror.files) > MAX_DOWNLOAD_BYTES:
         return "bytes-differ", "to learn whether the rows differ too, download it and name the folder", None
