@@ -1,4 +1,4 @@
-"""`<config>.counts`: measure the figures that a card file states, and compare."""
+"""`<config>.counts`: measure the figures that a card file can state, and compare them with the card's."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Mask
 
 SIZE_ROUNDING_MB, SIZE_ROUNDING_SHARE = 0.05, 0.001
-"""The card gives sizes to three or four digits."""
+"""Sizes may differ by this much, because the dataset card gives them to three or four digits."""
 
 
 @dataclass
@@ -28,14 +28,17 @@ class Counts(Totals):
     """The figures that every kind has. A kind with figures of its own adds them in a subclass."""
 
     in_words: ClassVar[str] = "rows, conformers and files"
-    """The figures, as the check's claim lists them."""
+    """The names of the figures, as they appear in the check's claim."""
     table_columns: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """Each table whose entries are the values of a column, with that column."""
+    """Each figure that counts the values of a column, paired with the name of that column."""
 
     conformers: int = 0
     conformers_per_row: Counter[int] = field(default_factory=Counter)
     unknown: Counter[str] = field(default_factory=Counter)
-    """The figures that a faulty value spoils. The value has its own finding, and must not cause a second."""
+    """The figures that cannot be known because of a faulty value.
+
+    That value has a finding of its own, and must not cause a second one here.
+    """
 
     def count(self, batch: Batch, out: Recorder) -> None:
         """Add a batch of rows to the totals."""
@@ -105,7 +108,7 @@ def check_totals_are_the_cards(context: Context, out: Recorder[Counts]) -> None:
     if not stated:
         out.why_not_run = skipped(f"the card ({context.card.name}) has no figures for {files.config}")
     if out.unexamined or files.shortfall:
-        # So far it counted rows; its unit is figures, and no total can be known.
+        # The tasks counted unexamined rows, but this check's unit is figures, and none of them can be known.
         out.unexamined = 0
         out.count_unexamined(len(stated), files.shortfall or "the totals are unknown")
         return
@@ -122,6 +125,7 @@ def check_totals_are_the_cards(context: Context, out: Recorder[Counts]) -> None:
             if abs(found - expected) > max(SIZE_ROUNDING_MB, SIZE_ROUNDING_SHARE * expected) + 1e-9:
                 message = f"the files are {found:,.1f} MB, but the card says {expected:,.1f}"
                 out.report("size", message, place, extent=(round(found, 1), expected))
-        elif abs(found - expected) > 0.5:  # Exact for counts; for a percentage, its rounding.
+        # Counts must be exact. The half allows for the rounding of a percentage.
+        elif abs(found - expected) > 0.5:
             message = f"{name} is {round(found, 1):,}, but the card says {expected:,}"
             out.report("differs", message, place, extent=(round(found, 1), expected))

@@ -1,4 +1,4 @@
-"""`<config>.duplicates`: no row is another row under a second key."""
+"""`<config>.duplicates`: no row repeats the conformers of another row under a second key."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ SIGNATURE = "check_signature"
 
 
 class _Origin(NamedTuple):
-    """Consecutive rows of a file, which is given by its name."""
+    """A range of rows in the file of this name."""
 
     file: str
     start: int

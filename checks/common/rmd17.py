@@ -1,4 +1,4 @@
-"""What the two checks against rMD17 share: which rows have a reference to be compared with."""
+"""Decide which rows can be compared with rMD17, for the checks of both frames and energies."""
 
 from collections.abc import Iterator
 

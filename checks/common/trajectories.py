@@ -1,4 +1,4 @@
-"""The trajectories' molecules, rMD17's and the card file's, and their rows in a batch."""
+"""Helpers for the checks of trajectories, which treat each molecule's rows separately."""
 
 from collections.abc import Iterator
 
@@ -17,18 +17,20 @@ Floats = NDArray[np.float64]
 
 
 def atoms_of(context: Context) -> dict[str, str]:
-    """Each known molecule's element symbols, in atom order."""
+    """Return the element symbols of each molecule of rMD17 and of the card file, in atom order."""
     return RMD17_ATOMS | dict(context.card.shape.molecules)
 
 
 def molecules_in(batch: Batch) -> Iterator[tuple[str, Mask]]:
-    """The known molecules, with their rows. Another name has its own finding."""
+    """Yield each known molecule in the batch, with a mask of its rows. Unknown names are reported
+    elsewhere.
+    """
     names, known = batch.rows.column("mol_type"), atoms_of(batch.context)
     return ((name, to_mask(pc.equal(names, name))) for name in names.unique().to_pylist() if name in known)
 
 
 def frames_with_right_atoms(batch: Batch, mol_type: str, among: Mask) -> tuple[Integers, Integers]:
-    """Those frames, and for each the positions of its atoms in the batch."""
+    """Return the frames among these that have the molecule's atoms, and the indices of their atoms."""
     molecules, charges = batch.blocks.molecules, np.array(atomic_numbers(atoms_of(batch.context)[mol_type]))
     frames = np.flatnonzero(among & molecules.ok & (np.diff(molecules.atom_start) == len(charges)))
     atoms = molecules.atom_start[frames, None] + np.arange(len(charges))
