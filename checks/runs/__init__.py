@@ -1,1 +1,1 @@
-"""What the commands and the Python API do: audit, gate, describe."""
+"""The work behind each command and public function, such as `audit`, `gate` and `identify`."""

@@ -25,7 +25,7 @@ SECONDS_PER_BYTE = 3e-9
 """The rough cost of decoding and hashing, which decides whether workers are worth starting."""
 
 
-class Comparison(NamedTuple):
+class Likeness(NamedTuple):
     outcome: Outcome
     detail: str = ""
 
@@ -43,16 +43,16 @@ class StoredCopy:
         """Why the rows cannot be identified, if they cannot."""
         self._sha256: dict[str, str | None] = {}
 
-    def compare(self, pin: Pin, config: str) -> Comparison:
+    def compare(self, pin: Pin, config: str) -> Likeness:
         """Compare these files with one of the pin's configs."""
         if self.problem:
-            return Comparison("cannot tell", self.problem)
+            return Likeness("cannot tell", self.problem)
         if self._has_bytes(pin.sha256.get(config, {})):
-            return Comparison("same bytes")
+            return Likeness("same bytes")
         needs_content = config in pin.content and pin.rows.get(config, self.files.rows) == self.files.rows
         content = self._content if needs_content else None
         if self.problem:
-            return Comparison("cannot tell", self.problem)
+            return Likeness("cannot tell", self.problem)
         return compare_rows(self.files.rows, content, pin, config)
 
     def _has_bytes(self, pinned: Mapping[str, str]) -> bool:
@@ -113,7 +113,7 @@ class LoadedCopy:
                 self.has_float32_energies |= "energies" in self.columns and _is_float32(batch["energies"])
         self._content = digest.hexdigest()
 
-    def compare(self, pin: Pin, config: str) -> Comparison:
+    def compare(self, pin: Pin, config: str) -> Likeness:
         """Compare these rows with one of the pin's configs."""
         return compare_rows(self.rows, self._content, pin, config)
 
@@ -126,20 +126,20 @@ def _is_float32(energies: pa.Array) -> bool:
     return any(precision_of(row.values.to_numpy(zero_copy_only=False)).is_float32 for row in rows)
 
 
-def compare_rows(rows: int, content: str | None, pin: Pin, config: str) -> Comparison:
+def compare_rows(rows: int, content: str | None, pin: Pin, config: str) -> Likeness:
     """Compare by the content digest. Without one, a different number of rows still proves a difference."""
     if content is not None and content == pin.content.get(config):
-        return Comparison("same rows")
+        return Likeness("same rows")
     if pin.rows.get(config, rows) != rows:
-        return Comparison("other rows", f"it has {rows:,} rows, not {pin.rows[config]:,}")
+        return Likeness("other rows", f"it has {rows:,} rows, not {pin.rows[config]:,}")
     if config in pin.content:
-        return Comparison("other rows", "its values or their order differ")
+        return Likeness("other rows", "its values or their order differ")
     if config in pin.sha256:
-        return Comparison("cannot tell", "only the bytes of other files are pinned, and no content digest")
-    return Comparison("cannot tell", f"no digest is given for {config}")
+        return Likeness("cannot tell", "only the bytes of other files are pinned, and no content digest")
+    return Likeness("cannot tell", f"no digest is given for {config}")
 
 
-def compare_with_any(copy: StoredCopy | LoadedCopy, pin: Pin, configs: Sequence[str]) -> Comparison:
+def compare_with_any(copy: StoredCopy | LoadedCopy, pin: Pin, configs: Sequence[str]) -> Likeness:
     """Compare a copy that could be any of these configs. If none matches, the first one gives the result."""
     for config in configs:
         if (comparison := copy.compare(pin, config)).is_match:

@@ -30,7 +30,8 @@ from schemas.support.output import write_text
 def run_gate(request: Request, executor: Executor) -> Report:
     options: Options = {**request.options, "allow": _allowed_codes(request.options)}
     card, baseline = load_card(options.get("card") or "published"), options.get("baseline")
-    location, diff = None if baseline is None else locate(baseline, card.shape), None
+    location = None if baseline is None else locate(baseline, card.shape)
+    diff = None
     with planned(request, card) as plan:
         collector, parts = Collector(plan), PartResults()
         try:
@@ -67,10 +68,8 @@ def _against_baseline(
 ) -> tuple[Collector, Diff]:
     baseline = examine_baseline(collector, parts, location, executor)
     allow, allow_breaking = tuple(options.get("allow") or ()), options.get("allow_breaking", False)
-    allowed, accept_baseline = (
-        frozenset(COMPATIBLE.errors if allow_breaking else allow),
-        options.get("accept_baseline", False),
-    )
+    allowed = frozenset(COMPATIBLE.errors if allow_breaking else allow)
+    accept_baseline = options.get("accept_baseline", False)
     if accept_baseline and (accepted := _shared_errors(collector, baseline)):
         collector = _audit_again(collector, accepted, executor)
     diff = compare(collector, baseline, allowed, options.get("remap"))

@@ -7,7 +7,7 @@ from checks.engine.executor import Executor
 from checks.files.undeclared import undeclared_configs
 from checks.options import PathLike
 from checks.revision.baseline import digests_of
-from checks.runs.copies import Comparison, StoredCopy, compare_with_any
+from checks.runs.copies import Likeness, StoredCopy, compare_with_any
 from checks.runs.pins import Pin
 from checks.runs.request import open_source
 from schemas.shape import Shape
@@ -18,7 +18,7 @@ from schemas.sources.source import Source
 @dataclass(frozen=True)
 class Identification:
     source: str
-    comparisons: Mapping[str, Mapping[str, Comparison]]
+    comparisons: Mapping[str, Mapping[str, Likeness]]
     """The results by config, and then by the pin's label."""
     remarks: Mapping[str, Sequence[str]]
     """What else is worth knowing about each config."""
@@ -76,7 +76,7 @@ def identify(
     shape = Shape(declared_configs=tuple(declared.values()))
     stored = open_source(source, shape.configs_named(config), shape)
     served = as_served(stored)
-    comparisons: dict[str, Mapping[str, Comparison]] = {}
+    comparisons: dict[str, Mapping[str, Likeness]] = {}
     remarks: dict[str, list[str]] = {}
     for name, files in served.configs.items():
         # A config that was saved on its own has lost its name, so it may be any config of its kind.
@@ -90,24 +90,24 @@ def identify(
     if config is None:
         comparisons |= _compare_the_rest(served, pins, executor)
     for file in served.unidentified:
-        comparisons[file.name] = {pin.label: Comparison("cannot tell", "it is unreadable") for pin in pins}
+        comparisons[file.name] = {pin.label: Likeness("cannot tell", "it is unreadable") for pin in pins}
     return Identification(served.label, comparisons, remarks)
 
 
 def _compare_the_rest(
     source: Source, pins: Sequence[Pin], executor: Executor
-) -> dict[str, dict[str, Comparison]]:
+) -> dict[str, dict[str, Likeness]]:
     """Compare the data that no pin declares. Only a manifest can vouch for it, by its bytes."""
     digests = digests_of(replace(source, configs={}), executor, {})
     comparisons = {}
     for name, files in undeclared_configs(source).items():
         comparisons[name] = {
-            pin.label: Comparison("same bytes")
+            pin.label: Likeness("same bytes")
             if all(
                 file.name in digests and pin.unknown_files.get(file.name) == digests[file.name]
                 for file in files
             )
-            else Comparison("cannot tell", "no such config is pinned")
+            else Likeness("cannot tell", "no such config is pinned")
             for pin in pins
         }
     return comparisons

@@ -1,4 +1,4 @@
-"""From `--mirror` to the files of each config's mirror."""
+"""Resolve the `--mirror` options, and list the files of each config's mirror."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,9 @@ PUBLISHED = "published"
 
 
 def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
-    """From `CONFIG=SOURCE`, `CONFIG=published` and `published`, or a mapping."""
+    """Return the mirror of each config, given `CONFIG=SOURCE`, `CONFIG=published`, `published` or a
+    mapping.
+    """
     published = {**load_card(PUBLISHED).mirrors, **card.mirrors}
     if isinstance(specs, Mapping):
         pairs = list(specs.items())
@@ -44,7 +46,10 @@ def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
 
 
 def _entry(path: Path) -> Path:
-    """The file's own link is not followed: in a Hub cache, a true mirror shares the source's blobs."""
+    """Resolve the folders of a path but not the file's own link.
+
+    In a Hub cache, a true mirror links to the same blobs as the source, and must not be taken for the source.
+    """
     return path.parent.resolve() / path.name
 
 

@@ -1,4 +1,4 @@
-"""From what a user asked for to a plan: read their files, open the source and fetch the references."""
+"""Turn a user's request into a plan: read their files, open the source and fetch the references."""
 
 import os
 import shlex
@@ -39,7 +39,7 @@ class Request:
     """A run on a release, as the commands, the pytest plugin and the Python functions ask for it."""
 
     source: PathLike | None
-    """None stands for the sample, with its card file and its stand-ins for rMD17."""
+    """The release to check. None stands for the sample, with its card file and its stand-ins for rMD17."""
     options: Options = field(default_factory=lambda: Options())
     command: Command = "audit"
     faults: Sequence[str] = ()
@@ -59,7 +59,7 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
         is_sample, own_rmd17 = request.source is None, request.options.get("rmd17")
         request = _of_the_sample(request, Path(scratch, "sample")) if is_sample else request
         options = request.options
-        # Mistakes in what was typed come first, before anything is downloaded.
+        # Whatever the user typed is checked first, so that a mistake is reported before any download.
         card = card or load_card(options.get("card") or "published")
         configs = card.shape.configs_named(options.get("configs"))
         selection = select_checks(release_checks(card.shape), card.shape, configs, options)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from checks.engine.executor import Executor
 from checks.files.undeclared import kind_with_columns
 from checks.options import PathLike
-from checks.runs.copies import Comparison, LoadedCopy, compare_with_any
+from checks.runs.copies import Likeness, LoadedCopy, compare_with_any
 from checks.runs.identify import FLOAT32_REMARK, identify
 from checks.runs.pins import Pin, load_pin
 from schemas.errors import CannotRun, InvalidData, listed
@@ -50,7 +50,7 @@ def require(data: Any, card: PathLike, config: str | None = None) -> None:
     _insist(compare_with_any(copy, pin, configs), pin, configs[0], *remarks)
 
 
-def _insist(comparison: Comparison, pin: Pin, config: str, *remarks: str) -> None:
+def _insist(comparison: Likeness, pin: Pin, config: str, *remarks: str) -> None:
     if not comparison.is_match:
         verb = "is not" if comparison.outcome == "other rows" else "cannot be shown to be"
         message = "; ".join([f"{config} {verb} the revision of {pin.label}: {comparison.detail}", *remarks])

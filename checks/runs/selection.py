@@ -1,4 +1,4 @@
-"""Which checks a run has, which of them the user leaves out, and which findings are waived."""
+"""Load the checks and waivers of a run, and decide which checks the user's options leave out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Selection:
 
 
 def _digested_levels(options: Options) -> tuple[Level, ...]:
-    """A failures file has the digest of every finding, and a gate compares errors by theirs."""
+    """Return the levels whose findings need digests: all for a failures file, and errors for a baseline."""
     if "failures" in options:
         return "error", "warning"
     return ("error",) if "baseline" in options else ()
@@ -54,10 +54,8 @@ def select_checks(
 ) -> Selection:
     """Load the user's checks and waivers, and apply `--config`, `--only` and `--skip`. No data is read."""
     checks = with_user_checks(ours, shape, options.get("checks") or ())
-    only, skip = (
-        ids_matching(options.get("only") or (), checks),
-        ids_matching(options.get("skip") or (), checks),
-    )
+    only = ids_matching(options.get("only") or (), checks)
+    skip = ids_matching(options.get("skip") or (), checks)
     waiver_file = options.get("waivers")
     waivers = {} if waiver_file is None else load_waivers(waiver_file, checks)
     left_out = {name: "left out by --only" for name in checks if only and name not in only}

@@ -1,4 +1,4 @@
-"""The limits, molecules and further columns that a release's data needs its card file to declare."""
+"""Work out the limits, molecules and further columns that a release's card file has to declare."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -50,7 +50,9 @@ def needed_shape(source: Source, shape: Shape) -> Shape:
 
 
 def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
-    """Each with the atoms of its first well-formed frame."""
+    """Return the molecules that rMD17 does not have, each with the elements of its first
+    well-formed frame.
+    """
     by_lower_case = {
         name.lower(): name for name in index.value_counts("mol_type") if MOLECULE_NAME.fullmatch(name or "")
     }

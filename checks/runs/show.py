@@ -1,4 +1,4 @@
-"""One row of a release, with what the checks find in it."""
+"""Look up one row of a release by its key, and run the checks on it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ from schemas.sources import locate
 from schemas.validation.columns import to_mask
 
 MAX_ROWS = 10
-"""With one key. More than one is a fault already."""
+"""The most rows that are shown for one key. More than one is already a fault."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class ShownRow:
     key: str
     values: Mapping[str, Any]
     findings: tuple[tuple[str, Finding], ...]
-    """Each with its check's id."""
+    """The row's findings, each with its check's id."""
     not_checked: tuple[str, ...]
     """The ids of the config's checks that need all its rows, or an input that was not given."""
 
@@ -82,7 +82,7 @@ def _checked_rows(plan: Plan, config: str, key: str, places: list[Place]) -> Ite
 
 
 def _values(rows: Rows) -> dict[str, Any]:
-    """Of the first row. Its MolBlocks need not be UTF-8."""
+    """Return the values of the first row. Bytes of a MolBlock that are not UTF-8 are escaped."""
     traits = rows.model.traits()
     values: dict[str, Any] = rows.without_text().table.to_pylist()[0]
     if traits.mol_blocks and values[traits.mol_blocks] is not None:
@@ -117,7 +117,7 @@ def _find(source: PathLike, key: str, shape: Shape, configs: tuple[str, ...]) ->
 
 
 def _check_rows(plan: Plan, config: str, spans: list[Span]) -> Collector:
-    """The rules across rows on the whole config, and the checks of single rows on these."""
+    """Run the rules across rows on the whole config, and the other checks on these rows only."""
     own = [check for check in plan.checks.values() if check.config == config and check.id not in plan.not_run]
     on_rows = tuple(
         check for check in own if (check.batch_step or check.rows_step) and not check.judged_at_end
