@@ -1,4 +1,4 @@
-"""Bring a release's descriptions of itself up to date: the README's `dataset_info`, and `save_to_disk`'s."""
+"""Update the metadata that describes a repaired release: its README, and the files of `save_to_disk`."""
 
 import json
 import secrets
@@ -38,7 +38,8 @@ def _edits(info: yaml.Node, totals: ConfigTotals) -> Iterator[tuple[yaml.Node | 
         (_child(split, "num_examples"), totals.rows),
         (_child(info, "download_size"), totals.file_bytes),
     )
-    if totals.is_changed:  # Writers count these in different ways, so they stay unless the data did not.
+    # Each writer counts these bytes in its own way, so they are replaced only if the data changed.
+    if totals.is_changed:
         yield from (
             (_child(split, "num_bytes"), totals.decoded_bytes),
             (_child(info, "dataset_size"), totals.decoded_bytes),
@@ -50,7 +51,10 @@ def _edits(info: yaml.Node, totals: ConfigTotals) -> Iterator[tuple[yaml.Node | 
 
 
 def update_readme(path: Path, configs: Mapping[str, ConfigTotals]) -> bool:
-    """Whether it changed. Values are replaced where they stand, so that all else keeps its bytes."""
+    """Update the README's `dataset_info`, and say whether anything changed.
+
+    Each value is replaced in place, so that the rest of the file keeps its bytes.
+    """
     text = path.read_bytes().decode()
     edits = {}
     for info in _members(_child(next(yaml.compose_all(text, yaml.SafeLoader), None), "dataset_info")):
@@ -66,7 +70,7 @@ def update_readme(path: Path, configs: Mapping[str, ConfigTotals]) -> bool:
 
 
 def update_saved_info(path: Path, totals: ConfigTotals) -> None:
-    """`dataset_info.json`, beside the Arrow files. `load_from_disk` takes the types from it."""
+    """Update `dataset_info.json`, from which `load_from_disk` takes the types of the columns."""
     info = json.loads(path.read_bytes())
     if split := (info.get("splits") or {}).get("train"):
         split |= {"num_examples": totals.rows, "num_bytes": totals.decoded_bytes}

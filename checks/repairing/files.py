@@ -17,7 +17,7 @@ from schemas.sources.files import DataFile, open_arrow, open_parquet
 from schemas.validation.types import convert, without_encoding
 
 GROUP_BYTES = 96 << 20
-"""A larger row group is cut into several: a writer holds a whole one in memory."""
+"""A larger row group is cut into several, because a parquet writer holds a whole one in memory."""
 CHUNKING = b"content_defined_chunking"
 """Under this name, `datasets` records in a parquet file the options by which it cut the pages."""
 
@@ -27,13 +27,13 @@ class Written(NamedTuple):
     rows: int
     decoded_bytes: int
     is_widened: bool = False
-    """Its energies were stored as float32, and are now float64."""
+    """Whether the file's energies were stored as float32 and are now float64."""
 
 
 def stored_batches(file: DataFile) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Every column as it is stored, with the number of each batch's row group."""
+    """Yield the file's rows in their stored types, each batch with the number of its row group."""
     if not file.is_parquet:
-        # Record batches stay whole where they can: a slice of views is written with all their buffers.
+        # Record batches stay whole where possible, because a slice of a view is written with all its buffers.
         for number, batch in enumerate(open_arrow(file.path)[1]):
             batch.validate(full=True)
             yield from ((number, piece) for piece in in_slices(batch, GROUP_BYTES))
@@ -56,7 +56,10 @@ def _decoded(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 def mend_file(
     file: DataFile, target: Path, mender: Mender, progress: MendedSoFar
 ) -> tuple[Written, MendedSoFar]:
-    """It is read once to learn whether it changes, and again only if it does."""
+    """Write the mended file, or copy it if nothing in it changes.
+
+    A first pass finds out whether it changes, so that an unchanged file keeps its bytes.
+    """
     trial, is_changed, is_widened, rows, size = copy.deepcopy(progress), False, False, 0, 0
     for _, batch in stored_batches(file):
         mended = mender.mend(batch, trial)
@@ -116,7 +119,7 @@ def _parquet_writer(old: pq.FileMetaData, sink: pa.NativeFile, schema: pa.Schema
 
 
 def _groups(batches: Iterable[tuple[int, pa.RecordBatch]], schema: pa.Schema) -> Iterator[pa.Table]:
-    """The source's row groups, less the empty ones."""
+    """Join the batches into the row groups that the source had, leaving out any that are now empty."""
     pending, size, current = list[pa.RecordBatch](), 0, 0
     for group, batch in (pair for pair in batches if len(pair[1])):
         if pending and (group != current or size >= GROUP_BYTES):

@@ -17,15 +17,15 @@ from schemas.validation.types import convert, without_encoding
 
 @dataclass
 class MendedSoFar:
-    """How far a config has been read."""
+    """The state that is carried from one batch of a config to the next."""
 
     row: int = 0
     conformers: Counter[int] = field(default_factory=Counter)
-    """Kept so far, by shard."""
+    """The number of conformers kept so far in each shard, which gives the next offset."""
     changes: Counter[str] = field(default_factory=Counter)
-    """Counts, by what they count."""
+    """The number of changes so far, by their description."""
     left: Counter[str] = field(default_factory=Counter)
-    """Likewise for what could not be mended."""
+    """The number of faults that could not be mended, by their description."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Mender:
     reference: Reference | None
 
     def mend(self, batch: pa.RecordBatch, progress: MendedSoFar) -> pa.RecordBatch:
-        """The same object, if nothing in it has to change. Columns keep their stored types."""
+        """Return the mended batch, in its stored types. If nothing has to change, return the very same
+        object.
+        """
         traits, first = self.model.traits(), progress.row
         progress.row += len(batch)
         if not traits.count:
@@ -78,7 +80,8 @@ class Mender:
             for name in (*self.model.aligned_columns(), *self.further_columns)
             if name in batch.schema.names
         ]
-        # A dictionary that only loses rows stays encoded: all batches of an Arrow file must share it.
+        # A dictionary column that only loses rows stays encoded, because all batches of an Arrow file must
+        # share one dictionary.
         plain = {
             name: column
             if pa.types.is_dictionary(column.type) and name not in aligned
@@ -109,7 +112,7 @@ class Mender:
 
 
 def as_stored(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    """A cast, which Arrow lacks for list views."""
+    """Cast a column to its stored type. Arrow has no cast to list views, so those are built here."""
     if not isinstance(kind, pa.ListViewType | pa.LargeListViewType):
         return column.cast(kind)
     lists = column.cast(pa.large_list(kind.value_field))
@@ -147,7 +150,7 @@ def _with_numbers(batch: pa.RecordBatch, name: str, right: Integers, progress: M
 def _with_float64_energies(
     batch: pa.RecordBatch, reference: Reference, progress: MendedSoFar
 ) -> pa.RecordBatch:
-    """Only where the stored values are exactly rMD17's, cast to float32."""
+    """Restore rMD17's float64 energies in each row whose values are exactly their float32 cast."""
     rows, restored = convert(batch["energies"], pa.list_(pa.float64())).to_pylist(), 0
     for row, mol_type in enumerate(batch["mol_type"].to_pylist()):
         if mol_type in reference.frames and rows[row] is not None:

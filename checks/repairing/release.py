@@ -34,7 +34,7 @@ from schemas.support.output import new_folder
 
 @dataclass(frozen=True)
 class Repair:
-    """What `repair` did. `changed` and `not_mended` are for people: do not parse them."""
+    """The result of `repair`. The sentences in `changed` and `not_mended` are for people, and may change."""
 
     rewritten: list[str] = field(default_factory=list)
     """The files whose bytes differ from the source's."""
@@ -74,7 +74,7 @@ def repair(
         }
         _describe_again(opened, draft, totals, result)
     result.not_mended.extend(dict.fromkeys(edits.remarks))
-    # These were mended, or are in `not_mended` already.
+    # Errors with these codes were either mended or are listed in `not_mended` already.
     mended = {*RECOMPUTED, "length-mismatch", *(FLOAT32 if reference else ())}
     for (check, code), count in edits.remaining_errors().items():
         if code not in mended:
@@ -117,7 +117,7 @@ def _edits_for(source: Source, drop: PathLike | None, codes: list[str], rekey: P
 
 
 def _whole_source(spec: PathLike, card: Card) -> Source:
-    """Offsets can only be recomputed from all of a config's rows."""
+    """Open the source, and refuse it if any rows are missing, since offsets depend on all earlier rows."""
     source = open_source(spec, list(card.shape.configs), card.shape)
     for config, files in source.configs.items():
         columns = set().union(*map(unusable_columns, files.files))
@@ -162,7 +162,8 @@ def _mend_config(
         written.append(outcome)
         if file.rows and not outcome.rows:
             result.not_mended.append(f"{file.name} is left without rows, which `datasets` 5.0 cannot load")
-        result.rewritten.extend([file.name] * outcome.is_changed)
+        if outcome.is_changed:
+            result.rewritten.append(file.name)
     if files.rows and not sum(one.rows for one in written):
         raise CannotRun(f"that would drop every row of {files.config}")
     for lines, counts in ((result.changed, progress.changes), (result.not_mended, progress.left)):
