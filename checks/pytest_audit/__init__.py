@@ -1,1 +1,1 @@
-"""The workings of the pytest plugin."""
+"""The implementation of the pytest plugin, which runs an audit's tasks as tests."""

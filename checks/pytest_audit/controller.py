@@ -1,4 +1,4 @@
-"""The plugin's half that plans once, counts results against the plan, and makes the report."""
+"""The half of the plugin that plans the audit once, gathers the workers' results and makes the report."""
 
 import pickle
 from collections.abc import Generator, Iterable
@@ -34,7 +34,7 @@ NO_RESULT = "some tests gave no result: a worker died, or the run was stopped"
 
 
 def _name(node_id: str) -> str | None:
-    """xdist appends `@group`."""
+    """Return the name of one of our tests, without the `@group` that xdist appends, or None for any other."""
     root, _, name = node_id.partition("::")
     return name.partition("@")[0] if root == ROOT else None
 
@@ -56,7 +56,7 @@ class Controller:
             for name, value in vars(self.config.option).items()
             if name.startswith("audit_")
         }
-        # `--strict` is a flag of pytest's own: version 9 turns it into a setting.
+        # `--strict` is pytest's own flag, which version 9 turns into an ini setting.
         settings = self.config.option.override_ini or ()
         given["strict"] = "strict=true" in settings or bool(self.config.getoption("strict", False))
         request = Request(given["source"], as_options(given))
@@ -112,7 +112,7 @@ class Controller:
             case.task for case in self.selected if case.task is not None and case.name not in self.answered
         }
         if finished and not silent:
-            # Tasks that only whole-check tests need have had no test to carry them to a worker.
+            # A task that only whole-check tests need has no test of its own, so no worker has run it.
             left = [index for index, task in enumerate(tasks) if task.checks and index not in self.results]
             results: list[TaskResult] = []
             try:

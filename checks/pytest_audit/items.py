@@ -1,4 +1,4 @@
-"""The tests of an audit, and how they run wherever pytest sends them."""
+"""The pytest items of an audit, and the code that runs them in each worker."""
 
 import pickle
 from collections.abc import Generator, Iterable, Iterator
@@ -19,12 +19,12 @@ TestOutcome = Literal["passed", "failed", "skipped"]
 ROOT = "3dcs"
 PLAN = "audit_plan"
 TASK_RESULT = "audit_task_result"
-"""An attribute of a test's report. Unlike `record_property`, it stays out of JUnit files."""
+"""The attribute of a test report that carries a task's result. A property would end up in JUnit files."""
 FINDINGS_SHOWN = 10
 
 
 class Case(NamedTuple):
-    """A check on one task; with no task, the check as a whole, which the controller judges at the end."""
+    """One test: a check on one task. Without a task it is the whole check, which is judged at the end."""
 
     check: str
     task: int | None
@@ -32,7 +32,7 @@ class Case(NamedTuple):
 
 
 def cases_of(plan: Plan) -> list[Case]:
-    """A task's cases are adjacent, and the order is the same in every process."""
+    """Return the tests of a plan. Those of one task are adjacent, and every process gets the same order."""
     cases = []
     for index, task in enumerate(plan.tasks):
         for check in task.checks:
@@ -51,7 +51,7 @@ def cases_of(plan: Plan) -> list[Case]:
 
 
 def tasks_for(plan: Plan, cases: Iterable[Case]) -> list[Task]:
-    """The plan's tasks, each cut down to the checks that the selected cases need of it."""
+    """Return the plan's tasks, each reduced to the checks that the selected tests need."""
     wanted = {(case.check, case.task) for case in cases}
     return [
         task.keeping([name for name in plan.checks if (name, index) in wanted or (name, None) in wanted])
@@ -74,7 +74,7 @@ def judge(result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
 
 
 def judge_at_end(case: Case, result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
-    """Where the parts have had tests of their own, the last one fails for `widespread` alone."""
+    """Judge a check as a whole. If its parts had their own tests, this one fails only for `widespread`."""
     is_widespread = any((cause.kind, cause.code) == ("error", WIDESPREAD) for cause in result.by_cause)
     if case.name == case.check or is_widespread:
         return judge(result, could_not_run)
@@ -86,7 +86,7 @@ def judge_at_end(case: Case, result: CheckResult, could_not_run: bool) -> tuple[
 
 
 class CheckFailed(Exception):
-    """Carries the text of a failure."""
+    """A check failed. The message is all that pytest shows, without a traceback."""
 
 
 class AuditItem(pytest.Item):
@@ -97,7 +97,7 @@ class AuditItem(pytest.Item):
     def runtest(self) -> None:
         assert self.case.task is not None
         recorder = self.runner.result(self.case.task).recorders[self.case.check]
-        # A step that only looks for faults, beside another that counts the units, has nothing to show.
+        # A step may only look for faults while another counts the units. With no finding, it simply passes.
         if (
             recorder.examined
             or recorder.unexamined
@@ -136,7 +136,7 @@ class AuditCollector(pytest.Collector):
 
 
 class Runner:
-    """The plugin's half that collects and runs: in each worker, or in the only process."""
+    """The half of the plugin that collects and runs the tests, in each worker or in the only process."""
 
     plan: Plan
 
@@ -173,7 +173,9 @@ class Runner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
-        """A whole-check test is collected here, so that `-k` applies, but reported by the controller."""
+        """Do not run a whole-check test here. It is collected so that `-k` applies, but the controller
+        reports it.
+        """
         return True if isinstance(item, AuditItem) and item.case.task is None else None
 
     @pytest.hookimpl(wrapper=True)
