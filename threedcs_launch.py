@@ -1,4 +1,8 @@
-"""Start the commands. This module has a name that no user's project has; `schemas` and `checks` do not."""
+"""The entry points of both commands.
+
+A user's project may have its own `schemas` or `checks`. This module has a unique name, so it can always be
+imported, and it then makes sure that our packages are the ones found.
+"""
 
 import io
 import os
@@ -25,7 +29,7 @@ def prefer_own_packages() -> None:
 
 
 class _Pipe(io.FileIO):
-    """A reader such as `head` may leave early. The run goes on to write its files and give its exit code."""
+    """A pipe that ignores a reader, such as `head`, that leaves early, so that the run can still finish."""
 
     def write(self, data: Any, /) -> int:
         try:
@@ -42,7 +46,10 @@ def _outliving_its_reader(stream: TextIO) -> TextIO:
 
 
 def fit_into_address_space(command: str) -> None:
-    """Under `ulimit -v`, reserve none in advance: OpenBLAS retries for ever if it is refused its buffers."""
+    """Under `ulimit -v`, stop the libraries from reserving memory in advance.
+
+    OpenBLAS would otherwise retry for ever when it is refused its buffers.
+    """
     if sys.platform != "linux":
         return
     import resource
@@ -50,7 +57,8 @@ def fit_into_address_space(command: str) -> None:
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     if limit == resource.RLIM_INFINITY:
         return
-    if limit < LEAST_ADDRESS_SPACE and sys.argv[1:2] != ["cache"]:  # The cache scan loads few of them.
+    # The cache scan loads few libraries, and so needs less.
+    if limit < LEAST_ADDRESS_SPACE and sys.argv[1:2] != ["cache"]:
         need = f"loading the libraries takes {LEAST_ADDRESS_SPACE // 1024:,} kB"
         print(f"{command}: `ulimit -v` is {limit // 1024:,} kB, but {need}; raise it", file=sys.stderr)
         sys.exit(2)

@@ -31,7 +31,7 @@ __all__ = [
     "waive",
 ]
 
-# Imported on first use, so that a command's --help waits for neither pandera nor RDKit.
+# These are imported on first use, so that a command's --help waits for neither pandera nor RDKit.
 _HOMES = {name: f"runs.{name}" for name in ("audit", "gate", "require", "show", "waive")}
 _HOMES |= {
     "audit_conformers": "runs.conformers",

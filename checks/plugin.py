@@ -61,7 +61,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
-    """Keep the surroundings out of an audit, and the audit out of the source."""
+    """Keep conftest files, and any pytest settings inside the source, from affecting an audit."""
     known = early_config.known_args_namespace
     if known.audit_source is None and not known.audit_sample:
         return
@@ -71,7 +71,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
     if known.audit_source and early_config.rootpath.resolve().is_relative_to(
         Path(known.audit_source).resolve()
     ):
-        # `--source X`, with a space, makes X the rootdir: its settings must not steer its own audit.
+        # `--source X`, with a space, makes X pytest's rootdir. Its settings must not steer its own audit, and
+        # no cache may be written into it.
         for name in ("cacheprovider", "stepwise"):
             early_config.pluginmanager.set_blocked(name)
         if early_config.getini("addopts"):
@@ -108,7 +109,8 @@ def pytest_configure(config: pytest.Config) -> None:
             pytest.exit(
                 f"3dcs-check: an audit runs alone; run {config.args[0]} in a pytest call of its own", 2
             )
-        os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each worker would start a full pool.
+        # Each worker would otherwise start a thread for every core.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     if alone:
         threedcs_launch.prefer_own_packages()
         from schemas.support.garbage import collect_garbage_rarely  # Only now is `schemas` sure to be ours.
@@ -124,7 +126,8 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(runner)
         config.pluginmanager.register(Controller(config, runner, alone))
         if getattr(option, "dist", "no") != "no":
-            # A part's tests stay on one worker, which reads it once. A restart would only kill more workers.
+            # A part's tests stay on one worker, so that it is read once. A dead worker is not restarted,
+            # because its task would kill the next one too.
             option.dist, option.maxworkerrestart = "loadgroup", "0"
     elif PLAN in worker_input:
         option.loadgroup = True

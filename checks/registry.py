@@ -1,4 +1,4 @@
-"""All checks, in the order of a report."""
+"""The list of all checks, built in and the user's own, in the order of a report."""
 
 import fnmatch
 from collections.abc import Iterable, Mapping

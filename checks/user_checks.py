@@ -27,7 +27,7 @@ Test = TypeVar("Test", bound=RowTest)
 _declared: dict[tuple[str, str, str], Check] = {}
 """The running program's own checks, by module, function and id. A notebook cell may declare one again."""
 _being_loaded: list[list[tuple[str, Check]]] = []
-"""For each source that is being imported, the checks that it has declared so far, with their modules."""
+"""A stack with an entry for each source that is being imported: its checks so far, with their modules."""
 
 
 def row_check(check_id: str, *, claim: str, level: Level = "error") -> Callable[[Test], Test]:
@@ -57,7 +57,7 @@ def row_check(check_id: str, *, claim: str, level: Level = "error") -> Callable[
 
 @dataclass(frozen=True)
 class _LoadedStep:
-    """Travels to a worker as the name of its source, which the worker then loads for itself."""
+    """The step of a user's check. It is pickled as the name of its source, which each worker then imports."""
 
     source: str
     version: int
@@ -72,7 +72,7 @@ class _LoadedStep:
 
 
 def source_names(sources: CheckSources) -> list[str]:
-    """Absolute paths of files, and names of modules."""
+    """Return the absolute path of each file and the name of each module, without repeats."""
     names = []
     for source in [sources] if isinstance(sources, (str, os.PathLike, ModuleType)) else sources:  # type: ignore[union-attr]
         name = source.__name__ if isinstance(source, ModuleType) else os.fspath(source)
@@ -84,7 +84,7 @@ def source_names(sources: CheckSources) -> list[str]:
 
 
 def user_checks(sources: CheckSources) -> list[Check]:
-    """Those of the named sources, and those that the running program has declared itself."""
+    """Return the checks in these sources, and those that the running program has declared itself."""
     loaded = []
     for source in source_names(sources):
         if os.path.isabs(source) and not os.path.isfile(source):
@@ -113,7 +113,7 @@ def _load(source: str, version: int) -> list[Check]:
     finally:
         _being_loaded.pop()
     if os.path.isabs(source):
-        # The modules that it imported checks from must declare them again for the next file that does.
+        # Forget the modules from which it imported checks, so that they declare them again for another file.
         for name in {name for name, _ in declared} - {module.__name__}:
             sys.modules.pop(name, None)
     # A module that the program had imported already declared its checks back then.
@@ -143,5 +143,6 @@ def _import_file(path: str, version: int) -> ModuleType:
     if spec is None or spec.loader is None:
         raise ImportError("its name must end in .py")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))  # No __pycache__ is left beside it.
+    # Compiling the file here avoids leaving a __pycache__ beside it.
+    exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))
     return module

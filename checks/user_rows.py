@@ -17,7 +17,7 @@ MAX_MESSAGE_LENGTH = 1000
 
 
 class _FaultyBlocks(BaseException):
-    """Not an Exception, so that a user's `except Exception` cannot turn it into a pass."""
+    """The row has a faulty MolBlock. This is no `Exception`, so that a user's handler cannot swallow it."""
 
 
 class Row(Mapping[str, Any]):
@@ -41,7 +41,9 @@ class Row(Mapping[str, Any]):
 
     @cached_property
     def mols(self) -> list[Chem.Mol]:
-        """Its conformers, with their hydrogens as stored, and rings and aromaticity perceived."""
+        """The row's conformers as RDKit molecules, with hydrogens as stored, and rings and aromaticity
+        perceived.
+        """
         batch = self._batch
         if not batch.traits.mol_blocks:
             raise AttributeError(f"the rows of {batch.traits.name} hold no molecules")
@@ -84,7 +86,7 @@ class RowTestStep:
     def _test_row(self, batch: Batch, out: Recorder, index: int) -> None:
         message: object = self.test(Row(batch, index))
         if not isinstance(message, str | None):
-            # True and False could each mean either.
+            # A boolean is refused, because True could mean either "fine" or "faulty".
             raise TypeError(f"it returned {message!r:.60}, not a message or None")
         out.count_examined(1)
         if message:

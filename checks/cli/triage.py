@@ -1,4 +1,4 @@
-"""`show`, `waive` and `repair`: from a failed audit towards a release."""
+"""The commands that lead from a failed audit towards a release: `show`, `waive` and `repair`."""
 
 import shlex
 import sys
