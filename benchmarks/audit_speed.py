@@ -2,14 +2,15 @@
 
     python -m benchmarks.audit_speed DIR [STEP ...]
 
-Steps: rotation, chirality, scaling (one job, two jobs, pytest), memory, gate, faulty. All but the last two by
-default.
+Steps: rotation, chirality, scaling (one job, two jobs, pytest), memory, gate, one_key, identify, faulty. The
+first four are the default.
 """
 
 import json
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -18,6 +19,8 @@ from rdkit.Chem import rdCIPLabeler
 
 import checks
 from benchmarks.usage import usage_of
+from checks.engine.executor import Executor
+from checks.runs.describe import card_text
 from schemas.keys import parse_chirality_key
 
 RDKIT_LOOP_BLOCKS = 200_000
@@ -108,25 +111,76 @@ def memory(folder):
     print("with --failures:", timed(folder, "checks", "audit", folder, "--jobs=2", "--failures=all.parquet"))
 
 
-def gate(folder):
-    """Against a baseline whose `rotation` has the same rows in other bytes, so that every row is compared."""
-    with tempfile.TemporaryDirectory(dir=folder.parent) as baseline:
-        Path(baseline, "rotation").mkdir()
-        for path in (folder / "rotation").iterdir():
-            file = pq.ParquetFile(path)
-            with pq.ParquetWriter(
-                Path(baseline, "rotation", path.name), file.schema_arrow, compression="lz4"
-            ) as writer:
+@contextmanager
+def copy_of_rotation(folder, rewritten):
+    """Yield a release with only `rotation`. The files in `rewritten` get other bytes; the rest are links."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as copy:
+        Path(copy, "rotation").mkdir()
+        for number, path in enumerate(sorted((folder / "rotation").iterdir())):
+            target, file = Path(copy, "rotation", path.name), pq.ParquetFile(path)
+            if number not in rewritten:
+                target.hardlink_to(path)
+                continue
+            with pq.ParquetWriter(target, file.schema_arrow, compression="snappy") as writer:
                 for batch in file.iter_batches(2000):
                     writer.write_batch(batch)
-        options = [folder, "--config=rotation", "--jobs=1"]
-        audit = timed(folder, "checks", "audit", *options)
-        gated = timed(folder, "checks", "gate", *options, f"--baseline={baseline}", "--remap=remap.parquet")
-        print(f"gate: {gated}; {gated.cpu / audit.cpu:.2f}× an audit ({audit})")
+        yield Path(copy)
+
+
+def gate_against(folder, baseline, name):
+    options = [folder, "--config=rotation", "--jobs=1"]
+    rounds = [
+        (
+            timed(folder, "checks", "audit", *options),
+            timed(folder, "checks", "gate", *options, f"--baseline={baseline}", "--remap=remap.parquet"),
+        )
+        for _ in range(2)
+    ]
+    audit, gated = (min(side, key=lambda usage: usage.cpu) for side in zip(*rounds, strict=True))
+    print(f"{name}: {gated}; {gated.cpu / audit.cpu:.2f}× an audit ({audit})")
+
+
+def gate(folder):
+    """Gate against a baseline that has the same rows in other bytes, so that every file is read twice."""
+    with copy_of_rotation(folder, range(1000)) as baseline:
+        gate_against(folder, baseline, "gate, all files differ")
+
+
+def one_key(folder):
+    """Gate against a baseline that differs in one key of one file."""
+    with copy_of_rotation(folder, ()) as baseline:
+        path = sorted((baseline / "rotation").iterdir())[0]
+        table, row_group = pq.read_table(path), pq.read_metadata(path).row_group(0).num_rows
+        keys = table["key"].to_pylist()
+        keys[len(keys) // 2] += "0"
+        path.unlink()  # It is a link to the candidate's file.
+        pq.write_table(table.set_column(0, "key", [keys]), path, row_group)
+        del table
+        gate_against(folder, baseline, "gate, one key differs")
+
+
+def identify(folder):
+    """Identify the original files of `rotation`, and a copy that was written again."""
+    with copy_of_rotation(folder, ()) as same, copy_of_rotation(folder, range(1000)) as rewritten:
+        card = same / "card.toml"
+        card.write_text(card_text(same, [], Executor()), encoding="utf-8")
+        for name, copy in (("original bytes", same), ("written again", rewritten)):
+            decodes, runs = [], []
+            for _ in range(3):
+                started = time.process_time()
+                sum(map(len, batches(copy, "rotation")))
+                decodes.append(time.process_time() - started)
+                runs.append(usage_of("checks", "identify", copy, card, "--jobs=1"))
+            run = min(runs, key=lambda usage: usage.cpu)
+            decode = min(decodes)
+            print(f"identify, {name}: {run}; {run.cpu / decode:.2f}× the bare decode ({decode:.1f} s)")
 
 
 if __name__ == "__main__":
     RDLogger.DisableLog("rdApp.*")
-    steps = {step.__name__: step for step in (rotation, chirality, scaling, memory, gate, faulty)}
-    for name in sys.argv[2:] or list(steps)[:-2]:
+    steps = {
+        step.__name__: step
+        for step in (rotation, chirality, scaling, memory, gate, one_key, identify, faulty)
+    }
+    for name in sys.argv[2:] or list(steps)[:4]:
         steps[name](Path(sys.argv[1]).resolve())

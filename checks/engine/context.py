@@ -67,11 +67,20 @@ class Context:
     """The findings of these levels get their digests, which may cost a second reading of their rows."""
     content_wanted: frozenset[str] = frozenset()
     """The configs whose content digest is computed while their rows are checked."""
+    known_sha256: Mapping[str, str] = field(default_factory=dict)
+    """The digests of the files that this run has hashed already, by name."""
+    shared_files: frozenset[str] = frozenset()
+    """The names of the files that the other revision of a gate has too, byte for byte."""
 
     @cached_property
     def keys_waived_by_digest(self) -> frozenset[tuple[str, str, str | None]]:
         """The check, code and key of each waiver that has a digest."""
         return frozenset((scope.check, scope.code, scope.key) for scope in self.waivers if scope.digest)
+
+    @cached_property
+    def waived_files(self) -> frozenset[str]:
+        """The names of the files that some waiver is limited to."""
+        return frozenset(scope.file for scope in self.waivers if scope.file)
 
     @property
     def gating(self) -> bool:

@@ -103,7 +103,7 @@ def run_task(context: Context, task: Task) -> TaskResult:
             for rows in gathered(batches_checked(task.subject), BYTES_PER_VALIDATION):
                 run(lambda check: check.rows_step, ValidatedRows(rows, recorders, across_rows=False))
         elif task.subject:
-            sha256 = sha256_of(task.subject.path)
+            sha256 = context.known_sha256.get(task.subject.name) or sha256_of(task.subject.path)
             digests = {task.subject.name: sha256} if sha256 else {}
         elif task.config:
             index, losses = read_index(context.source.configs[task.config])

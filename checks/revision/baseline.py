@@ -4,18 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from checks.engine.collector import Collector
+from checks.engine.context import Context
 from checks.engine.executor import Executor, run_plan
 from checks.engine.plan import Plan, make_plan
+from checks.revision.hashing import by_size, digests_of
 from checks.revision.reuse import PartResults
 from schemas.errors import CannotRun
 from schemas.shape import Shape
-from schemas.sources.files import sha256_of
 from schemas.sources.served import as_served, served_order
 from schemas.sources.source import Location, Source
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """The released revision that a gate compares its candidate with."""
+
     location: Location
     source: Source
     """The baseline's files, in the order in which `load_dataset` serves them.
@@ -24,45 +27,26 @@ class Baseline:
     """
     digests: Mapping[str, str]
     identical: frozenset[str]
+    """The configs that have the same bytes in both revisions."""
     audited: tuple[str, ...]
-    audit: Collector
-    """The results of the candidate's checks on the `audited` configs. They never count against the
-    candidate.
-    """
+    """The configs that have to be audited in the baseline too."""
 
-
-def digests_of(source: Source, executor: Executor, known: Mapping[str, str]) -> dict[str, str]:
-    """Return the SHA-256 of every file that can be opened, hashing those that are not `known` yet.
-
-    An unknown file on the Hub is not fetched, so its digest is taken from the Hub's listing.
-    """
-    known = {
-        file.name: one.value
-        for file in source.unknown
-        for one in file.digests
-        if one.algorithm == "sha256" and source.repo
-    } | dict(known)
-    files = [file for file in (*source.files, *source.unknown) if file.name not in known]
-    found: list[str | None] = []
-    if files:
-        executor.run(
-            "hashing", sha256_of, [f.path for f in files], [f.size * 1e-9 for f in files], found.append
+    def files_shared_by(self, candidate: Context) -> frozenset[str]:
+        """Return the names of the candidate's files that the baseline has too, in the same config."""
+        known = {(file.config, self.digests.get(file.name, "")) for file in self.source.files}
+        return frozenset(
+            file.name
+            for file in candidate.source.files
+            if file.config in self.identical or (file.config, candidate.known_sha256.get(file.name)) in known
         )
-    return {**known, **{file.name: digest for file, digest in zip(files, found, strict=True) if digest}}
 
 
-def examine_baseline(
-    candidate: Collector, parts: PartResults, location: Location, executor: Executor
-) -> Baseline:
-    """Open the baseline, and audit its configs that differ from the candidate's.
-
-    `parts` has the results of the candidate's audit, which stand for the files that both revisions share.
-    """
-    context = candidate.plan.context
-    ours, shape = context.source.configs, context.card.shape
+def open_baseline(location: Location, candidate: Context, executor: Executor) -> Baseline:
+    """Open and hash the baseline. The candidate's files must have been hashed already."""
+    ours, shape = candidate.source.configs, candidate.card.shape
     own_digests = {
-        config: [candidate.identity.sha256.get(file.name) for file in files.files]
-        for config, files in as_served(context.source).configs.items()
+        config: [candidate.known_sha256.get(file.name) for file in files.files]
+        for config, files in as_served(candidate.source).configs.items()
     }
     wanted = set(ours)
     # The Hub lists each file's digest, so a config that is identical need not be downloaded.
@@ -73,18 +57,26 @@ def examine_baseline(
     if not source.configs and not identical:
         raise CannotRun(f"the baseline {location.label} holds no data of {', '.join(ours)}")
     source = _with_own_columns(as_served(source), shape)
-    digests = digests_of(source, executor, {})
+    digests = digests_of(source, executor, {}, by_size(candidate.source.files, candidate.known_sha256))
     for config, files in source.configs.items():
         if [digests.get(file.name, "") for file in files.files] == own_digests[config]:
             identical.add(config)
     audited = tuple(
         config for config in source.configs if config in _with_partners(set(ours) - identical, shape)
     )
-    plan = _plan_like(candidate.plan, replace(source, unknown=()), audited)
-    audit, known = Collector(plan), parts.known_results(plan, candidate.identity.sha256, digests)
-    if not run_plan(audit, executor, "auditing the baseline", known=known):
+    return Baseline(location, source, digests, frozenset(identical), audited)
+
+
+def audit_baseline(baseline: Baseline, own_plan: Plan, parts: PartResults, executor: Executor) -> Collector:
+    """Run the candidate's checks on the baseline. Nothing that they find counts against the candidate.
+
+    `parts` has the results of the candidate's audit, which stand for the files that both revisions share.
+    """
+    plan = _plan_for(baseline, own_plan)
+    audit = Collector(plan)
+    if not run_plan(audit, executor, "auditing the baseline", known=parts.known_results(plan)):
         raise CannotRun(f"the baseline could not be audited: {audit.report().problems[0]}")
-    return Baseline(location, source, digests, frozenset(identical), audited, audit)
+    return audit
 
 
 def _listed_digests(location: Location, config: str) -> list[str]:
@@ -110,10 +102,23 @@ def _with_own_columns(baseline: Source, shape: Shape) -> Source:
     )
 
 
-def _plan_like(own_plan: Plan, source: Source, configs: tuple[str, ...]) -> Plan:
-    """Plan the candidate's checks for these configs of the baseline, without the candidate's own figures."""
-    card = replace(own_plan.context.card, figures={}, sha256={}, content={})
-    context = replace(own_plan.context, source=source, card=card, mirrors={}, content_wanted=frozenset())
+def _plan_for(baseline: Baseline, own_plan: Plan) -> Plan:
+    """Plan the candidate's checks for the baseline, without the candidate's own figures and digests."""
+    candidate, configs = own_plan.context, baseline.audited
+    shared = {(file.config, candidate.known_sha256.get(file.name, "")) for file in candidate.source.files}
+    context = replace(
+        candidate,
+        source=replace(baseline.source, unknown=()),
+        card=replace(candidate.card, figures={}, sha256={}, content={}),
+        mirrors={},
+        content_wanted=frozenset(),
+        known_sha256=baseline.digests,
+        shared_files=frozenset(
+            file.name
+            for file in baseline.source.files
+            if (file.config, baseline.digests.get(file.name)) in shared
+        ),
+    )
     others = [
         name for name, check in own_plan.checks.items() if not configs or check.config not in (None, *configs)
     ]

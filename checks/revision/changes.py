@@ -36,6 +36,7 @@ EXAMPLE_KEYS = 10
 def compare(
     candidate: Collector,
     baseline: Baseline,
+    baseline_audit: Collector,
     allowed: frozenset[str],
     remap_file: str | os.PathLike[str] | None,
 ) -> Diff:
@@ -44,7 +45,10 @@ def compare(
     with _remap_writer(remap_file, baseline.identical) as write:
         for files in candidate.plan.context.source.configs.values():
             comparison = _comparison(
-                candidate, baseline, Comparison(files, candidate.log, baseline.audit.log, allowed)
+                candidate,
+                baseline,
+                baseline_audit,
+                Comparison(files, candidate.log, baseline_audit.log, allowed),
             )
             for check, step in (
                 (COMPATIBLE, check_embeddings_still_line_up),
@@ -57,13 +61,13 @@ def compare(
                     write(table)
             if files.config in baseline.audited:
                 match = comparison.compared.rows.match if comparison.compared else None
-                own_new, own_fixed = new_and_fixed(candidate.log, baseline.audit.log, files.config, match)
+                own_new, own_fixed = new_and_fixed(candidate.log, baseline_audit.log, files.config, match)
                 new, fixed = added_up(new, own_new), added_up(fixed, own_fixed)
             if files.config in (*baseline.audited, *baseline.identical):
                 kept += comparable(candidate.log, files.config).size()
             kind = files.shape.kind_of(files.config).name
             like = None if kind == files.config else kind
-            configs.append(replace(_describe(comparison, candidate, baseline), like=like))
+            configs.append(replace(_describe(comparison, candidate, baseline, baseline_audit), like=like))
             del comparison
     location = baseline.location
     return Diff(
@@ -87,11 +91,23 @@ def _remap_writer(
     schema = remap.SCHEMA.with_metadata(
         remap.SCHEMA.metadata | {remap.IDENTICAL: ",".join(sorted(identical))}
     )
-    with atomic_write(path) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
+    # The indices rise in steps of one, so storing their differences halves both the time and the size.
+    numbers = [field.name for field in schema if field.type == pa.int64()]
+    encodings = {
+        "column_encoding": dict.fromkeys(numbers, "DELTA_BINARY_PACKED"),
+        "use_dictionary": [name for name in schema.names if name not in numbers],
+        "write_statistics": ["config"],
+    }
+    with (
+        atomic_write(path) as stream,
+        pq.ParquetWriter(stream, schema, compression="zstd", **encodings) as writer,
+    ):
         yield writer.write_table
 
 
-def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison) -> Comparison:
+def _comparison(
+    candidate: Collector, baseline: Baseline, baseline_audit: Collector, comparison: Comparison
+) -> Comparison:
     config, source = comparison.candidate.config, baseline.source
     if config in baseline.identical:
         return comparison
@@ -109,10 +125,11 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
     theirs, sides = source.configs.get(config, ConfigFiles(config, (), shape=comparison.candidate.shape)), []
     for name, files, audit in (
         ("candidate", comparison.candidate, candidate),
-        ("baseline", theirs, baseline.audit),
+        ("baseline", theirs, baseline_audit),
     ):
         try:
-            sides.append(Side.of(files, cast(Gathered, audit.recorders[GATHERING.id].totals)))
+            gathered = cast(Gathered, audit.recorders[GATHERING.id].totals)
+            sides.append(Side.of(files, gathered, audit.plan.context))
         except NotComparable as why:
             return replace(comparison, obstacle=f"the {name}'s {config} cannot be compared: {why}")
     rows = diff_rows(*sides)
@@ -122,7 +139,7 @@ def _comparison(candidate: Collector, baseline: Baseline, comparison: Comparison
     return replace(
         comparison,
         baseline=theirs,
-        compared=Compared(ours, old, rows, diff_conformers(ours, old, rows.match)),
+        compared=Compared(ours, old, rows, diff_conformers(ours, old, rows)),
     )
 
 
@@ -136,8 +153,10 @@ def _precision(audit: Collector, config: str) -> str | None:
     return None if not molecules else "float32" if any(entry["reduced"] for entry in molecules) else "float64"
 
 
-def _describe(comparison: Comparison, candidate: Collector, baseline: Baseline) -> ConfigDiff:
-    files, audits = comparison.candidate, (baseline.audit, candidate)
+def _describe(
+    comparison: Comparison, candidate: Collector, baseline: Baseline, baseline_audit: Collector
+) -> ConfigDiff:
+    files, audits = comparison.candidate, (baseline_audit, candidate)
     if files.config in baseline.identical:
         return ConfigDiff(files.config, "identical", len(files.files))
     if comparison.compared is None or comparison.baseline is None:

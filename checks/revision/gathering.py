@@ -15,6 +15,7 @@ from checks.engine.check import Check
 from checks.engine.recorder import Recorder, Totals
 from checks.revision.signatures import NULL, Signatures, fold, signatures
 from molblocks.shapes import NUMBERS, describe_shapes
+from schemas.digests import Digests
 from schemas.validation.columns import Integers
 
 Records = NDArray[Any]
@@ -31,7 +32,10 @@ class RowSignatures(NamedTuple):
     """The signatures of consecutive rows. Each array has a value for every row."""
 
     cells: dict[str, Signatures]
-    """The signature of each stored column's cell, as the row digest encodes it."""
+    """The signature of each stored column's cell, as the row digest encodes it.
+
+    In a file that both revisions share, these are left at 0 until a comparison needs them.
+    """
     coordinates: Signatures
     lengths: Integers
     """Each row's number of conformers, or of energies."""
@@ -107,16 +111,25 @@ GATHERING = Check(
 
 @GATHERING.on_batch
 def gather_signatures(batch: Batch, out: Recorder[Gathered]) -> None:
-    cells = {
-        name: np.concatenate([signatures(digests.cells[name]) for digests in batch.rows.digests])
-        for name in batch.rows.digests[0].cells
-    }
+    file = batch.rows.spans[0].file
+    if file.name in batch.context.shared_files and file.schema:
+        # Hashing the text is most of this step's cost, and the baseline has the very same rows.
+        cells = dict.fromkeys(sorted(file.schema.names), np.zeros(len(batch.rows), np.uint64))
+    else:
+        cells = cell_signatures(batch.rows.digests)
     coordinates, records = np.zeros(len(batch.rows), np.uint64), np.zeros(0, RECORD)
     if batch.traits.mol_blocks:
         coordinates, records = fold(batch.geometry_signatures, batch.starts), _conformer_records(batch)
     out.totals.batches.append(
         (batch.rows.config, RowSignatures(cells, coordinates, np.diff(batch.starts)), records)
     )
+
+
+def cell_signatures(batches: Sequence[Digests]) -> dict[str, Signatures]:
+    """Return the signature of every cell in these batches of one file, by column."""
+    return {
+        name: np.concatenate([signatures(one.cells[name]) for one in batches]) for name in batches[0].cells
+    }
 
 
 def _conformer_records(batch: Batch) -> Records:

@@ -1,15 +1,18 @@
 """Match the rows of two revisions of a config by key, and see what changed."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from checks.revision.gathering import ConformerStore, Gathered, RowSignatures
+from checks.engine.context import Context
+from checks.revision.gathering import ConformerStore, Gathered, RowSignatures, cell_signatures
 from checks.revision.signatures import Signatures, signatures
+from schemas.loading.content import digests_in
 from schemas.loading.parts import read_index
-from schemas.loading.rows import Rows
+from schemas.loading.rows import Rows, Span
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Integers, Mask
 
@@ -28,9 +31,12 @@ class Side:
     index: Rows
     signatures: RowSignatures
     conformers: ConformerStore
+    files: ConfigFiles
+    shared_digests: Mapping[str, str]
+    """The SHA-256 of each file that the other revision has too, by name."""
 
     @classmethod
-    def of(cls, files: ConfigFiles, gathered: Gathered) -> "Side":
+    def of(cls, files: ConfigFiles, gathered: Gathered, context: Context) -> "Side":
         if files.shortfall:
             raise NotComparable(files.shortfall)
         index, lost = read_index(files)
@@ -39,7 +45,33 @@ class Side:
             raise NotComparable("some rows cannot be decoded")
         kept = [name for name in (*index.model.traits().key, SHARD) if name in index.table.schema.names]
         index = replace(index, table=index.table.select(kept))
-        return cls(index, row_signatures, gathered.conformers.pop(files.config, ConformerStore()))
+        conformers = gathered.conformers.pop(files.config, ConformerStore())
+        shared = {
+            name: digest for name, digest in context.known_sha256.items() if name in context.shared_files
+        }
+        return cls(index, row_signatures, conformers, files, shared)
+
+    def origins(self) -> Signatures:
+        """Return a signature of each row's file and position there, or 0 for a row of an unshared file."""
+        origins = [np.zeros(0, np.uint64)]
+        for file in self.files.files:
+            digest = self.shared_digests.get(file.name)
+            if digest:
+                origins.append(np.uint64(int(digest[:15], 16) + 1) + np.arange(file.rows, dtype=np.uint64))
+            else:
+                origins.append(np.zeros(file.rows, np.uint64))
+        return np.concatenate(origins)
+
+    def read_cells(self, rows: Integers) -> None:
+        """Fill in the signatures of the cells, in each shared file that holds one of these rows."""
+        start = 0
+        for file in self.files.files:
+            if file.name in self.shared_digests and ((rows >= start) & (rows < start + file.rows)).any():
+                batches = [cell_signatures([digests]) for digests in digests_in(Span(file, 0, file.rows))]
+                for name in batches[0]:
+                    cells = np.concatenate([batch[name] for batch in batches])
+                    self.signatures.cells[name][start : start + file.rows] = cells
+            start += file.rows
 
     @cached_property
     def starts(self) -> Integers:
@@ -79,6 +111,8 @@ class RowDiff:
     """The rows that have another number of conformers than in the baseline."""
     renamed: Integers
     """The rows that have their counterpart's place and coordinates, but another key."""
+    is_twin: Mask
+    """Whether each row's counterpart is that same row of a byte-identical file, and needs no comparison."""
 
 
 def pair_up(ours: Signatures, theirs: Signatures) -> Integers:
@@ -129,17 +163,22 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
     has_conformers = candidate.index.model.traits().mol_blocks
     renamed = _match_renamed(match, candidate, baseline) if has_conformers else np.zeros(0, np.int64)
     ours = np.flatnonzero(match != UNMATCHED)
-    theirs, new_cells, old_cells = match[ours], candidate.signatures.cells, baseline.signatures.cells
+    theirs, is_twin = match[ours], np.zeros(len(match), np.bool_)
+    origins = candidate.origins()[ours]
+    is_twin[ours] = (origins != 0) & (origins == baseline.origins()[theirs])
+    # A repeated key can pair a row of a shared file with some other row. Only then are its values needed.
+    is_compared = ~is_twin[ours]
+    candidate.read_cells(ours[is_compared])
+    baseline.read_cells(theirs[is_compared])
+    new_cells, old_cells = candidate.signatures.cells, baseline.signatures.cells
     changed, changed_columns = np.zeros(len(ours), np.bool_), {}
     # A column that only one side has is a change of schema, not of each row.
     for name in dict.fromkeys([*candidate.index.model.types(), *new_cells]):
-        if (
-            name in new_cells
-            and name in old_cells
-            and (differs := new_cells[name][ours] != old_cells[name][theirs]).any()
-        ):
+        if name in new_cells and name in old_cells:
+            differs = is_compared & (new_cells[name][ours] != old_cells[name][theirs])
             changed |= differs
-            changed_columns[name] = int(np.count_nonzero(differs))
+            if differs.any():
+                changed_columns[name] = int(np.count_nonzero(differs))
     return RowDiff(
         match=match,
         added=np.flatnonzero(match == UNMATCHED),
@@ -149,4 +188,5 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
         changed_columns=changed_columns,
         resized=ours[candidate.signatures.lengths[ours] != baseline.signatures.lengths[theirs]],
         renamed=renamed,
+        is_twin=is_twin,
     )

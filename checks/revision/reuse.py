@@ -6,7 +6,7 @@ rows, and the baseline may have the file under another name or after another num
 
 import io
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from checks.engine.context import Context
 from checks.engine.plan import Plan
 from checks.engine.recorder import Recorder
 from checks.engine.report import Finding
@@ -24,40 +25,29 @@ from schemas.sources.files import DataFile
 
 
 class PartResults:
-    """The results of the candidate's parts, which wait on disk until the run ends."""
+    """The results of the candidate's parts in shared files. They wait on disk until the run ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, candidate: Context, configs: Collection[str]) -> None:
+        """Only the results of these configs are kept."""
+        self._candidate, self._configs = candidate, configs
         self._pickles = SpilledBytes()
-        self._tasks: list[Task] = []
+        self._numbers: dict[object, int] = {}
 
     def keep(self, task: Task, result: TaskResult) -> None:
         """Store a result. This must happen before it is merged, which takes its findings away."""
-        if span := _span_of(task):
+        span = _span_of(task)
+        if span and task.config in self._configs and span.file.name in self._candidate.shared_files:
             stream = io.BytesIO()
             _PlacelessPickler(stream, span.file).dump(result)
+            self._numbers[_work_of(task, span, self._candidate)] = len(self._pickles)
             self._pickles.append(stream.getvalue())
-            self._tasks.append(task)
 
-    def known_results(
-        self, plan: Plan, candidate_digests: Mapping[str, str], baseline_digests: Mapping[str, str]
-    ) -> dict[int, Callable[[], TaskResult]]:
+    def known_results(self, plan: Plan) -> dict[int, Callable[[], TaskResult]]:
         """Return a loader for each task of the baseline's plan that the candidate has run, by task number."""
-        # A waiver that names a file applies to these bytes under that name only.
-        waived_files = {scope.file for scope in plan.context.waivers}
-
-        def work_of(task: Task, digests: Mapping[str, str]) -> object:
-            span = _span_of(task)
-            if span is None or span.file.name not in digests:
-                return None
-            file, checks = span.file, tuple(check.id for check in task.checks)
-            name = file.name if file.name in waived_files else None
-            return task.config, checks, file.shape, name, digests[file.name], span.start, span.stop
-
-        stored = {work_of(task, candidate_digests): number for number, task in enumerate(self._tasks)}
         return {
-            number: partial(self._load, stored[work], span.file)
+            number: partial(self._load, self._numbers[work], span.file)
             for number, task in enumerate(plan.tasks)
-            if (span := _span_of(task)) and (work := work_of(task, baseline_digests)) and work in stored
+            if (span := _span_of(task)) and (work := _work_of(task, span, plan.context)) in self._numbers
         }
 
     def _load(self, number: int, file: DataFile) -> TaskResult:
@@ -65,6 +55,14 @@ class PartResults:
         for recorder in result.recorders.values():
             _move_findings(recorder, file)
         return replace(result, cpu_seconds=0.0, content=None)
+
+
+def _work_of(task: Task, span: Span, context: Context) -> object:
+    """Return a value that is equal for two tasks only if they run the same checks on the same bytes."""
+    file, checks = span.file, tuple(check.id for check in task.checks)
+    # A waiver that names a file applies to these bytes under that name only.
+    name = file.name if file.name in context.waived_files else None
+    return task.config, checks, file.shape, name, context.known_sha256.get(file.name), span.start, span.stop
 
 
 def _span_of(task: Task) -> Span | None:

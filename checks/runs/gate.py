@@ -13,10 +13,11 @@ from checks.files.metadata import METADATA
 from checks.options import GateOptions, Options, PathLike, as_options, with_keywords
 from checks.reports.manifest import render_manifest
 from checks.revision import CHECKS as REVISION_CHECKS
-from checks.revision.baseline import Baseline, digests_of, examine_baseline
+from checks.revision.baseline import Baseline, audit_baseline, open_baseline
 from checks.revision.changes import compare
 from checks.revision.compatible import COMPATIBLE
 from checks.revision.findings import accept_shared_errors
+from checks.revision.hashing import digests_of
 from checks.revision.reuse import PartResults
 from checks.runs.audit import report_and_findings
 from checks.runs.request import Request, executor_for, planned
@@ -31,21 +32,17 @@ def run_gate(request: Request, executor: Executor) -> Report:
     options: Options = {**request.options, "allow": _allowed_codes(request.options)}
     card, baseline = load_card(options.get("card") or "published"), options.get("baseline")
     location = None if baseline is None else locate(baseline, card.shape)
-    diff = None
     with planned(request, card) as plan:
-        collector, parts = Collector(plan), PartResults()
+        collector, diff = Collector(plan), None
         try:
-            if run_plan(collector, executor, keep=parts.keep if location else None):
+            if location:
+                collector, diff = _audit_and_compare(collector, location, options, executor)
+            elif run_plan(collector, executor):
                 collector.identity.sha256 = digests_of(
                     plan.context.source, executor, collector.identity.sha256
                 )
-                if location:
-                    collector, diff = _against_baseline(collector, parts, location, options, executor)
         except (CannotRun, KeyboardInterrupt) as error:
-            for check in REVISION_CHECKS:
-                collector.recorders[check.id].cannot_run(
-                    str(error) if isinstance(error, CannotRun) else "interrupted"
-                )
+            _cannot_compare(collector, str(error) if isinstance(error, CannotRun) else "interrupted")
             if isinstance(error, KeyboardInterrupt):
                 raise interrupted(collector) from None
         for recorder in collector.recorders.values():
@@ -63,32 +60,60 @@ def _allowed_codes(options: Options) -> tuple[str, ...]:
     return tuple(dict.fromkeys(code.lower() for code in codes))
 
 
-def _against_baseline(
-    collector: Collector, parts: PartResults, location: Location, options: Options, executor: Executor
+def _cannot_compare(collector: Collector, problem: str) -> None:
+    for check in REVISION_CHECKS:
+        collector.recorders[check.id].cannot_run(problem)
+
+
+def _audit_and_compare(
+    collector: Collector, location: Location, options: Options, executor: Executor
+) -> tuple[Collector, Diff | None]:
+    """Hash both revisions first, so that the audit knows which of its files the baseline shares."""
+    context = collector.plan.context
+    try:
+        collector.identity.sha256 = digests_of(context.source, executor, {})
+        context = replace(context, known_sha256=dict(collector.identity.sha256))
+        baseline = open_baseline(location, context, executor)
+    except CannotRun:
+        run_plan(collector, executor)  # The candidate's own faults are worth knowing without a baseline.
+        raise
+    context = replace(context, shared_files=baseline.files_shared_by(context))
+    collector.plan = replace(collector.plan, context=context)
+    parts = PartResults(context, baseline.audited)
+    if not run_plan(collector, executor, keep=parts.keep):
+        return collector, None
+    baseline_audit = audit_baseline(baseline, collector.plan, parts, executor)
+    del parts  # This frees its scratch file.
+    return _compare(collector, baseline, baseline_audit, options, executor)
+
+
+def _compare(
+    collector: Collector, baseline: Baseline, baseline_audit: Collector, options: Options, executor: Executor
 ) -> tuple[Collector, Diff]:
-    baseline = examine_baseline(collector, parts, location, executor)
     allow, allow_breaking = tuple(options.get("allow") or ()), options.get("allow_breaking", False)
     allowed = frozenset(COMPATIBLE.errors if allow_breaking else allow)
     accept_baseline = options.get("accept_baseline", False)
-    if accept_baseline and (accepted := _shared_errors(collector, baseline)):
+    if accept_baseline and (accepted := _shared_errors(collector, baseline, baseline_audit)):
         collector = _audit_again(collector, accepted, executor)
-    diff = compare(collector, baseline, allowed, options.get("remap"))
+    diff = compare(collector, baseline, baseline_audit, allowed, options.get("remap"))
     if METADATA.id not in collector.plan.skip:
         figures = [recorder.measurements.get("figures", {}) for recorder in collector.recorders.values()]
         current = {round(value, 1) for some in figures for _, value, _ in paired_figures(some, some)}
-        readmes = Readmes(collector.plan.context, location.readme(), diff, current)
+        readmes = Readmes(collector.plan.context, baseline.location.readme(), diff, current)
         run_step(check_readme_kept_up, readmes, collector.recorders[METADATA.id])
     return collector, replace(
         diff, allow_breaking=allow_breaking, allow=allow, accept_baseline=accept_baseline
     )
 
 
-def _shared_errors(candidate: Collector, baseline: Baseline) -> dict[WaiverScope, str]:
+def _shared_errors(
+    candidate: Collector, baseline: Baseline, baseline_audit: Collector
+) -> dict[WaiverScope, str]:
     """Return a waiver for each error that the baseline has too."""
     accepted: dict[WaiverScope, str] = {}
     for config in candidate.plan.context.source.configs:
         if config in baseline.audited:
-            accept_shared_errors(candidate.log, baseline.audit.log, config, accepted)
+            accept_shared_errors(candidate.log, baseline_audit.log, config, accepted)
         elif config in baseline.identical:
             accept_shared_errors(candidate.log, candidate.log, config, accepted)
     return accepted

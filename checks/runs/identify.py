@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from checks.engine.executor import Executor
 from checks.files.undeclared import undeclared_configs
 from checks.options import PathLike
-from checks.revision.baseline import digests_of
+from checks.revision.hashing import digests_of
 from checks.runs.copies import Likeness, StoredCopy, compare_with_any
 from checks.runs.pins import Pin
 from checks.runs.request import open_source

@@ -9,7 +9,8 @@ import pytest
 
 import checks
 from checks.engine import tasks
-from checks.revision.reuse import PartResults
+from checks.engine.context import Context
+from checks.revision import conformers, gathering
 from checks.sample import plant
 from schemas.kinds import KINDS
 from tests.builders.trials import draft_of
@@ -46,7 +47,7 @@ def edit_files(files, rng):
     elif edit == "reorder":
         files.insert(0, files.pop())
     elif edit == "add file":
-        files.insert(1, [dict(row) for row in first[:2]])
+        files.insert(0, [row | {"offset": 7} for row in first[:2]])
     else:
         files.remove(first)
 
@@ -64,6 +65,8 @@ def test_the_report_and_the_remap_are_those_of_a_full_comparison(tmp_path, monke
         edit_files(new, rng)
     baseline, candidate = write(tmp_path / "old", config, old), write(tmp_path / "new", config, new)
     small_parts(monkeypatch.setattr, config, 20_000)
+    for module in (conformers, gathering):
+        monkeypatch.setattr(module, "CHUNK", 16)
 
     def gate(name):
         outputs = {"remap": tmp_path / f"{name}-remap", "failures": tmp_path / f"{name}-failures"}
@@ -72,7 +75,8 @@ def test_the_report_and_the_remap_are_those_of_a_full_comparison(tmp_path, monke
         return replace(report, timings={}), [pq.read_table(path) for path in outputs.values()]
 
     quick = gate("quick")
-    monkeypatch.setattr(PartResults, "known_results", lambda *_: {})
+    # With no file known to be shared, every file is read and every row is compared on both sides.
+    monkeypatch.setattr(Context, "shared_files", property(lambda _: frozenset(), lambda *_: None))
     assert quick == gate("full")
     assert quick[0].diff.configs[0].identical_files > 0
 
