@@ -79,6 +79,14 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
             del args[: len(early_config.getini("addopts"))]
 
 
+def _is_wanted_beside_tests(config: pytest.Config) -> bool:
+    """Say whether an ini option adds the audit to this run. Naming a test file or a test leaves it out."""
+    names_nothing = config.args_source != pytest.Config.ArgsSource.ARGS
+    if config.getini("audit_source"):
+        return names_nothing or all(os.path.isdir(name) for name in config.args)
+    return names_nothing and bool(config.getini("audit_sample"))
+
+
 def _configured_source(config: pytest.Config) -> str | None:
     """Return the ini option `audit_source`. A path is relative to the ini file, as pytest's own paths are."""
     source: str = config.getini("audit_source")
@@ -97,8 +105,7 @@ def pytest_configure(config: pytest.Config) -> None:
     worker_input = getattr(config, "workerinput", None)
     if worker_input is None:
         given = [flag for flag, settings in OPTIONS.items() if getattr(option, settings["dest"])]
-        is_configured = config.getini("audit_sample") or config.getini("audit_source")
-        if not alone and not (is_configured and config.args_source != pytest.Config.ArgsSource.ARGS):
+        if not alone and not _is_wanted_beside_tests(config):
             # The flags for `audit_source` stand in `addopts`, and must not stop a run of one test file.
             if given and not config.getini("audit_source"):
                 raise pytest.UsageError(f"{given[0]} needs --source=SOURCE or --sample")

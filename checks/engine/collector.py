@@ -98,6 +98,8 @@ class Collector:
                 run_step(check.identity_step, self.identity, recorder)
                 recorder.report_widespread()
             self.drain(recorder)
+        for config in self.plan.context.content_wanted:
+            self.identity.content(config)  # The tasks cannot give it if the files are served out of order.
         self._concluded = True
 
     def report(self, diff: Diff | None = None) -> Report:

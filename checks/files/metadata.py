@@ -13,7 +13,7 @@ from schemas.loading.rows import Place
 from schemas.sources.declarations import DEFAULT_CONFIG, Info
 from schemas.sources.patterns import matches
 from schemas.sources.readme import Readme
-from schemas.sources.served import differences, is_read_out_of_order
+from schemas.sources.served import differences, is_read_out_of_order, served_order
 from schemas.sources.source import ConfigFiles
 from schemas.validation.types import type_name
 
@@ -93,7 +93,10 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
                 blame = Fault(METADATA.id, "not-modelled", place, extent=difference.message)
                 out.count_unexamined(1, f"what is served for {config} is not known", blame)
             elif difference.known_as not in told:
-                out.report("served-differently", difference.message, place)
+                order = served_order(readme, config, [file.name for file in files.files])
+                out.report(
+                    "served-differently", difference.message, place, extent=(difference.message, order)
+                )
 
 
 def _entry(entries: Mapping[str, Value], config: str, alone: bool) -> Value | None:

@@ -95,6 +95,9 @@ def check_rows_match_their_digest(identity: Identity, out: Recorder) -> None:
             out.why_not_run = skipped(f"the card file gives no content digest for {config}")
         elif config not in identity.contents and identity.has_the_cards_bytes(config):
             out.count_examined(1)
+            out.notes.append(
+                f"The rows of {config} were not hashed, because its files have the pinned bytes."
+            )
         elif (found := identity.content(config)) is None:
             out.count_unexamined(1, files.shortfall or f"some rows of {config} cannot be decoded")
         else:

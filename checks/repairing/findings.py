@@ -3,12 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
+from checks.engine.check import Check
+from checks.engine.collector import Collector
+from checks.engine.context import Context
+from checks.engine.executor import Executor, run_plan
 from checks.engine.failures_file import audited_sizes, read_failures
+from checks.engine.finding_log import findings_in
+from checks.engine.plan import make_plan
 from checks.engine.report import Finding
 from checks.engine.row_digests import RowDigests
 from checks.options import PathLike
+from checks.registry import release_checks
 from checks.repairing.edits import WHOLE_ROW, Edits
 from checks.reports.next_steps import RECOMPUTED
+from schemas.card import Card
 from schemas.errors import CannotRun, listed
 from schemas.kinds import KINDS
 from schemas.loading.rows import Rows
@@ -20,13 +28,15 @@ ABOUT_ALL_CONFORMERS = ("breach", "legacy-labels", "not-a-centre", "no-such-atom
 class FailuresFile:
     """A failures file, together with the release that it is applied to."""
 
-    def __init__(self, path: PathLike, source: Source, indexes: Mapping[str, Rows]) -> None:
+    def __init__(self, path: PathLike, source: Source, card: Card, indexes: Mapping[str, Rows]) -> None:
         """`indexes` has the index columns of the configs whose rows can be edited."""
         self.path, self.indexes, self._source = path, indexes, source
+        self._card, self._checks = card, release_checks(card.shape)
         sizes = {file.name: file.size for file in source.files}
         self._resized = {name for name, size in audited_sizes(path).items() if sizes.get(name) != size}
         self._claimed_digests: dict[tuple[str, int], set[str]] = defaultdict(set)
         self._lacks_digests = False
+        self._about_other_rows: set[tuple[str, str, int]] = set()
 
     def row_of(self, found: Finding) -> tuple[str, int] | None:
         """Return the config and row of a finding, or None if it is about no row that can be edited."""
@@ -38,7 +48,7 @@ class FailuresFile:
             return None
         return found.config, found.row
 
-    def rely_on(self, found: Finding, config: str, row: int) -> None:
+    def rely_on(self, check: str, found: Finding, config: str, row: int) -> None:
         """Refuse a finding that is plainly of another release, and keep its digest for `verify`."""
         index = self.indexes[config]
         key = index.key(row) if 0 <= row < len(index) else "no such row"
@@ -47,6 +57,8 @@ class FailuresFile:
             raise self._stale(
                 f"it has {found.key!r:.120} at {config} row {row}, where the source has {key!r:.120}"
             )
+        if found.conformer is None and check in self._checks and _compares_rows(self._checks[check]):
+            self._about_other_rows.add((check, found.code, row))
         if found.row_digest:
             self._claimed_digests[config, row].add(found.row_digest)
         elif found.file in self._resized:
@@ -61,13 +73,33 @@ class FailuresFile:
             if claimed != {row_digests.of_row(self.indexes[config].place(row))}:
                 key = self.indexes[config].key(row)
                 raise self._stale(f"{config} row {row} ({key!r:.120}) has changed since")
+        self._verify_across_rows()
         if self._lacks_digests:
             edits.remarks.append(
                 f"{self.path} has findings without a row_digest, so their rows were recognised by key alone"
             )
 
+    def _verify_across_rows(self) -> None:
+        """Run again each check that compares rows, because the other row may have been mended since."""
+        if not (check_ids := {check for check, _, _ in self._about_other_rows}):
+            return
+        context = Context(self._source, tuple(self._source.configs), self._card, keep_all_findings=True)
+        collector = Collector(make_plan(context, {check: self._checks[check] for check in check_ids}, {}))
+        run_plan(collector, Executor())
+        current = {
+            (check, one.code, one.row)
+            for table in collector.log.tables()
+            for check, one in findings_in(table)
+        }
+        for check, code, row in sorted(self._about_other_rows - current):
+            raise self._stale(f"row {row} no longer has the finding {code} of {check}")
+
     def _stale(self, evidence: str) -> CannotRun:
         return CannotRun(f"{self.path} was written for another release: {evidence}; audit this one again")
+
+
+def _compares_rows(check: Check) -> bool:
+    return bool(check.config and (check.judged_at_end or check.index_step))
 
 
 def drop_findings(
@@ -86,7 +118,7 @@ def drop_findings(
         place = failures.row_of(found) if is_chosen else None
         conformer = _conformer_to_drop(found, is_named=bool(codes))
         if place is not None and conformer is not None:
-            failures.rely_on(found, *place)
+            failures.rely_on(check, found, *place)
             edits.configs[place[0]].drops[place[1]].add(conformer)
         elif found.level == "error" or is_chosen:
             edits.other_errors[check, found.code].append(found.row)
@@ -106,6 +138,6 @@ def _conformer_to_drop(found: Finding, *, is_named: bool) -> int | None:
     """A finding about a row as a whole costs the row only if all conformers are at fault, or on request."""
     if found.suspect == "key" or found.code in ABOUT_ALL_CONFORMERS:
         return WHOLE_ROW
-    if found.conformer is None and is_named and found.code not in RECOMPUTED:
+    if found.conformer is None and is_named and found.code not in (*RECOMPUTED, "length-mismatch"):
         return WHOLE_ROW
     return found.conformer

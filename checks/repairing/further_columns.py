@@ -22,12 +22,23 @@ class Evidence:
 
     agreeing: int = 0
     disagreeing: int = 0
+    unrelated: int = 0
+    """The number of rows whose length is no multiple of their conformers, nor their number of pairs."""
     lengths: set[int] = field(default_factory=set)
 
     def add(self, lengths: Integers, conformers: Integers) -> None:
         self.agreeing += int(np.count_nonzero((lengths > 0) & (lengths == conformers)))
         self.disagreeing += int(np.count_nonzero((lengths > 0) & (lengths != conformers)))
+        is_related = (lengths % np.maximum(conformers, 1) == 0) | (
+            2 * lengths == conformers * (conformers - 1)
+        )
+        self.unrelated += int(np.count_nonzero(~is_related))
         self.lengths.update(np.unique(lengths).tolist())
+
+    @property
+    def follows_the_conformers(self) -> bool:
+        """Whether the lengths vary with the conformers in every row, as with three numbers for each."""
+        return not self.unrelated and len(self.lengths) > 1
 
     def is_per_conformer(self, is_declared_per_row: bool) -> bool:
         """Most rows decide. Only a list that follows the conformers in every row overrules the card file."""
@@ -57,17 +68,21 @@ def further_aligned_columns(files: ConfigFiles, remarks: list[str]) -> list[str]
                     owners[path] = name
     aligned = []
     for path, seen in evidence.items():
-        kind = fields[owners[path]].type
-        if not seen.is_per_conformer(is_declared_per_row=path in model.types()):
-            if seen.agreeing:
-                remarks.append(f"{files.config}: {path} was not cut, as it has no item for each conformer")
-        elif isinstance(kind, LIST_TYPES) and not pa.types.is_fixed_size_list(kind):
+        kind, is_declared = fields[owners[path]].type, owners[path] in model.types()
+        is_plain_list = (
+            path == owners[path] and isinstance(kind, LIST_TYPES) and not pa.types.is_fixed_size_list(kind)
+        )
+        is_inner = "[]" in path
+        is_per_conformer = seen.is_per_conformer(is_declared_per_row=is_declared or is_inner)
+        if is_per_conformer and is_plain_list:
             aligned.append(path)
-        else:
+        elif is_per_conformer or (seen.follows_the_conformers and not is_declared and not is_inner):
             raise CannotRun(
-                f"{files.config}: {path} has an item for each conformer, but its type, {kind}, cannot be cut "
-                "in step with them; store it as a list, or drop whole rows by their keys"
+                f"{files.config}: the lengths of {path} follow the conformers, but it cannot be cut in step "
+                "with them; store it as a list with one item for each, or drop whole rows by their keys"
             )
+        elif not is_inner and not is_declared:
+            remarks.append(f"{files.config}: {path} was not cut, as it has no item for each conformer")
     return aligned
 
 
@@ -76,7 +91,7 @@ def _is_nested(kind: pa.DataType) -> bool:
 
 
 def _lists_in(path: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-    """Yield the column if it holds a list in each row, or else the lists among its fields."""
+    """Yield the column if it holds a list in each row, and any lists in its fields or its first items."""
     if isinstance(column.type, pa.BaseExtensionType):
         yield from _lists_in(path, column.storage)
     elif pa.types.is_struct(column.type):
@@ -84,6 +99,10 @@ def _lists_in(path: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
             yield from _lists_in(f"{path}.{name}", child)
     elif pa.types.is_nested(column.type) and not pa.types.is_union(column.type):
         yield path, column
+        if isinstance(column.type, LIST_TYPES) and _is_nested(column.type.value_type):
+            lengths = _lengths(column)
+            first_items = pa.array(np.cumsum(lengths) - lengths, mask=lengths == 0)
+            yield from _lists_in(f"{path}[]", column.flatten().take(first_items))
 
 
 def _lengths(lists: pa.Array) -> Integers:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from itertools import permutations
 
 from rdkit import Chem, rdBase
 
@@ -18,9 +19,9 @@ from schemas.sources.source import ConfigFiles
 def expected_keys(failures: FailuresFile, edits: Edits) -> dict[tuple[str, int], str]:
     """Return the key that each row's coordinates call for, by config and row."""
     keys: dict[tuple[str, int], str] = {}
-    for _, found in read_failures(failures.path):
+    for check, found in read_failures(failures.path):
         if found.expected_key and not found.waiver and (place := failures.row_of(found)):
-            failures.rely_on(found, *place)
+            failures.rely_on(check, found, *place)
             old, new = parse_chirality_key(found.key), parse_chirality_key(found.expected_key)
             if not old or not new or (old.mol_id, old.en_id) != (new.mol_id, new.en_id):
                 raise CannotRun(
@@ -37,7 +38,7 @@ def expected_keys(failures: FailuresFile, edits: Edits) -> dict[tuple[str, int],
 
 
 def rekey_rows(files: ConfigFiles, index: Rows, wanted: Mapping[int, str], edits: Edits) -> None:
-    """Give these rows their new keys, unless that would list a key or a stereoisomer twice.
+    """Give these rows their new keys, unless that would newly list a key or a stereoisomer twice.
 
     Rows of one parent may have the same labels if they differ at a double bond, which no key states.
     """
@@ -52,23 +53,25 @@ def rekey_rows(files: ConfigFiles, index: Rows, wanted: Mapping[int, str], edits
     own.new_keys = {row: key for row, key in wanted.items() if row in old_keys}
     # Two rows may exchange their labels, so the result is judged as a whole. A row that keeps its old key can
     # then stand in the way of another, so this repeats until no row does.
-    while twins := _twins(old_keys | own.new_keys, smiles, among=own.new_keys):
+    old_pairs = _twins(old_keys, smiles)
+    while True:
+        new_pairs = _twins(old_keys | own.new_keys, smiles) - old_pairs
+        twins = {row: twin for row, twin in sorted(new_pairs) if row in own.new_keys}
+        if not twins:
+            return
         for row, twin in twins.items():
             key = own.new_keys.pop(row)
             edits.remarks.append(f"{files.config} row {row} keeps its key: {key} would duplicate row {twin}")
 
 
-def _twins(
-    keys: Mapping[int, str], smiles: Mapping[int, str | None], among: Collection[int]
-) -> dict[int, int]:
-    """Return, for each of these rows that has one, another row with its key or of its stereoisomer."""
+def _twins(keys: Mapping[int, str], smiles: Mapping[int, str | None]) -> set[tuple[int, int]]:
+    """Return the pairs of rows, in both orders, that have one key or are one stereoisomer."""
     groups: dict[object, list[int]] = defaultdict(list)
     for row, key in keys.items():
         groups[key].append(row)
         if parsed := parse_chirality_key(key):
             groups[parsed.mol_id, frozenset(parsed.centres), smiles.get(row)].append(row)
-    pairs = ((row, other) for rows in groups.values() for row in rows for other in rows if other != row)
-    return {row: other for row, other in pairs if row in among}
+    return {pair for rows in groups.values() for pair in permutations(rows, 2)}
 
 
 def _stereo_smiles(files: ConfigFiles, wanted: Collection[int]) -> dict[int, str | None]:

@@ -64,7 +64,7 @@ def repair(
         raise CannotRun(f"{target} lies inside the source, which is never written to")
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch, new_folder(target) as draft:
         opened = _whole_source(source, declared)
-        edits = _edits_for(opened, drop, chosen, rekey)
+        edits = _edits_for(opened, declared, drop, chosen, rekey)
         reference = None if rmd17 is None else reference_for(rmd17, Path(scratch), opened, declared)
         result.not_mended.extend(dict.fromkeys(reference.problems.values()) if reference else ())
         _copy_the_rest(opened, draft, result)
@@ -96,7 +96,9 @@ def _is_failures_file(path: PathLike) -> bool:
         raise CannotRun(f"cannot read {path}: {error.strerror}") from None
 
 
-def _edits_for(source: Source, drop: PathLike | None, codes: list[str], rekey: PathLike | None) -> Edits:
+def _edits_for(
+    source: Source, card: Card, drop: PathLike | None, codes: list[str], rekey: PathLike | None
+) -> Edits:
     edits = Edits()
     if drop is None and rekey is None:
         return edits
@@ -105,9 +107,9 @@ def _edits_for(source: Source, drop: PathLike | None, codes: list[str], rekey: P
         for config, files in source.configs.items()
         if "offset" in model_for(config, files.shape).types()
     }
-    new_keys = {} if rekey is None else expected_keys(FailuresFile(rekey, source, indexes), edits)
+    new_keys = {} if rekey is None else expected_keys(FailuresFile(rekey, source, card, indexes), edits)
     if drop is not None and _is_failures_file(drop):
-        drop_findings(FailuresFile(drop, source, indexes), codes, new_keys, edits)
+        drop_findings(FailuresFile(drop, source, card, indexes), codes, new_keys, edits)
     elif drop is not None:
         drop_listed_keys(drop, indexes, edits)
     for config, index in indexes.items():

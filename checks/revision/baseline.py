@@ -11,7 +11,8 @@ from checks.revision.hashing import by_size, digests_of
 from checks.revision.reuse import PartResults
 from schemas.errors import CannotRun
 from schemas.shape import Shape
-from schemas.sources.served import as_served, served_order
+from schemas.sources.declarations import ConfigEntry
+from schemas.sources.served import altered_by_readme, as_served, served_order
 from schemas.sources.source import Location, Source
 
 
@@ -59,7 +60,8 @@ def open_baseline(location: Location, candidate: Context, executor: Executor) ->
     source = _with_own_columns(as_served(source), shape)
     digests = digests_of(source, executor, {}, by_size(candidate.source.files, candidate.known_sha256))
     for config, files in source.configs.items():
-        if [digests.get(file.name, "") for file in files.files] == own_digests[config]:
+        has_same_bytes = [digests.get(file.name, "") for file in files.files] == own_digests[config]
+        if has_same_bytes and not altered_by_readme(source, config, rows_only=True):
             identical.add(config)
     audited = tuple(
         config for config in source.configs if config in _with_partners(set(ours) - identical, shape)
@@ -81,8 +83,11 @@ def audit_baseline(baseline: Baseline, own_plan: Plan, parts: PartResults, execu
 
 def _listed_digests(location: Location, config: str) -> list[str]:
     """Return the digests of the config's files on the Hub, in the order that `load_dataset` reads them."""
+    readme = location.readme()
+    if readme and "filters" in readme.declared.entries.get(config, ConfigEntry()).settings:
+        return []  # The files alone do not say which rows were served.
     digests = {file.name: file.digest.value for file in location.listing(config)}
-    return [digests[name] for name in served_order(location.readme(), config, list(digests))]
+    return [digests[name] for name in served_order(readme, config, list(digests))]
 
 
 def _with_partners(configs: set[str], shape: Shape) -> set[str]:

@@ -25,7 +25,7 @@ from checks.revision.regressions import REGRESSIONS, check_no_row_got_worse
 from schemas import remap
 from schemas.card import paired_figures
 from schemas.loading.rows import Rows
-from schemas.sources.served import served_order
+from schemas.sources.served import altered_by_readme, served_order
 from schemas.sources.source import ConfigFiles
 from schemas.support.output import atomic_write
 from schemas.validation.columns import Integers
@@ -117,6 +117,8 @@ def _comparison(
                 comparison, obstacle=f"the baseline's README lists {config}, but its files are missing"
             )
         return replace(comparison, is_new=True)
+    if config in source.configs and (altered := altered_by_readme(source, config, rows_only=True)):
+        return replace(comparison, obstacle=f"the baseline's {config} cannot be compared: {altered}")
     names = [file.name for file in comparison.candidate.files]
     if served_order(candidate.plan.context.source.readme, config, names) != names:
         return replace(

@@ -67,8 +67,10 @@ COMPATIBLE = Check(
 def check_embeddings_still_line_up(comparison: Comparison, out: Recorder) -> None:
     config = comparison.candidate.config
 
-    def report(code: str, message: str, place: Place) -> None:
-        out.report(code, message, place, level="warning" if code in comparison.allowed else None)
+    def report(code: str, message: str, place: Place, extent: object = None) -> None:
+        out.report(
+            code, message, place, level="warning" if code in comparison.allowed else None, extent=extent
+        )
 
     if comparison.obstacle:
         out.count_unexamined(max(comparison.candidate.rows, 1), comparison.obstacle)
@@ -86,11 +88,16 @@ def check_embeddings_still_line_up(comparison: Comparison, out: Recorder) -> Non
     for row in map(int, rows.removed):
         report("row-removed", f"row {row} of the baseline is gone", Place(config, key=theirs.index.key(row)))
     for row in map(int, rows.moved):
-        report("row-moved", f"it was row {rows.match[row]} of the baseline", ours.index.place(row))
+        report(
+            "row-moved",
+            f"it was row {rows.match[row]} of the baseline",
+            ours.index.place(row),
+            row - rows.match[row],
+        )
     for row in map(int, rows.resized):
         now, before = ours.signatures.lengths[row], theirs.signatures.lengths[rows.match[row]]
         message = f"it has {now:,} {ours.index.model.traits().item_name}, but {before:,} in the baseline"
-        report("conformer-count", message, ours.index.place(row))
+        report("conformer-count", message, ours.index.place(row), before)
     for row in map(int, conformers.reshuffled):
         message = "it holds a conformer that the baseline has in another place, perhaps turned or shifted"
         report("conformer-moved", message, ours.index.place(row))

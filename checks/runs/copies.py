@@ -16,7 +16,6 @@ from schemas.loading.content import Undecodable, content_of
 from schemas.loading.parts import decodable_rows, plan_parts
 from schemas.precision import precision_of
 from schemas.sources.files import sha256_of
-from schemas.sources.series import natural_order
 from schemas.sources.source import ConfigFiles
 from schemas.validation.types import convert
 
@@ -37,9 +36,11 @@ class Likeness(NamedTuple):
 class StoredCopy:
     """A config's files. They are hashed, and then decoded, only as far as a comparison needs it."""
 
-    def __init__(self, files: ConfigFiles, pins: Sequence[Pin], executor: Executor) -> None:
+    def __init__(
+        self, files: ConfigFiles, pins: Sequence[Pin], executor: Executor, problem: str | None
+    ) -> None:
         self.files, self._pins, self._executor = files, pins, executor
-        self.problem = files.shortfall
+        self.problem = files.shortfall or problem
         """Why the rows cannot be identified, if they cannot."""
         self._sha256: dict[str, str | None] = {}
 
@@ -50,7 +51,11 @@ class StoredCopy:
         if self._has_bytes(pin.sha256.get(config, {})):
             return Likeness("same bytes")
         needs_content = config in pin.content and pin.rows.get(config, self.files.rows) == self.files.rows
-        content = self._content if needs_content else None
+        content = None
+        if needs_content:
+            # Another pin's word is enough to rule this one out. A match is only ever found by reading.
+            is_ruled_out = self._pinned_content() not in (None, pin.content[config])
+            content = None if is_ruled_out else self._content
         if self.problem:
             return Likeness("cannot tell", self.problem)
         return compare_rows(self.files.rows, content, pin, config)
@@ -58,7 +63,7 @@ class StoredCopy:
     def _has_bytes(self, pinned: Mapping[str, str]) -> bool:
         """Say whether these are the pinned files, in the pinned order."""
         names = [PurePosixPath(file.name).name for file in self.files.files]
-        if names != sorted(pinned, key=natural_order):
+        if names != list(pinned):
             return False
         # A copy that was written again differs in its first file, so the rest is hashed only if that agrees.
         for count in (1, len(names)):
@@ -73,17 +78,20 @@ class StoredCopy:
                 return False
         return True
 
-    @cached_property
-    def _content(self) -> str | None:
-        """The content digest. A pin that has these very bytes already gives it, so no row is read then."""
+    def _pinned_content(self) -> str | None:
+        """Return the content digest that a pin gives for these very bytes, if one does."""
         config = self.files.config
         for pin in self._pins:
             if config in pin.content and self._has_bytes(pin.sha256.get(config, {})):
                 return pin.content[config]
+        return None
+
+    @cached_property
+    def _content(self) -> str | None:
         digest, parts = hashlib.sha256(), plan_parts(self.files)
         try:
             costs = [part.stored_bytes * SECONDS_PER_BYTE for part in parts]
-            self._executor.run(f"reading {config}", content_of, parts, costs, digest.update)
+            self._executor.run(f"reading {self.files.config}", content_of, parts, costs, digest.update)
         except Undecodable as error:
             self.problem = str(error)
             return None

@@ -53,7 +53,9 @@ def card_text(
         card = replace(card, cip=_usual_labeller(opened, card))
     card = _measured(source, list(opened.configs), card, executor)
     if as_markdown:
-        return render_figures(card)
+        return render_figures(
+            replace(card, figures={config: card.figures[config] for config in opened.configs})
+        )
     return render_card(card) + "".join(f"\n# {printable(comment)}\n" for comment in comments)
 
 
@@ -79,7 +81,7 @@ def _measured(source: PathLike, configs: Iterable[str], card: Card, executor: Ex
         if result.errors:
             raise InvalidData(str(result.findings[0]), check=result.id, code=result.findings[0].code)
     figures, sha256, entries = {}, {}, table_entries(card.shape)
-    for config, names in report.files.items():
+    for config in report.files:
         measured: dict[str, Figure] | None = report[f"{config}.counts"].measurements.get("figures")
         if measured is None:
             raise CannotRun(f"a card needs all files of {config}: {report['files.complete'].reason}")
@@ -88,7 +90,8 @@ def _measured(source: PathLike, configs: Iterable[str], card: Card, executor: Ex
             for name, value in measured.items()
             if not isinstance(value, Mapping) or set(value) <= set(entries[name])
         }
-        sha256[config] = {PurePosixPath(name).name: report.digests[name] for name in names}
+        served = collector.identity.served[config].files
+        sha256[config] = {PurePosixPath(file.name).name: report.digests[file.name] for file in served}
     name = f"{report.source} at {report.commit}" if report.commit else report.source
     return replace(
         card,

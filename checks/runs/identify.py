@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from checks.engine.executor import Executor
 from checks.files.undeclared import undeclared_configs
@@ -11,7 +12,7 @@ from checks.runs.copies import Likeness, StoredCopy, compare_with_any
 from checks.runs.pins import Pin
 from checks.runs.request import open_source
 from schemas.shape import Shape
-from schemas.sources.served import as_served
+from schemas.sources.served import altered_by_readme, as_served
 from schemas.sources.source import Source
 
 
@@ -79,10 +80,10 @@ def identify(
     comparisons: dict[str, Mapping[str, Likeness]] = {}
     remarks: dict[str, list[str]] = {}
     for name, files in served.configs.items():
-        # A config that was saved on its own has lost its name, so it may be any config of its kind.
-        is_nameless = config is None and len(served.configs) == 1
+        # A config that was saved on its own may have lost its name, and can then be any config of its kind.
+        is_nameless = config is None and len(served.configs) == 1 and not _is_named(served, name)
         names = [name, *shape.configs_like(shape.kind_of(name).name)] if is_nameless else [name]
-        copy = StoredCopy(files, pins, executor)
+        copy = StoredCopy(files, pins, executor, altered_by_readme(served, name))
         comparisons[name] = {pin.label: compare_with_any(copy, pin, names) for pin in pins}
         remarks[name] = [FLOAT32_REMARK] if copy.has_float32_energies else []
         if files.files != stored.configs[name].files:
@@ -92,6 +93,15 @@ def identify(
     for file in served.unidentified:
         comparisons[file.name] = {pin.label: Likeness("cannot tell", "it is unreadable") for pin in pins}
     return Identification(served.label, comparisons, remarks)
+
+
+def _is_named(source: Source, config: str) -> bool:
+    """Say whether the README or a folder gives the config's name, rather than just its columns."""
+    folders = (
+        source.root.name,
+        *(part for file in source.files for part in PurePosixPath(file.name).parent.parts),
+    )
+    return config in folders or config in (source.readme.config_names if source.readme else ())
 
 
 def _compare_the_rest(

@@ -97,6 +97,16 @@ def as_served(source: Source) -> Source:
     return replace(source, configs=configs)
 
 
+def altered_by_readme(source: Source, config: str, *, rows_only: bool = False) -> str | None:
+    """Say how the README makes `load_dataset` serve other rows or types than the files hold, if it does.
+
+    The source must be `as_served`, so that the order of its files is no difference.
+    """
+    found = differences(source, config, rows_only=rows_only) if source.readme else []
+    kinds = ("rows",) if rows_only else ("rows", "types")
+    return next((one.message for one in found if one.kind in kinds), None)
+
+
 def is_read_out_of_order(files: ConfigFiles) -> bool:
     """Whether a pattern would give these files in another order: `part-10` before `part-2`."""
     names = [file.name for file in files.files]

@@ -14,6 +14,7 @@ from checks.runs import copies
 from checks.runs.describe import card_text
 from checks.sample import plant
 from schemas import CannotRun, InvalidData
+from schemas.sources.files import hash_file
 from tests.builders.rewrites import REWRITES
 from tests.helpers import CONFIGS, found, run
 
@@ -122,6 +123,49 @@ def test_the_order_that_load_dataset_serves_counts(bench, draft, pins, command):
     plant(draft, "readme-order")
     code, output, _ = command("identify", bench.write(draft).folder, pins.card)
     assert (code, outcomes(output)["rotation"][:10], "in another order" in output) == (1, "other rows", True)
+
+
+def test_a_release_that_is_served_out_of_order_matches_its_own_card_only(
+    bench, draft, sample, command, tmp_path
+):
+    plant(draft, "readme-order")
+    folder = bench.write(draft).folder
+    (tmp_path / "own.toml").write_text(command("card", folder, "--config=rotation")[1])
+    checks.require(folder, "own.toml", "rotation")
+    with pytest.raises(InvalidData, match="their order differ"):
+        checks.require(sample.folder, "own.toml", "rotation")
+    statuses = [
+        checks.audit(source, card="own.toml", only=["files.content"], jobs=1)["files.content"].errors
+        for source in (folder, sample.folder)
+    ]
+    assert statuses == [0, 1]
+
+
+def test_a_readme_that_casts_the_rows_leaves_a_copy_unidentified(bench, draft, pins, command):
+    plant(draft, "readme-float32")
+    code, output, _ = command("identify", bench.write(draft).folder, pins.card)
+    assert (code, outcomes(output)["traj_energies"][:11], "float32" in output) == (2, "cannot tell", True)
+
+
+def test_one_file_never_makes_another_match(bench, draft, sample, pins, command, tmp_path):
+    plant(draft, "last-bit")
+    folder, (name,) = bench.write(draft).folder, draft.file_names("traj_energies")
+    stale = pins.card.read_text().replace(hash_file(sample.folder / name), hash_file(folder / name))
+    (tmp_path / "stale.toml").write_text(stale)
+    assert command("identify", folder, pins.card, "stale.toml")[1].endswith(
+        "is the revision of stale.toml.\n"
+    )
+
+
+def test_a_lone_config_may_be_any_of_its_kind_unless_a_folder_names_it(bench, draft, command, tmp_path):
+    folder, (name,) = bench.write(draft).folder, draft.file_names("chirality")
+    (folder / "README.md").unlink()
+    hard = pq.read_table(folder / name).slice(0, 12)
+    for target in (folder / "chirality_hard", tmp_path / "saved", tmp_path / "mixed/chirality"):
+        target.mkdir(parents=True)
+        pq.write_table(hard, target / "train-00000-of-00001.parquet")
+    (tmp_path / "both.toml").write_text(command("card", folder)[1])
+    assert [command("identify", source, "both.toml")[0] for source in ("saved", "mixed")] == [0, 1]
 
 
 @pytest.mark.parametrize(

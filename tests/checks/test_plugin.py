@@ -148,7 +148,7 @@ def test_audit_source_adds_the_audit_to_a_users_own_tests(bench, draft, tmp_path
     (tmp_path / "pytest.ini").write_text(
         f"[pytest]\naddopts = {options}\naudit_source = {release.folder.name}"
     )
-    done = run("-v", module="pytest", cwd=tmp_path / "tests")
+    done = run("-v", ".", module="pytest", cwd=tmp_path / "tests")
     assert (done.returncode, "test_own PASSED" in done.stdout) == (1, True)
     assert ("rotation::offsets[all] FAILED" in done.stdout, "chirality::cip[part0]" in done.stdout) == (
         True,

@@ -1,6 +1,7 @@
 """`repair` applies a finding only to the row that it was made from, and keeps every column in step."""
 
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -79,6 +80,34 @@ def test_warnings_are_dropped_only_by_their_code(bench, draft, command):
     assert rows_in(bench.folder / "out")[:row] == draft.rows["chirality"][:row]
     assert f"it has {code}" in command("repair", source, "x", "--drop", failures, "--code=too-close")[2]
     assert "needs --drop FAILURES" in command("repair", source, "x", "--code", code)[2]
+
+
+def test_a_finding_about_two_rows_is_refused_once_the_other_is_mended(bench, draft, tmp_path):
+    sound, rows = draft.copy(), draft.rows["chirality"]
+    rows[0]["mol_blocks"] = rows[7]["mol_blocks"]
+    draft.recount("chirality")
+    failures = failures_of(bench.write(draft).folder)
+    with pytest.raises(CannotRun, match="row 7 no longer has the finding same-structure"):
+        checks.repair(bench.write(sound).folder, tmp_path / "out", drop=failures, codes=["same-structure"])
+
+
+def test_a_code_that_repair_recomputes_costs_no_row(bench, draft, tmp_path):
+    sound = draft.copy().rows["chirality"]
+    draft.rows["chirality"][3]["n_conformers"] += 1
+    source = bench.write(draft).folder
+    checks.repair(source, tmp_path / "out", drop=failures_of(source), codes=["length-mismatch"])
+    assert rows_in(tmp_path / "out") == sound
+
+
+def test_rekey_corrects_two_rows_that_were_one_stereoisomer_already(bench, draft, tmp_path):
+    first, second = draft.rows["chirality"][:2]
+    second |= {"mol_blocks": first["mol_blocks"][::-1]}
+    expected = [first["key"], flipped(second["key"])]
+    first["key"] = flipped(first["key"])
+    draft.recount("chirality")
+    source = bench.write(draft).folder
+    checks.repair(source, tmp_path / "out", rekey=failures_of(source))
+    assert [row["key"] for row in rows_in(tmp_path / "out")[:2]] == expected
 
 
 def test_a_code_leaves_the_other_errors_and_says_so(bench, draft, tmp_path):
@@ -177,11 +206,21 @@ def test_a_mostly_empty_column_is_cut_although_card_declared_it_per_row(bench, d
     assert [row["extra"] for row in rows_in(tmp_path / "out")] == expected
 
 
-def test_a_column_that_cannot_be_cut_is_refused_by_name(bench, draft, tmp_path):
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda _, n: {"energy": [0.0] * n}, "extra.energy"),
+        (lambda _, n: [[0.0] * n] * n, "extra[]"),
+        (lambda _, n: [0.0] * 3 * n, "extra"),
+        (lambda _, n: [0.0] * (n * (n - 1) // 2), "extra"),
+    ],
+    ids=["struct of lists", "matrix of pairs", "three for each", "flat pairs"],
+)
+def test_a_column_that_cannot_be_cut_is_refused_by_name(bench, draft, tmp_path, make, name):
     with_a_mirrored_conformer(draft)
-    with_column(draft, lambda _, n: {"energy": [0.0] * n}, pa.struct({"energy": pa.list_(pa.float64())}))
+    with_column(draft, make, None)
     source = bench.write(draft).folder
-    with pytest.raises(CannotRun, match=r"extra\.energy has an item for each conformer"):
+    with pytest.raises(CannotRun, match=f"lengths of {re.escape(name)} follow the conformers"):
         checks.repair(source, tmp_path / "out", drop=failures_of(source))
 
 

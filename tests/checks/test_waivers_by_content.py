@@ -214,3 +214,26 @@ def test_a_candidate_that_lost_its_readme_is_served_differently(gate, bench):
     draft.folder_edits.append(lambda folder: (folder / "README.md").unlink())
     report = gate(draft, baseline=baseline)
     assert (report.verdict, report["files.metadata"].findings[0].code) == ("fail", "served-differently")
+
+
+def test_a_waived_move_does_not_cover_a_longer_one(gate, bench, tmp_path):
+    draft = draft_of("chirality")
+    baseline, rows = bench.write(draft).folder, draft.rows["chirality"]
+    rows.insert(2, rows.pop(0))
+    draft.recount("chirality")
+    gate(draft, baseline=baseline)
+    (waivers := tmp_path / "moves.toml").write_text(checks.waive(gate.failures, reason="Known."))
+    assert gate(draft, baseline=baseline, waivers=waivers).verdict == "pass"
+    rows.append(rows.pop(2))
+    draft.recount("chirality")
+    assert gate(draft, baseline=baseline, waivers=waivers).verdict == "fail"
+
+
+def test_a_baseline_whose_readme_filtered_its_rows_is_not_called_identical(gate, bench):
+    draft = draft_of("rotation")
+    readme = bench.write(draft).folder / "README.md"
+    readme.write_text(
+        readme.read_text().replace("  data_files:", "  filters: [[shard, '<', 3]]\n  data_files:")
+    )
+    report = gate(draft, baseline=readme.parent)
+    assert (report.verdict, report.diff.configs[0].state) == ("incomplete", "not_compared")
