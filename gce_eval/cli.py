@@ -68,8 +68,12 @@ def _add_axis(task: str, summary: str) -> None:
         if ignored := [_flag(name) for name in foreign if flags[name] != TASK_FIELDS[name].default]:
             warn("ignored-flags", f"{task} has no use for {', '.join(ignored)}")
         from gce_eval.evaluate import evaluate
+        from gce_eval.tools.published import reproduce
 
-        evaluate(task, job, options)
+        if job.baseline:
+            reproduce(task, job.baseline, job, options)
+        else:
+            evaluate(task, job, options)
 
     fields = EvaluateOptions.model_fields | TASK_FIELDS
     evaluate_app.command(task, help=summary)(_with_flags(command, fields, foreign))
@@ -82,7 +86,7 @@ _add_axis("traj", "Do their distances follow the energy?")
 
 def run(**flags: Any) -> None:
     """Embed the dataset with a Python function, and score it. Resumes where it stopped."""
-    from gce_eval.running import run_tasks
+    from gce_eval.tools.run import run_tasks
 
     for evaluation, scores in run_tasks(flags):
         evaluation.show(scores)
@@ -99,8 +103,8 @@ def compare(
     plot: Annotated[Path | None, typer.Option(help="Draw it into a .png, .svg or .pdf file.")] = None,
 ) -> None:
     """Compare models: means with 95% intervals, and paired differences from the first."""
-    from gce_eval.compare import compare, tables
-    from gce_eval.compare.plot import plot as draw
+    from gce_eval.tools.compare import compare, tables
+    from gce_eval.tools.compare.plot import plot as draw
 
     lines = compare(folders, published)
     if plot:
@@ -117,7 +121,7 @@ def realign(
     embedding_key: Annotated[str | None, typer.Option(help="The array or entry to read.")] = None,
 ) -> None:
     """Move a flat array into a new revision's order. Rows to embed again become NaN."""
-    from gce_eval.embeddings.realign import realign
+    from gce_eval.tools.realign import realign
 
     say(realign(embeddings, embedding_key, remap, config, out))
 
@@ -129,7 +133,7 @@ def verify(
     model: Annotated[str | None, typer.Option(help="Check the files of this model only.")] = None,
 ) -> None:
     """Check embedding files against their manifest.csv."""
-    from gce_eval.verify import verify_files
+    from gce_eval.tools.verify import verify_files
 
     if not verify_files(source, task, model):
         raise typer.Exit(DATA_AT_FAULT)

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from gce_eval import chirality, published, results, rotation, traj
+from gce_eval import chirality, results, rotation, traj
 from gce_eval.arrays import mean_and_median
 from gce_eval.embeddings import layouts
 from gce_eval.embeddings.diagnosis import diagnose
@@ -28,6 +28,7 @@ class Evaluation:
 
     def __init__(self, task: str, release: Release, job: EvaluateOptions, options: MetricOptions) -> None:
         self.task, self.release, self.job, self.options = task, release, job, options
+        self.embeddings, self.embedding_key = job.embeddings, job.embedding_key
         self.folder = job.output_dir or Path("results", task, job.model_name)
         self.jobs, config = worker_count(job.n_jobs), "traj_energies" if task == "traj" else task
         self.warnings: list[dict[str, str]] = []
@@ -61,9 +62,7 @@ class Evaluation:
         return scores
 
     def _locate(self, scratch: Path) -> Embedded:
-        path, key, molecules = self.job.embeddings, self.job.embedding_key, self.plan.molecules
-        if self.job.baseline:
-            path, key = published.fetch(self.task, self.job.baseline, key, molecules)
+        path, key, molecules = self.embeddings, self.embedding_key, self.plan.molecules
         try:
             with progress_bar("Checking the embeddings"):
                 if isinstance(self.options, RotationSelection):
@@ -89,20 +88,18 @@ class Evaluation:
             for label, values in result.metrics()
         )
         show_table(("metric", "mean", "molecules"), lines)
-        if self.job.baseline:
-            say(published.verdict(result, self.job.baseline))
         say(f"Results are in {self.folder}")
+
+    def score_and_show(self) -> Scores | None:
+        if scores := self.score():
+            self.show(scores)
+        else:
+            doubts = ", but see the warnings" if self.warnings else ""
+            say(f"Ready to score {self.plan.description} from {self.job.embeddings}{doubts}.")
+        return scores
 
 
 def evaluate(task: str, job: EvaluateOptions, options: MetricOptions) -> None:
-    if job.baseline:
-        published.files_of(task, job.baseline)  # an unknown name is refused before the dataset is fetched
-        job = job.model_copy(update={"model_name": job.baseline} if job.model_name == "custom" else {})
-    elif not job.embeddings.exists():
+    if not job.embeddings.exists():
         raise CannotRun(f"there is no file or folder {job.embeddings} for --embeddings")
-    evaluation = Evaluation(task, open_release(job.dataset_dir, job.card), job, options)
-    if scores := evaluation.score():
-        evaluation.show(scores)
-    else:
-        doubts = ", but see the warnings" if evaluation.warnings else ""
-        say(f"Ready to score {evaluation.plan.description} from {job.embeddings}{doubts}.")
+    Evaluation(task, open_release(job.dataset_dir, job.card), job, options).score_and_show()

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.evaluator_coverage import SCENARIOS, coverage
-from gce_eval.compare.bootstrap import interval
+from gce_eval.tools.compare.bootstrap import interval
 from tests.evaluator.command import assert_refused, bit_vectors, gce_eval, read_rows
 from tests.evaluator.conftest import SHARDS, usual_flags, write_energies
 from tests.evaluator.test_embeddings import dump

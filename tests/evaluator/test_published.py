@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from gce_eval import published
 from gce_eval.options import TASKS
 from gce_eval.results import HEADLINES, Result
+from gce_eval.tools import published
 from tests.evaluator.command import assert_refused, gce_eval, read_config, read_csv, results
 from tests.evaluator.conftest import SHARDS
 from tests.loopback_hub import hub  # noqa: F401

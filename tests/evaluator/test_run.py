@@ -9,7 +9,7 @@ from rdkit import Chem
 
 import gce_eval
 import schemas
-from gce_eval import running
+from gce_eval.tools import run as running
 from tests.evaluator import command
 from tests.evaluator.command import assert_refused, read_config, results
 

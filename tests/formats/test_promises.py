@@ -18,7 +18,7 @@ from checks.engine.failures_file import read_failures
 from checks.engine.waivers import load_waivers
 from checks.registry import built_in_checks
 from checks.reports.manifest import render_manifest
-from gce_eval.embeddings.realign import realign
+from gce_eval.tools.realign import realign
 from schemas.card import load_card, render_card
 from tests.helpers import BUILT_IN
 

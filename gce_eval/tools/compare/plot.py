@@ -3,7 +3,7 @@
 from itertools import groupby
 from pathlib import Path
 
-from gce_eval.compare.tables import Line, by_task
+from gce_eval.tools.compare.tables import Line, by_task
 from schemas.errors import CannotRun
 from schemas.support.output import atomic_write, printable
 

@@ -18,11 +18,11 @@ from gce_eval.embeddings.keyed import places_in_parquet
 from gce_eval.embeddings.layouts import frame_order
 from gce_eval.errors import bad_embeddings, recording_warnings, warn
 from gce_eval.evaluate import Evaluation
-from gce_eval.model import embed, name_of
 from gce_eval.options import RUN_FIELDS, TASKS, EvaluateOptions, Model, RunOptions, Task
 from gce_eval.plan import Scores
 from gce_eval.selection import ANY_OFFSETS
 from gce_eval.terminal import progress_bar, say
+from gce_eval.tools.model import embed, name_of
 from schemas import CannotRun, open_release
 from schemas.errors import unknown
 from schemas.keys import ACHIRAL

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from gce_eval import published, results
-from gce_eval.compare.bootstrap import interval
-from gce_eval.compare.tables import Line
+from gce_eval import results
 from gce_eval.options import TASKS
 from gce_eval.terminal import say
+from gce_eval.tools import published
+from gce_eval.tools.compare.bootstrap import interval
+from gce_eval.tools.compare.tables import Line
 from schemas.errors import CannotRun
 
 

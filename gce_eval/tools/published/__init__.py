@@ -9,10 +9,15 @@ import numpy as np
 
 from gce_eval.arrays import mean_and_median
 from gce_eval.errors import bad_embeddings, warn
-from gce_eval.options import TASKS
+from gce_eval.evaluate import Evaluation
+from gce_eval.options import TASKS, EvaluateOptions, MetricOptions
 from gce_eval.plan import MoleculeIndex
 from gce_eval.results import Result, differences
+from gce_eval.terminal import say
+from gce_eval.tools.manifest import MANIFEST, read_manifest
+from schemas import open_release
 from schemas.errors import CannotRun, unknown
+from schemas.sources.files import hash_file
 
 REPO = "EscheWang/3dcs-embeddings"
 PARENTS, CHIRALITY_CONFORMERS, ROTATION_ROWS, LISTED_KEYS = 3903, 52_391, 1_559_779, 146_389
@@ -36,10 +41,21 @@ def files_of(task: str, model: str) -> dict[str, str]:
     return models[model]
 
 
+def reproduce(task: str, model: str, job: EvaluateOptions, options: MetricOptions) -> None:
+    """Score a published model's files, and say whether the scores are the published ones."""
+    files_of(task, model)  # An unknown name is refused before the dataset is fetched.
+    if job.model_name == "custom":
+        job = job.model_copy(update={"model_name": model})
+    evaluation = Evaluation(task, open_release(job.dataset_dir, job.card), job, options)
+    evaluation.embeddings, evaluation.embedding_key = fetch(
+        task, model, job.embedding_key, evaluation.plan.molecules
+    )
+    if scores := evaluation.score_and_show():
+        say(verdict(Result(evaluation.folder, evaluation.config, scores.rows), model))
+
+
 def fetch(task: str, model: str, key: str | None, molecules: MoleculeIndex) -> tuple[Path, str | None]:
     """The file or folder that covers the needed molecules, with digests checked, and the entry to read."""
-    from gce_eval.embeddings.manifest import MANIFEST, read_manifest
-    from schemas.sources.files import hash_file
     from schemas.sources.hub_repo import pin
 
     known, repo = files_of(task, model), pin(REPO)

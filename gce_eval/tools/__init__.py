@@ -1,0 +1,1 @@
+"""The commands that build on the evaluator. The evaluator itself never imports them."""
