@@ -1,14 +1,15 @@
 """What the commands show. Text from the data or the user is never read as markup or escape codes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from functools import partial
 
 from rich import box
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Column, Table
 
 from schemas.support.output import printable
+from schemas.support.progress import showing_progress
 
 
 def _console(stderr: bool = False) -> Console:
@@ -32,9 +33,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: in
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of the work done and its total. Shows nothing unless stderr is a terminal."""
-    console = _console(stderr=True)
-    progress = Progress(console=console, transient=True)
-    bar = progress.add_task(label, total=None)
-    with progress if console.is_terminal else nullcontext():
-        yield lambda done, total: progress.update(bar, completed=done, total=total)
+    """Show one step of a job, and yield a function that takes the work done and its total."""
+    with showing_progress() as show:
+        show(label, 0, None)
+        yield partial(show, label)

@@ -9,7 +9,6 @@ from typing import NoReturn
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from checks.engine.executor import Executor, Interrupted
 from checks.engine.report import Report
@@ -20,6 +19,7 @@ from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary
 from schemas.errors import CannotRun
 from schemas.support.output import printable, refuse_unwritable, write_text
+from schemas.support.progress import showing_progress
 
 
 def _render_html(report: Report) -> str:
@@ -39,28 +39,8 @@ RENDERERS: dict[str, Callable[[Report], str]] = {
 
 @contextmanager
 def executor_with_progress(jobs: int | None, scheduler: str | None = None) -> Iterator[Executor]:
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    bar = Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
-    )
-    task = bar.add_task("")
-
-    def show(doing: str, done: float, total: float) -> None:
-        bar.update(task, description=doing, completed=done, total=total)
-        # Only while tasks run, so that it does not fight with a download's own bar.
-        if bar.disable:
-            return
-        if done < total:
-            bar.start()
-        else:
-            bar.stop()
-
-    try:
+    with showing_progress() as show:
         yield Executor(jobs, scheduler, show)
-    finally:
-        if not bar.disable:
-            bar.stop()
 
 
 def _refuse_bad_outputs(outputs: Mapping[str, Path]) -> None:
