@@ -11,6 +11,7 @@ import contextlib
 import io
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,10 +54,16 @@ def energy(_):
     rows, energies = inputs.trajectory(np.random.default_rng(0), 2001)
     for version in ("paper", "v2"):
         options = {"metric_version": version, "n_samples": 1, "window_scheme": "shared"}
-        ours, scores = median_of_three(gce_eval.evaluate_traj, {"m": rows}, {"m": energies}, **options)
-        theirs, expected = timed(plain.energy_window, rows[:2000], energies[:2000], version == "paper")
+        score = partial(gce_eval.evaluate_traj, {"m": rows}, {"m": energies}, **options)
+        rounds = []
+        for _ in range(5):  # The two sides take turns, so that a busy machine slows both.
+            ours, scores = median_of_three(score)
+            theirs, expected = timed(plain.energy_window, rows[:2000], energies[:2000], version == "paper")
+            rounds.append((theirs / ours, theirs, ours))
+        lowest, _, median, _, highest = sorted(rounds)
         gap = largest_gap(scores.rows.to_pylist(), [expected])
-        report(f"energy, 2,000 frames, {version}", theirs, ours, f"largest gap {gap:.0e}")
+        note = f"({lowest[0]:.0f} to {highest[0]:.0f}x in five rounds)  largest gap {gap:.0e}"
+        report(f"energy, 2,000 frames, {version}", *median[1:], note)
 
 
 def geometry(_):

@@ -105,8 +105,8 @@ def _score(
     records = [r for some in workers.map(partial(_score_some, options), tasks, len(starts)) for r in some]
     rows = pa.Table.from_pylist(records)
     summary: dict[str, float] = {}
-    for metric in METRICS:
-        summary[f"{metric}_mean"], summary[f"{metric}_median"] = mean_and_median(rows[metric].to_numpy())
+    for name in (metric.name for metric in METRICS):
+        summary[f"{name}_mean"], summary[f"{name}_median"] = mean_and_median(rows[name].to_numpy())
     del summary["k_unsup_mean"]
     modes = Counter(record["mode"].removesuffix("+unsup") for record in records)
     coverage = {"n_molecules": len(records)}

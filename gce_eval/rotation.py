@@ -12,7 +12,7 @@ from gce_eval.arrays import Array, finite, is_fingerprint, mean_and_median, star
 from gce_eval.embeddings.diagnosis import in_memory
 from gce_eval.embeddings.matrices import Embeddings
 from gce_eval.errors import warn
-from gce_eval.metrics.geometry import metric_names, score_stack, spaces
+from gce_eval.metrics.geometry import chosen_metrics, score_stack, spaces
 from gce_eval.metrics.rmsd import rmsd_matrices
 from gce_eval.options import AngularVariant, MetricVersion, RotationOptions, RotationSelection, Space
 from gce_eval.plan import Embedded, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
@@ -106,7 +106,7 @@ def plan(release: Release, options: RotationSelection) -> ScoringPlan:
             shifts, details["selection"]["offset_drift"] = _drift(molecules, embedded, rows[list(failures)])
             moved = shifts[rows] > 0
             slipped, _ = score_rows(rows[moved], embedded._replace(starts=embedded.starts - shifts), workers)
-            for name in metric_names(options):
+            for name in list(columns):
                 drifted = columns[f"{name}__offset_drift"] = columns[name].copy()
                 drifted[moved] = slipped.get(name, np.nan)
         kept = np.delete(np.arange(len(rows)), list(failures))
@@ -159,7 +159,7 @@ def _score_task(options: RotationOptions, task: ScoringTask) -> tuple[Array, Fai
         torsions += np.split(batch.torsion_deg, batch.counts.cumsum()[:-1])
     sizes = np.array([0 if isinstance(matrix, str) else len(matrix) for matrix in matrices])
     names = spaces(is_fingerprint(task.read(slice(1))), options)
-    values = np.full((len(sizes), len(names), len(metric_names(options))), np.nan)
+    values = np.full((len(sizes), len(names), len(chosen_metrics(options))), np.nan)
     for size in np.unique(sizes[sizes > 1]):
         alike = np.flatnonzero(sizes == size)
         for stack in np.split(alike, range(_MOLECULES_PER_STACK, len(alike), _MOLECULES_PER_STACK)):
@@ -190,7 +190,7 @@ def _joined(
     failures: Failures = {}
     done = 0
     for values, failed in pieces:
-        columns = columns or {name: np.empty((total, values.shape[1])) for name in metric_names(options)}
+        columns = columns or {one.name: np.empty((total, values.shape[1])) for one in chosen_metrics(options)}
         for at, column in enumerate(columns.values()):
             column[done : done + len(values)] = values[..., at]
         failures |= {done + at: cause for at, cause in failed.items()}

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gce_eval.arrays import Array
+from gce_eval.arrays import EPS, Array
 from molblocks.jit import kernel
 
 _SAME_X = 1e-15  # isotonic regression pools inputs that are closer than this
@@ -45,15 +45,15 @@ def row_sums(pairs: Array, n: int) -> Array:
 
 
 @kernel
-def isotonic_residuals(sorted_x: Array, y_by_x: Array) -> Array:
-    """For each row, the squared error of the best non-decreasing fit of y on x: pool adjacent violators."""
+def isotonic_r2(sorted_x: Array, y_by_x: Array) -> Array:
+    """Return each row's R² for the best non-decreasing fit of y on x, found by pooling adjacent violators."""
     rows, size = sorted_x.shape
-    residuals, sums, counts = np.zeros(rows), np.empty(size), np.empty(size, np.int64)
+    r2, sums, counts = np.zeros(rows), np.empty(size), np.empty(size, np.int64)
     for row in range(rows):
         x, y = sorted_x[row], y_by_x[row]
         blocks = start = 0
         while start < size:
-            total, count = y[start], 1
+            total, count = np.float64(y[start]), 1
             while start + count < size and x[start + count] - x[start] < _SAME_X:
                 total += y[start + count]
                 count += 1
@@ -64,14 +64,15 @@ def isotonic_residuals(sorted_x: Array, y_by_x: Array) -> Array:
                 count += counts[blocks]
             sums[blocks], counts[blocks] = total, count
             blocks += 1
-        start, residual = 0, 0.0
+        start, residual, variation, mean = 0, 0.0, 0.0, sums[:blocks].sum() / size
         for block in range(blocks):
             fitted = sums[block] / counts[block]
             for value in y[start : start + counts[block]]:
                 residual += (value - fitted) ** 2
+                variation += (value - mean) ** 2
             start += counts[block]
-        residuals[row] = residual
-    return residuals
+        r2[row] = 1 - residual / (variation + EPS)
+    return r2
 
 
 @kernel

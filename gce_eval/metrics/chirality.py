@@ -1,5 +1,6 @@
 """The chirality axis: how well the embeddings of one parent's conformers separate its stereoisomers."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,61 +8,71 @@ from scipy.spatial.distance import cdist
 
 from gce_eval.arrays import EPS, Array, is_fingerprint, mean_and_median
 from gce_eval.kernels import clustering
-from gce_eval.metrics import distances
+from gce_eval.metrics import Metric, distances
 from gce_eval.metrics import statistics as stats
 from gce_eval.options import ChiralityOptions
 
-_SUPERVISED = ("ESA_AUC", "NN1_acc", "sil_sup", "DBI", "clarity")
-METRICS = (*_SUPERVISED, "hopkins", "sil_unsup", "k_unsup", "clarity_unsup")
 _MIN_HOPKINS_POINTS = 10
 
 
+class Parent:
+    """The conformers of one parent. `labels` numbers each conformer's stereoisomer from 0."""
+
+    def __init__(self, rows: Array, labels: Array, options: ChiralityOptions) -> None:
+        self.rows, self.labels, self.options = rows, labels, options
+        self.by_cosine = options.distance == "cosine" and not is_fingerprint(rows)
+        if is_fingerprint(rows):
+            self.delta, self.points = distances.tanimoto(rows, np.float64), None
+        else:
+            self.delta = distances.cosine(rows) if self.by_cosine else _euclidean(rows)
+            self.points = distances.unit(rows) if self.by_cosine and not options.paper else rows
+            np.fill_diagonal(self.delta, 0)
+
+    @cached_property
+    def best_clustering(self) -> tuple[float, float, float]:
+        """The silhouette, number of clusters and clarity of the clustering with the best silhouette."""
+        delta, n = self.delta, len(self.rows)
+        kmax = min(self.options.unsup_kmax or n, n - 1)
+        trials = clustering.kmedoids_labels(delta, kmax) if self.points is None else kmeans(self.points, kmax)
+        judged_on = _euclidean(self.rows) if self.by_cosine and self.options.paper else delta
+        silhouettes = np.nan_to_num([_silhouette(judged_on, labels) for labels in trials], nan=-1)
+        if not (silhouettes > -1).any():
+            return np.nan, np.nan, np.nan
+        best = int(silhouettes.argmax())
+        return float(silhouettes[best]), best + 2, _clarity(delta, trials[best])
+
+
 def score_parent(rows: Array, labels: Array, options: ChiralityOptions) -> dict[str, Any]:
-    """The record of one parent; `labels` numbers each conformer's stereoisomer from 0."""
-    n, classes, fingerprint = len(rows), int(labels.max()) + 1, is_fingerprint(rows)
-    record: dict[str, Any] = {"n": n, "mode": "skip_small", **dict.fromkeys(METRICS, np.nan)}
-    record |= {"n_en_classes": 0, "embedding_mode": "fingerprint" if fingerprint else "continuous"}
-    if n < options.per_mol_min_n:
-        return record
-
-    by_cosine = options.distance == "cosine" and not fingerprint
-    if fingerprint:
-        delta = distances.tanimoto(rows, np.float64)
+    """Return one parent's record, in which the metrics that do not apply to it are NaN."""
+    classes = int(labels.max()) + 1
+    applicable: tuple[Metric[Parent], ...] = (_HOPKINS,) if options.paper else ()
+    if len(rows) < options.per_mol_min_n:
+        mode, applicable, classes = "skip_small", (), 0
+    elif classes > 1:
+        mode, applicable = "supervised+unsup", METRICS
+    elif options.do_unsup_when_single_en:
+        mode, applicable = "unsupervised_only", (*applicable, *_UNSUPERVISED)
     else:
-        delta = distances.cosine(rows) if by_cosine else _euclidean(rows)
-        np.fill_diagonal(delta, 0)
-    points = None if fingerprint else distances.unit(rows) if by_cosine and not options.paper else rows
-
-    record |= {"mode": "skip_single_en", "n_en_classes": classes}
-    if points is not None and (classes > 1 or options.paper):
-        record["hopkins"] = _hopkins(points)
-    if classes > 1:
-        record |= _separation(delta, labels, points, options.paper)
-    if classes > 1 or options.do_unsup_when_single_en:
-        record["mode"] = "supervised+unsup" if classes > 1 else "unsupervised_only"
-        judged_on = _euclidean(rows) if by_cosine and options.paper else delta
-        record |= _best_clustering(delta, judged_on, points, min(options.unsup_kmax or n, n - 1))
-    return record
+        mode = "skip_single_en"
+    parent = Parent(rows, labels, options)
+    scores = {metric.name: metric.compute(parent) if metric in applicable else np.nan for metric in METRICS}
+    kind = "fingerprint" if is_fingerprint(rows) else "continuous"
+    return {"n": len(rows), "mode": mode, **scores, "n_en_classes": classes, "embedding_mode": kind}
 
 
 def _euclidean(vectors: Array) -> Array:
     return np.asarray(np.sqrt(distances.rounded_squares(vectors, vectors)) * (1 - np.eye(len(vectors))))
 
 
-def _separation(delta: Array, labels: Array, points: Array | None, paper: bool) -> dict[str, float]:
-    scores, differ = distances.pairs(delta), distances.pairs(labels[:, None] != labels)
-    return {
-        "ESA_AUC": stats.curve_areas(np.sort(scores), scores[differ])[0],
-        "NN1_acc": _neighbour_accuracy(delta, labels, paper),
-        "sil_sup": _silhouette(delta, labels),
-        "DBI": _davies_bouldin(delta, labels, None if paper else points, paper),
-        "clarity": _clarity(delta, labels),
-    }
+def _separation_auc(parent: Parent) -> float:
+    scores, differ = distances.pairs(parent.delta), distances.pairs(parent.labels[:, None] != parent.labels)
+    return stats.curve_areas(np.sort(scores), np.sort(scores[differ]))[0]
 
 
-def _neighbour_accuracy(delta: Array, labels: Array, paper: bool) -> float:
-    to_others = delta + np.diag(np.full(len(delta), np.inf))
-    if paper:
+def _neighbour_accuracy(parent: Parent) -> float:
+    labels = parent.labels
+    to_others = parent.delta + np.diag(np.full(len(labels), np.inf))
+    if parent.options.paper:
         return float((labels[to_others.argmin(axis=1)] == labels).mean())
     nearest = to_others == to_others.min(axis=1, keepdims=True)
     shares = (nearest & (labels[:, None] == labels)).sum(axis=1) / nearest.sum(axis=1)
@@ -81,12 +92,13 @@ def _silhouette(delta: Array, labels: Array) -> float:
     return float(((between - within) / np.where((classmates > 0) & (scale > 0), scale, np.inf)).mean())
 
 
-def _davies_bouldin(delta: Array, labels: Array, points: Array | None, paper: bool) -> float:
-    """About the centroids of `points`, or without them about medoids."""
+def _davies_bouldin(parent: Parent) -> float:
+    """Return the Davies-Bouldin index, about centroids for vectors in `v2` and otherwise about medoids."""
+    delta, labels, points, paper = parent.delta, parent.labels, parent.points, parent.options.paper
     classes = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
     if len(labels) < 3 or (not paper and len(classes) == len(labels)):
         return np.nan
-    if points is None:
+    if points is None or paper:
         medoids = [members[delta[np.ix_(members, members)].sum(axis=1).argmin()] for members in classes]
         to_centre, apart = delta[medoids], delta[np.ix_(medoids, medoids)]
     else:
@@ -112,9 +124,9 @@ def _clarity(delta: Array, labels: Array) -> float:
     return float(((gap - width[first[~within]] - width[second[~within]]) / np.maximum(gap, EPS)).min())
 
 
-def _hopkins(points: Array) -> float:
-    n = len(points)
-    if n < _MIN_HOPKINS_POINTS:
+def _hopkins(parent: Parent) -> float:
+    points, n = parent.points, len(parent.rows)
+    if points is None or n < _MIN_HOPKINS_POINTS:
         return np.nan
     rng, size = np.random.default_rng(0), max(_MIN_HOPKINS_POINTS, n // 10)
     uniform = rng.uniform(points.min(axis=0), points.max(axis=0), size=(size, points.shape[1]))
@@ -130,14 +142,18 @@ def kmeans(points: Array, kmax: int) -> list[Array]:
     return clustering.kmeans_labels(centred, distances.rounded_squares(centred, centred.copy()), kmax)
 
 
-def _best_clustering(delta: Array, judged_on: Array, points: Array | None, kmax: int) -> dict[str, float]:
-    trials = clustering.kmedoids_labels(delta, kmax) if points is None else kmeans(points, kmax)
-    silhouettes = np.nan_to_num([_silhouette(judged_on, labels) for labels in trials], nan=-1)
-    if not (silhouettes > -1).any():
-        return {}
-    best = int(silhouettes.argmax())
-    return {
-        "sil_unsup": float(silhouettes[best]),
-        "k_unsup": best + 2,
-        "clarity_unsup": _clarity(delta, trials[best]),
-    }
+_HOPKINS = Metric("hopkins", "higher", _hopkins)
+_UNSUPERVISED: tuple[Metric[Parent], ...] = (
+    Metric("sil_unsup", "higher", lambda parent: parent.best_clustering[0]),
+    Metric("k_unsup", None, lambda parent: parent.best_clustering[1]),
+    Metric("clarity_unsup", "higher", lambda parent: parent.best_clustering[2]),
+)
+METRICS: tuple[Metric[Parent], ...] = (
+    Metric("ESA_AUC", "higher", _separation_auc),
+    Metric("NN1_acc", "higher", _neighbour_accuracy),
+    Metric("sil_sup", "higher", lambda parent: _silhouette(parent.delta, parent.labels)),
+    Metric("DBI", "lower", _davies_bouldin),
+    Metric("clarity", "higher", lambda parent: _clarity(parent.delta, parent.labels)),
+    _HOPKINS,
+    *_UNSUPERVISED,
+)

@@ -9,7 +9,7 @@ from gce_eval.arrays import EPS, Array
 
 def pack_bits(rows: Array) -> Array:
     """Fingerprints from a numeric array, in which whatever is not zero is set."""
-    packed = np.packbits(rows != 0, axis=1)
+    packed = np.packbits(rows != 0, axis=1, bitorder="little")  # RDKit packs its bits in this order.
     return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64)
 
 

@@ -3,25 +3,28 @@
 Most work on a stack: the first axis counts molecules or windows, the second the pairs i < j of a matrix.
 """
 
+from bisect import bisect_left, bisect_right
 from typing import Any
 
 import numpy as np
 
 from gce_eval.arrays import EPS, Array
 from gce_eval.kernels import passes
-from gce_eval.kernels.ranks import Ranking
 
 
-def isotonic_r2(ranking: Ranking, *, guarded: bool) -> Array:
-    """R² of the best non-decreasing fit of y on x. Guarded: NaN where x hardly varies."""
-    x, deviations = ranking.x, ranking.y - ranking.y.mean(axis=1, keepdims=True)
-    r2 = 1 - passes.isotonic_residuals(x, ranking.y_by_x) / (np.vecdot(deviations, deviations) + EPS)
-    return np.where(guarded & (x[:, -1] - x[:, 0] <= 1e-8 + 1e-5 * abs(x[:, -1])), np.nan, r2)
+def isotonic_r2(sorted_x: Array, y_by_x: Array, *, guarded: bool) -> Array:
+    """Return the R² of the best non-decreasing fit of y on x. If `guarded`, a near-constant x gives NaN."""
+    r2 = passes.isotonic_r2(sorted_x, y_by_x)
+    lowest, highest = sorted_x[:, [0, -1]].astype(np.float64).T
+    return np.where(guarded & (highest - lowest <= 1e-8 + 1e-5 * abs(highest)), np.nan, r2)
 
 
-def curve_areas(sorted_scores: Array, positive_scores: Array) -> tuple[float, float]:
-    """ROC area and average precision, from all scores and the positives' alone; NaN if a class is empty."""
-    hits, total = np.sort(positive_scores), len(sorted_scores)
+def curve_areas(sorted_scores: Array, hits: Array) -> tuple[float, float]:
+    """Return the ROC area and the average precision, which are NaN if either class is empty.
+
+    `hits` are the scores of the positive class, also sorted.
+    """
+    total = len(sorted_scores)
     if not 0 < len(hits) < total:
         return np.nan, np.nan
     below, up_to = passes.count_below(sorted_scores, hits)
@@ -46,14 +49,17 @@ def bandwidth(ordered: Array) -> Array:
 
 
 def joint_bandwidth(a: Array, b: Array) -> Array:
-    """`bandwidth` of two sorted lists of one length taken together, without merging them."""
-    zeros = sum(int(np.searchsorted(side, 0, "right")) for side in (a, b))
-    # Once as many values have been skipped at the low end of each, the lists cross at the value sought.
-    middle = [
-        np.minimum(a[skip:], b[skip:][::-1]).max(initial=max(a[skip - 1], b[skip - 1]) if skip else 0)
-        for skip in np.minimum([(zeros + 1) // 2, zeros // 2 + 1], len(a))
-    ]
-    return bandwidth(np.array([middle]))
+    """Return the `bandwidth` of two sorted lists taken together, without merging them."""
+
+    def value_at(position: int) -> float:
+        # Find how many of the `position` smaller values come from `a`.
+        counts = range(max(0, position - len(b)), min(position, len(a)))
+        from_a = counts.start + bisect_left(counts, True, key=lambda i: a[i] >= b[position - i - 1])
+        return float(min([*a[from_a:][:1], *b[position - from_a :][:1]]))
+
+    size, zeros = len(a) + len(b), bisect_right(a, 0) + bisect_right(b, 0)
+    middle = [min((size + zeros - 1) // 2, size - 1), min((size + zeros) // 2, size - 1)]
+    return bandwidth(np.array([[value_at(position) for position in middle]]))
 
 
 def gaussian(pairs: Array, squared_width: Array) -> Array:

@@ -54,6 +54,17 @@ def test_energy(version, space, window):
 
 
 @both_versions
+def test_whole_turns_change_no_score(version, data):
+    blocks, angles = (data.rotation_columns[name] for name in ("mol_blocks", "torsion_deg"))
+    turned = [some + 360 * (np.arange(len(some)) % 4 - 1) * (abs(some) < 180) for some in angles]
+    plain_rows, turned_rows = (
+        gce_eval.evaluate_rotation(data.rotation, blocks, some, metric_version=version).rows.to_pydict()
+        for some in (angles, turned)
+    )
+    np.testing.assert_equal(turned_rows, plain_rows)
+
+
+@both_versions
 def test_a_blind_model_has_no_correlation_with_energy(version, data):
     energies = data.energies["rmd17_toluene"]
     blind = {"toluene": np.tile([1.0, 0], (len(energies), 1))}

@@ -6,9 +6,9 @@ from scipy import stats
 from scipy.spatial.distance import squareform
 from sklearn import metrics
 
-from gce_eval.kernels import ranks
+from gce_eval.kernels import ranks, sorting
 from gce_eval.metrics import statistics as est
-from gce_eval.metrics.energy import _cdf_distances
+from gce_eval.metrics.energy import _cdf_distances, round_to_float16
 from tests.oracles import evaluator as plain
 
 DRAWS = {
@@ -35,34 +35,35 @@ def test_the_gaussian_is_numpys_to_the_last_digits():
 
 
 @every_draw
-def test_stable_sort_is_numpys(draw):
-    values = draw(np.random.default_rng(0), (3, 500))
-    ordered, order = ranks.stable_sort(values)
+@pytest.mark.parametrize("size", [0, 1, 25, 500, 60_000])
+@pytest.mark.parametrize("outliers", [[], [0, 5e-324, 1e9, 1.7e308, np.inf], 0.5 ** np.arange(900)])
+def test_the_bucket_sort_is_numpys_stable_sort(draw, size, outliers):
+    values = np.hstack([np.tile(outliers, (3, 1)), draw(np.random.default_rng(0), (3, size))])
+    ordered, order = sorting.sort_with_order(values)
     assert np.array_equal(order, np.argsort(values, kind="stable"))
     assert np.array_equal(ordered, np.sort(values))
 
 
 @every_draw
-@pytest.mark.parametrize("size", [1, 2, 3, 16, 17, 300])
+@pytest.mark.parametrize("size", [1, 2, 3, 16, 17, 64, 65, 300, 2049, 70_000])
 def test_rank_statistics(draw, size):
     rng = np.random.default_rng(size)
     xs, ys = draw(rng, (4, size)), np.vstack([DRAWS[kind](rng, size) for kind in DRAWS])
     ranking = ranks.rank(xs, ys)
-    fits = est.isotonic_r2(ranking, guarded=True)
+    fits = est.isotonic_r2(ranking.x, ranking.y_by_x, guarded=True)
     for row, (x, y) in enumerate(zip(xs, ys, strict=True)):
         assert ranking.spearman[row] == close(plain.rank_correlation(stats.spearmanr, x, y))
         assert ranking.kendall[row] == close(plain.rank_correlation(stats.kendalltau, x, y))
         assert fits[row] == close(plain.isotonic(x, y))
 
 
-@every_draw
-def test_one_sort_of_rounded_values_gives_the_same_ranking(draw):
-    rng = np.random.default_rng(0)
-    x, y = draw(rng, (1, 900)).astype(np.float32).astype(float), (draw(rng, (1, 900)) ** 6).astype(np.float16)
-    quick, general = ranks.rank_rounded(x, y), ranks.rank(x, y.astype(float))
-    for name in ("x", "y", "spearman", "kendall"):
-        assert getattr(quick, name) == close(getattr(general, name))
-    assert est.isotonic_r2(quick, guarded=False) == close(est.isotonic_r2(general, guarded=False))
+def test_rounding_to_float16_is_numpys_at_and_beside_every_tie():
+    levels = np.arange(0x3C01, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (levels[1:] + levels[:-1]) / 2
+    values = np.concatenate([levels, ties, np.nextafter(ties, 0), np.nextafter(ties, 1)])
+    np.testing.assert_array_equal(
+        round_to_float16(values), np.float32(values.astype(np.float16)), strict=True
+    )
 
 
 @every_draw
@@ -73,7 +74,7 @@ def test_curve_areas(draw, share):
     expected = [
         plain.area(f, positive, scores) for f in (metrics.roc_auc_score, metrics.average_precision_score)
     ]
-    assert list(est.curve_areas(np.sort(scores), scores[positive])) == close(expected)
+    assert list(est.curve_areas(np.sort(scores), np.sort(scores[positive]))) == close(expected)
 
 
 @every_draw
