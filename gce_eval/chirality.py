@@ -1,9 +1,9 @@
 """Score every parent of `chirality`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +11,15 @@ from numpy.typing import ArrayLike
 
 from gce_eval.arrays import Array, expand, finite, mean_and_median
 from gce_eval.embeddings.diagnosis import in_memory
+from gce_eval.embeddings.layouts import locate_flat
 from gce_eval.embeddings.matrices import Embeddings
 from gce_eval.metrics.chirality import METRICS, score_parent
 from gce_eval.options import ChiralityOptions, MetricVersion, Space
 from gce_eval.plan import Embedded, MoleculeIndex, Scores, ScoringPlan, Workers
-from schemas.errors import CannotRun, InvalidData
+from schemas import CannotRun, InvalidData, Release
 from schemas.keys import parent_and_index
 
-if TYPE_CHECKING:
-    from schemas import Release
-
+CONFIG = CONFORMERS = "chirality"
 MAX_CONFORMERS = 500
 """Of one parent. The card allows 100, and the search for the best clustering grows with the cube."""
 _DEFAULT = ChiralityOptions()
@@ -55,19 +54,26 @@ def evaluate_chirality(
     return _score(parents, molecules.counts, options, in_memory(embeddings, molecules), Workers(n_jobs))
 
 
-def plan(release: "Release", options: ChiralityOptions) -> ScoringPlan:
+def plan(release: Release, options: ChiralityOptions, skipped: Collection[str] = ()) -> ScoringPlan:
     table = release.table("chirality", ["key", "n_conformers"])
-    parents, molecules = _parents(table["key"].to_pylist(), table["n_conformers"].to_numpy(), options)
+    parents, molecules = _parents(
+        table["key"].to_pylist(), table["n_conformers"].to_numpy(), options, skipped
+    )
     largest = max(molecules.counts[list(rows)].sum() for rows in parents.values())
     if largest < max(2, options.per_mol_min_n):
         message = f"nothing can be scored: no selected parent has more than {largest} conformers"
         raise InvalidData(message, check="chirality.counts", code="nothing-to-score", config="chirality")
     return ScoringPlan(
-        f"{len(parents):,} parents", molecules, partial(_score, parents, molecules.counts, options)
+        f"{len(parents):,} parents",
+        molecules,
+        locate_flat,
+        partial(_score, parents, molecules.counts, options),
     )
 
 
-def _parents(keys: list[str], counts: Array, options: ChiralityOptions) -> tuple[Parents, MoleculeIndex]:
+def _parents(
+    keys: list[str], counts: Array, options: ChiralityOptions, skipped: Collection[str] = ()
+) -> tuple[Parents, MoleculeIndex]:
     """The selected parents, in order of first appearance, and the whole config."""
     parents: Parents = {}
     seen, numbers = set(), np.empty(len(keys), np.int64)
@@ -79,13 +85,15 @@ def _parents(keys: list[str], counts: Array, options: ChiralityOptions) -> tuple
         parents.setdefault(match[0], {})[row] = match[1]
     for number, rows in enumerate(parents.values()):
         numbers[list(rows)] = number
-    parents = dict(list(parents.items())[: options.max_molecules])
+    parents = {name: parents[name] for name in list(parents)[: options.max_molecules] if name not in skipped}
+    needed = np.zeros(len(keys), bool)
     for name, rows in parents.items():
+        needed[list(rows)] = True
         if (size := counts[list(rows)].sum()) > MAX_CONFORMERS:
             raise CannotRun(
                 f"{name} has {size:,} conformers, over the limit of {MAX_CONFORMERS} for a parent"
             )
-    return parents, MoleculeIndex(pa.array(keys), counts, numbers < len(parents), numbers * 0, numbers)
+    return parents, MoleculeIndex(pa.array(keys), counts, needed, numbers * 0, numbers)
 
 
 def _score_some(options: ChiralityOptions, task: list[tuple[str, Array, Array]]) -> list[dict[str, Any]]:

@@ -11,8 +11,16 @@ import typer
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from gce_eval.errors import warn
-from gce_eval.options import RUN_FIELDS, TASK_FIELDS, TASKS, EvaluateOptions, RunOptions
+from gce_eval.errors import EvaluationWarning
+from gce_eval.options import (
+    RUN_FIELDS,
+    TASK_FIELDS,
+    TASKS,
+    EvaluateOptions,
+    RunOptions,
+    flag_of,
+    warn_of_ignored,
+)
 from gce_eval.terminal import say
 from schemas.errors import CannotRun
 from schemas.support.command import DATA_AT_FAULT, run_command
@@ -33,10 +41,6 @@ evaluate_app = typer.Typer(help="Score embeddings on one axis.", no_args_is_help
 app.add_typer(evaluate_app, name="evaluate")
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 def _with_flags(
     command: Callable[..., None], fields: Mapping[str, FieldInfo], hidden: Collection[str] = ()
 ) -> Callable[..., None]:
@@ -48,7 +52,7 @@ def _with_flags(
             annotation=_READ_AS_TEXT.get(name, field.annotation),
             default=typer.Option(
                 ... if field.is_required() else field.default,
-                _flag(name),
+                flag_of(name),
                 help=field.description,
                 hidden=name in hidden,
             ),
@@ -65,8 +69,7 @@ def _add_axis(task: str, summary: str) -> None:
 
     def command(**flags: Any) -> None:
         job, options = EvaluateOptions.among(flags), TASKS[task].among(flags)
-        if ignored := [_flag(name) for name in foreign if flags[name] != TASK_FIELDS[name].default]:
-            warn("ignored-flags", f"{task} has no use for {', '.join(ignored)}")
+        warn_of_ignored(flags, [task])
         from gce_eval.evaluate import evaluate
         from gce_eval.tools.published import reproduce
 
@@ -101,26 +104,30 @@ def compare(
     published: Annotated[bool, typer.Option("--published", help="Add the paper's baselines.")] = False,
     style: Annotated[Literal["terminal", "markdown", "csv", "latex"], typer.Option("--format")] = "terminal",
     plot: Annotated[Path | None, typer.Option(help="Draw it into a .png, .svg or .pdf file.")] = None,
+    metric: Annotated[list[str] | None, typer.Option(help="Show this metric only; may be repeated.")] = None,
+    transpose: Annotated[bool, typer.Option("--transpose", help="Put the models in rows.")] = False,
 ) -> None:
     """Compare models: means with 95% intervals, and paired differences from the first."""
     from gce_eval.tools.compare import compare, tables
     from gce_eval.tools.compare.plot import plot as draw
 
-    lines = compare(folders, published)
+    comparisons = compare(folders, published, metric or [])
     if plot:
-        draw(lines, plot)
-    tables.show(lines, style)
+        draw(comparisons, plot)
+    tables.show(comparisons, style, transpose)
 
 
 @app.command()
 def realign(
-    embeddings: Annotated[Path, typer.Argument(help="A flat array in the old revision's order.")],
+    embeddings: Annotated[
+        Path, typer.Argument(help="A flat array, or keyed embeddings, of the old revision.")
+    ],
     remap: Annotated[Path, typer.Option(help="The file of `3dcs-check gate --remap`.")],
     config: Annotated[str, typer.Option(help="chirality, rotation or traj_frames.")],
-    out: Annotated[Path, typer.Option(help="The .npy file to write.")],
+    out: Annotated[Path, typer.Option(help="The .npy file to write; for keyed embeddings, a .parquet.")],
     embedding_key: Annotated[str | None, typer.Option(help="The array or entry to read.")] = None,
 ) -> None:
-    """Move a flat array into a new revision's order. Rows to embed again become NaN."""
+    """Carry embeddings over to a new revision, and say how many must be made again."""
     from gce_eval.tools.realign import realign
 
     say(realign(embeddings, embedding_key, remap, config, out))
@@ -155,13 +162,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     given = sys.argv[1:] if arguments is None else arguments
 
     def command() -> None:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="always", category=EvaluationWarning):
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", stderr=True)
             try:
                 app(_one_value_per_flag(given), prog_name="gce-eval")
             except ValidationError as error:
                 first = error.errors()[0]
                 cause = first["msg"].removeprefix("Value error, ")
-                raise CannotRun(f"{_flag(str(first['loc'][0]))} {first['input']}: {cause}") from None
+                raise CannotRun(f"{flag_of(str(first['loc'][0]))} {first['input']}: {cause}") from None
 
     run_command(command, "error")

@@ -1,11 +1,13 @@
-"""What goes wrong with embeddings: errors, which stop a run, and warnings, which config.json records."""
+"""Problems with embeddings: errors, which stop a run, and warnings, which config.json records."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
 
 from schemas.errors import InvalidData
+
+_RECORD: ContextVar[list[dict[str, str]]] = ContextVar("record")
 
 
 def bad_embeddings(code: str, message: str) -> InvalidData:
@@ -13,26 +15,26 @@ def bad_embeddings(code: str, message: str) -> InvalidData:
 
 
 class EvaluationWarning(UserWarning):
-    """Its arguments are a code and a message."""
+    """A doubt about the scores. Its two arguments are a code and a message."""
 
     def __str__(self) -> str:
         return f"{self.args[1]} [{self.args[0]}]"
 
 
 def warn(code: str, message: str) -> None:
-    warnings.warn(EvaluationWarning(code, message), stacklevel=2)
+    """Record a warning, and issue it under the caller's warning filters."""
+    record, entry = _RECORD.get([]), {"code": code, "message": message}
+    if entry not in record:
+        record.append(entry)
+        # Unlike `warnings.warn`, this shows the same text again for the next model in a loop.
+        warnings.warn_explicit(EvaluationWarning(code, message), EvaluationWarning, "gce_eval", 0, "gce_eval")
 
 
 @contextmanager
 def recording_warnings(record: list[dict[str, str]]) -> Iterator[None]:
-    """Ours are added to `record`, and still shown at once."""
-    show = warnings.showwarning
-
-    def record_and_show(message: Warning | str, *where: Any, **keywords: Any) -> None:
-        if isinstance(message, EvaluationWarning):
-            record.append({"code": message.args[0], "message": message.args[1]})
-        show(message, *where, **keywords)
-
-    with warnings.catch_warnings(action="always", category=EvaluationWarning):
-        warnings.showwarning = record_and_show
+    """Add the warnings of this block to `record`, even those that a filter hides."""
+    token = _RECORD.set(record)
+    try:
         yield
+    finally:
+        _RECORD.reset(token)

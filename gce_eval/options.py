@@ -1,11 +1,13 @@
 """Every option, once: its name, default, range and help. The command's flags are made from these."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from gce_eval.errors import warn
 
 Task = Literal["chirality", "rotation", "traj"]
 Model = Callable[[list[Any]], Any]
@@ -54,10 +56,17 @@ class EvaluateOptions(JobOptions):
 
 
 class RunOptions(JobOptions):
-    model: str | Model = Field(description="MODULE:FUNCTION or FILE.py:FUNCTION; gives a row for each Mol.")
+    model: str | Model = Field(
+        description="MODULE:FUNCTION, FILE.py:FUNCTION, or control:random, control:pose or control:shape."
+    )
     output_dir: Path = Field(description="Gets a folder for each task, and one of embeddings.")
     task: list[Task] | None = Field(default=None, description="chirality, rotation, traj. Default: all.")
     batch_size: int = Field(default=256, ge=1, description="Most molecules in one call of the model.")
+    random_pose: int | None = Field(
+        default=None, ge=0, description="Centre and turn conformers, by this seed."
+    )
+    skip_failed: bool = Field(default=False, description="Leave out molecules on which the model fails.")
+    embed_only: bool = Field(default=False, description="Store the embeddings, and leave scoring for later.")
 
 
 class MetricOptions(Options):
@@ -154,3 +163,19 @@ TASKS: dict[str, type[MetricOptions]] = {
 TASK_FIELDS = {name: field for group in TASKS.values() for name, field in group.model_fields.items()}
 _ABOUT_FILES = ("layout", "shard_file_pattern", "replicate_offset_drift", "block_size")
 RUN_FIELDS = {name: field for name, field in TASK_FIELDS.items() if name not in _ABOUT_FILES}
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def warn_of_ignored(values: Mapping[str, Any], tasks: Collection[str]) -> None:
+    """Warn about the options that were set, but belong to none of the chosen tasks."""
+    ignored = [
+        flag_of(name)
+        for name, field in TASK_FIELDS.items()
+        if values.get(name, field.default) != field.default
+        and not any(name in TASKS[task].model_fields for task in tasks)
+    ]
+    if ignored:
+        warn("ignored-flags", f"{' or '.join(tasks)} has no use for {', '.join(ignored)}")

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before `_thread_pools` looks for it)
 from threadpoolctl import ThreadpoolController
@@ -42,6 +44,10 @@ class MoleculeIndex(NamedTuple):
     """The rows of a shard lie together, and may have an embedding file of their own."""
     parents: Array
     """Equal for rows that are the same compound."""
+
+    def count_parents(self) -> int:
+        """Count the compounds that will be scored."""
+        return len(np.unique(self.parents[self.needed]))
 
     def take(self, rows: Array) -> "MoleculeIndex":
         return MoleculeIndex(self.keys.take(rows), *(column[rows] for column in self[1:]))
@@ -83,6 +89,8 @@ class ScoringPlan(NamedTuple):
 
     description: str
     molecules: MoleculeIndex
+    locate: Callable[[Path, str | None, MoleculeIndex, Path], Embedded]
+    """Finds the embeddings, given their path, the entry to read, the molecules and a scratch folder."""
     score: Callable[[Embedded, Workers], Scores]
     check_rest: Callable[[Embedded, Workers], None] = lambda embedded, workers: None
     """For a dry run: validates the columns that a real run validates as it streams them."""

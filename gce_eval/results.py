@@ -1,15 +1,15 @@
-"""A folder of results in the toolkit's files: write it, read it back, and tell how two were run."""
+"""A folder of results in the toolkit's file formats: write it, read it back, and tell how two runs differ."""
 
 import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,31 +18,87 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array
+from gce_eval.dataset import same_rows
 from gce_eval.errors import warn
-from gce_eval.options import TASKS
+from gce_eval.metrics import Metric, chirality, energy, geometry
+from gce_eval.options import TASKS, flag_of
 from schemas.errors import CannotRun
-from schemas.support.output import atomic_write, spreadsheet_safe
+from schemas.support.output import atomic_write, refuse_unwritable, spreadsheet_safe
 
 FORMAT, CONFIG = 1, "config.json"
-HEADLINES = {
-    "chirality": "ESA_AUC NN1_acc sil_sup DBI clarity hopkins sil_unsup clarity_unsup",
-    "rotation": "A1_spearman A2_kendall G_cka_rbf H_LIE@k J_isotonic_R2 torsion_sp AS",
-    "traj": "spearman kendall iso_R2 dCor cka_rbf EJS ROC_AUC PR_AUC TS Smoothness KS W1",
+DRIFTED = ("H_LIE@k__offset_drift", "AS__offset_drift")
+"""The two columns that the paper printed with its offset drift."""
+# These options change no score. Those that select molecules are judged by the molecules that they gave.
+_INERT = {"layout", "offset_mode", "shard_file_pattern", "block_size", "energy_precision_check"}
+_INERT |= {"extra_metrics", "replicate_offset_drift", "molecule_list", "molecules"}
+
+
+def as_csv(rows: Iterable[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for number, row in enumerate(rows):
+        if number == 0:
+            writer.writerow(row)
+        writer.writerow(
+            spreadsheet_safe(v) if isinstance(v, str) else "" if math.isnan(v) else v for v in row.values()
+        )
+    return text.getvalue()
+
+
+def _write_parents(rows: pa.Table, model: str, stream: BinaryIO) -> None:
+    records = rows.to_pylist()
+    for record in records:
+        if not math.isnan(record["k_unsup"]):
+            record["k_unsup"] = int(record["k_unsup"])
+    stream.write(json.dumps(records, indent=2).encode() + b"\n")
+
+
+def _write_windows(rows: pa.Table, model: str, stream: BinaryIO) -> None:
+    # The first three columns name the window, and each further one becomes a line.
+    windows = (list(row.items()) for row in rows.to_pylist())
+    lines = (dict(w[:3], model=model, metric=name, value=value) for w in windows for name, value in w[3:])
+    stream.write(as_csv(lines).encode())
+
+
+def _read_windows(path: Path) -> pa.Table:
+    lines = pyarrow.csv.read_csv(path)
+    by_metric = {metric.name: lines.filter(pc.field("metric") == metric.name) for metric in energy.METRICS}
+    rows = pa.table({name: some["value"].cast(pa.float64()) for name, some in by_metric.items()})
+    return rows.append_column("mol_type", by_metric["KS"]["mol_type"])
+
+
+class RowFile(NamedTuple):
+    """The file in which a task keeps the scores of each parent, molecule or window."""
+
+    name: str
+    molecule_column: str
+    metrics: tuple[Metric[Any], ...]
+    write: Callable[[pa.Table, str, BinaryIO], None]
+    read: Callable[[Path], pa.Table]
+
+    @property
+    def directions(self) -> dict[str, str]:
+        """The headline metrics, each with whether higher or lower is better."""
+        return {metric.name: metric.better for metric in self.metrics if metric.better}
+
+
+ROW_FILES = {
+    "chirality": RowFile(
+        "{model}_per_molecule.json",
+        "mol_id",
+        chirality.METRICS,
+        _write_parents,
+        lambda path: pa.Table.from_pylist(json.loads(path.read_bytes())),
+    ),
+    "rotation": RowFile(
+        "{model}_per_key.parquet",
+        "key",
+        geometry.METRICS,
+        lambda rows, model, stream: pq.write_table(rows, stream, row_group_size=1 << 18),
+        pq.read_table,
+    ),
+    "traj": RowFile("details.csv", "mol_type", energy.METRICS, _write_windows, _read_windows),
 }
-LOWER_IS_BETTER = ("DBI", "H_LIE@k", "KS", "W1")
-_DRIFTED = ("H_LIE@k__offset_drift", "AS__offset_drift")  # as the paper printed them
-_ROW_FILES = {"chirality": "{}_per_molecule.json", "rotation": "{}_per_key.parquet", "traj": "details.csv"}
-_ROW_NAMES = {"chirality": "mol_id", "rotation": "key", "traj": "mol_type"}
-# Options that change no score. A molecule list is judged by the molecules that it gave.
-_INERT = {
-    "layout",
-    "offset_mode",
-    "shard_file_pattern",
-    "molecule_list",
-    "block_size",
-    "energy_precision_check",
-}
-_INERT |= {"extra_metrics", "replicate_offset_drift"}
 
 
 @dataclass(frozen=True)
@@ -58,74 +114,53 @@ class Result:
     @cached_property
     def molecules(self) -> pa.ChunkedArray:
         """The parent, molecule or trajectory behind each value of a metric."""
-        names = self.rows[_ROW_NAMES[self.task]]
-        return names.filter(pc.equal(self.rows["space"], self.rows["space"][0])) if self._spaces else names
+        names = self.rows[ROW_FILES[self.task].molecule_column]
+        return names.filter(pc.equal(self.rows["space"], self._spaces[0])) if self._spaces else names
 
     @cached_property
     def _spaces(self) -> list[str]:
-        return self.rows["space"].unique().to_pylist() if self.task == "rotation" else []
+        return self.rows["space"].unique().to_pylist() if "space" in self.rows.column_names else []
+
+    def without(self, molecules: Collection[str]) -> "Result":
+        """Return the result as if the model had failed on these molecules, and on no others."""
+        if not molecules:
+            return self
+        kept = self.rows.filter(~pc.field(ROW_FILES[self.task].molecule_column).isin(list(molecules)))
+        return Result(self.folder, self.config | {"skipped": molecules}, kept)
 
     def metrics(self) -> Iterator[tuple[str, Array]]:
-        """The headline metrics; for `rotation`, every metric in every space."""
+        """Yield the label and the values of each headline metric, or of every metric in every space."""
         for at, space in enumerate(self._spaces):
             for name in self.rows.column_names[self.rows.column_names.index("space") + 1 :]:
                 yield f"{name} ({space})", self.rows[name].to_numpy()[at :: len(self._spaces)]
         if not self._spaces:
-            yield from ((name, self.rows[name].to_numpy()) for name in HEADLINES[self.task].split())
+            yield from ((name, self.rows[name].to_numpy()) for name in ROW_FILES[self.task].directions)
 
     def comparable_metrics(self) -> Iterator[tuple[str, Array]]:
-        """The headlines. Tanimoto scores stand in for each space that was asked for, as in the paper."""
+        """Yield the headline metrics. As in the paper, Tanimoto scores stand in for each requested space."""
         for label, values in self.metrics():
-            name = label.split()[0]
-            if name in HEADLINES[self.task].split() or name in _DRIFTED:
+            if label.split()[0] in (*ROW_FILES[self.task].directions, *DRIFTED):
                 asked = self.config["metrics"] if self._spaces == ["tanimoto"] else ["tanimoto"]
                 yield from ((label.replace("tanimoto", space), values) for space in asked)
 
     def molecules_behind(self, values: Array) -> int:
+        """Count the molecules for which a metric is defined."""
         defined = np.isfinite(values)
-        return len(self.molecules.filter(defined).unique()) if self.task == "traj" else int(defined.sum())
+        # With spaces, each molecule has one value, and listing 1.5 million keys would be slow.
+        return int(defined.sum()) if self._spaces else len(self.molecules.filter(defined).unique())
 
 
 def write(result: Result, summary: pa.Table) -> None:
-    """No file takes its place until all three are written, so a full disk leaves an earlier run whole."""
-    model = result.config["model_name"]
-    with ExitStack() as drafts:
-        config, means, rows = (
-            drafts.enter_context(atomic_write(result.folder / name))
-            for name in (CONFIG, "summary.csv", _ROW_FILES[result.task].format(model))
-        )
-        _put(config, json.dumps(result.config, indent=2) + "\n")
-        _put(means, as_csv({"model": model} | row for row in summary.to_pylist()))
-        if result.task == "rotation":
-            pq.write_table(result.rows, rows, row_group_size=1 << 18)
-        elif result.task == "chirality":
-            records = [r | {"k_unsup": _whole(r["k_unsup"])} for r in result.rows.to_pylist()]
-            _put(rows, json.dumps(records, indent=2) + "\n")
-        else:
-            windows = (list(row.items()) for row in result.rows.to_pylist())
-            lines = (dict(w[:3], model=model, metric=name, value=v) for w in windows for name, v in w[3:])
-            _put(rows, as_csv(lines))
-
-
-def _put(stream: BinaryIO, text: str) -> None:
-    stream.write(text.encode())
-    stream.flush()
-
-
-def _whole(value: float) -> float:
-    return value if math.isnan(value) else int(value)
-
-
-def as_csv(rows: Iterable[dict[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for number, row in enumerate(rows):
-        if number == 0:
-            writer.writerow(row)
-        writer.writerow(
-            spreadsheet_safe(v) if isinstance(v, str) else "" if math.isnan(v) else v for v in row.values()
-        )
-    return text.getvalue()
+    """Write the three files. None takes its place before all are written, so a full disk loses nothing."""
+    model, row_file = result.config["model_name"], ROW_FILES[result.task]
+    with ExitStack() as stack:
+        names = (CONFIG, "summary.csv", row_file.name.format(model=model))
+        config, means, rows = (stack.enter_context(atomic_write(result.folder / name)) for name in names)
+        config.write(json.dumps(result.config, indent=2).encode() + b"\n")
+        means.write(as_csv({"model": model} | row for row in summary.to_pylist()).encode())
+        row_file.write(result.rows, model, rows)
+        for stream in (config, means, rows):
+            stream.flush()
 
 
 def read(folder: Path) -> Result:
@@ -133,16 +168,8 @@ def read(folder: Path) -> Result:
         config = json.loads((folder / CONFIG).read_bytes())
         if config["format"] != FORMAT:
             raise ValueError(f"its format is {config['format']}, and this version reads {FORMAT}")
-        path = folder / _ROW_FILES[config["task"]].format(config["model_name"])
-        if config["task"] == "rotation":
-            rows = pq.read_table(path)
-        elif config["task"] == "chirality":
-            rows = pa.Table.from_pylist(json.loads(path.read_bytes()))
-        else:
-            lines = pyarrow.csv.read_csv(path)
-            each = {name: lines.filter(pc.field("metric") == name) for name in HEADLINES["traj"].split()}
-            rows = pa.table({name: some["value"].cast(pa.float64()) for name, some in each.items()})
-            rows = rows.append_column("mol_type", each["KS"]["mol_type"])
+        row_file = ROW_FILES[config["task"]]
+        rows = row_file.read(folder / row_file.name.format(model=config["model_name"]))
         if not len(rows):
             raise ValueError("nothing was scored")
         return Result(folder, config, rows)
@@ -152,22 +179,34 @@ def read(folder: Path) -> Result:
 
 
 def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
-    """What keeps the scores of two configs from being compared."""
-    if first["dataset"]["digest"] != second["dataset"]["digest"]:
+    """Return the reasons why the scores of two runs cannot be compared, given their config.json."""
+    if not same_rows(first["dataset"], second["dataset"]):
         return ["other data"]
-    names = [name for name in TASKS[first["task"]].model_fields if name not in _INERT | {"molecules"}]
+    frames = [config["dataset"].get("frames") for config in (first, second)]
+    if all(frames) and not same_rows(*frames):
+        return ["other frames"]
     return [
-        f"--{name.replace('_', '-')} {first.get(name)}, not {second.get(name)}"
-        for name in names
-        if first.get(name) != second.get(name)
+        f"{flag_of(name)} {first.get(name)}, not {second.get(name)}"
+        for name in (*TASKS[first["task"]].model_fields, "random_pose")
+        if name not in _INERT and first.get(name) != second.get(name)
     ]
 
 
+def refuse_as_output(folder: Path) -> None:
+    """Refuse a folder that cannot be written, or whose config.json belongs to something else."""
+    refuse_unwritable(path := folder / CONFIG)
+    with suppress(ValueError, AttributeError):
+        if not path.is_file() or {"format", "task", "dataset"} <= json.loads(path.read_bytes()).keys():
+            return
+    raise CannotRun(f"{path} was not written by gce-eval, and is left alone; choose another --output-dir")
+
+
 def warn_if_replacing(folder: Path, config: dict[str, Any]) -> None:
-    with suppress(OSError, ValueError, KeyError, TypeError):  # then there are no results to lose
+    with suppress(OSError, ValueError, KeyError, TypeError):  # In these cases there are no results to lose.
         old = json.loads((folder / CONFIG).read_bytes())
-        other_model = [f"the model {old['model_name']}"] * (old["model_name"] != config["model_name"])
-        if changes := other_model + differences(old, config):
-            warn(
-                "overwrites", f"this run replaces the results in {folder}, which are of {'; '.join(changes)}"
-            )
+        changes = differences(old, config)
+        if old["model_name"] != config["model_name"]:
+            changes.insert(0, f"the model {old['model_name']}")
+        if changes:
+            found = f"this run replaces the results in {folder}"
+            warn("overwrites", f"{found}, which are of {'; '.join(changes)}")

@@ -1,26 +1,30 @@
 """Score the molecules of `rotation`. Each worker streams its own MolBlocks and embeddings."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from gce_eval.arrays import Array, finite, is_fingerprint, mean_and_median, starts_of
+from gce_eval.dataset import ANY_OFFSETS
 from gce_eval.embeddings.diagnosis import in_memory
+from gce_eval.embeddings.layouts import locate_rotation
 from gce_eval.embeddings.matrices import Embeddings
 from gce_eval.errors import warn
 from gce_eval.metrics.geometry import chosen_metrics, score_stack, spaces
 from gce_eval.metrics.rmsd import rmsd_matrices
 from gce_eval.options import AngularVariant, MetricVersion, RotationOptions, RotationSelection, Space
 from gce_eval.plan import Embedded, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
-from gce_eval.selection import ANY_OFFSETS, select_molecules
+from gce_eval.selection import select_molecules
 from schemas.errors import InvalidData
 from schemas.loading.release import Release, read_part
 from schemas.loading.rows import Span
 
+CONFIG = CONFORMERS = "rotation"
 _DEFAULT = RotationOptions()
 _MOLECULES_PER_TASK, _MOLECULES_PER_BATCH, _MOLECULES_PER_STACK = 8192, 1024, 256
 Failures = dict[int, str]
@@ -85,8 +89,9 @@ def evaluate_rotation(
     return Scores(*_tabulate(table, kept, columns, embedded, options), {"failed": failures})
 
 
-def plan(release: Release, options: RotationSelection) -> ScoringPlan:
+def plan(release: Release, options: RotationSelection, skipped: Collection[str] = ()) -> ScoringPlan:
     molecules, details = select_molecules(release, options)
+    molecules.needed[np.asarray(pc.is_in(molecules.keys, pa.array(list(skipped), pa.string())))] = False
     parts, rows = release.parts("rotation", ANY_OFFSETS), np.flatnonzero(molecules.needed)
 
     def score_rows(some: Array, embedded: Embedded, workers: Workers) -> tuple[dict[str, Array], Failures]:
@@ -122,7 +127,8 @@ def plan(release: Release, options: RotationSelection) -> ScoringPlan:
         if all(causes := list(workers.map(_why_unscorable, tasks, len(tasks)))):
             raise _nothing_to_score(f"such as {molecules.keys[rows[0]]} ({causes[0]})")
 
-    return ScoringPlan(f"{len(rows):,} molecules", molecules, score, check_rest)
+    locate = partial(locate_rotation, options=options)
+    return ScoringPlan(f"{len(rows):,} molecules", molecules, locate, score, check_rest)
 
 
 def _nothing_to_score(example: str) -> InvalidData:

@@ -1,6 +1,7 @@
 """Which `rotation` molecules to score."""
 
 import gzip
+import hashlib
 import math
 import zlib
 from pathlib import Path
@@ -11,14 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gce_eval.arrays import Array, starts_of
+from gce_eval.dataset import ANY_OFFSETS
 from gce_eval.errors import warn
 from gce_eval.options import RotationSelection
 from gce_eval.plan import MoleculeIndex
 from schemas import CannotRun, Release
 from schemas.errors import listed
-
-ANY_OFFSETS = ["rotation.offsets"]
-"""For the loaders' `allow`: --offset-mode decides which rule holds."""
 
 
 def select_molecules(release: Release, choice: RotationSelection) -> tuple[MoleculeIndex, dict[str, Any]]:
@@ -50,9 +49,9 @@ def _choose(
         keep &= np.isin(shards, choice.shards)
         record["shards"] = sorted(set(choice.shards))
     if choice.molecule_list:
-        named, size, missing = _on_list(keys, choice.molecule_list)
+        named, about_list = _on_list(keys, choice.molecule_list)
         keep &= named
-        record |= {"molecule_list_size": size, "molecule_list_missing": missing}
+        record |= about_list
     record["skipped_min_conformers"] = int((keep & (counts < choice.min_conformers)).sum())
     rows = np.flatnonzero(keep & (counts >= choice.min_conformers))
     if not len(rows):
@@ -67,13 +66,14 @@ def _choose(
     return rows[: choice.max_keys], record
 
 
-def _on_list(keys: pa.Array, path: Path) -> tuple[Array, int, int]:
-    """Which keys the file names, in any letter case; how many it holds, and how many the dataset lacks."""
+def _on_list(keys: pa.Array, path: Path) -> tuple[Array, dict[str, Any]]:
+    """Return which keys the file names, in any letter case, and what config.json records about the file."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            lines = {number: line.strip() for number, line in enumerate(file, 1)}
+            text = file.read()
     except (UnicodeError, OSError, EOFError, zlib.error) as error:
         raise CannotRun(f"cannot read the molecule list {path} as UTF-8 text: {error}") from error
+    lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1)}
     numbers = list({line: n for n, line in lines.items() if line and not line.startswith("#")}.values())
     wanted, known = pc.utf8_lower(pa.array([lines[n] for n in numbers], pa.string())), pc.utf8_lower(keys)
     unknown = np.flatnonzero(~np.asarray(pc.is_in(wanted, known)))
@@ -82,4 +82,9 @@ def _on_list(keys: pa.Array, path: Path) -> tuple[Array, int, int]:
         raise CannotRun(f"{path} should hold one key a line, but names no molecule of the dataset{example}")
     if len(unknown):
         warn("unknown-keys", f"the dataset lacks {len(unknown):,} of the keys in {path}{example}")
-    return np.asarray(pc.is_in(known, wanted)), len(numbers), len(unknown)
+    return np.asarray(pc.is_in(known, wanted)), {
+        "molecule_list_size": len(numbers),
+        "molecule_list_missing": len(unknown),
+        # Hashing the text, not the bytes, recognises a copy that was gzipped or given other line endings.
+        "molecule_list_sha256": hashlib.sha256(text.encode()).hexdigest(),
+    }

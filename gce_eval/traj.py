@@ -1,9 +1,9 @@
 """Score windows of every trajectory."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,20 +11,20 @@ from numpy.typing import ArrayLike
 
 from gce_eval.arrays import Array, finite, is_fingerprint
 from gce_eval.embeddings.diagnosis import diagnose
+from gce_eval.embeddings.layouts import locate_traj
 from gce_eval.embeddings.matrices import Embeddings, checked_rows
 from gce_eval.errors import warn
 from gce_eval.metrics.energy import score_window
 from gce_eval.options import MetricVersion, TrajDistance, TrajOptions
 from gce_eval.plan import Embedded, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
-from schemas.errors import CannotRun, InvalidData, listed
+from schemas import CannotRun, InvalidData, Release
+from schemas.errors import listed
 from schemas.loading.rows import Rows
 from schemas.models.traj_energies import TrajEnergies
 from schemas.precision import REMEDY
 from schemas.validation.failures import rules_of
 
-if TYPE_CHECKING:
-    from schemas import Release
-
+CONFIG, CONFORMERS = "traj_energies", "traj_frames"
 WINDOW_COLUMNS = ("mol_type", "sample_start", "sample_end")
 _DEFAULT = TrajOptions()
 _PRECISION_CHECK = "traj_energies.float64"
@@ -58,45 +58,42 @@ def evaluate_traj(
     for name, values in series.items():
         if values.ndim != 1 or not np.isfinite(values).all():
             raise ValueError(f"the energies of {name} are not a list of finite numbers")
-    planned, given = (
-        _plan(series, options),
-        {_resolve(name, series): rows for name, rows in embeddings.items()},
-    )
+    starts = _draw_windows(series, options)
+    given = {_resolve(name, series): rows for name, rows in embeddings.items()}
     readers: dict[int, Reader] = {
         shard: checked_rows(f"embeddings[{name}]", given[name], len(series[name])).__getitem__
         for shard, name in enumerate(series)
         if name in given
     }
-    diagnose(planned.molecules, embedded := Embedded(readers, np.zeros(len(series), np.int64)))
-    return planned.score(embedded, Workers(n_jobs))
+    embedded = Embedded(readers, np.zeros(len(series), np.int64))
+    diagnose(_index(series, starts), embedded)
+    return _score(starts, series, options, embedded, Workers(n_jobs))
 
 
-def plan(release: "Release", options: TrajOptions) -> ScoringPlan:
-    return _plan(release.energies(allow=[_PRECISION_CHECK]), options)  # applied to the selected molecules
-
-
-def _plan(energies: dict[str, Array], options: TrajOptions) -> ScoringPlan:
-    starts, numbers = _draw_windows(energies, options), np.arange(len(energies))
-    counts, needed = (
-        np.array([len(some) for some in energies.values()]),
-        np.isin(list(energies), list(starts)),
+def plan(release: Release, options: TrajOptions, skipped: Collection[str] = ()) -> ScoringPlan:
+    energies = release.energies(allow=[_PRECISION_CHECK])  # Only the selected molecules must pass it.
+    starts = {name: some for name, some in _draw_windows(energies, options).items() if name not in skipped}
+    return ScoringPlan(
+        f"{sum(map(len, starts.values())):,} windows of {len(starts)} molecules",
+        _index(energies, starts),
+        partial(locate_traj, release=release),
+        partial(_score, starts, energies, options),
+        lambda embedded, workers: _warn_if_not_bits(embedded, options),
     )
 
-    def check_bits(embedded: Embedded, _: Workers) -> None:
-        samples = (read(slice(options.window)) for read in embedded.readers.values())
-        if options.metric_embed == "tanimoto" and any((rows % 1).any() for rows in samples):
-            message = "--metric-embed tanimoto takes whatever is not zero for a set bit"
-            warn(
-                "tanimoto-on-floats", f"{message}, but these vectors hold fractions; use cosine or euclidean"
-            )
 
-    def score(embedded: Embedded, workers: Workers) -> Scores:
-        check_bits(embedded, workers)
-        return _score(starts, energies, options, embedded, workers)
+def _index(energies: dict[str, Array], selected: Collection[str]) -> MoleculeIndex:
+    """Describe the trajectories as molecules, each of which is a shard of its own."""
+    names, numbers = list(energies), np.arange(len(energies))
+    counts = np.array([len(some) for some in energies.values()])
+    return MoleculeIndex(pa.array(names), counts, np.isin(names, list(selected)), numbers, numbers)
 
-    molecules = MoleculeIndex(pa.array(list(energies)), counts, needed, numbers, numbers)
-    description = f"{sum(map(len, starts.values())):,} windows of {len(starts)} molecules"
-    return ScoringPlan(description, molecules, score, check_bits)
+
+def _warn_if_not_bits(embedded: Embedded, options: TrajOptions) -> None:
+    samples = (read(slice(options.window)) for read in embedded.readers.values())
+    if options.metric_embed == "tanimoto" and any((rows % 1).any() for rows in samples):
+        message = "--metric-embed tanimoto takes whatever is not zero for a set bit"
+        warn("tanimoto-on-floats", f"{message}, but these vectors hold fractions; use cosine or euclidean")
 
 
 def _resolve(name: str, energies: Mapping[str, Array]) -> str:
@@ -165,6 +162,7 @@ def _score(
         shard = list(energies).index(name)
         return embedded.readers[shard](slice(embedded.starts[shard] + start, embedded.starts[shard] + end))
 
+    _warn_if_not_bits(embedded, options)
     windows = [(name, start, start + options.window) for name in starts for start in starts[name]]
     tasks = ((read(name, start, end), energies[name][start:end]) for name, start, end in windows)
     results = zip(windows, workers.map(partial(_score_one, options), tasks, len(windows)), strict=True)

@@ -20,7 +20,8 @@ def in_memory(embeddings: Embeddings, molecules: MoleculeIndex) -> Embedded:
     return embedded
 
 
-def diagnose(molecules: MoleculeIndex, embedded: Embedded) -> None:
+def diagnose(molecules: MoleculeIndex, embedded: Embedded, *, order_is_certain: bool = False) -> None:
+    """Warn about zero vectors, constant vectors, and rows that seem to belong to other molecules."""
     zero, constant, boundaries = [], [], {}
     for shard, read in sorted(
         embedded.readers.items(), key=lambda item: (molecules.shards == item[0]).argmax()
@@ -47,7 +48,7 @@ def diagnose(molecules: MoleculeIndex, embedded: Embedded) -> None:
             example = f"first in {molecules.keys[found[0]]}"
             warn(code, f"{len(found):,} {what}, {example}; their scores mean nothing")
     if boundaries:
-        _warn_of_lost_order(molecules, boundaries)
+        _warn_of_lost_order(molecules, boundaries, order_is_certain)
 
 
 def _steps_and_zeros(read: Reader, start: int, count: int) -> tuple[Array, Array]:
@@ -65,7 +66,9 @@ def _steps_and_zeros(read: Reader, start: int, count: int) -> tuple[Array, Array
     return np.concatenate(steps), np.concatenate(is_zero)
 
 
-def _warn_of_lost_order(molecules: MoleculeIndex, boundaries: dict[int, tuple[Array, Array]]) -> None:
+def _warn_of_lost_order(
+    molecules: MoleculeIndex, boundaries: dict[int, tuple[Array, Array]], order_is_certain: bool
+) -> None:
     """By shard: the molecules, and the share of inner steps that the step into each one exceeds."""
 
     def lost_from(rows: Array, shares: Array) -> str | None:
@@ -82,8 +85,6 @@ def _warn_of_lost_order(molecules: MoleculeIndex, boundaries: dict[int, tuple[Ar
     # Shards that are too small to judge alone may show it together.
     together = lost_from(*map(np.concatenate, zip(*boundaries.values(), strict=True)))
     if where := "; ".join(lost.values()) or together:
-        warn(
-            "row-order",
-            f"neighbouring rows are hardly further apart across molecules than within them: {where}. Either "
-            "the rows are not in the dataset's order, or the model hardly tells molecules apart",
-        )
+        found = f"neighbouring rows are hardly further apart across molecules than within them: {where}"
+        blamed = "The" if order_is_certain else "Either the rows are not in the dataset's order, or the"
+        warn("row-order", f"{found}. {blamed} model hardly tells molecules apart")

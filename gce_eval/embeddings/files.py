@@ -1,19 +1,20 @@
 """The entries of one .npy, .npz, .safetensors or .pkl file."""
 
 import errno
-import json
 import math
 import os
+import re
 import shutil
 import struct
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from safetensors import safe_open
 
 from gce_eval.arrays import Array
 from gce_eval.embeddings import pickles
@@ -40,7 +41,6 @@ _TENSOR_TYPES = {"BF16": BFLOAT16, "BOOL": np.dtype(bool)} | {
     for kind, sizes in (("f", (2, 4, 8)), ("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)))
     for size in sizes
 }
-_MAX_TENSOR_HEADER = 100_000_000  # the format's own limit
 
 
 class EmbeddingFile:
@@ -54,12 +54,7 @@ class EmbeddingFile:
         elif content is not None:
             self.keys = content
         elif path.suffix.lower() == ".safetensors":
-            with path.open("rb") as file:
-                self.keys = json.loads(
-                    file.read(min(int.from_bytes(file.read(8), "little"), _MAX_TENSOR_HEADER))
-                )
-                self._tensors_start = file.tell()
-            self.keys.pop("__metadata__", None)
+            self.keys = _tensors_in(path)
 
     def _name(self, key: str) -> str:
         return f"{self.path}[{key}]" if key else str(self.path)
@@ -72,12 +67,12 @@ class EmbeddingFile:
         else:
             stream, end = self.path.open("rb"), self.path.stat().st_size
         with stream:
-            if tensor := self.keys[key]:
-                if tensor["dtype"] not in _TENSOR_TYPES:
-                    raise bad_embeddings("shape", f"{self._name(key)} is {tensor['dtype']}; save it as F32")
-                header = ArrayHeader(tuple(tensor["shape"]), False, _TENSOR_TYPES[tensor["dtype"]])
-                stream.seek(self._tensors_start + tensor["data_offsets"][0])
-                end = min(end, self._tensors_start + tensor["data_offsets"][1])
+            if self.keys[key]:
+                shape, dtype, start, end = self.keys[key]
+                if dtype not in _TENSOR_TYPES:
+                    raise bad_embeddings("shape", f"{self._name(key)} is {dtype}; save it as F32")
+                header = ArrayHeader(shape, False, _TENSOR_TYPES[dtype])
+                stream.seek(start)
             else:
                 header = read_npy_header(stream)
             needed, present = math.prod(header.shape) * header.dtype.itemsize, end - stream.tell()
@@ -95,6 +90,12 @@ class EmbeddingFile:
             return (len(value), len(value[0])), FINGERPRINTS
         array = np.asarray(value)
         return array.shape, array.dtype
+
+    def is_integer_column(self, key: str) -> bool:
+        with suppress(ValueError, InvalidData):  # An entry that is no regular array is no column either.
+            shape, dtype = self.describe(key)
+            return len(shape) == 1 and getattr(dtype, "kind", None) in ("i", "u")
+        return False
 
     def choose(self, wanted: str | None, npz_defaults: Sequence[str], dict_defaults: Sequence[str]) -> str:
         """The entry to score: the wanted one, else a default, else the only candidate."""
@@ -114,7 +115,7 @@ class EmbeddingFile:
 
     def _may_be_embeddings(self, key: str) -> bool:
         if isinstance(self._content, dict):
-            return key not in ("keys", "conformer", "frame_idx")
+            return key.lower() not in ("keys", "conformer", "frame_idx")
         return is_matrix(*self.describe(key))
 
     def require(self, key: str) -> str:
@@ -170,6 +171,20 @@ class EmbeddingFile:
         with self.path.open("rb") as file:
             file.seek(member.header_offset + 26)
             return member.header_offset + 30 + int(sum(struct.unpack("<HH", file.read(4))))
+
+
+def _tensors_in(path: Path) -> dict[str, tuple[tuple[int, ...], str, int, int]]:
+    """Return each tensor's shape, type and range of bytes, so that it can be mapped instead of loaded."""
+    tensors, end = {}, path.stat().st_size
+    with safe_open(
+        path, "numpy"
+    ) as file:  # It checks that the tensors fill the end of the file without gaps.
+        for name in reversed(file.offset_keys()):
+            shape, dtype = tuple(file.get_slice(name).get_shape()), file.get_slice(name).get_dtype()
+            bits = int(digits[0]) if (digits := re.search(r"\d+", dtype)) else 8
+            start = end - math.prod(shape) * bits // 8
+            tensors[name], end = (shape, dtype, start, end), start
+    return tensors
 
 
 @contextmanager

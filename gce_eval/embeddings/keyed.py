@@ -1,80 +1,176 @@
 """Embeddings that name their conformers, and so may come in any order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gce_eval.arrays import Array, expand, starts_of
+from gce_eval.arrays import Array, expand, is_fingerprint, starts_of
 from gce_eval.embeddings.files import EmbeddingFile, naming_damage
-from gce_eval.embeddings.matrices import Matrix, checked_rows, chunks
-from gce_eval.errors import bad_embeddings
+from gce_eval.embeddings.matrices import Matrix, checked_rows
+from gce_eval.embeddings.origin import origin_of
+from gce_eval.errors import bad_embeddings, warn
+from gce_eval.metrics.distances import pack_bits
 from gce_eval.plan import MoleculeIndex
 from schemas.errors import CannotRun, listed
 from schemas.sources.files import open_parquet
 
-KEYS = "keys"
+_KEYS = ("keys",)
 _KEY_COLUMNS, _NUMBER_COLUMNS = ("key", "mol_type"), ("conformer", "frame_idx")
 _BATCH_ROWS = 4096
 
 
-def from_parquet(paths: list[Path], column: str | None, molecules: MoleculeIndex, scratch: Path) -> Matrix:
-    def batches() -> Iterator[tuple[str, Array]]:
-        for path in paths:
-            with naming_damage(path), open_parquet(path) as file:
-                name, done = _column(path, file.schema_arrow, [column or "embedding"]), 0
-                for batch in file.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False):
-                    yield str(path), _vectors(f"{path}[{name}]", batch[name], done)
-                    done += len(batch)
+class Labels(NamedTuple):
+    """The keys in a file, and the conformer numbers if it has a column for them."""
 
-    name = str(paths[0] if len(paths) == 1 else paths[0].parent)
-    return _in_order(name, places_in_parquet(paths, molecules), batches(), molecules, scratch)
+    keys: pa.ChunkedArray
+    numbers: pa.ChunkedArray | None
+
+
+def label_names(config: str) -> list[str]:
+    """Return the names of the two columns that say which conformer of this config a row belongs to."""
+    return ["mol_type", "frame_idx"] if config == "traj_frames" else ["key", "conformer"]
+
+
+def is_keyed(file: EmbeddingFile) -> bool:
+    return _find(_KEYS, file.keys) is not None
+
+
+def from_parquet(
+    paths: list[Path], column: str | None, molecules: MoleculeIndex, scratch: Path, *, verified: bool = False
+) -> Matrix:
+    """Copy keyed parquet files into the dataset's order.
+
+    Jobs that share a folder may embed a conformer twice. That is accepted if `run` has just `verified` that
+    the files come from one model, or if it has marked them so.
+    """
+    one_model = verified or is_one_model(paths)
+    batches = batches_in_parquet(paths, column, one_model)
+    places = places_in_parquet(paths, molecules)
+    _check_coverage(_name_of(paths), places, molecules, allow_repeats=one_model)
+    return _in_order(_name_of(paths), places, batches, molecules, scratch)
 
 
 def from_arrays(file: EmbeddingFile, entry: str, molecules: MoleculeIndex, scratch: Path) -> Matrix:
+    """Copy an array that has an entry of keys beside it into the dataset's order."""
     matrix = file.matrix(entry, None, scratch.with_suffix(".unpacked"))
-    keys = file.column(KEYS)
-    numbers = next((file.column(name) for name in _NUMBER_COLUMNS if name in file.keys), None)
+    keys, numbers = labels_in_arrays(file)
     owners = _owners(matrix.name, keys, molecules)
-    if len(keys) < matrix.shape[0] == molecules.counts[owners].sum():  # a key for each molecule
+    if len(keys) < matrix.shape[0] == molecules.counts[owners].sum():  # Each molecule is named just once.
         owners = owners.repeat(molecules.counts[owners])
-    if {len(owners), len(owners if numbers is None else numbers)} != {matrix.shape[0]}:
-        message = f"{matrix.name} has {matrix.shape[0]:,} rows, and needs a key and conformer number for each"
-        raise bad_embeddings("row-count", f"{message}; there are {len(keys):,} keys")
-    batches = ((matrix.name, matrix.read(some)) for some in chunks(matrix.shape[0], 8 * matrix.shape[1]))
-    return _in_order(
-        matrix.name, _places(matrix.name, owners, numbers, molecules), batches, molecules, scratch
+    places = _places(
+        matrix.name, owners, conformer_numbers(matrix.name, owners, numbers, matrix.shape[0]), molecules
     )
+    _check_coverage(matrix.name, places, molecules)
+    return _in_order(matrix.name, places, matrix.batches(), molecules, scratch)
 
 
 def places_in_parquet(paths: list[Path], molecules: MoleculeIndex) -> Array:
-    """Where in the flat order each row of these files belongs."""
-    keys: list[pa.Array] = []
-    numbers: list[pa.Array] = []
+    """Return the place in the flat order of each row of these files."""
+    keys, numbers = labels_in_parquet(paths)
+    owners = _owners(name := _name_of(paths), keys, molecules)
+    return _places(name, owners, conformer_numbers(name, owners, numbers, len(keys)), molecules)
+
+
+def labels_in_parquet(paths: list[Path]) -> Labels:
+    keys, numbers, key_type = list[pa.Array](), list[pa.Array](), pa.dictionary(pa.int32(), pa.string())
     for path in paths:
         with naming_damage(path):
             schema = pq.read_schema(path)
             key = _column(path, schema, _KEY_COLUMNS)
-            number = [name for name in _NUMBER_COLUMNS if name in schema.names][:1]
-            table = pq.ParquetFile(path, read_dictionary=[key]).read([key, *number], use_threads=False)
-            keys += table[key].cast(pa.dictionary(pa.int32(), pa.string())).chunks
-            numbers += table[number[0]].cast(pa.int32()).chunks if number else []
-    name = str(paths[0] if len(paths) == 1 else paths[0].parent)
-    owners = _owners(name, pa.chunked_array(keys, pa.dictionary(pa.int32(), pa.string())), molecules)
-    return _places(name, owners, pa.chunked_array(numbers) if numbers else None, molecules)
+            integers = [field.name for field in schema if pa.types.is_integer(field.type)]
+            number = _number_column(_name_of(paths), schema.names, integers)
+            file = pq.ParquetFile(path, read_dictionary=[key])
+            table = file.read([key, number] if number else [key], use_threads=False)
+            keys += table[key].cast(key_type).chunks
+            numbers += table[number].cast(pa.int32()).chunks if number else []
+    return Labels(pa.chunked_array(keys, key_type), pa.chunked_array(numbers) if numbers else None)
 
 
-def _column(path: Path, schema: pa.Schema, names: Iterable[str]) -> str:
-    for name in names:
-        if name in schema.names:
-            return name
+def labels_in_arrays(file: EmbeddingFile) -> Labels:
+    number = _number_column(str(file.path), file.keys, filter(file.is_integer_column, file.keys))
+    return Labels(file.column(str(_find(_KEYS, file.keys))), file.column(number) if number else None)
+
+
+def is_one_model(paths: list[Path]) -> bool:
+    """Say whether `run` wrote all these files, and marked them as one model's."""
+    origins = [origin_of(path) for path in paths]
+    return all(origins) and len({origin.model_id for origin in origins if origin} - {""}) == 1
+
+
+def has_fingerprints(paths: list[Path]) -> bool:
+    """Say whether any of these files of `run` holds packed fingerprints."""
+    return any(pa.types.is_fixed_size_binary(pq.read_schema(path).types[-1]) for path in paths)
+
+
+def batches_in_parquet(paths: list[Path], column: str | None, one_model: bool) -> Iterator[tuple[str, Array]]:
+    """Yield the checked vectors or fingerprints a batch at a time, each with the name of its file."""
+    # Version 0.1.0 stored a model's fingerprints as vectors, so a resumed run may hold both forms.
+    packing = one_model and has_fingerprints(paths)
+    for path in paths:
+        with naming_damage(path), open_parquet(path) as file:
+            name, done = _column(path, file.schema_arrow, [column or "embedding"]), 0
+            for batch in file.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False):
+                rows = _rows_of(f"{path}[{name}]", batch[name], done)
+                yield str(path), pack_bits(rows) if packing and not is_fingerprint(rows) else rows
+                done += len(batch)
+
+
+def as_column(rows: Array) -> pa.Array:
+    """Return vectors as lists of numbers, or fingerprints as bytes, for the `embedding` column."""
+    if is_fingerprint(rows):
+        return pa.Array.from_buffers(pa.binary(8 * rows.shape[1]), len(rows), [None, pa.py_buffer(rows)])
+    return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+
+
+def conformer_numbers(name: str, owners: Array, given: pa.ChunkedArray | None, rows: int) -> Array:
+    """Return each row's conformer number. If none are given, the rows of each key count from 0."""
+    if len(owners) != rows or (given is not None and len(given) != rows):
+        raise bad_embeddings(
+            "row-count", f"{name} has {rows:,} rows, and needs a key and conformer number for each"
+        )
+    if given is None:
+        numbers, sizes = np.empty_like(owners), np.bincount(owners)
+        numbers[np.argsort(owners, kind="stable")] = expand(np.zeros_like(sizes), sizes)
+        return numbers
+    if not pa.types.is_integer(given.type) or given.null_count:
+        raise bad_embeddings("shape", f"{name} needs a whole conformer number in every row")
+    return np.asarray(given)
+
+
+def _name_of(paths: list[Path]) -> str:
+    return str(paths[0] if len(paths) == 1 else paths[0].parent)
+
+
+def _find(wanted: Iterable[str], present: Collection[str]) -> str | None:
+    """Return the first wanted name that is present, in any letter case."""
+    spellings = {name.strip().lower(): name for name in present}
+    found = (name if name in present else spellings.get(name.lower()) for name in wanted)
+    return next(filter(None, found), None)
+
+
+def _column(path: Path, schema: pa.Schema, names: Sequence[str]) -> str:
+    if name := _find(names, schema.names):
+        return name
     raise CannotRun(f"{path} has no column {' or '.join(names)} (its columns: {listed(schema.names)})")
 
 
-def _vectors(name: str, lists: pa.Array, first_row: int) -> Array:
+def _number_column(source: str, names: Collection[str], integer_columns: Iterable[str]) -> str | None:
+    """Return the column of conformer numbers. If there is none, name the columns that might be meant."""
+    number = _find(_NUMBER_COLUMNS, names)
+    if not number and (unused := list(integer_columns)):
+        found = f"{source} has no column conformer or frame_idx, so the rows of each key count in file order"
+        warn("unused-column", f"{found}; if {listed(unused)} numbers the conformers, rename it to conformer")
+    return number
+
+
+def _rows_of(name: str, lists: pa.Array, first_row: int) -> Array:
+    if pa.types.is_fixed_size_binary(lists.type) and lists.type.byte_width % 8 == 0 and not lists.null_count:
+        return np.frombuffer(b"".join(lists.to_pylist()), np.uint64).reshape(len(lists), -1)
     if not hasattr(lists, "value_lengths"):
         raise bad_embeddings("shape", f"{name} is {lists.type}, not a list of numbers for each row")
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
@@ -102,14 +198,7 @@ def _owners(name: str, keys: pa.ChunkedArray, molecules: MoleculeIndex) -> Array
     return owners
 
 
-def _places(name: str, owners: Array, given: pa.ChunkedArray | None, molecules: MoleculeIndex) -> Array:
-    if given is None:  # the rows of a key count in order
-        numbers, sizes = np.empty_like(owners), np.bincount(owners)
-        numbers[np.argsort(owners, kind="stable")] = expand(sizes * 0, sizes)
-    elif not pa.types.is_integer(given.type) or given.null_count or len(given) != len(owners):
-        raise bad_embeddings("shape", f"{name} needs a whole conformer number in every row")
-    else:
-        numbers = np.asarray(given)
+def _places(name: str, owners: Array, numbers: Array, molecules: MoleculeIndex) -> Array:
     if len(beyond := np.flatnonzero((numbers < 0) | (numbers >= molecules.counts.astype(np.int32)[owners]))):
         some = listed([f"{molecules.keys[owners[at]]} conformer {numbers[at]}" for at in beyond[:3]])
         message = f"{name} has {len(beyond):,} rows for conformers that the dataset lacks, such as {some}"
@@ -118,26 +207,33 @@ def _places(name: str, owners: Array, given: pa.ChunkedArray | None, molecules: 
     return np.add(places, numbers, out=places, casting="unsafe")
 
 
-def _in_order(
-    name: str, places: Array, batches: Iterable[tuple[str, Array]], molecules: MoleculeIndex, scratch: Path
-) -> Matrix:
-    """The needed molecules' rows, copied to `scratch` in the dataset's order."""
-    needed, starts = molecules.needed.repeat(molecules.counts), starts_of(molecules.counts)
-    pa.default_memory_pool().release_unused()  # what reading the keys took
-    times = np.zeros(len(needed), np.uint32)
-    np.add.at(times, places, np.uint32(1))
-    for code, faulty, verb in (
-        ("repeated-rows", times > 1, "repeats"),
-        ("missing-rows", needed > times, "lacks"),
-    ):
+def _check_coverage(
+    name: str, places: Array, molecules: MoleculeIndex, *, allow_repeats: bool = False
+) -> None:
+    """Refuse rows that repeat a conformer, or that leave out a needed one."""
+
+    def refuse(code: str, verb: str, faulty: Array) -> None:
         if faulty.any():
-            first = np.flatnonzero(faulty)[:3]
+            first, starts = np.flatnonzero(faulty)[:3], starts_of(molecules.counts)
             owners = np.searchsorted(starts, first, "right") - 1
             some = [
                 f"{molecules.keys[m]} conformer {at - starts[m]}" for m, at in zip(owners, first, strict=True)
             ]
             raise bad_embeddings(code, f"{name} {verb} {faulty.sum():,} conformers, such as {listed(some)}")
-    del times
+
+    pa.default_memory_pool().release_unused()  # Arrow still holds the memory that reading the keys took.
+    times = np.zeros(molecules.counts.sum(), np.uint32)
+    np.add.at(times, places, np.uint32(1))
+    if not allow_repeats:
+        refuse("repeated-rows", "repeats", times > 1)
+    refuse("missing-rows", "lacks", molecules.needed.repeat(molecules.counts) & (times == 0))
+
+
+def _in_order(
+    name: str, places: Array, batches: Iterable[tuple[str, Array]], molecules: MoleculeIndex, scratch: Path
+) -> Matrix:
+    """Copy the rows of the needed molecules to `scratch`, in the dataset's order."""
+    needed = molecules.needed.repeat(molecules.counts)
     targets = needed.cumsum(dtype=np.uint32)
 
     def placed() -> Iterator[tuple[str, Array, Array]]:

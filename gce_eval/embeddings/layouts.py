@@ -34,6 +34,12 @@ def locate_flat(path: Path, key: str | None, molecules: MoleculeIndex, scratch: 
     return _one_matrix(*_load(files, key, molecules, scratch / "flat", DICT_DEFAULTS), molecules)
 
 
+def locate_verified(files: list[Path], molecules: MoleculeIndex, scratch: Path) -> Embedded:
+    """Read keyed parquet files that are known to come from one model."""
+    matrix = keyed.from_parquet(files, None, molecules, scratch / "flat", verified=True)
+    return _one_matrix(matrix, molecules.needed, molecules)
+
+
 def locate_rotation(
     path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path, options: RotationSelection
 ) -> Embedded:
@@ -66,7 +72,7 @@ def locate_traj(
             {at: (_file_named(path, name), key) for at, name in names.items()}, molecules, scratch
         )
     with open_embeddings(path) as file:
-        by_name = not {keyed.KEYS, BARE} & set(file.keys)
+        by_name = BARE not in file.keys and not keyed.is_keyed(file)
         order = frame_order(release, molecules) if BARE in file.keys else molecules.shards
     if by_name:
         return _by_shard({shard: (path, name) for shard, name in names.items()}, molecules, scratch)
@@ -101,7 +107,7 @@ def _load(
         return keyed.from_parquet(paths, key, molecules, scratch), molecules.needed
     with open_embeddings(paths[0]) as file:
         entry = file.choose(key, NPZ_DEFAULTS, dict_defaults)
-        if keyed.KEYS in file.keys:
+        if keyed.is_keyed(file):
             return keyed.from_arrays(file, entry, molecules, scratch), molecules.needed
         return file.matrix(entry, int(molecules.counts.sum()), scratch), np.ones_like(molecules.needed)
 

@@ -110,7 +110,7 @@ class Matrix:
                 for start, run in zip(borders, np.split(rows, borders[1:]), strict=False):
                     file.seek(int(places[start]) * rows.shape[1] * first[1].itemsize)
                     file.write(run.astype(first[1].dtype, copy=False).data)
-                count += len(rows)
+                count = max(count, int(places.max()) + 1) if len(places) else count
         assert first is not None  # some molecule is always needed
         return cls(name, path, 0, (count, first[1].shape[1]), first[1].dtype, False, is_fingerprint(first[1]))
 
@@ -119,6 +119,9 @@ class Matrix:
         mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, order)
         rows = np.array(mapped[index])
         return rows if self.fingerprint else as_vectors(rows)
+
+    def batches(self) -> Iterator[tuple[str, Array]]:
+        return ((self.name, self.read(some)) for some in chunks(self.shape[0], 8 * self.shape[1]))
 
     def check_finite(self) -> None:
         for some in chunks(self.shape[0], self.shape[1] * self.dtype.itemsize):

@@ -86,16 +86,17 @@ def disagreement(entry: ManifestLine, path: Path) -> str | None:
     if path.suffix.lower() not in SUFFIXES or not (entry.keys or entry.shape or entry.dtype):
         return None
     try:
-        return _content_disagreement(entry, path)
+        _warn_if_misdescribed(entry, path)
     except InvalidData as error:
         return f"its SHA-256 is right, but {error.args[0]}"
+    return None
 
 
-def _content_disagreement(entry: ManifestLine, path: Path) -> str | None:
+def _warn_if_misdescribed(entry: ManifestLine, path: Path) -> None:
+    """Compare the keys, shape and dtype. The bytes are known to be right, so a difference only warns."""
     with open_embeddings(path) as file:
         keys = [] if BARE in file.keys else _KEY.findall(entry.keys)
         if absent := [key for key in keys if key not in file.keys]:
-            # The bytes are right, and how the real manifest spells its keys is not documented.
             warn("manifest-keys", f"{entry.path} has no entry {listed(absent)}, only {listed(file.keys)}")
             keys = []
         found = [file.describe(key) for key in keys or file.keys]
@@ -103,10 +104,8 @@ def _content_disagreement(entry: ManifestLine, path: Path) -> str | None:
     bits = [shape for shape, dtype in found if dtype is FINGERPRINTS]
     shapes, dtypes = [shape for shape, _ in found], [getattr(dtype, "name", dtype) for _, dtype in found]
     accepted = [*shapes, *((size,) for shape in bits for size in shape)]
-    for text in _SHAPE.findall(entry.shape.lower()):
-        if tuple(map(int, re.findall(r"\d+", text))) not in accepted:
-            return f"its shape is {listed(shapes)}, but the manifest says {entry.shape}"
-    stated = {np.dtype(text).name for text in _DTYPE.findall(entry.dtype.lower())}
-    if not bits and not stated <= set(dtypes):
-        return f"its dtype is {listed(dtypes)}, but the manifest says {entry.dtype}"
-    return None
+    stated = [tuple(map(int, re.findall(r"\d+", text))) for text in _SHAPE.findall(entry.shape.lower())]
+    if not set(stated) <= set(accepted):
+        warn("manifest-shape", f"{entry.path} has the shape {listed(shapes)}, not {entry.shape}")
+    if not bits and not {np.dtype(text).name for text in _DTYPE.findall(entry.dtype.lower())} <= set(dtypes):
+        warn("manifest-dtype", f"{entry.path} has the dtype {listed(dtypes)}, not {entry.dtype}")

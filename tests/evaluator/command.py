@@ -44,6 +44,10 @@ def read_config(folder):
     return json.loads((folder / "config.json").read_text())
 
 
+def warning_codes(folder):
+    return [warning["code"] for warning in read_config(folder)["warnings"]]
+
+
 def read_rows(task, folder):
     """A dict for each parent, each molecule and space, or each window."""
     if task == "chirality":

@@ -3,11 +3,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gce_eval import run as run_model
 from tests.builders import evaluator_inputs as inputs
 from tests.evaluator.command import gce_eval
 
 SHARDS = [0] * 4 + [10] * 4 + [2] * 4
 FRAMES = 80
+SHORT_WINDOWS = {"window": 30, "n_samples": 1, "window_scheme": "shared"}
 
 
 @pytest.fixture(scope="session")
@@ -76,6 +78,11 @@ def usual_flags(data, task, output):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
+
+
+@pytest.fixture
+def run(data, out):
+    return lambda model, **options: run_model(model, data.root, out, tasks=["rotation"], **options)
 
 
 @pytest.fixture

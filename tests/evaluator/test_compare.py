@@ -1,6 +1,7 @@
 """`gce-eval compare`."""
 
 import csv
+import re
 import shutil
 import sys
 
@@ -41,13 +42,14 @@ def table(*arguments):
 
 def test_differences_are_paired_by_molecule(runs):
     lines = table(*runs)
-    assert ",".join(lines[0]) == "task,metric,model,mean,low,high,difference,difference_low,difference_high"
+    columns = "task metric model mean low high difference difference_low difference_high"
+    assert list(lines[0]) == [*columns.split(), "molecules", "metric_version", "warnings"]
     assert lines == table(*runs)
     first, second = (line for line in lines if line["metric"] == "G_cka_rbf (euclidean)")
     a, b = ({r["key"]: r["G_cka_rbf"] for r in read_rows("rotation", run / "rotation")[1::2]} for run in runs)
     assert list(a) != list(b)
     expected = interval(np.array([b[key] - a[key] for key in sorted(a)]), np.arange(len(a)))
-    assert [float(value) for value in list(second.values())[6:]] == pytest.approx(expected)
+    assert [float(value) for value in list(second.values())[6:9]] == pytest.approx(expected)
     assert (first["difference"], float(first["mean"])) == ("", pytest.approx(np.mean(list(a.values()))))
 
 
@@ -92,6 +94,38 @@ def test_every_format_keeps_a_name_as_text(runs, evaluate, out, tmp_path):
     assert markdown.startswith(r"| traj | custom | =a\_b\|\$c\$ | =a\_b\|\$c\$ - custom |")
     assert r"traj & custom & =a\_b" in latex
     assert r"iso\_R2 $\uparrow$ & " in latex
+
+
+def test_metrics_can_be_chosen(runs):
+    lines = table(*runs, "--metric", "ks", "--metric", "AS (cosine)", "--metric", "H_LIE@k")
+    assert [line["metric"] for line in lines[::2]] == [
+        "AS (cosine)",
+        "H_LIE@k (cosine)",
+        "H_LIE@k (euclidean)",
+        "KS",
+    ]
+    assert_refused(gce_eval("compare", *runs, "--metric", "spearmann"), 2, "did you mean 'spearman'")
+
+
+def test_transposing_puts_the_models_in_rows(runs, evaluate, out):
+    assert evaluate("traj", "--model-name", "my_net").status == 0
+    flags = [runs[1] / "traj", out, "--metric", "KS", "--metric", "EJS", "--transpose"]
+    lines = gce_eval("compare", *flags, "--format", "markdown").stdout.splitlines()
+    assert lines[0] == "| traj | KS ↓ | EJS ↑ |"
+    assert [line.split(" | ")[0] for line in lines[2:5]] == ["| custom", r"| my\_net", r"| my\_net - custom"]
+    assert re.search(r"traj +KS ↓ +EJS ↑", gce_eval("compare", *flags).stdout)
+
+
+def test_every_output_states_its_basis(runs, evaluate, out, tmp_path):
+    assert evaluate("traj", "--metric-embed", "tanimoto", "--metric-version", "v2").status == 0
+    texts = [
+        gce_eval("compare", out, "--format", style).stdout for style in ("terminal", "markdown", "latex")
+    ]
+    assert gce_eval("compare", out, "--metric", "KS", "--plot", tmp_path / "a.svg").status == 0
+    for text in (*texts, (tmp_path / "a.svg").read_text()):
+        assert "traj: 2 molecules, metric version v2." in text
+        assert "Warnings for custom: tanimoto-on-floats." in text
+    assert list(table(out)[0].values())[9:] == ["2", "v2", "tanimoto-on-floats"]
 
 
 def test_runs_that_differ_are_refused(data, runs, evaluate, out, tmp_path):

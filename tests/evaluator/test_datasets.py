@@ -161,6 +161,7 @@ def test_the_toolkits_saved_copy(data, evaluate, out, tmp_path):
 def test_config_names_the_data(data, evaluate, out, hub):  # noqa: F811
     commit = hub.commit("owner/name", files_of(data.root))
     assert evaluate("traj", "--dataset-dir", "owner/name").status == 0
-    config, digest = read_config(out), schemas.open_release(data.root).digest("traj_energies")
-    assert config["dataset"] == {"config": "traj_energies", "commit": commit, "digest": digest}
+    config, release = read_config(out), schemas.open_release(data.root)
+    digests = {"digest": release.digest("traj_energies"), "content": release.content_digest("traj_energies")}
+    assert config["dataset"] == {"config": "traj_energies", "commit": commit, **digests}
     assert (config["format"], config["window"]) == (1, 40)

@@ -19,7 +19,11 @@ def dump(path, value, protocol=pickle.HIGHEST_PROTOCOL):
 
 
 def save_tensors(path, rows):
-    save_file({"ids": np.arange(3), "z": rows}, path, metadata={"format": "pt"})
+    save_file(
+        {"ids": np.arange(3), "z": rows, "mask": np.ones(5, bool), "y": np.ones(3, "f2")},
+        path,
+        metadata={"format": "pt"},
+    )
 
 
 def torch_archive(path, rows):
@@ -169,7 +173,7 @@ FAULTS = {
     "torch_tensor.pkl": (lambda path, rows: path.write_bytes(b"ctorch._utils\n_rebuild\n."), 1, "PyTorch"),
     "bfloat16.npy": (lambda path, rows: np.save(path, rows.astype("f2").view("V2")), 1, "astype(np.float32)"),
     "bfloat16.npz": (lambda path, rows: np.savez(path, z=rows.astype("f2").view("V2")), 1, "like bfloat16"),
-    "cut.safetensors": (damaged(save_tensors, lambda content: content[:-400]), 1, "but it holds"),
+    "cut.safetensors": (damaged(save_tensors, lambda content: content[:-400]), 1, "is damaged"),
     "junk.safetensors": (lambda path, rows: path.write_bytes(b"\xff" * 99), 1, "is damaged"),
     "nan.safetensors": (lambda path, rows: save_tensors(path, with_nan(rows)), 1, "nan in row 7, column 3"),
     "cut.parquet": (lambda path, rows: path.write_bytes(b"PAR1" * 9), 1, "is damaged"),

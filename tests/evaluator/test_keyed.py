@@ -82,6 +82,20 @@ def test_faulty_rows_are_named(fault, data, evaluate, tmp_path):
         assert_refused(outcome, 1, name, phrase.format(key=sound[0][-1], last=sound[1][-1]))
 
 
+def test_the_column_of_numbers_is_read_in_any_case_or_named(data, evaluate, out, tmp_path):
+    assert evaluate("rotation").status == 0
+    expected, mixed = results(out), np.random.default_rng(0).permutation(len(data.rotation))
+    keys, numbers, rows = (column[mixed] for column in keyed(data, "rotation"))
+    for name in ("Conformer", "conformer_idx", "conf_id"):
+        write_parquet(tmp_path / "a.parquet", keys, numbers, rows, ("KEY", name))
+        np.savez(tmp_path / "a.npz", rows, Keys=keys, **{name: numbers})
+        for path in (tmp_path / "a.parquet", tmp_path / "a.npz"):
+            is_named = (
+                f"if {name} numbers the conformers" in evaluate("rotation", "--embeddings", path).stderr
+            )
+            assert (results(out) == expected, is_named) == (name == "Conformer", name != "Conformer")
+
+
 def test_a_malformed_table(data, evaluate, tmp_path):
     (keys, numbers, rows), path = keyed(data, "rotation"), tmp_path / "a.parquet"
     write_parquet(path, keys, numbers, [*rows[:-1], rows[-1, :3]])
@@ -112,7 +126,7 @@ OLD = np.arange(8, dtype=np.float32).reshape(4, 2)
 @pytest.fixture
 def realign(tmp_path):
     def call(config="rotation", moves=MOVES, rows=OLD, out="new.npy", metadata=()):
-        lines = [dict(zip(remap.SCHEMA.names, ("rotation", "k", 0, *move), strict=True)) for move in moves]
+        lines = [dict(zip(remap.SCHEMA.names, ("rotation", "k", 0, *move), strict=False)) for move in moves]
         schema = remap.SCHEMA.with_metadata({"format": "1", remap.IDENTICAL: "chirality"} | dict(metadata))
         pq.write_table(pa.Table.from_pylist(lines, schema), tmp_path / "remap.parquet")
         np.save(tmp_path / "old.npy", rows)
@@ -148,3 +162,72 @@ def test_realign_copies_an_identical_config(realign, tmp_path):
 def test_realign_refuses(arguments, status, phrase, realign, tmp_path):
     assert_refused(realign(**arguments), status, phrase)
     assert not (tmp_path / "new.npy").exists()
+
+
+# The old key and number, the new ones, and the status. `b` is renamed, and its conformers are swapped.
+KEYED_MOVES = [
+    ("a", 0, "a", 0, "changed"),
+    ("a", 1, "a", 1, "same"),
+    ("b", 1, "c", 0, "same"),
+    ("b", 0, "c", 1, "same"),
+    (None, None, "c", 2, "added"),
+    ("d", 0, "d", 0, "removed"),
+]
+OLD_KEYS, OLD_NUMBERS = np.array(list("aabbd")), np.array([0, 1, 0, 1, 0])
+OLD_ROWS = np.arange(10, dtype=np.float32).reshape(5, 2)
+
+
+def realign_keyed(path, config="rotation", moves=KEYED_MOVES, columns=remap.SCHEMA.names, out="new.parquet"):
+    lines, old_indices = [], iter(range(len(moves)))
+    for at, (old_key, old_number, key, number, status) in enumerate(moves):
+        if config == "traj_frames":
+            old_key, old_number, key, number = old_key and f"{old_key}:{old_number}", 0, f"{key}:{number}", 0
+        indices = old_key and next(old_indices), None if status == "removed" else at
+        lines.append(
+            dict(
+                zip(
+                    remap.SCHEMA.names,
+                    (config, key, number, *indices, status, old_key, old_number),
+                    strict=True,
+                )
+            )
+        )
+    schema = remap.SCHEMA.with_metadata({"format": "1", remap.IDENTICAL: "chirality"})
+    pq.write_table(pa.Table.from_pylist(lines, schema).select(columns), remap_file := path.parent / "remap")
+    return gce_eval("realign", path, "--remap", remap_file, "--config", config, "--out", path.parent / out)
+
+
+def new_rows(folder):
+    return sorted(tuple(row.values()) for row in pq.read_table(folder / "new.parquet").to_pylist())
+
+
+@pytest.mark.parametrize("config", ["rotation", "traj_frames"])
+def test_realign_gives_keyed_rows_their_new_keys(config, tmp_path):
+    names = ["mol_type", "frame_idx"] if config == "traj_frames" else ["key", "conformer"]
+    (tmp_path / "folder").mkdir()
+    for name, some in (("0.parquet", [4, 3]), ("1.parquet", [1, 2, 0])):
+        write_parquet(tmp_path / "folder" / name, OLD_KEYS[some], OLD_NUMBERS[some], OLD_ROWS[some], names)
+    np.savez(tmp_path / "counted.npz", OLD_ROWS, keys=OLD_KEYS)
+    np.savez(tmp_path / "per_molecule.npz", OLD_ROWS, keys=list("abd"))
+    for name in ("folder", "counted.npz", "per_molecule.npz"):
+        outcome = realign_keyed(tmp_path / name, config)
+        assert "Wrote 3 rows" in outcome.stdout, outcome
+        assert "2 conformers have no row" in outcome.stdout
+        assert new_rows(tmp_path) == [("a", 1, [2, 3]), ("c", 0, [6, 7]), ("c", 1, [4, 5])]
+        assert pq.read_schema(tmp_path / "new.parquet").names == [*names, "embedding"]
+
+
+def test_realign_of_keyed_rows_that_it_cannot_place(tmp_path):
+    write_parquet(path := tmp_path / "old.parquet", OLD_KEYS, OLD_NUMBERS, OLD_ROWS)
+    assert_refused(realign_keyed(path, columns=remap.SCHEMA.names[:6]), 2, "version 0.1.0", "gate --remap")
+    assert_refused(
+        realign_keyed(path, moves=KEYED_MOVES[:-1]), 1, "old revision lacks, such as d conformer 0"
+    )
+    assert_refused(realign_keyed(path, out="new.npy"), 2, "a .parquet file")
+    assert not list(tmp_path.glob("new.*"))
+    assert (
+        realign_keyed(path, moves=[("a", 1, "e", 0, "same"), *KEYED_MOVES]).status == 0
+    )  # Two rows were `a`.
+    assert [row[0] for row in new_rows(tmp_path)] == ["c", "c"]
+    assert "is the same in both" in realign_keyed(path, "chirality", moves=[]).stdout
+    assert [row[0] for row in new_rows(tmp_path)] == list(OLD_KEYS)

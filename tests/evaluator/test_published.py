@@ -1,6 +1,7 @@
 """`published:MODEL` against a Hub on loopback, and the protocols under which baselines are shown."""
 
 import csv
+import gzip
 import hashlib
 import io
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from gce_eval.options import TASKS
-from gce_eval.results import HEADLINES, Result
+from gce_eval.results import ROW_FILES, Result
 from gce_eval.tools import published
 from tests.evaluator.command import assert_refused, gce_eval, read_config, read_csv, results
 from tests.evaluator.conftest import SHARDS
@@ -83,16 +84,19 @@ def test_the_verdict_and_the_baselines_of_compare(data, publish, evaluate, out, 
 
 def full_size(task, selection=(), **options):
     """A result with the published dataset's counts."""
-    config = {"task": task, "dataset": {"digest": ""}} | TASKS[task](**options).model_dump(mode="json")
+    config = {"task": task, "dataset": {"digest": "0"}} | TASKS[task](**options).model_dump(mode="json")
     config |= {"molecules": range(10), "selection": {"n_rows_dataset": 1_559_779} | dict(selection)}
-    names = HEADLINES[task].split() + ["H_LIE@k__offset_drift", "AS__offset_drift"] * (
+    names = list(ROW_FILES[task].directions) + ["H_LIE@k__offset_drift", "AS__offset_drift"] * (
         "replicate_offset_drift" in options
     )
     rows = {"n": [52_391] + [0] * 3902, "space": ["cosine"] * 3903} | dict.fromkeys(names, np.zeros(3903))
-    return Result(None, config, pa.table(rows))
+    return Result(None, config, pa.table(rows).drop_columns([] if task == "rotation" else "space"))
 
 
-LISTED = {"selection": {"molecule_list_size": 146_389}, "molecule_list": "keys.txt"}
+LISTED = {
+    "selection": {"molecule_list_size": 146_389, "molecule_list_sha256": published.LIST_SHA256},
+    "molecule_list": "keys.txt",
+}
 SHARD_1 = {"selection": {"shards": [1]}, "shards": [1]}
 
 
@@ -118,6 +122,12 @@ def test_each_protocol_gets_its_own_figures(task, options, metric, value, metric
         ("rotation", {"sample_ratio": 0.1}, "--sample-ratio 0.1"),
         ("rotation", {}, "the paper's --molecule-list"),
         ("rotation", LISTED | {"selection": {"molecule_list_size": 9}}, "9 keys"),
+        (
+            "rotation",
+            LISTED | {"selection": LISTED["selection"] | {"molecule_list_sha256": "0f"}},
+            "SHA-256 0f",
+        ),
+        ("rotation", LISTED | {"selection": {"molecule_list_size": 146_389}}, "without its SHA-256"),
         ("traj", {"window": 500}, "--window 500, not 2000"),
         ("traj", {"energy_precision_check": "ignore"}, "float32"),
     ],
@@ -125,6 +135,13 @@ def test_each_protocol_gets_its_own_figures(task, options, metric, value, metric
 def test_another_protocol_gets_the_reason(task, options, phrase):
     with pytest.raises(published.OtherProtocol, match=phrase):
         published.baselines(full_size(task, **options))
+
+
+def test_a_molecule_list_keeps_its_digest_however_it_is_saved(data, evaluate, out, tmp_path):
+    text = "".join(f"{key}\n" for key in data.rotation_columns["key"][:3])
+    (tmp_path / "keys.gz").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode("utf-8-sig")))
+    assert evaluate("rotation", "--molecule-list", tmp_path / "keys.gz").status == 0
+    assert read_config(out)["selection"]["molecule_list_sha256"] == hashlib.sha256(text.encode()).hexdigest()
 
 
 def test_the_chirality_figures_are_the_toolkits():

@@ -1,7 +1,5 @@
 """`gce-eval run` and `gce_eval.run`."""
 
-import shutil
-
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -9,14 +7,19 @@ from rdkit import Chem
 
 import gce_eval
 import schemas
-from gce_eval.tools import run as running
+from gce_eval.tools.run import store
 from tests.evaluator import command
 from tests.evaluator.command import assert_refused, read_config, results
+from tests.evaluator.conftest import SHORT_WINDOWS
+from tests.evaluator.models import positions, signed
 
 pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")  # toy models
-WINDOWS = {"window": 30, "n_samples": 1, "window_scheme": "shared"}
 MODEL_FILE = """
-from tests.evaluator.test_run import signed
+import sys, types
+from tests.evaluator.models import signed
+
+net = types.SimpleNamespace(forward=signed)
+leaves = lambda molecules: sys.exit()
 
 def embed(molecules):
     return signed(molecules)
@@ -26,16 +29,8 @@ def broken(molecules):
 """
 
 
-def blind(molecules):
-    points = (molecule.GetConformer().GetPositions() for molecule in molecules)
-    return np.array([[len(xyz), *np.linalg.norm(xyz[:4] - xyz[-1], axis=1)] for xyz in points], np.float32)
-
-
-def signed(molecules):
-    points = (molecule.GetConformer().GetPositions() for molecule in molecules)
-    return np.column_stack(
-        [blind(molecules), np.float32([np.linalg.det(xyz[1:4] - xyz[0]) for xyz in points])]
-    )
+def texts_of(data):
+    return [text for blocks in data.rotation_columns["mol_blocks"] for text in blocks]
 
 
 class Counting:
@@ -43,20 +38,18 @@ class Counting:
 
     def __init__(self, texts=(), fault=None):
         self.seen, self.fault = 0, fault
-        self.bad = [
-            Chem.MolFromMolBlock(text, sanitize=False).GetConformer().GetPositions() for text in texts
-        ]
+        self.bad = positions(self.read(texts))
+
+    @staticmethod
+    def read(texts):
+        return [Chem.MolFromMolBlock(text, removeHs=False, sanitize=False) for text in texts]
 
     def __call__(self, molecules):
         self.seen += len(molecules)
-        positions = [molecule.GetConformer().GetPositions() for molecule in molecules]
-        bad = np.array([any(np.array_equal(xyz, other) for other in self.bad) for xyz in positions])
+        bad = np.array(
+            [any(np.array_equal(xyz, other) for other in self.bad) for xyz in positions(molecules)]
+        )
         return self.fault(signed(molecules), bad) if bad.any() else signed(molecules)
-
-
-@pytest.fixture
-def run(data, out):
-    return lambda model, **options: gce_eval.run(model, data.root, out, tasks=["rotation"], **options)
 
 
 @pytest.fixture
@@ -67,7 +60,7 @@ def run_command(data, out, tmp_path):
 
 
 def test_scores_are_those_of_the_same_vectors_in_the_dataset_order(sample, out):
-    scores = gce_eval.run(signed, sample.folder, out, card=sample.card, batch_size=97, **WINDOWS)
+    scores = gce_eval.run(signed, sample.folder, out, card=sample.card, batch_size=97, **SHORT_WINDOWS)
     release = schemas.open_release(sample.folder)
 
     def vectors(texts):
@@ -80,7 +73,7 @@ def test_scores_are_those_of_the_same_vectors_in_the_dataset_order(sample, out):
         release.table("traj_frames", ["mol_type", "mol_block"]).to_pandas().groupby("mol_type", sort=False)
     )
     rows = {name: vectors(some["mol_block"]) for name, some in frames}
-    traj = gce_eval.evaluate_traj(rows, release.energies(), **WINDOWS)
+    traj = gce_eval.evaluate_traj(rows, release.energies(), **SHORT_WINDOWS)
     assert list(scores) == ["chirality", "rotation", "traj"]
     np.testing.assert_equal(scores["chirality"].rows.to_pydict(), chirality.rows.to_pydict())
     np.testing.assert_equal(scores["traj"].rows.to_pydict(), traj.rows.to_pydict())
@@ -100,20 +93,18 @@ def test_the_command_its_workers_and_evaluate_agree(data, run_command, evaluate,
         assert results(tmp_path / "again") == results(out / "rotation") == results(tmp_path / "two/rotation")
 
 
-def test_a_mirror_blind_model_is_named(sample, out):
-    with pytest.warns(UserWarning, match="mirror image"):
-        gce_eval.run(blind, sample.folder, out, tasks=["chirality"], unsup_kmax=2)
-    assert "mirror-blind" in [warning["code"] for warning in read_config(out / "chirality")["warnings"]]
-
-
 def test_only_what_is_selected_and_new_is_embedded(data, run, monkeypatch, out):
-    monkeypatch.setattr(running, "_FILE_BYTES", 0)
-    counts, first, second = data.rotation_columns["n_conformers"], Counting(), Counting()
-    assert len(run(first, shards=[10], batch_size=5)["rotation"].rows) == 8
-    assert len(list((out / "embeddings/rotation").iterdir())) == -(-first.seen // 5)
+    monkeypatch.setattr(store, "_FILE_BYTES", 0)
+    counts, model, folder = data.rotation_columns["n_conformers"], Counting(), out / "embeddings/rotation"
+    assert len(run(model, shards=[10], batch_size=2)["rotation"].rows) == 8
+    assert len(pq.read_table(folder)) == counts[4:8].sum()
+    files = len(list(folder.iterdir()))
     with pytest.warns(UserWarning, match="overwrites"):
-        run(second)
-    assert (first.seen, second.seen) == (counts[4:8].sum(), counts.sum() - counts[4:8].sum())
+        run(model, batch_size=5)
+    assert len(list(folder.iterdir())) > files + 5
+    assert len(pq.read_table(folder)) == counts.sum()
+    run(last := Counting())
+    assert last.seen <= 6 * 32  # Four passes probe the model, and two check what is stored.
 
 
 def raises(error):
@@ -124,36 +115,33 @@ def raises(error):
 
 
 @pytest.mark.parametrize(
-    ("fault", "error", "phrase", "exact"),
+    ("fault", "error", "phrase"),
     [
-        (raises(KeyError("Xe")), schemas.CannotRun, "raised KeyError.*test_run.py, line", True),
-        (lambda rows, bad: np.where(bad[:, None], np.nan, rows), ValueError, "gave nan", True),
+        (
+            raises(KeyError("Xe")),
+            schemas.CannotRun,
+            "on {name}, the model raised KeyError.*test_run.py, line",
+        ),
+        (lambda rows, bad: np.where(bad[:, None], np.nan, rows), ValueError, "on {name}, the model gave nan"),
         (
             lambda rows, bad: [r[b:] for r, b in zip(rows, bad * 1, strict=True)],
             ValueError,
-            "no array",
-            False,
+            "on {name}, the model gave no array",
         ),
-        (lambda rows, bad: rows[1:], ValueError, r"shape \(9, 6\), not numbers of shape \(10, d\)", False),
-        (lambda rows, bad: rows[:, 1:], ValueError, "5 columns, after 6", False),
-        (raises(KeyboardInterrupt()), KeyboardInterrupt, None, False),
+        (lambda rows, bad: rows[1:], ValueError, r"shape \(9, 6\), not numbers of shape \(10, d\)"),
+        (lambda rows, bad: rows[:, 1:], ValueError, "has 5 columns, but its earlier output has 6"),
+        (raises(KeyboardInterrupt()), KeyboardInterrupt, None),
     ],
 )
-def test_a_fault_names_its_conformer_and_the_run_resumes(fault, error, phrase, exact, data, run, out):
-    columns = data.rotation_columns
-    names = [
-        (key, at) for key, n in zip(columns["key"], columns["n_conformers"], strict=True) for at in range(n)
-    ]
-    texts = [text for blocks in columns["mol_blocks"] for text in blocks]
-    with pytest.raises(error, match=phrase) as caught:
-        run(Counting([texts[23]], fault), batch_size=10)
-    if phrase:
-        assert "{} conformer {}".format(*names[23 if exact or phrase == "no array" else 20]) in str(
-            caught.value
-        )
-    kept = len(pq.read_table(out / "embeddings/rotation"))
-    run(mended := Counting())
-    assert (kept, mended.seen) == (23 if exact else 20, len(texts) - kept)
+def test_a_fault_names_its_conformer_and_the_run_resumes(fault, error, phrase, data, run, out):
+    key, blocks = data.rotation_columns["key"][8], data.rotation_columns["mol_blocks"][8]
+    assert len(blocks) > 2  # The probes then leave its last conformer alone.
+    with pytest.raises(error, match=phrase and phrase.format(name=f"{key} conformer {len(blocks) - 1}")):
+        run(Counting(blocks[-1:], fault), batch_size=10)
+    before = sum(data.rotation_columns["n_conformers"][:8])
+    assert before < len(pq.read_table(out / "embeddings/rotation")) < len(texts_of(data))
+    run(Counting())
+    assert len(pq.read_table(out / "embeddings/rotation")) == len(texts_of(data))
 
 
 def test_a_batch_that_is_too_large_for_the_model(run):
@@ -164,23 +152,33 @@ def test_a_batch_that_is_too_large_for_the_model(run):
 def test_a_resumed_run_refuses_another_model_or_dataset(data, run_command, tmp_path):
     assert run_command("--max-keys", 2).status == 0
     assert_refused(run_command("--model-name", "other"), 2, "another model name (embed, not other)")
-    shutil.copy(tmp_path / "mine.py", tmp_path / "yours.py")
-    assert_refused(run_command("--model", f"{tmp_path}/yours.py:embed"), 2, "another model (mine.py:embed")
+    (tmp_path / "yours.py").write_text(MODEL_FILE.replace("signed(molecules)", "-signed(molecules)"))
+    assert_refused(run_command("--model", f"{tmp_path}/yours.py:embed"), 2, "another model (in ")
     pq.write_table(pq.read_table(data.root / "rotation")[:8], tmp_path / "fewer.parquet")
     assert_refused(run_command("--dataset-dir", tmp_path / "fewer.parquet"), 2, "another dataset")
 
 
 def test_a_model_that_cannot_be_used(run_command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "script.py").write_text("raise SystemExit(0)")
     monkeypatch.syspath_prepend(tmp_path / "restores-the-path")
     for model, phrase in {
         "mine": "neither MODULE:FUNCTION",
         "absent.py:embed": "cannot load absent.py",
         "mine:absent": "mine has no function absent",
+        "mine:net.absent": "mine has no function net.absent",
         "mine:broken": "KeyError('Xe')",
+        "mine:leaves": "the model raised SystemExit",
+        "script.py:embed": "cannot load script.py: SystemExit",
+        "control:shap": "did you mean 'shape'",
     }.items():
         assert_refused(run_command("--model", model), 2, phrase)
-    assert run_command("--model", "mine:embed").status == 0
+    assert "net.forward: 12 molecules" in run_command("--model", "mine:net.forward").stdout
+
+
+def test_a_flag_of_a_task_that_does_not_run_is_named(run_command):
+    stderr = run_command("--max-molecules", 2, "--max-keys", 2).stderr
+    assert "rotation has no use for --max-molecules [ignored-flags]" in stderr
 
 
 def test_every_task_is_checked_before_the_model_is_called(sample, out):

@@ -53,17 +53,13 @@ def edit(folder, change):
 def test_sound_files_pass(change, folder):
     edit(folder, change)
     outcome = gce_eval("verify", folder)
+    assert outcome.stderr == ""
     assert (outcome.status, outcome.stdout.splitlines()[-1]) == (0, "4 of 4 files agree with the manifest.")
 
 
 @pytest.mark.parametrize(
     ("old", "new", "phrase"),
     [
-        ("float32", "<f8", "a.npz (line 2): its dtype is float32, object, but the manifest says <f8"),
-        ("float32", "double", "a.npz (line 2): its dtype is float32"),
-        ("(5, 3)", "(6, 3)", "a.npz (line 2): its shape is (5, 3)"),
-        ("e3fp,5", "e3fp,6", "b.pkl (line 3): its shape is (5, 3)"),
-        ("float64", "float32", "c.npy (line 4): its dtype is float64, but the manifest says float32"),
         (",2,", ",3,", "metrics.json (line 5): it has 2 bytes, but the manifest says 3"),
         ("c.npy", "d.npy", "d.npy (line 4): the file is missing"),
     ],
@@ -76,11 +72,22 @@ def test_a_difference_is_named(old, new, phrase, folder):
     assert "3 of 4" in outcome.stdout
 
 
-@pytest.mark.parametrize("keys", ['"dict: e3fp, morgan"', "n/a"])
-def test_keys_in_an_unknown_spelling_only_warn(keys, folder):
-    edit(folder, lambda text: text.replace(",e3fp,", f",{keys},"))
+@pytest.mark.parametrize(
+    ("old", "new", "phrase"),
+    [
+        (",e3fp,", ',"dict: e3fp, morgan",', "b.pkl has no entry dict, morgan, only e3fp [manifest-keys]"),
+        (",e3fp,", ",n/a,", "[manifest-keys]"),
+        ("float32", "<f8", "a.npz has the dtype float32, object, not <f8 [manifest-dtype]"),
+        ("float64", "single", "c.npy has the dtype float64, not single"),
+        ("(5, 3)", "5x3,5", "a.npz has the shape (5, 3), (5,), not 5x3,5 [manifest-shape]"),
+        ("e3fp,5", "e3fp,6", "b.pkl has the shape (5, 3), not 6"),
+    ],
+)
+def test_another_description_of_the_right_bytes_only_warns(old, new, phrase, folder):
+    edit(folder, lambda text: text.replace(old, new))
     outcome = gce_eval("verify", folder)
-    assert (outcome.status, outcome.stderr.count("[manifest-keys]")) == (0, 1)
+    assert (outcome.status, outcome.stderr.count("warning")) == (0, 1)
+    assert phrase in outcome.stderr
 
 
 def test_a_changed_byte_fails_its_task_alone(folder):

@@ -6,7 +6,7 @@ import pytest
 import gce_eval
 from schemas import CannotRun
 from tests.builders.evaluator_inputs import rotation_columns, write_config
-from tests.evaluator.command import assert_refused, read_config, results
+from tests.evaluator.command import assert_refused, read_config, results, warning_codes
 
 SHARD_ORDER, PER_SHARD = [0, 1, 10, 11, 2, 3], 40
 
@@ -53,15 +53,11 @@ def test_row_order_names_the_shards(change, lost, library, evaluate, tmp_path):
     assert ("[row-order]" in outcome.stderr) == ("see the warnings" in outcome.stdout) == bool(lost)
 
 
-def codes(out):
-    return [warning["code"] for warning in read_config(out)["warnings"]]
-
-
 def test_chirality_is_judged_by_parent(data, evaluate, out, tmp_path):
-    assert (evaluate("chirality", "--max-molecules", 2).stderr, codes(out)) == ("", [])
+    assert (evaluate("chirality", "--max-molecules", 2).stderr, warning_codes(out)) == ("", [])
     np.save(tmp_path / "a.npy", shifted := np.roll(data.chirality, 1, axis=0))
     outcome = evaluate("chirality", "--max-molecules", 2, "--embeddings", tmp_path / "a.npy")
-    assert (outcome.status, codes(out)) == (0, ["row-order"])
+    assert (outcome.status, warning_codes(out)) == (0, ["row-order"])
     assert read_config(out)["warnings"][0]["message"] in outcome.stderr
     with pytest.warns(UserWarning, match="row-order"):
         gce_eval.evaluate_chirality(shifted, data.keys, data.counts, unsup_kmax=2)
@@ -72,7 +68,7 @@ def test_zero_and_constant_vectors(data, evaluate, out, tmp_path):
         np.savez(tmp_path / "a.npz", **rows)
         outcome = evaluate(task, "--embeddings", tmp_path / "a.npz", "--output-dir", out / task)
         assert outcome.status == 0
-        return codes(out / task), outcome.stderr
+        return warning_codes(out / task), outcome.stderr
 
     assert scored("rotation", {"z": data.rotation * 0})[0] == ["zero-vectors", "constant-vectors"]
     molecules, keys = [rows.copy() for rows in data.per_molecule], data.rotation_columns["key"]
@@ -85,7 +81,10 @@ def test_zero_and_constant_vectors(data, evaluate, out, tmp_path):
 
 def test_tanimoto_of_fractions(evaluate, out):
     assert "[tanimoto-on-floats]" in evaluate("traj", "--metric-embed", "tanimoto", "--dry-run").stderr
-    assert (evaluate("traj", "--metric-embed", "tanimoto").status, codes(out)) == (0, ["tanimoto-on-floats"])
+    assert (evaluate("traj", "--metric-embed", "tanimoto").status, warning_codes(out)) == (
+        0,
+        ["tanimoto-on-floats"],
+    )
 
 
 def test_replacing_other_results_is_said(evaluate):

@@ -2,13 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterator
-from itertools import groupby
 from typing import NamedTuple
 
-from gce_eval.results import LOWER_IS_BETTER, as_csv
+from gce_eval.results import ROW_FILES, as_csv
 from gce_eval.terminal import say, show_table
-from schemas.support.output import printable
+from schemas.support.output import counted, printable
 
 _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -20,7 +18,7 @@ _LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
 
 
 class Line(NamedTuple):
-    """The fields are the CSV columns. The difference is from the task's first model."""
+    """One model's score on one metric. The difference is from the task's first model."""
 
     task: str
     metric: str
@@ -34,11 +32,41 @@ class Line(NamedTuple):
 
     @property
     def heading(self) -> str:
-        return f"{self.metric} {'↓' if self.metric.startswith(LOWER_IS_BETTER) else '↑'}"
+        name = self.metric.split()[0].removesuffix("__offset_drift")
+        return f"{self.metric} {'↓' if ROW_FILES[self.task].directions[name] == 'lower' else '↑'}"
 
     def cells(self) -> tuple[str, str]:
-        clear = self.difference_low > 0 or self.difference_high < 0
-        return _cell(self[3:6], ""), _cell(self[6:], "+") + "*" * clear
+        """Return the mean and the difference as text. A star marks a difference whose interval excludes 0."""
+        star = "*" if self.difference_low > 0 or self.difference_high < 0 else ""
+        difference = _cell((self.difference, self.difference_low, self.difference_high), "+")
+        return _cell((self.mean, self.low, self.high), ""), difference + star
+
+
+class Comparison(NamedTuple):
+    """The lines of one task, with the facts that a reader needs beside them."""
+
+    task: str
+    lines: list[Line]
+    molecules: int
+    skipped: int
+    metric_version: str
+    random_pose: int | None
+    warnings: dict[str, list[str]]
+    """The codes of each model's warnings."""
+
+    def defined_lines(self) -> list[Line]:
+        """Return the lines of the metrics for which some model has a value."""
+        defined = {line.metric for line in self.lines if not math.isnan(line.mean)}
+        return [line for line in self.lines if line.metric in defined]
+
+    def notes(self) -> list[str]:
+        basis = f"{self.task}: {counted(self.molecules, 'molecules')}, metric version {self.metric_version}"
+        if self.random_pose is not None:
+            basis += f", random pose {self.random_pose}"
+        if self.skipped:
+            basis += f"; {self.skipped:,} more are left out because a model failed on them"
+        warnings = (f"Warnings for {model}: {', '.join(codes)}." for model, codes in self.warnings.items())
+        return [printable(note) for note in (f"{basis}.", *warnings)]
 
 
 def _cell(numbers: tuple[float, ...], sign: str) -> str:
@@ -47,53 +75,62 @@ def _cell(numbers: tuple[float, ...], sign: str) -> str:
     return f"{value} [{low}, {high}]" if low else value
 
 
-def by_task(lines: list[Line]) -> Iterator[tuple[str, list[Line]]]:
-    """Without the metrics that no model has a value for."""
-    for task, some in groupby(lines, lambda line: line.task):
-        metrics = (list(group) for _, group in groupby(some, lambda line: line.metric))
-        yield (
-            task,
-            [line for group in metrics if not all(math.isnan(one.mean) for one in group) for line in group],
-        )
-
-
-def show(lines: list[Line], style: str) -> None:
+def show(comparisons: list[Comparison], style: str, transpose: bool) -> None:
     if style == "csv":
-        print(as_csv(line._asdict() for line in lines), end="")
+        print(as_csv(_csv_row(one, line) for one in comparisons for line in one.lines), end="")
         return
-    for task, some in by_task(lines):
-        if style == "terminal":
-            rows = (
-                (line.heading * (line.model == some[0].model), line.model, *line.cells()) for line in some
-            )
-            show_table((task, "model", "mean [95%]", "difference [95%]"), rows, names=2)
+    for comparison in comparisons:
+        lines, notes = comparison.defined_lines(), comparison.notes()
+        grid = _grid(comparison.task, lines)
+        grid = [list(column) for column in zip(*grid, strict=True)] if transpose else grid
+        if style != "terminal":
+            print((_markdown if style == "markdown" else _latex)(grid, notes), end="\n\n")
+            continue
+        if transpose:
+            show_table(grid[0], grid[1:])
         else:
-            print((_markdown if style == "markdown" else _latex)(_wide(task, some)), end="\n\n")
+            rows = (
+                (one.heading if one.model == lines[0].model else "", one.model, *one.cells()) for one in lines
+            )
+            show_table((comparison.task, "model", "mean [95%]", "difference [95%]"), rows, names=2)
+        for note in notes:
+            say(note)
     if style == "terminal":
         say("↑ higher is better, ↓ lower. Differences are from the first model; * means clear of 0.")
 
 
-def _wide(task: str, lines: list[Line]) -> list[list[str]]:
-    """A row for each metric, and columns for each model's mean and difference."""
-    cells = {(line.heading, line.model): line.cells() for line in lines}
-    models = list(dict.fromkeys(line.model for line in lines))
-    paired = {line.model for line in lines if not math.isnan(line.difference)}
-    columns = [(model, side) for model in models for side in range(1 + (model in paired))]
-    return [[task, *(printable(f"{model} - {models[0]}" if side else model) for model, side in columns)]] + [
-        [heading, *(cells.get((heading, model), ("", ""))[side] for model, side in columns)]
-        for heading in dict.fromkeys(line.heading for line in lines)
-    ]
+def _csv_row(comparison: Comparison, line: Line) -> dict[str, object]:
+    basis = {"molecules": comparison.molecules, "metric_version": comparison.metric_version}
+    return line._asdict() | basis | {"warnings": " ".join(comparison.warnings.get(line.model, ()))}
 
 
-def _markdown(rows: list[list[str]]) -> str:
-    heads = [re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", cell) for cell in rows[0]]
-    body = [[cell.replace("*", r"\*") for cell in row] for row in rows[1:]]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---", *["---:"] * len(heads[1:])], *body))
+def _grid(task: str, lines: list[Line]) -> list[list[str]]:
+    """Return a row of headings and a row for each metric, with columns for each mean and difference."""
+    means = {(line.heading, line.model): line.cells()[0] for line in lines}
+    differences = {(line.heading, line.model): line.cells()[1] for line in lines}
+    headings = list(dict.fromkeys(line.heading for line in lines))
+    columns = [[task, *headings]]
+    for model in dict.fromkeys(line.model for line in lines):
+        for title, cells in ((model, means), (f"{model} - {lines[0].model}", differences)):
+            column = [cells.get((heading, model), "") for heading in headings]
+            if cells is means or any(column):
+                columns.append([printable(title), *column])
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _latex(rows: list[list[str]]) -> str:
-    heads, *body = (
-        " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in rows
-    )
+def _markdown(rows: list[list[str]], notes: list[str]) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", text)
+
+    heads, rule = list(map(escaped, rows[0])), ["---", *["---:"] * len(rows[0][1:])]
+    body = [[escaped(name), *(cell.replace("*", r"\*") for cell in cells)] for name, *cells in rows[1:]]
+    table = [f"| {' | '.join(row)} |" for row in (heads, rule, *body)]
+    return "\n".join([*table, "", *map(escaped, notes)])
+
+
+def _latex(rows: list[list[str]], notes: list[str]) -> str:
+    escapes = str.maketrans(_LATEX)
+    heads, *body = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in rows)
     opening = rf"\begin{{tabular}}{{l{'r' * len(rows[0][1:])}}}"
-    return "\n".join([opening, r"\hline", heads, r"\hline", *body, r"\hline", r"\end{tabular}"])
+    table = [opening, r"\hline", heads, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    return "\n".join([*table, "", *(note.translate(escapes) for note in notes)])

@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 
 from gce_eval.arrays import mean_and_median
-from gce_eval.errors import bad_embeddings, warn
+from gce_eval.dataset import Dataset
+from gce_eval.errors import bad_embeddings, recording_warnings, warn
 from gce_eval.evaluate import Evaluation
 from gce_eval.options import TASKS, EvaluateOptions, MetricOptions
 from gce_eval.plan import MoleculeIndex
 from gce_eval.results import Result, differences
 from gce_eval.terminal import say
 from gce_eval.tools.manifest import MANIFEST, read_manifest
-from schemas import open_release
 from schemas.errors import CannotRun, unknown
 from schemas.sources.files import hash_file
 
 REPO = "EscheWang/3dcs-embeddings"
 PARENTS, CHIRALITY_CONFORMERS, ROTATION_ROWS, LISTED_KEYS = 3903, 52_391, 1_559_779, 146_389
 TRAJECTORIES = 10
+LIST_SHA256 = "35da6a9ea84ee1112bd99c43028269cba9035ffa913f0eaafbfba7fab83163ac"
+"""The toolkit publishes this digest of the paper's list of `rotation` keys."""
 # The options that the published scores vary; every other one has its default there.
 _VARIED = ("metric_version", "distance", "metrics", "shards")
 
@@ -46,11 +48,12 @@ def reproduce(task: str, model: str, job: EvaluateOptions, options: MetricOption
     files_of(task, model)  # An unknown name is refused before the dataset is fetched.
     if job.model_name == "custom":
         job = job.model_copy(update={"model_name": model})
-    evaluation = Evaluation(task, open_release(job.dataset_dir, job.card), job, options)
-    evaluation.embeddings, evaluation.embedding_key = fetch(
-        task, model, job.embedding_key, evaluation.plan.molecules
-    )
-    if scores := evaluation.score_and_show():
+    evaluation = Evaluation(task, Dataset(job.dataset_dir, job.card), job, options)
+    with recording_warnings(evaluation.warnings):
+        path, key = fetch(task, model, job.embedding_key, evaluation.plan.molecules)
+    evaluation.job = job.model_copy(update={"embeddings": path, "embedding_key": key})
+    evaluation.show(scores := evaluation.score())
+    if scores:
         say(verdict(Result(evaluation.folder, evaluation.config, scores.rows), model))
 
 
@@ -82,9 +85,10 @@ def fetch(task: str, model: str, key: str | None, molecules: MoleculeIndex) -> t
 def baselines(result: Result) -> dict[str, dict[str, float]]:
     """By model, the published value of each metric that this run computed in the same way."""
     config, task = result.config, result.task
-    defaults = (
-        config | TASKS[task]().model_dump() | {name: config[name] for name in _VARIED if name in config}
-    )
+    varied = {name: config[name] for name in _VARIED if name in config}
+    defaults = config | TASKS[task]().model_dump() | {"random_pose": None} | varied
+    if config.get("skipped"):
+        raise OtherProtocol(f"it leaves out {len(config['skipped']):,} molecules on which a model failed")
     if changes := differences(config, defaults):
         raise OtherProtocol(f"it has {'; '.join(changes)}")
     protocol, suffix = _protocol(result), " (cosine)" * (task == "rotation")
@@ -118,6 +122,9 @@ def _protocol(result: Result) -> str:
     _expect("dataset rows", selection["n_rows_dataset"], ROTATION_ROWS)
     _expect("keys in its --molecule-list", selection.get("molecule_list_size", LISTED_KEYS), LISTED_KEYS)
     _expect("listed keys that the dataset lacks", selection.get("molecule_list_missing", 0), 0)
+    if config["molecule_list"] and (digest := selection.get("molecule_list_sha256")) != LIST_SHA256:
+        found = f"has the SHA-256 {digest}" if digest else "was recorded without its SHA-256"
+        raise OtherProtocol(f"its --molecule-list {found}, and the paper's has {LIST_SHA256}")
     shards = [f"shard {shard}" for shard in selection.get("shards", [])]
     return " ".join([version, *shards, *["listed"] * bool(config["molecule_list"])])
 

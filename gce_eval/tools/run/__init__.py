@@ -1,0 +1,67 @@
+"""`gce-eval run`: embed the conformers that each task needs, store the embeddings, and score them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gce_eval import results
+from gce_eval.dataset import Dataset
+from gce_eval.errors import recording_warnings
+from gce_eval.evaluate import Evaluation
+from gce_eval.options import RUN_FIELDS, TASKS, EvaluateOptions, Model, RunOptions, Task, warn_of_ignored
+from gce_eval.plan import Scores
+from gce_eval.terminal import say
+from gce_eval.tools.run.model import ModelCaller, default_name
+from gce_eval.tools.run.store import EmbeddingStore
+from schemas.errors import unknown
+
+
+def run(
+    model: Model | str,
+    source: str | os.PathLike[str],
+    output_dir: str | os.PathLike[str],
+    *,
+    tasks: Sequence[Task] | None = None,
+    **options: Any,
+) -> dict[str, Scores]:
+    """Embed a release with `model`, score it into `output_dir`, and return the scores of each task.
+
+    The model takes a list of RDKit molecules and returns a row for each. `options` are the flags of
+    `gce-eval run`, such as `model_name` or `skip_failed`. With `embed_only`, no scores are returned.
+
+    Raises ValueError if an option, the data or the vectors are at fault, and `schemas.CannotRun` if the model
+    raises or `output_dir` holds another model's embeddings.
+    """
+    known = [*RunOptions.model_fields, *RUN_FIELDS]
+    for name in options.keys() - known:
+        raise TypeError(unknown("option", name, known))
+    given = {"model": model, "dataset_dir": os.fspath(source), "output_dir": output_dir, "task": tasks}
+    card = {"card": os.fspath(options.get("card", "published"))}
+    return {evaluation.task: scores for evaluation, scores in run_tasks(options | given | card)}
+
+
+def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
+    """Embed and score one task after another."""
+    job = RunOptions.among(flags)
+    name = default_name(job.model) if job.model_name == "custom" else job.model_name
+    options = {task: group.among(flags) for task, group in TASKS.items() if task in (job.task or TASKS)}
+    warn_of_ignored(flags, options)
+    dataset, model, stores = Dataset(job.dataset_dir, job.card), ModelCaller(job.model), []
+    dataset.refuse_as_output(job.output_dir)
+    results.refuse_as_output(job.output_dir)
+    for task in options:  # Every task is checked before any time is spent on one.
+        folders = {"embeddings": job.output_dir / "embeddings" / task, "output_dir": job.output_dir / task}
+        task_job = EvaluateOptions.among(flags | folders | {"model_name": name})
+        stores.append(EmbeddingStore(Evaluation(task, dataset, task_job, options[task]), job, model))
+    # Stored embeddings are verified first, so that a model that is refused has written nothing.
+    for store in sorted(stores, key=lambda store: not store.files()):
+        with recording_warnings(store.evaluation.warnings):
+            store.open()
+    while stores:  # A finished task is dropped, to free its memory.
+        store = stores.pop(0)
+        with recording_warnings(store.evaluation.warnings):
+            store.evaluation.leave_out(store.fill())
+        if job.embed_only:
+            say(f"The embeddings for {store.evaluation.plan.description} are in {store.folder}", stderr=True)
+        elif scores := store.evaluation.score(store.verify()):
+            yield store.evaluation, scores

@@ -1,0 +1,116 @@
+"""Read chosen conformers from the dataset, and turn them into the molecules that a model is given."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from rdkit import Chem
+from scipy.spatial.transform import Rotation
+from scipy.special import ndtri
+
+from gce_eval.arrays import Array, starts_of
+from gce_eval.dataset import ANY_OFFSETS
+from gce_eval.embeddings.keyed import label_names
+from gce_eval.embeddings.layouts import frame_order
+from gce_eval.evaluate import Evaluation
+from schemas import InvalidData
+from schemas.loading.release import read_part
+from schemas.loading.rows import Span
+
+Change = Literal["unchanged", "turned", "mirrored"]
+_SHIFT = np.array([1.0, -2.0, 2.0])  # In Å.
+
+
+class Batch(NamedTuple):
+    """Conformers to embed, with what a worker needs to pose them."""
+
+    table: pa.Table
+    """The columns are the key, the conformer's number, its place in the flat order, and its MolBlock."""
+    random_pose: int | None
+    change: Change = "unchanged"
+
+    @property
+    def places(self) -> Array:
+        return np.asarray(self.table["place"])
+
+    def part(self, start: int, stop: int) -> "Batch":
+        return self._replace(table=self.table[start:stop])
+
+    def name_of(self, row: int) -> str:
+        unit = self.table.column_names[1].removesuffix("_idx")
+        return f"{self.table[0][row]} {unit} {self.table[1][row]}"
+
+    def molecules(self) -> list[Chem.Mol]:
+        """Read the MolBlocks as the dataset card says, and then move the atoms if that was asked for."""
+        texts = self.table["text"].to_pylist()
+        molecules = [Chem.MolFromMolBlock(text, removeHs=False, sanitize=False) for text in texts]
+        for row, molecule in enumerate(molecules):
+            if molecule is None:
+                message = f"RDKit cannot read the MolBlock of {self.name_of(row)}"
+                raise InvalidData(
+                    message, check="molblocks", code="unreadable", key=self.table[0][row].as_py()
+                )
+        if self.random_pose is not None:
+            self._centre_and_turn(molecules, str(self.random_pose), np.zeros(3))
+        if self.change == "turned":
+            self._centre_and_turn(molecules, "probe", _SHIFT)
+        if self.change == "mirrored":
+            for molecule in molecules:
+                molecule.GetConformer().SetPositions(molecule.GetConformer().GetPositions() * [-1, 1, 1])
+                for atom in molecule.GetAtoms():
+                    atom.InvertChirality()
+        return molecules
+
+    def _centre_and_turn(self, molecules: list[Chem.Mol], seed: str, centre: Array) -> None:
+        """Turn each molecule by a rotation that depends only on the seed, its key and its number."""
+        labels = zip(self.table[0].to_pylist(), self.table[1].to_pylist(), strict=True)
+        hashes = b"".join(hashlib.sha256(f"{seed} {key} {n}".encode()).digest()[:16] for key, n in labels)
+        # Four independent normal numbers, read as a quaternion, give a uniformly distributed rotation.
+        quaternions = ndtri((np.frombuffer(hashes, "<u4").reshape(-1, 4) + 0.5) / 2**32)
+        for molecule, rotation in zip(molecules, Rotation.from_quat(quaternions).as_matrix(), strict=True):
+            xyz = molecule.GetConformer().GetPositions()
+            molecule.GetConformer().SetPositions((xyz - xyz.mean(axis=0)) @ rotation.T + centre)
+
+
+class ConformerReader:
+    """The conformers of one task, which are addressed by their place in the flat order."""
+
+    def __init__(self, evaluation: Evaluation, random_pose: int | None) -> None:
+        release, config = evaluation.dataset.release, evaluation.axis.CONFORMERS
+        self.molecules, self.random_pose = evaluation.plan.molecules, random_pose
+        self.parts, self.is_frames = release.parts(config, ANY_OFFSETS), config == "traj_frames"
+        if self.is_frames:
+            self.molecules = self.molecules.take(frame_order(release, self.molecules))
+        self.starts, self.label_names = starts_of(self.molecules.counts), label_names(config)
+
+    def owners(self, places: Array) -> Array:
+        """Return the row of `molecules` that each place belongs to."""
+        return np.searchsorted(self.starts, places, "right") - 1
+
+    def batches(self, places: Array, size: int) -> Iterator[Batch]:
+        """Yield the conformers at these sorted places, in batches of at most `size`."""
+        for first, texts in self._mol_blocks(places):
+            here = places[slice(*np.searchsorted(places, [first, first + len(texts)]))]
+            for some in (here[at : at + size] for at in range(0, len(here), size)):
+                owners = self.owners(some)
+                columns = [self.molecules.keys.take(owners), some - self.starts[owners], some]
+                table = pa.table([*columns, texts.take(some - first)], [*self.label_names, "place", "text"])
+                yield Batch(table, self.random_pose)
+
+    def _mol_blocks(self, places: Array) -> Iterator[tuple[int, pa.Array]]:
+        """Yield runs of MolBlocks that cover these places, each with the place of its first."""
+        # A row of the dataset holds one frame, or all the conformers of a molecule.
+        rows, first_row = places if self.is_frames else np.unique(self.owners(places)), 0
+        for part in self.parts:
+            here = rows[slice(*np.searchsorted(rows, [first_row, first_row + part.rows]))]
+            if len(here):
+                start, last = (here[[0, -1]] - first_row + part.start).tolist()
+                place = int(here[0] if self.is_frames else self.starts[here[0]])
+                column = "mol_block" if self.is_frames else "mol_blocks"
+                for batch in read_part(Span(part.file, start, last + 1), column, ANY_OFFSETS):
+                    texts = batch[0] if self.is_frames else batch[0].flatten()
+                    yield place, texts
+                    place += len(texts)
+            first_row += part.rows

@@ -1,0 +1,120 @@
+"""Load a user's model, call it on a batch, and find the conformers on which it fails."""
+
+import importlib
+import re
+import runpy
+import secrets
+import sys
+import traceback
+from functools import lru_cache, reduce
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from gce_eval.arrays import Array
+from gce_eval.embeddings.matrices import check_alike
+from gce_eval.options import Model
+from gce_eval.tools.run.conformers import Batch
+from gce_eval.tools.run.controls import CONTROLS
+from gce_eval.tools.run.outputs import Fault, read_output
+from schemas.errors import CannotRun, unknown
+
+
+class Embedding(NamedTuple):
+    """What a model made of a batch."""
+
+    batch: Batch
+    rows: Array
+    """The vectors or fingerprints of the conformers on which the model did not fail."""
+    faults: dict[int, Fault]
+    """The error for each of the others, by its position in the batch."""
+
+    @property
+    def kept(self) -> Array:
+        return np.delete(np.arange(len(self.batch.table)), list(self.faults))
+
+
+def default_name(model: str | Model) -> str:
+    """Name a model after its function, in characters that any file system takes."""
+    if not isinstance(model, str):
+        return portable(getattr(model, "__name__", "custom"))
+    return portable(model if model.startswith("control:") else model.rpartition(":")[2])
+
+
+def portable(name: str) -> str:
+    return re.sub(r"[^\w.]+", "-", name).strip("-.") or "custom"
+
+
+@lru_cache(maxsize=1)
+def _load(spec: str, folder: Path, run_id: str) -> Model:
+    """Load a model. `run_id` makes a later run read the file again, since it may have been edited."""
+    home, _, name = spec.rpartition(":")
+    if home == "control":
+        if name not in CONTROLS:
+            raise CannotRun(unknown("control", name, CONTROLS))
+        return CONTROLS[name]
+    first, *attributes = name.split(".")
+    if not home or not all(part.isidentifier() for part in (first, *attributes)):
+        raise CannotRun(f"--model {spec} is neither MODULE:FUNCTION nor FILE.py:FUNCTION")
+    is_file = home.endswith(".py")
+    sys.path.append(str((folder / home).parent if is_file else folder))  # It may import modules beside it.
+    try:
+        names = runpy.run_path(str(folder / home)) if is_file else vars(importlib.import_module(home))
+    except (Exception, SystemExit) as error:
+        raise CannotRun(f"cannot load {home}: {error!r}") from error
+    function = reduce(lambda owner, part: getattr(owner, part, None), attributes, names.get(first))
+    if not callable(function):
+        raise CannotRun(f"{home} has no function {name}")
+    return cast(Model, function)
+
+
+class ModelCaller:
+    """Embeds batches in any process. A model that is given by name is loaded once per process and run."""
+
+    def __init__(self, model: str | Model) -> None:
+        self.model, self.folder, self.run_id = model, Path.cwd(), secrets.token_hex(8)
+
+    def __call__(self, batch: Batch) -> Embedding:
+        model = _load(self.model, self.folder, self.run_id) if isinstance(self.model, str) else self.model
+        without_text = batch._replace(table=batch.table.drop_columns("text"))
+        return _embed(model, batch)._replace(batch=without_text)
+
+
+def _embed(model: Model, batch: Batch) -> Embedding:
+    molecules, size = batch.molecules(), len(batch.table)
+    try:
+        output, failure = model(molecules), "the model gave None"
+    except SystemExit as stop:
+        raise CannotRun(f"on the conformers from {batch.name_of(0)}, {_raised(stop)}") from stop
+    except Exception as error:  # noqa: BLE001  (The error is reported below, once its conformer is known.)
+        output, failure = None, _raised(error)
+        if size == 1:
+            return Embedding(batch, np.empty((0, 1)), {0: CannotRun(f"on {batch.name_of(0)}, {failure}")})
+    if output is not None or size == 1:
+        return Embedding(batch, *read_output([None] if output is None else output, batch, molecules))
+    # The model failed on the batch as a whole, so each half is tried on its own.
+    first, second = _embed(model, batch.part(0, size // 2)), _embed(model, batch.part(size // 2, size))
+    faults = first.faults | {size // 2 + at: fault for at, fault in second.faults.items()}
+    if not faults:
+        where = f"on the {size} conformers from {batch.name_of(0)}, though on none of them alone"
+        raise CannotRun(f"{where}, {failure}; try a smaller --batch-size")
+    return Embedding(batch, joined_rows([first, second]), faults)
+
+
+def joined_rows(parts: list[Embedding]) -> Array:
+    filled = [part for part in parts if len(part.rows)] or parts[:1]
+    for part in filled:
+        check_width(filled[0].rows, part)
+    return np.concatenate([part.rows for part in filled])
+
+
+def check_width(earlier: Array, embedding: Embedding) -> None:
+    """Refuse rows of another width or kind than those that the model gave earlier."""
+    name = f"the model's output from {embedding.batch.name_of(0)}"
+    check_alike("its earlier output", earlier, name, embedding.rows)
+
+
+def _raised(error: BaseException) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"the model raised {error!r} ({frame.filename}, line {frame.lineno})"

@@ -1,0 +1,56 @@
+"""Each metric's declared direction is the one in which a faithful embedding beats a meaningless one."""
+
+import re
+
+import numpy as np
+import pytest
+
+import gce_eval
+from gce_eval.metrics import chirality, energy, geometry
+from gce_eval.tools.compare.tables import Line
+from tests.builders import evaluator_inputs as inputs
+from tests.helpers import CHECKOUT
+
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
+DECLARED = {
+    "chirality": chirality.METRICS,
+    "rotation": (*geometry.METRICS, *geometry.EXTRA_METRICS),
+    "traj": energy.METRICS,
+}
+
+
+def score(task, faithful):
+    rng = np.random.default_rng(0)
+    if task == "chirality":
+        rows = rng.normal(size=(24, 8)) + faithful * 30 * np.eye(3, 8).repeat(8, axis=0)
+        return gce_eval.evaluate_chirality(rows, ["A::en0", "A::en1", "A::en2"], [8] * 3, metric_version="v2")
+    if task == "rotation":
+        blocks, torsions, _ = inputs.biaryls(rng, 8)
+        angles = np.deg2rad(np.concatenate(torsions))[:, None] * [1, 2]
+        circles = np.hstack([np.cos(angles), np.sin(angles)])
+        rows = circles if faithful else rng.normal(0, 0.01, (len(angles), 64))
+        options = {"metric_version": "v2", "metrics": ["euclidean"], "extra_metrics": True}
+        return gce_eval.evaluate_rotation(rows, blocks, torsions, **options)
+    energies = np.cumsum(rng.normal(size=201))
+    rows = np.column_stack([np.cos(energies / 20), np.sin(energies / 20)])
+    rows = rows if faithful else rng.normal(size=(201, 64))
+    options = {"metric_version": "v2", "window": 200, "window_scheme": "shared", "time_ordered": True}
+    return gce_eval.evaluate_traj({"m": rows}, {"m": energies}, **options)
+
+
+@pytest.mark.parametrize("task", DECLARED)
+def test_a_faithful_embedding_is_better_by_every_metric(task):
+    good, bad = (score(task, faithful).rows for faithful in (True, False))
+    ranked = [metric for metric in DECLARED[task] if metric.better]
+    gains = {one.name: np.nanmean(good[one.name].to_numpy() - bad[one.name].to_numpy()) for one in ranked}
+    assert all(abs(gain) > 1e-3 for gain in gains.values()), gains
+    found = {name: "higher" if gain > 0 else "lower" for name, gain in gains.items()}
+    assert found == {metric.name: metric.better for metric in ranked}
+    for name in found.keys() - {metric.name for metric in geometry.EXTRA_METRICS}:
+        assert Line(task, name, "model", 0).heading == f"{name} {'↑' if found[name] == 'higher' else '↓'}"
+
+
+def test_the_manual_defines_every_metric_with_its_direction():
+    page, arrows = (CHECKOUT / "docs/metrics.md").read_text("utf-8"), {"higher": "↑", "lower": "↓", None: ""}
+    documented = set(re.findall(r"^\| `([\w@]+)` ?([↑↓]?) \|", page, re.MULTILINE))
+    assert {(one.name, arrows[one.better]) for some in DECLARED.values() for one in some} <= documented

@@ -1,0 +1,108 @@
+"""The probes, the controls and --random-pose: a shortcut to a high score is called out."""
+
+import warnings
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from rdkit import Chem
+from scipy.spatial.distance import pdist
+
+import gce_eval
+from schemas import CannotRun
+from tests.evaluator import command
+from tests.evaluator.command import assert_refused, read_config, warning_codes
+from tests.evaluator.models import bits, in_bfloat16, positions, signed, usr, with_dropout, with_noise
+from tests.shared_data import shared
+
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
+PROBE_CODES = {"not-deterministic", "pose-dependent", "mirror-blind"}
+MODELS = {
+    "sound": (signed, set()),
+    "sound, on a GPU": (in_bfloat16(signed), set()),
+    "sound, with a large offset": (lambda some: signed(some).astype(float) + 1e6, set()),
+    "shape": ("control:shape", {"mirror-blind"}),
+    "shape, on a GPU": (in_bfloat16(usr), {"mirror-blind"}),
+    "shape with noise": (with_noise(usr, 1e-3), {"mirror-blind"}),
+    "shape with dropout": (with_dropout(usr), {"not-deterministic", "mirror-blind"}),
+    "fingerprints": (bits, {"mirror-blind"}),
+    "pose": ("control:pose", {"pose-dependent"}),
+    "centroid": (lambda some: [xyz.mean(axis=0) for xyz in positions(some)], {"pose-dependent"}),
+    "orientation": (lambda some: [xyz[1] - xyz[0] for xyz in positions(some)], {"pose-dependent"}),
+    "random": ("control:random", {"pose-dependent"}),
+}
+
+
+@pytest.mark.parametrize(("model", "codes"), MODELS.values(), ids=MODELS)
+def test_each_kind_of_model_gets_its_warnings(model, codes, sample, out):
+    gce_eval.run(model, sample.folder, out, tasks=["chirality"], unsup_kmax=2, max_molecules=10)
+    assert set(warning_codes(out / "chirality")) & PROBE_CODES == codes
+    probes = read_config(out / "chirality")["probes"]
+    assert 16 <= probes.pop("conformers") <= 32
+    assert list(probes) == ["between_conformers", "rounding", "repeated", "turned", "mirrored"]
+
+
+def test_every_task_is_probed(run, out):
+    run(with_dropout(usr))
+    assert set(warning_codes(out / "rotation")) & PROBE_CODES == {"not-deterministic"}
+
+
+def test_the_callers_warning_filter_is_honoured(run, out):
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="pose-dependent"):
+        run("control:pose")
+    for action, shown in (("ignore", 0), ("default", 2)):
+        with warnings.catch_warnings(record=True, action=action) as caught:
+            run("control:pose"), run("control:pose")
+        assert sum("pose-dependent" in str(one.message) for one in caught) == shown
+        assert "pose-dependent" in warning_codes(out / "rotation")
+
+
+def test_row_order_blames_only_the_model(sample, out):
+    gce_eval.run("control:random", sample.folder, out, tasks=["rotation"])
+    (message,) = (w["message"] for w in read_config(out / "rotation")["warnings"] if w["code"] == "row-order")
+    assert "The model hardly tells" in message
+    assert "dataset's order" not in message
+
+
+def test_a_random_pose_depends_on_the_seed_the_key_and_the_number_alone(data, tmp_path):
+    def poses(name, **options):
+        def model(molecules):
+            return [[*xyz[:4].ravel(), *xyz.mean(axis=0)] for xyz in positions(molecules)]
+
+        gce_eval.run(model, data.root, tmp_path / name, tasks=["rotation"], embed_only=True, **options)
+        rows = pq.read_table(tmp_path / name / "embeddings/rotation").to_pylist()
+        return {(row["key"], row["conformer"]): row["embedding"] for row in rows}
+
+    first, other = poses("a", random_pose=0), poses("b", random_pose=1)
+    assert poses("c", random_pose=0, shards=[2], batch_size=3).items() <= first.items()
+    columns, axes = data.rotation_columns, []
+    for key, blocks in zip(columns["key"], columns["mol_blocks"], strict=True):
+        for number, xyz in enumerate(positions(map(Chem.MolFromMolBlock, blocks))):
+            *posed, centre = np.reshape(first[key, number], (5, 3))
+            assert [*pdist(posed), *centre] == pytest.approx([*pdist(xyz[:4]), 0, 0, 0], abs=1e-9)
+            assert np.linalg.det(posed[1:] - posed[0]) == pytest.approx(np.linalg.det(xyz[1:4] - xyz[0]))
+            assert first[key, number] != other[key, number]
+            axes.append(posed[0] / np.linalg.norm(posed[0]))
+    assert np.linalg.norm(np.mean(axes, axis=0)) < 0.3
+
+
+def test_a_random_pose_is_recorded_and_never_mixed_with_another(data, run, evaluate, out, tmp_path):
+    run(signed, random_pose=0)
+    with pytest.raises(CannotRun, match=r"another --random-pose \(0, not None\)"):
+        run(signed)
+    flags = ["--embeddings", out / "embeddings/rotation", "--output-dir", tmp_path / "again"]
+    assert evaluate("rotation", *flags).status == 0
+    assert read_config(out / "rotation")["random_pose"] == read_config(tmp_path / "again")["random_pose"] == 0
+    assert "--random-pose 0, not None" in command.gce_eval("compare", out, "--published").stderr
+    gce_eval.run(signed, data.root, tmp_path / "plain", tasks=["rotation"])
+    assert_refused(command.gce_eval("compare", out, tmp_path / "plain"), 2, "--random-pose None, not 0")
+
+
+def test_a_random_pose_takes_the_shortcut_away_on_real_molecules(tmp_path):
+    def auc(**options):
+        folder, options = tmp_path / str(len(options)), options | {"tasks": ["chirality"], "unsup_kmax": 2}
+        scores = gce_eval.run("control:pose", shared("real/recipe"), folder, **options)
+        return scores["chirality"].summary["ESA_AUC_mean"][0].as_py()
+
+    assert auc() > 0.99
+    assert auc(random_pose=0) < 0.6
