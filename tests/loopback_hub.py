@@ -25,6 +25,8 @@ from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
 import pytest
 
+from schemas.sources import rmd17_download
+
 LFS_SUFFIXES = (".parquet", ".arrow", ".npz", ".npy")
 API = re.compile(
     r"/api/datasets/([^/]+/[^/]+)(?:/(revision|tree|paths-info|preupload|commit)/([^/]+)(?:/(.*))?)?"
@@ -276,6 +278,18 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
+
+
+def serve_rmd17(hub, folder, monkeypatch):
+    """Make `--rmd17 download` fetch this folder's files from the loopback server instead of figshare."""
+    hub.static = files_of(folder)
+    files = {
+        name: rmd17_download.OfficialFile(
+            (f"{hub.url}/static/{name}",), hashlib.md5(data).hexdigest(), len(data)
+        )
+        for name, data in hub.static.items()
+    }
+    monkeypatch.setattr(rmd17_download, "OFFICIAL_FILES", files)
 
 
 def set_offline(monkeypatch, offline=True):

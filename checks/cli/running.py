@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -52,13 +53,18 @@ def _refuse_bad_outputs(outputs: Mapping[str, Path]) -> None:
             raise CannotRun(f"--{other} and --{name} both name {path}")
 
 
+def _command_flags(options: Options) -> tuple[str, ...]:
+    values = {**outputs_of(options), "jobs": options.get("jobs"), "scheduler": options.get("scheduler")}
+    return tuple(f"--{name}={value}" for name, value in values.items() if value is not None)
+
+
 def run_and_report(run: Callable[[Executor], Report], options: Options) -> NoReturn:
     """Do the run, write its reports, print its summary and exit with its exit code."""
     outputs = outputs_of(options)
     _refuse_bad_outputs(outputs)
     try:
         with executor_with_progress(options.get("jobs"), options.get("scheduler")) as executor:
-            report = run(executor)
+            report = replace(run(executor), command_flags=_command_flags(options))
     except Interrupted as interrupted:
         # An older report left in place would pass for this run's.
         _write(interrupted.report, outputs)

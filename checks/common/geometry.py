@@ -142,7 +142,8 @@ def _report_scale(batch: Batch, out: Recorder, block: int, median: float) -> Non
         f"its median heavy-atom bond is {median:.2f} times the sum of covalent radii, "
         f"outside {SCALE_RANGE[0]} to {SCALE_RANGE[1]}{unit}"
     )
-    batch.report(out, "scale", message, block, value=median)
+    # A structural formula has no scale, so a drawing would show a sound molecule.
+    batch.report(out, "scale", message, block, value=median, is_drawn=False)
 
 
 def _report_bond(

@@ -28,7 +28,8 @@ ROW_ERRORS = {
     "atoms-differ": "A conformer of another molecule got into the row, or its atoms were renumbered."
 }
 ROW_WARNINGS = {
-    "bonds-differ": "Bonds were perceived from each geometry on its own, or a charge or hydrogen was lost."
+    "bonds-differ": "Bonds were perceived from each geometry on its own, a charge was lost, "
+    "or a hydrogen came loose."
 }
 COPY_WARNINGS = {"same-coordinates": "A conformer was stored twice."}
 
@@ -46,7 +47,9 @@ def report_faulty_blocks(batch: Batch, out: Recorder) -> None:
         for block in batch.worth_wording(out, code, marked):
             batch.report(out, code, f"the MolBlock is faulty: {blocks.problems[block].detail}", block)
     for block in batch.worth_wording(out, "declared-2d", blocks.ok & blocks.declared_2d):
-        batch.report(out, "declared-2d", "its header says 2D, but its coordinates are 3D", block)
+        batch.report(
+            out, "declared-2d", "its header says 2D, but its coordinates are 3D", block, is_drawn=False
+        )
 
 
 def _heavy_atom_difference(batch: Batch, block: int, typical: int) -> str:
@@ -69,7 +72,7 @@ def check_rows_hold_one_molecule(batch: Batch, out: Recorder) -> None:
                 out, "atoms-differ", _heavy_atom_difference(batch, block, typical), block, other=typical
             )
         elif hydrogens[block] != hydrogens[typical]:
-            message = f"it has {hydrogens[block]} hydrogens, but {other} has {hydrogens[typical]}"
+            message = f"it has {hydrogens[block]} explicit H, but {other} has {hydrogens[typical]}"
             batch.report(out, "bonds-differ", message, block, other=typical)
         else:
             ours, theirs = Constitution.of(batch.blocks, block), Constitution.of(batch.blocks, typical)

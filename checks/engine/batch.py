@@ -141,12 +141,13 @@ class Batch:
         value: SupportsFloat | None = None,
         suspect: Suspect | None = None,
         expected_key: str | None = None,
+        is_drawn: bool = True,
     ) -> None:
         """Report a finding about one conformer.
 
-        The HTML report draws it with `atoms` highlighted, or beside the block `other`.
+        If it `is_drawn`, the HTML report shows it with `atoms` highlighted, or beside the block `other`.
         """
-        depict = (lambda: self.depiction(block, atoms, other)) if self.blocks.ok[block] else None
+        depict = (lambda: self.depiction(block, atoms, other)) if is_drawn and self.blocks.ok[block] else None
         out.report(
             code,
             message,

@@ -79,6 +79,7 @@ class Recorder(Generic[TotalsT]):
         self.problems: dict[str, str] = {}
         self.measurements: dict[str, Any] = {}
         self.notes: list[str] = []
+        self._examples: dict[Cause, Finding] = {}
         self._last_row: dict[Cause, Place] = {}
         self._unpacked: list[Finding] = []
         self._packed: list[bytes] = []
@@ -154,6 +155,7 @@ class Recorder(Generic[TotalsT]):
             digest,
         )
         self.first[cause.kind].append(finding)
+        self._note_example(cause, finding)
         if len(self.first[cause.kind]) > 10 * MAX_FINDINGS:
             self._trim()
         if self._context.keep_all_findings:
@@ -191,6 +193,10 @@ class Recorder(Generic[TotalsT]):
                     value=rows / self.rows_at_risk,
                     extent=rows,
                 )
+
+    def _note_example(self, cause: Cause, finding: Finding) -> None:
+        """Keep the first finding of each cause, because the first hundred may all have another."""
+        self._examples[cause] = min(self._examples.get(cause, finding), finding, key=self._row_order)
 
     def _count(self, cause: Cause, findings: int, rows: int) -> None:
         self.counts[cause.kind] += findings
@@ -259,6 +265,8 @@ class Recorder(Generic[TotalsT]):
         self.totals.add(other.totals)
         for kind in KINDS:
             self.first[kind] += other.first[kind]
+        for cause, finding in other._examples.items():
+            self._note_example(cause, finding)
         self._trim()
 
     def result(self) -> CheckResult:
@@ -297,7 +305,12 @@ class Recorder(Generic[TotalsT]):
             notes=tuple(self.notes),
             measurements=self.measurements,
             by_cause=tuple(
-                CauseCount(*cause, self.findings_by_cause[cause], self.rows_by_cause[cause])
+                CauseCount(
+                    *cause,
+                    self.findings_by_cause[cause],
+                    self.rows_by_cause[cause],
+                    replace(self._examples[cause], depiction=None, row_digest=None, digest=None),
+                )
                 for cause in causes
             ),
         )

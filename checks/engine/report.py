@@ -101,6 +101,8 @@ class CauseCount:
     suspect: Suspect | None
     findings: int
     rows: int
+    example: Finding | None = None
+    """The first of them in row order."""
 
 
 @dataclass(frozen=True)
@@ -271,6 +273,9 @@ class Report:
     """The content digest of each config for which the run needed one."""
     like: Mapping[str, str] = field(default_factory=dict)
     """The kind of each config that the card file declares."""
+
+    command_flags: tuple[str, ...] = field(default=(), compare=False)
+    """The command's flags for its outputs and its workers, so that a suggested command can repeat them."""
 
     def __str__(self) -> str:
         """Return the summary that the commands print."""

@@ -9,6 +9,7 @@ from rdkit.Chem import rdDepictor
 from rdkit.Chem.Draw import rdMolDraw2D
 
 from checks.engine.report import Depiction
+from molblocks.blocks import HYDROGEN
 from molblocks.cip import pinned_stereo_settings
 from molblocks.slow_grammar import read_molecule
 
@@ -31,6 +32,9 @@ def _formula(molecule: Chem.Mol, marked: tuple[int, ...]) -> str:
     molecule = Chem.Mol(molecule)
     for index in marked:
         molecule.GetAtomWithIdx(index).SetProp("atomNote", str(index))
+    for atom in molecule.GetAtoms():
+        if atom.GetAtomicNum() == HYDROGEN:
+            atom.SetNoImplicit(True)  # RDKit would draw a loose hydrogen as H2.
     with pinned_stereo_settings():
         molecule.UpdatePropertyCache(strict=False)
         if Chem.SanitizeMol(Chem.Mol(molecule), catchErrors=True) == Chem.SanitizeFlags.SANITIZE_NONE:
@@ -74,6 +78,10 @@ def _overlay(this: Chem.Mol, other: Chem.Mol) -> str | None:
     )
 
 
+def _plain_smiles(molecule: Chem.Mol) -> str:
+    return str(Chem.MolToSmiles(molecule, isomericSmiles=False))
+
+
 def pictures_of(depiction: Depiction) -> list[Picture]:
     """Empty where RDKit cannot draw it: a missing picture must not cost the report."""
     this = read_molecule(depiction.molblock)
@@ -84,9 +92,7 @@ def pictures_of(depiction: Depiction) -> list[Picture]:
         with rdBase.BlockLogs():
             caption = "This conformer" + (", with the atoms in question marked" if depiction.atoms else "")
             pictures = [_picture(_formula(this, depiction.atoms), caption)]
-            if other and Chem.MolToSmiles(other, isomericSmiles=False) != Chem.MolToSmiles(
-                this, isomericSmiles=False
-            ):
+            if other and _plain_smiles(other) != _plain_smiles(this):
                 pictures.append(_picture(_formula(other, ()), "The conformer it was compared with"))
             elif other and (overlay := _overlay(this, other)):
                 pictures.append(

@@ -35,12 +35,14 @@ def render_html(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"code": _with_code, "number": "{:,}".format, "pictures": pictures_of}
-    troubled = [check for check in report.checks if check.findings]
+    troubled, clear = wording.troubled_and_clear(report)
     return environment.get_template("report.html").render(
         report=report,
         wording=wording,
         next_command=next_command,
         charts=list(charts_of(report)),
-        troubled=sorted(troubled, key=lambda check: wording.STATUSES.index(check.status)),
+        troubled=troubled,
+        clear=clear,
+        with_findings=[check for check in troubled if check.findings],
         findings_open=FINDINGS_OPEN,
     )

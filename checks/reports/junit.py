@@ -7,7 +7,6 @@ from checks.reports import wording
 from schemas.support.output import printable
 
 FINDINGS_PER_CHECK = 100
-COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
 
 def _outcome(check: CheckResult, report: Report) -> tuple[str, str] | None:
@@ -40,8 +39,10 @@ def render_junit(report: Report) -> str:
             ElementTree.SubElement(case, "system-out").text = "\n".join(details)
     for element in (root, suite):
         element.set("tests", str(len(report.checks)))
-        element.set("time", str(report.timings.get("wall", 0)))
-        for tag, counter in COUNTERS.items():
-            element.set(counter, str(len(suite.findall(f"testcase/{tag}"))))
+        element.set("time", f"{report.timings.get('wall', 0):.3f}")
+        element.set("failures", str(len(suite.findall("testcase/failure"))))
+        element.set("errors", str(len(suite.findall("testcase/error"))))
+    # Jenkins's schema, junit-10.xsd, allows this count on a suite but not on the root.
+    suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"

@@ -1,57 +1,17 @@
-"""Markdown for a pull request."""
+"""Render a report as Markdown, for a pull request or the summary of a CI job."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from checks.engine.report import Report
+from checks.engine.report import CheckResult, Report
 from checks.reports import wording
-from schemas.support.output import printable
+from checks.reports.next_steps import next_command
+from checks.reports.release_notes import code_span, release_notes
+from schemas.support.output import counted, printable
 
-FINDINGS_PER_CHECK = 5
-KEYS_SHOWN = 5
-LONGEST_TEXT = 500
+FINDINGS_PER_CHECK = 3
 MAX_CHARACTERS = 60_000
-"""A comment on GitHub may have 65,536."""
-
-
-def _code(text: str) -> str:
-    """Data goes in a code span, the one place where neither markup, links nor mentions are live."""
-    text = printable(text)
-    text = text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}..."
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}"
-
-
-def _release_notes(report: Report) -> Iterator[str]:
-    if not (diff := report.diff):
-        return
-    yield from (
-        "### What changed",
-        "",
-        f"Since {_code(diff.baseline + (f' at {diff.commit[:12]}' if diff.commit else ''))}:",
-        "",
-    )
-    for config in diff.configs:
-        first, *others = wording.config_changes(config)
-        yield f"- **{config.config}**: {_code(first) if config.changed_columns else first}"
-        yield from (f"  - {_code(line)}" for line in others)
-        for kind in ("added", "removed", "changed", "moved"):
-            if keys := getattr(config, kind).keys[:KEYS_SHOWN]:
-                more = ", ..." * (getattr(config, kind).count > len(keys))
-                yield f"  - {kind}: {', '.join(map(_code, keys))}{more}"
-    yield from (f"- {_code(one.config)}: {wording.other_config_change(one)}" for one in diff.other_configs)
-    yield from ("", "### If you have embeddings of the baseline", "")
-    yield from (
-        f"- **{config.config}**: {advice}."
-        for config in diff.configs
-        if (advice := wording.embedding_advice(config))
-    )
-    for config in diff.configs:
-        if wording.holds_energies(config) and config.changed.count:
-            yield f"- **{config.config}** changed: score the energy axis again."
-    if any("realign" in (wording.embedding_advice(config) or "") for config in diff.configs):
-        yield from ("", "`gce-eval realign` does the realigning, with the file that `gate --remap` writes.")
-    yield from ("", "### Checks", "", f"Findings: {wording.finding_changes(report)}.", "")
+"""A comment on GitHub may have 65,536 characters."""
 
 
 def render_markdown(report: Report) -> str:
@@ -60,28 +20,55 @@ def render_markdown(report: Report) -> str:
         "",
         f"{wording.meaning(report)} Checks: {wording.status_counts(report)}.",
         "",
-        f"Source: {_code(wording.subject(report))}",
+        f"Source: {code_span(wording.subject(report))}",
         "",
-        *(f"- {_code(remark)}" for remark in wording.remarks(report)),
+        *(f"- {code_span(remark)}" for remark in wording.remarks(report)),
         "",
-        *_release_notes(report),
-        # Only our own words go into the table, so that no pipe in the data can break it.
-        "| Check | Status | Examined |",
-        "|---|---|---|",
     ]
-    for check in sorted(report.checks, key=lambda check: wording.STATUSES.index(check.status)):
-        status = wording.status_word(check.status)
+    if report.diff:
+        lines += [*release_notes(report.diff), "### Checks", ""]
+        lines += [f"Findings: {wording.finding_changes(report)}.", ""]
+    troubled, clear = wording.troubled_and_clear(report)
+    if troubled:
+        lines += _table(troubled)
+    if clear:
+        summary = f"{counted(len(clear), 'checks')} passed or skipped"
+        lines += [f"<details><summary>{summary}</summary>", "", *_table(clear), "</details>", ""]
+    for check in troubled:
+        section = list(_section(report, check))
+        if sum(len(line) + 1 for line in (*lines, *section)) > MAX_CHARACTERS:
+            lines += ["More findings are in the JSON report.", ""]
+            break
+        lines += section
+    return re.sub("\n{3,}", "\n\n", "\n".join(lines))
+
+
+def _table(checks: Sequence[CheckResult]) -> Iterator[str]:
+    """Yield a table of the checks. It holds only our own words, so no pipe in the data can break it."""
+    yield from ("| Check | Status | Examined |", "|---|---|---|")
+    for check in checks:
+        status = "**failed**" if check.status == "failed" else wording.status_word(check.status)
         examined = "" if check.status == "skipped" else wording.coverage(check)
-        examined += "; partly skipped" * (check.status == "passed" and bool(check.reason))
-        lines.append(
-            f"| `{check.id}` | {f'**{status}**' if check.status == 'failed' else status} | {examined} |"
-        )
-    for status in ("failed", "not_run", "warned"):
-        for check in (check for check in report.checks if check.status == status):
-            details = [
-                f"- {_code(line)}" for line in wording.check_details(check, FINDINGS_PER_CHECK, report)
-            ]
-            if sum(map(len, (*lines, *details))) > MAX_CHARACTERS:
-                return "\n".join([*lines, "", "More findings are in the JSON report.", ""])
-            lines += ["", f"### `{check.id}`: {wording.status_word(status)}", "", check.claim, "", *details]
-    return re.sub("\n{3,}", "\n\n", "\n".join(lines)) + "\n"
+        if check.status == "passed" and check.reason:
+            examined += "; partly skipped"
+        yield f"| `{check.id}` | {status} | {examined} |"
+    yield ""
+
+
+def _section(report: Report, check: CheckResult) -> Iterator[str]:
+    yield from (f"#### `{check.id}`: {wording.status_word(check.status)}", "", check.claim, "")
+    groups = wording.by_row(check.findings)[:FINDINGS_PER_CHECK]
+    shown = [finding for group in groups for finding in group]
+    yield from (f"- {code_span(wording.group_line(group))}" for group in groups)
+    if more := check.errors + check.warnings + check.waived - len(shown):
+        yield f"- ... and {more:,} more. In all:"
+        yield from (f"  - {code_span(line)}" for line in wording.cause_lines(check, shown))
+    if check.reason and (check.unexamined or check.status == "not_run"):
+        yield f"- Not examined: {code_span(check.reason)}"
+    yield from (f"- {code_span(note)}" for note in check.notes)
+    for cause in wording.likely_causes(check, shown):
+        yield from ("", cause)
+    if command := next_command(report, check):
+        # An indented block is as inert as a code span, and is never shortened.
+        yield from ("", "Next:", "", f"    {printable(command)}")
+    yield ""

@@ -35,76 +35,117 @@ def summary_text(report: Report) -> str:
     return text.getvalue().rstrip("\n")
 
 
-def print_summary(report: Report, console: Console) -> None:
-    def say(text: str, label: str = "", style: str = "", is_command: bool = False) -> None:
-        text = printable(text if len(text) <= LONGEST_LINE or is_command else f"{text[:LONGEST_LINE]}...")
-        # In a pipe a finding stays on one line, for grep; a command always does, to be copied.
-        for line in (
-            textwrap.wrap(text, max(console.width - LABEL_WIDTH, 20))
-            if console.is_terminal and not is_command
-            else [text]
-        ):
-            console.print(Text.assemble((label.ljust(LABEL_WIDTH), style), line), soft_wrap=True)
+class _Printer:
+    """Prints labelled lines, in which text from the data has no effect on the terminal."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+
+    def say(self, text: str, label: str = "", style: str = "") -> None:
+        text = printable(text if len(text) <= LONGEST_LINE else f"{text[:LONGEST_LINE]}...")
+        lines = [text]  # In a pipe a finding stays on one line, for grep.
+        if self.console.is_terminal:
+            lines = textwrap.wrap(text, max(self.console.width - LABEL_WIDTH, 20), break_on_hyphens=False)
+        for line in lines:
+            self.console.print(Text.assemble((label.ljust(LABEL_WIDTH), style), line), soft_wrap=True)
             label = ""
 
-    say(wording.subject(report), "checked" if report.command == "conformers" else report.command, "bold")
-    for name in dict.fromkeys(check.id.partition(".")[0] for check in report.checks):
-        passed = [
-            check for check in report.checks if check.status == "passed" and check.id.startswith(f"{name}.")
-        ]
-        if passed:
-            amounts = {
-                unit: max(c.examined for c in passed if c.unit == unit) for unit in {c.unit for c in passed}
-            }
-            sizes = [
-                counted(amounts[unit], unit) for unit in ("files", "rows", "conformers") if unit in amounts
-            ]
-            names = ", ".join(check.id.partition(".")[2] for check in passed)
-            say(f"{name}: {names} ({', '.join(sizes)})".removesuffix(" ()"), "passed", STYLES["passed"])
-    for status in ("skipped", "not_run"):
-        # A check that passed has a reason only if a part of it was skipped.
-        statuses = (status, "passed") if status == "skipped" else (status,)
-        for reason, checks in _by_reason(check for check in report.checks if check.status in statuses):
-            listed = ", ".join(check.id for check in checks) if len(checks) <= 4 else f"{len(checks)} checks"
-            say(f"{listed}: {reason}", wording.status_word(status), STYLES[status])
+    def say_status(self, text: str, status: str) -> None:
+        self.say(text, wording.status_word(status), STYLES[status])
 
-    warned, failed = (
-        [check for check in report.checks if check.status == status] for status in ("warned", "failed")
-    )
-    for reason, gaps in _by_reason(check for check in warned if not check.findings):
-        listed = ", ".join(f"{check.id} ({check.unexamined:,})" for check in gaps)
-        say(f"partly unexamined: {listed}: {reason}", "warned", STYLES["warned"])
-    warned = [check for check in warned if check.findings]
-    too_many_failures = len(failed) > FINDINGS_ON_A_SCREEN
-    if too_many_failures and warned:
-        say(", ".join(check.id for check in warned), "warned", STYLES["warned"])
-    for check in (check for check in (*warned * (not too_many_failures), *failed) if check.findings):
-        say(f"{check.id}: {wording.coverage(check)}", check.status, STYLES[check.status])
-        is_failed = check.status == "failed"
-        most = min(3, max(1, FINDINGS_ON_A_SCREEN // len(failed))) if is_failed else 1
-        lines = list(wording.check_details(check, most))
-        if not is_failed or len(failed) > FINDINGS_ON_A_SCREEN // 2:
-            lines = [lines[0], *check.notes]
-        for line in lines:
-            say(line)
-        gets_advice = check is failed[0] if too_many_failures else is_failed
-        if gets_advice and (command := next_command(report, check)):
-            say(f"Next: {command}", is_command=True)
+    def suggest(self, command: str | None) -> None:
+        """Print a command whole and on one line, so that it can be copied."""
+        if command:
+            self.console.print(Text(f"{' ' * LABEL_WIDTH}Next: {printable(command)}"), soft_wrap=True)
 
-    if report.diff:
-        say(f"{report.diff.baseline}; findings: {wording.finding_changes(report)}", "baseline", "bold")
-        for diff in report.diff.configs:
-            for change in wording.config_changes(diff):
-                say(f"{diff.config}: {change}")
-            if diff.conformers:
-                say(f"{diff.config}: embeddings of the baseline: {wording.embedding_advice(diff)}")
-        for other in report.diff.other_configs:
-            say(f"{other.config}: {wording.other_config_change(other)}")
-    for remark in wording.remarks(
-        report, " ".join(f"{c.reason}" for c in report.checks if c.status == "not_run")
-    ):
-        say(remark, "note", "bold yellow")
+
+def print_summary(report: Report, console: Console) -> None:
+    out = _Printer(console)
+    out.say(wording.subject(report), "checked" if report.command == "conformers" else report.command, "bold")
+    _print_passed(report, out)
+    _print_unexamined(report, out)
+    _print_findings(report, out)
+    _print_diff(report, out)
+    said = " ".join(f"{check.reason}" for check in report.checks if check.status == "not_run")
+    for remark in wording.remarks(report, said):
+        out.say(remark, "note", "bold yellow")
     verdict = Text.assemble(
         (report.verdict.upper(), VERDICT_STYLES[report.verdict]), f"  {wording.status_counts(report)}"
     )
     console.print(verdict.append(f". {wording.meaning(report)}"), soft_wrap=not console.is_terminal)
+
+
+def _print_passed(report: Report, out: _Printer) -> None:
+    """Print one line for each config, with the checks that passed and how much they examined."""
+    by_subject = defaultdict(list)
+    for check in report.checks:
+        if check.status == "passed":
+            by_subject[check.id.partition(".")[0]].append(check)
+    for subject, passed in by_subject.items():
+        sizes = [
+            counted(max(amounts), unit)
+            for unit in ("files", "rows", "conformers")
+            if (amounts := [check.examined for check in passed if check.unit == unit])
+        ]
+        names = ", ".join(check.id.partition(".")[2] for check in passed)
+        out.say_status(f"{subject}: {names}" + (f" ({', '.join(sizes)})" if sizes else ""), "passed")
+
+
+def _print_unexamined(report: Report, out: _Printer) -> None:
+    # A check that passed has a reason only if a part of it was skipped.
+    for statuses in (("skipped", "passed"), ("not_run",)):
+        for reason, checks in _by_reason(check for check in report.checks if check.status in statuses):
+            listed = ", ".join(check.id for check in checks) if len(checks) <= 4 else f"{len(checks)} checks"
+            out.say_status(f"{listed}: {reason}", statuses[0])
+    with_gaps = (check for check in report.checks if check.status == "warned" and not check.findings)
+    for reason, checks in _by_reason(with_gaps):
+        listed = ", ".join(f"{check.id} ({check.unexamined:,})" for check in checks)
+        out.say_status(f"partly unexamined: {listed}: {reason}", "warned")
+
+
+def _print_findings(report: Report, out: _Printer) -> None:
+    """Print the warnings and then the failures. The more checks failed, the less is said about each."""
+    warned = [check for check in report.checks if check.status == "warned" and check.findings]
+    failed = [check for check in report.checks if check.status == "failed"]
+    if len(failed) > FINDINGS_ON_A_SCREEN:
+        if warned:
+            out.say_status(", ".join(check.id for check in warned), "warned")
+        for check in failed:
+            _print_check(check, [*_first_row(check), *check.notes], out)
+            if check is failed[0]:
+                out.suggest(next_command(report, check))
+        return
+    for check in warned:
+        _print_check(check, _one_line_for_each_cause(check), out)
+    for check in failed:
+        rows = min(3, FINDINGS_ON_A_SCREEN // len(failed))
+        lines = wording.check_details(check, rows) if rows > 1 else _one_line_for_each_cause(check)
+        _print_check(check, lines, out)
+        out.suggest(next_command(report, check))
+
+
+def _first_row(check: CheckResult) -> list[str]:
+    return [wording.group_line(group) for group in wording.by_row(check.findings)[:1]]
+
+
+def _one_line_for_each_cause(check: CheckResult) -> list[str]:
+    return [*(wording.cause_lines(check) if len(check.by_cause) > 1 else _first_row(check)), *check.notes]
+
+
+def _print_check(check: CheckResult, lines: Iterable[str], out: _Printer) -> None:
+    out.say_status(f"{check.id}: {wording.coverage(check)}", check.status)
+    for line in lines:
+        out.say(line)
+
+
+def _print_diff(report: Report, out: _Printer) -> None:
+    if report.diff is None:
+        return
+    out.say(f"{report.diff.baseline}; findings: {wording.finding_changes(report)}", "baseline", "bold")
+    for diff in report.diff.configs:
+        for change in wording.config_changes(diff):
+            out.say(f"{diff.config}: {change}")
+        if diff.conformers:
+            out.say(f"{diff.config}: embeddings of the baseline: {wording.embedding_advice(diff)}")
+    for other in report.diff.other_configs:
+        out.say(f"{other.config}: {wording.other_config_change(other)}")

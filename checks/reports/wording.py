@@ -1,15 +1,40 @@
 """Sentences that several renderers share. They are plain text: each renderer escapes them its own way."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from checks.engine.report import CheckResult, ConfigDiff, Finding, Report, Status, UncomparedConfig
+from checks.engine.report import (
+    CauseCount,
+    CheckResult,
+    ConfigDiff,
+    Finding,
+    Report,
+    Status,
+    UncomparedConfig,
+)
 from checks.reports.next_steps import next_command
 from schemas.kinds import KINDS
 from schemas.support.output import counted
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
 SUSPECTS = {"key": "the key is wrong", "conformer": "single conformers are wrong"}
+FIGURES = {
+    "achiral": "achiral rows",
+    "blocks_with_hydrogen": "MolBlocks with an explicit hydrogen",
+    "stereoisomers_per_parent": "parents with {} stereoisomers",
+    "rows_per_shard": "rows in shard {}",
+    "frames_per_molecule": "frames of {}",
+}
+"""The words for those of the card's counts whose names are not words already."""
+MEASURES = {"size_mb": "size in MB", "single_conformer_percent": "percentage of rows with one conformer"}
+"""The words for the card's figures that are not counts."""
+
+
+def troubled_and_clear(report: Report) -> tuple[list[CheckResult], list[CheckResult]]:
+    """Return the checks that need attention, failures first, and those that passed or were skipped."""
+    checks = sorted(report.checks, key=lambda check: STATUSES.index(check.status))
+    troubled = [check for check in checks if check.status not in ("passed", "skipped")]
+    return troubled, checks[len(troubled) :]
 
 
 def status_word(status: str) -> str:
@@ -63,16 +88,22 @@ def finding_line(finding: Finding) -> str:
     return f"{finding} [{finding.code}]{waived}"
 
 
-def cause_lines(check: CheckResult) -> Iterator[str]:
-    """Such as `opposite-label (the key is wrong): 140 errors in 20 rows`. They cover all findings."""
+def cause_line(cause: CauseCount) -> str:
+    """Count all findings of one cause, as in `opposite-label (the key is wrong): 140 errors in 20 rows`."""
+    suspect = f" ({SUSPECTS[cause.suspect]})" if cause.suspect else ""
+    amount = counted(cause.findings, "waived" if cause.kind == "waived" else f"{cause.kind}s")
+    rows = f" in {counted(cause.rows, 'rows')}" if cause.rows and cause.findings > 1 else ""
+    return f"{cause.code}{suspect}: {amount}{rows}"
+
+
+def cause_lines(check: CheckResult, shown: Sequence[Finding] = ()) -> Iterator[str]:
+    """Yield the count of each cause, with an example unless that is among the findings already shown."""
+    shown_lines = set(map(finding_line, shown))
     for cause in check.by_cause:
-        amount = (
-            f"{cause.findings:,} waived"
-            if cause.kind == "waived"
-            else counted(cause.findings, f"{cause.kind}s")
-        )
-        rows = f" in {counted(cause.rows, 'rows')}" if cause.rows else ""
-        yield f"{cause.code}{f' ({SUSPECTS[cause.suspect]})' if cause.suspect else ''}: {amount}{rows}"
+        if cause.example is None or finding_line(cause.example) in shown_lines:
+            yield cause_line(cause)
+        else:
+            yield f"{cause_line(cause)}{', such as' if cause.findings > 1 else ', at'} {cause.example}"
 
 
 def by_row(findings: Iterable[Finding]) -> list[list[Finding]]:
@@ -97,19 +128,39 @@ def group_line(group: Sequence[Finding]) -> str:
     return finding_line(group[0]) + more
 
 
+def by_message(group: Sequence[Finding]) -> list[tuple[str, str]]:
+    """Return each distinct message of one row's findings, after a label such as `conformers 0, 1`."""
+    numbers: dict[str, list[str]] = {}
+    for finding in group:
+        numbers.setdefault(finding.message, [])
+        if finding.conformer is not None:
+            numbers[finding.message].append(str(finding.conformer))
+    item = group[0].item_name
+    return [
+        (f"{item}{'s' if len(own) > 1 else ''} {', '.join(own)}" if own else "", message)
+        for message, own in numbers.items()
+    ]
+
+
+def likely_causes(check: CheckResult, shown: Sequence[Finding]) -> Iterator[str]:
+    """Yield the likely cause of each code among the errors that are shown."""
+    errors = (finding for finding in shown if finding.level == "error" and not finding.waiver)
+    for code in dict.fromkeys(finding.code for finding in errors):
+        yield f"Likely cause of {code}: {check.causes[code]}"
+
+
 def check_details(check: CheckResult, most: int, report: Report | None = None) -> Iterator[str]:
     """The first rows with findings, their likely causes, and what to do next."""
     groups = by_row(check.findings)[:most]
     shown = [finding for group in groups for finding in group]
     yield from map(group_line, groups)
-    if (more := check.errors + check.warnings + check.waived - len(shown)) and shown:
-        yield f"... and {more:,} more" + (
-            f". In all: {'; '.join(cause_lines(check))}" if check.by_cause else ""
-        )
-    for code in dict.fromkeys(
-        finding.code for finding in shown if finding.level == "error" and not finding.waiver
-    ):
-        yield f"Likely cause of {code}: {check.causes[code]}"
+    more = check.errors + check.warnings + check.waived - len(shown)
+    if more and len(check.by_cause) > 1:
+        yield f"... and {more:,} more. In all:"
+        yield from cause_lines(check, shown)
+    elif more:
+        yield f"... and {more:,} more" + "".join(f". In all: {cause_line(one)}" for one in check.by_cause)
+    yield from likely_causes(check, shown)
     if check.reason and (check.unexamined or check.status == "not_run"):
         yield f"Not examined: {check.reason}"
     yield from check.notes
@@ -148,7 +199,17 @@ def config_changes(diff: ConfigDiff) -> Iterator[str]:
     if diff.precision:
         yield f"precision: {diff.precision}"
     if diff.figures:
-        yield "figures: " + ", ".join(f"{f.figure} {f.baseline:,} -> {f.candidate:,}" for f in diff.figures)
+        yield "figures: " + "; ".join(
+            f"{figure_in_words(change.figure)} {change.baseline:,} -> {change.candidate:,}"
+            for change in diff.figures
+        )
+
+
+def figure_in_words(figure: str, quote: Callable[[str], str] = str) -> str:
+    """Turn a name such as `rows_per_shard.3` into words. `quote` is applied to an entry that is no number."""
+    name, _, entry = figure.partition(".")
+    words = (FIGURES | MEASURES).get(name, name).format(entry if entry.isdecimal() else quote(entry))
+    return words.removesuffix("s") if (name, entry) == ("stereoisomers_per_parent", "1") else words
 
 
 def other_config_change(other: UncomparedConfig) -> str:

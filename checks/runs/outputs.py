@@ -1,31 +1,62 @@
 """Keep a run's outputs from replacing its inputs, or anybody's data."""
 
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from checks.options import Options, outputs_of
+from checks.options import Options, PathLike, outputs_of
 from checks.user_checks import source_names
 from schemas.errors import CannotRun
 from schemas.sources.files import probe
+from schemas.sources.folder import files_under
+from schemas.sources.layout import is_data_file
 from schemas.sources.naming import kind_by_columns
+from schemas.sources.served import SIDE_FILES
 from schemas.sources.source import Source
 
+DESCRIPTIONS = ("README.md", "dataset_info.json", "dataset_dict.json", "state.json", *SIDE_FILES)
+"""The files beside a release's data that `datasets` reads."""
+OUR_COLUMNS = ({"check", "code", "message"}, {"old_index", "new_index"})
+"""The columns by which a failures file and a remap are recognised."""
 
-def refuse_to_overwrite(options: Options, source: Source) -> None:
-    inputs = [file.path for file in (*source.files, *source.unidentified)] + [source.root / "README.md"]
-    named = (options.get("card"), options.get("waivers"), options.get("rmd17"))
-    inputs += [
-        Path(path) for path in (*named, *source_names(options.get("checks") or ())) if path is not None
-    ]
-    taken = {os.path.realpath(path) for path in inputs if os.path.exists(path)}
-    for output in outputs_of(options).values():
-        if os.path.realpath(output) in taken:
+
+def refuse_to_overwrite(options: Options, source: Source, mirrors: Iterable[PathLike] = ()) -> None:
+    """Raise `CannotRun` if an output names a file that the run reads, or that holds a dataset's values."""
+    existing = [output for output in outputs_of(options).values() if output.is_file()]
+    if not existing:
+        return
+    inputs = set(map(os.path.realpath, _inputs(options, source, mirrors)))
+    for output in existing:
+        if os.path.realpath(output) in inputs:
             raise CannotRun(f"{output} is an input of this run, and will not be overwritten")
-        if output.is_file() and _holds_data(output):
+        if output.suffix == ".npz" or kind_by_columns(_columns(output)):
             raise CannotRun(f"{output} holds a dataset's rows or arrays, and will not be overwritten")
 
 
-def _holds_data(path: Path) -> bool:
-    """Recognise a file of the baseline, of a mirror, of rMD17, or of a config that was not selected."""
+def _inputs(options: Options, source: Source, mirrors: Iterable[PathLike]) -> Iterator[PathLike]:
+    yield from (file.path for file in (*source.files, *source.unidentified))
+    yield source.root / "README.md"
+    yield from _files_of_release(source.root, source.names)
+    other_releases = list(filter(None, [options.get("baseline"), *mirrors]))
+    for folder in (Path(os.path.expanduser(release)) for release in other_releases):
+        if folder.is_dir():
+            yield from _files_of_release(folder, files_under(folder)[0])
+    named = [options.get("card"), options.get("waivers"), options.get("rmd17"), *other_releases]
+    yield from map(os.path.expanduser, filter(None, [*named, *source_names(options.get("checks") or ())]))
+
+
+def _files_of_release(root: Path, names: Iterable[str]) -> Iterator[Path]:
+    """Yield a release's data files and descriptions, but no output that an earlier run left among them."""
+    for name in names:
+        path = root / name
+        if path.name in DESCRIPTIONS:
+            yield path
+        elif is_data_file(name) and path.is_file():
+            columns = _columns(path)
+            if not any(ours <= columns for ours in OUR_COLUMNS):
+                yield path
+
+
+def _columns(path: Path) -> set[str]:
     schema = probe(path, path.name).schema
-    return path.suffix == ".npz" or bool(schema and kind_by_columns(schema.names))
+    return set(schema.names if schema else ())

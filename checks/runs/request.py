@@ -66,7 +66,7 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
         mirrors = named_mirrors(options.get("mirrors") or (), card)
 
         source = open_source(request.source or "", configs, card.shape)
-        refuse_to_overwrite(options, source)
+        refuse_to_overwrite(options, source, mirrors.values())
         reference, rmd17 = None, options.get("rmd17")
         if rmd17 is not None and _needs_rmd17(selection, source):
             reference = reference_for(rmd17, Path(scratch), source, card)

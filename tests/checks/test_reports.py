@@ -1,6 +1,8 @@
 import base64
 import io
 import json
+import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -15,6 +17,7 @@ from checks.reports.junit import render_junit
 from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary
 from checks.sample import FAULTS, Sample, plant
+from checks.sample.block_edits import with_loose_hydrogen
 from schemas import CannotRun
 from tests.builders.trials import sound_draft
 from tests.helpers import BUILT_IN
@@ -31,6 +34,7 @@ def report(tmp_path_factory, sample):
         "float32-energies",
         "wrong-torsion",
         "other-element-rotation",
+        "other-unit-rotation",
     ):
         plant(draft, name)
     draft.rows["chirality"][0]["key"] = draft.rows["rotation"][1]["key"] = HOSTILE
@@ -125,6 +129,46 @@ def test_junit_parses_and_what_blocks_is_no_skip(report):
     assert "<script>" in cases["chirality.key"].find("failure").text
     assert cases["traj_frames.rmd17"].find("error") is not None
     assert cases["files.checksum"].find("skipped") is not None
+
+
+def test_junit_has_only_the_attributes_of_jenkinss_schema(report):
+    root = ElementTree.fromstring(render_junit(replace(report, timings={"wall": 1234.56789})))
+    assert set(root.attrib) == {"tests", "failures", "errors", "time"}
+    assert set(root[0].attrib) == {"name", "tests", "failures", "errors", "skipped", "time"}
+    assert root[0].get("time") == "1234.568"  # The schema allows three decimals.
+
+
+def test_html_has_failures_first_and_draws_no_wrong_scale(report):
+    html = render_html(report)
+    statuses = re.findall(r'<td><span class="badge (\w+)"', html)
+    assert statuses == sorted(statuses, key=["failed", "not_run", "warned", "passed", "skipped"].index)
+    assert {"failed", "warned"} < set(statuses)
+    geometry = html.partition('id="rotation.geometry"')[2].partition("</section>")[0]
+    assert ("<code>scale</code>" in geometry, "<img" in geometry) == (True, False)
+
+
+def test_markdown_has_release_notes_in_sentences_and_folds_what_passed(bench, draft, sample):
+    removed = draft.rows["chirality"].pop(0)
+    draft.recount("chirality")
+    report = checks.gate(bench.write(draft).folder, baseline=sample.folder, card="none", jobs=1)
+    shown, _, folded = render_markdown(report).partition("<details>")
+    assert f"- **chirality**: 1 row was removed: `{removed['key']}`." in shown
+    assert "  - The number of rows went from 32 to 31.\n" in shown
+    assert re.search(r"  - The number of parents with 1 stereoisomer went from \d to \d.\n", shown)
+    assert "- **rotation**: Its files are unchanged." in shown
+    assert ("| passed |" in shown, "| passed |" in folded.partition("</details>")[0]) == (False, True)
+
+
+def test_each_code_has_a_count_and_an_example_even_beyond_the_first_hundred(bench, draft):
+    *others, last = draft.rows["rotation"]
+    for row in others:
+        row["mol_blocks"] = [block.replace("3D", "2D") for block in row["mol_blocks"]]
+    last["mol_blocks"] = [last["mol_blocks"][0]] * 3 + [with_loose_hydrogen(last["mol_blocks"][0])]
+    report = bench.audit(draft, only=["rotation.molblocks"])
+    for text in (render(report) for render in (str, render_markdown, render_html, render_junit)):
+        assert f"declared-2d: {sum(row['n_conformers'] for row in others)} warnings in 47 rows" in text
+        assert "same-coordinates: 2 warnings in 1 row, such as rotation row 47 conformer 1 " in text
+        assert "explicit-hydrogen: 1 warning, at rotation row 47 conformer 3 " in text
 
 
 def test_markdown_keeps_data_inside_code_spans(report):

@@ -1,5 +1,6 @@
 """From findings to a look at them: grouped reports, `--sdf`, `show` and `waive`."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -152,7 +153,8 @@ def test_a_failed_check_ends_with_a_command_that_runs(bench, draft, command, fau
     assert "download" not in suggested  # The run's own reference is kept.
     assert (shlex.split(suggested)[1], command(*shlex.split(suggested)[1:])[0]) == (subcommand, code)
     report = checks.load_report("r.json")
-    assert all(f"3dcs-check {subcommand} " in render(report) for render in (render_html, render_markdown))
+    texts = re.sub("</?span>", "", render_html(report)), render_markdown(report)
+    assert all(f"3dcs-check {subcommand} " in text for text in texts)
 
 
 def test_a_gates_markdown_says_whose_embeddings_it_affects(bench, draft, sample):

@@ -1,6 +1,5 @@
 """The audit and the gate on the sample, served by the loopback Hub."""
 
-import hashlib
 import io
 import json
 import subprocess
@@ -15,10 +14,9 @@ from checks.cli import main
 from checks.engine.executor import Executor
 from checks.runs.describe import card_text
 from checks.sample import build_sample
-from schemas.sources import rmd17_download
 from tests.helpers import CONFIGS
 from tests.hub.repos import ENERGIES, REPO, mirror, parquet, readme
-from tests.loopback_hub import files_of, set_offline
+from tests.loopback_hub import files_of, serve_rmd17, set_offline
 
 PULL_REQUEST = f"{REPO}@refs/pr/1"
 ROTATION = "rotation/train-00001-of-00003.parquet"
@@ -226,14 +224,7 @@ def test_offline_a_cached_config_is_audited_and_the_others_are_not_blamed(hub, s
 
 
 def test_the_reference_can_be_downloaded(hub, sample, options, monkeypatch):
-    hub.static = files_of(sample.rmd17)
-    files = {
-        name: rmd17_download.OfficialFile(
-            (f"{hub.url}/static/{name}",), hashlib.md5(data).hexdigest(), len(data)
-        )
-        for name, data in hub.static.items()
-    }
-    monkeypatch.setattr(rmd17_download, "OFFICIAL_FILES", files)
+    serve_rmd17(hub, sample.rmd17, monkeypatch)
     report = checks.audit(sample.folder, only=["traj_energies.rmd17"], **options | {"rmd17": "download"})
     assert (result(report, "traj_energies.rmd17").status, len(hub.requests)) == ("passed", 10)
 

@@ -39,9 +39,10 @@ def check_hydrogens_are_explicit(batch: Batch, out: Recorder) -> None:
     out.rows_at_risk += batch.rows_with(batch.usable & (batch.signature.hydrogens > 0))
     for block in np.flatnonzero(batch.usable).tolist():
         implicit, explicit = batch.structure(block).implicit_hydrogens(), batch.signature.hydrogens[block]
+        # A structural formula leaves hydrogens out, so a drawing would show nothing wrong.
         if implicit and not explicit:
-            batch.report(out, "no-hydrogens", f"it has no hydrogen atoms, but should have {implicit}", block)
+            message = f"it has no hydrogen atoms, but should have {implicit}"
+            batch.report(out, "no-hydrogens", message, block, is_drawn=False)
         elif implicit:
-            batch.report(
-                out, "some-implicit", f"{implicit} of its {implicit + explicit} hydrogens are implicit", block
-            )
+            message = f"{implicit} of its {implicit + explicit} hydrogens are implicit"
+            batch.report(out, "some-implicit", message, block, is_drawn=False)

@@ -1,0 +1,66 @@
+"""The GitHub workflow in the manual, whose command is run here against the loopback Hub."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from checks.sample.block_edits import coordinates, with_coordinates
+from tests.helpers import CHECKOUT
+from tests.hub.repos import REPO
+from tests.loopback_hub import files_of, serve_rmd17
+from tests.test_docs import blocks
+
+PRINT_ARGUMENTS = """3dcs-check() { printf '%s\\0' "$@"; }\n"""
+
+
+@pytest.fixture(scope="module")
+def workflow():
+    pages = sorted((CHECKOUT / "docs").glob("*.md"))
+    (text,) = (text for page in pages for text in blocks(page, "yaml") if "workflow_dispatch" in text)
+    return yaml.safe_load(text)
+
+
+def arguments_of(workflow, **inputs):
+    """Return the arguments that the step `Gate` gives to 3dcs-check, once bash has expanded them."""
+    (step,) = (step for step in workflow["jobs"]["gate"]["steps"] if step.get("name") == "Gate")
+    assert set(inputs) == set(workflow[True]["workflow_dispatch"]["inputs"])  # YAML reads `on` as true.
+    values = {f"${{{{ inputs.{name} }}}}": value for name, value in inputs.items()}
+    env = {name: values.get(value, "") for name, value in step["env"].items()} | {"PATH": os.environ["PATH"]}
+    script = PRINT_ARGUMENTS + step["run"]
+    return subprocess.check_output(["bash", "-ec", script], env=env, text=True).split("\0")[:-1]
+
+
+def published(release):
+    return {
+        name: data for name, data in files_of(release.folder).items() if name.endswith(("parquet", ".md"))
+    }
+
+
+@pytest.mark.usefixtures("quick_downloads")
+def test_it_releases_a_revision_that_adds_a_row(workflow, hub, bench, draft, sample, command, monkeypatch):
+    last = draft.rows["rotation"][-1]
+    shifted = [with_coordinates(block, coordinates(block) + 1) for block in last["mol_blocks"]]
+    draft.rows["rotation"].append(last | {"key": "0-R0B0G0_0-R0B0G0_9_9", "mol_blocks": shifted})
+    draft.recount("rotation")
+    draft.settle_card()
+    candidate = bench.write(draft)
+    hub.commit(REPO, published(sample))
+    hub.commit(REPO, published(candidate), ref="refs/pr/7")
+    serve_rmd17(hub, sample.rmd17, monkeypatch)
+    Path("release").mkdir()
+    Path("release/card.toml").write_text(candidate.card.read_text())
+    Path("release/waivers.toml").write_text("format = 1\n")
+    kept = Path(workflow["jobs"]["gate"]["steps"][-1]["with"]["path"])
+
+    assert command(*arguments_of(workflow, number="7", allow=""), "--jobs=1")[0] == 1
+    assert pq.read_table(kept / "failures.parquet")["code"].to_pylist() == ["row-added"]
+    assert not (kept / "manifest.json").exists()
+
+    assert command(*arguments_of(workflow, number="7", allow="row-added, row-moved"), "--jobs=1")[0] == 0
+    assert pq.read_table(kept / "remap.parquet")["status"].to_pylist().count("added") == len(shifted)
+    assert "1 row was added" in (kept / "summary.md").read_text()
+    assert (kept / "manifest.json").exists()
