@@ -1,6 +1,6 @@
-"""MolBlock text to arrays, and the geometry and stereochemistry computed from them.
+"""Parse MolBlocks into arrays, and compute geometry and stereochemistry from them.
 
-Internal: nothing here is part of the public API.
+Nothing here is part of the public API.
 """
 
 __all__: list[str] = []

@@ -1,4 +1,4 @@
-"""Many MolBlocks as flat arrays."""
+"""The flat arrays that hold the atoms and bonds of many MolBlocks."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,30 +13,37 @@ MAX_ATOMS = 999
 """The most atoms that a V2000 block can have."""
 HYDROGEN = 1
 ASK_RDKIT = 127
-"""In place of a charge, where a radical, a stated valence or an unusual line bears on the valence too."""
+"""This stands in place of a charge if RDKit must judge the atom's valence.
+
+That is the case for a radical, for a stated valence, and for a block that the kernels did not read.
+"""
 
 
 class Problem(NamedTuple):
-    """Why a block is unusable: a stable code and the cause in words."""
+    """The reason why a block cannot be used, as a stable finding code and as words."""
 
     code: str
     detail: str
 
 
 class Molecules(NamedTuple):
-    """What kernels take. Block i owns atoms `atom_start[i]:atom_start[i + 1]`, and likewise bonds."""
+    """The arrays that kernels work on.
+
+    Block i owns the atoms `atom_start[i]:atom_start[i + 1]`, and `bond_start` divides the bonds in the same
+    way.
+    """
 
     ok: NDArray[np.bool_]
-    """False for a null or faulty block, whose share of the other arrays means nothing."""
+    """This is False for a null or faulty block, whose entries in the other arrays mean nothing."""
     atom_start: NDArray[np.int64]
     bond_start: NDArray[np.int64]
     elements: NDArray[np.uint8]
     charges: NDArray[np.int8]
     xyz: NDArray[np.float64]
     bonds: NDArray[np.int16]
-    """Two atoms, counted from 0 within the block, and the V2000 bond type."""
+    """Each row has the bond's two atoms, counted from 0 within the block, and its V2000 bond type."""
     chemistry: NDArray[np.uint64]
-    """Equal for blocks that differ only in header, coordinates, parity flags and wedges."""
+    """A hash that is equal for blocks that differ only in header, coordinates, parity flags and wedges."""
 
 
 @borrowing
@@ -50,12 +57,12 @@ def largest_share(starts: NDArray[np.int64]) -> int:
 
 @dataclass(frozen=True)
 class Blocks:
-    """The result of a scan."""
+    """An array of MolBlocks after scanning: their texts, their atoms and bonds, and their problems."""
 
     texts: pa.Array
     molecules: Molecules
     problems: dict[int, Problem]
-    """By block, for each one that is neither ok nor null."""
+    """The problem of each block that is neither ok nor null, by the block's index."""
     declared_2d: NDArray[np.bool_]
 
     def __len__(self) -> int:
@@ -70,6 +77,7 @@ class Blocks:
         return self.molecules.chemistry
 
     def reject(self, block: int, problem: Problem) -> None:
+        """Mark a block as faulty after the scan."""
         self.molecules.ok[block], self.problems[block] = False, problem
 
     def text(self, block: int) -> str:

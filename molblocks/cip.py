@@ -1,4 +1,4 @@
-"""CIP labels from coordinates alone."""
+"""Derive CIP (R/S) labels from a conformer's coordinates alone."""
 
 import math
 import threading
@@ -14,15 +14,18 @@ from rdkit.Chem import rdCIPLabeler
 from molblocks.slow_grammar import read_molecule
 
 Coordinates = NDArray[np.float64]
-Memo = dict[tuple[object, ...], dict[int, str]]
+LabelCache = dict[tuple[object, ...], dict[int, str]]
 
 MAX_CIP_ITERATIONS = 1_250_000
-"""About a second. Cages can need more than anyone would wait for."""
+"""The labeller gives up after this many steps, or about a second. A cage could otherwise take far longer."""
 SEES_ONLY_WHAT_IS_LISTED = rdBase.rdkitVersion < "2026.09"
 """Older labellers ignore the centres and double bonds that they are not asked about, even to rank others."""
 PYRAMIDAL_ELEMENTS = (7, 15)
 MAY_BE_CHIRAL = Chem.MolFromSmarts("[!X0;!X1;!X2;!$([#6X3]);!$([X4;H2,H3;!$(*[#1;!0])])]")
-"""All but atoms with under three neighbours, trigonal carbons, and those with two plain hydrogens."""
+"""This matches every atom that could be a stereocentre.
+
+It leaves out atoms with fewer than three neighbours, trigonal carbons, and atoms with two plain hydrogens.
+"""
 DOUBLE_BOND = Chem.MolFromSmarts("[!D1]=[!D1]")
 HANDEDNESS = {Chem.ChiralType.CHI_TETRAHEDRAL_CCW: 1, Chem.ChiralType.CHI_TETRAHEDRAL_CW: -1}
 """The sign of `signed_volume` for each of RDKit's tags."""
@@ -48,7 +51,7 @@ def pinned_stereo_settings() -> Iterator[None]:
 
 
 class Structure:
-    """One block's chemistry, read once for all conformers that share it.
+    """A block's atoms and bonds as an RDKit molecule, shared by all conformers that have the same ones.
 
     Call the methods under `pinned_stereo_settings`.
     """
@@ -84,7 +87,7 @@ class Structure:
         return {atom for ring in rings if len(ring) == 3 for atom in ring}
 
     def double_bond_dihedrals(self) -> list[tuple[int, int, int, int]]:
-        """Four atoms across each double bond that can be E or Z."""
+        """Return the four atoms of a dihedral across each double bond that can be E or Z."""
         dihedrals = []
         for kind, index, around in () if self.failure else self._possible_stereo:
             if (
@@ -105,7 +108,7 @@ class Structure:
 
     @cached_property
     def _stereo_sites(self) -> tuple[list[int], list[int]]:
-        """Every atom and bond whose arrangement in space could bear on a label."""
+        """The atoms and the bonds whose arrangement in space could affect a label."""
         atoms, bonds = (
             self.molecule.GetSubstructMatches(pattern, maxMatches=10_000)
             for pattern in (MAY_BE_CHIRAL, DOUBLE_BOND)
@@ -115,11 +118,12 @@ class Structure:
         ]
 
     def labels(
-        self, xyz: Coordinates, atoms: Iterable[int], known: Memo | None = None, *, legacy: bool = False
+        self, xyz: Coordinates, atoms: Iterable[int], known: LabelCache | None = None, *, legacy: bool = False
     ) -> dict[int, str]:
-        """R or S (r and s upper-cased) for those of the atoms that are stereocentres in this geometry.
+        """Return R or S for each of the given atoms that is a stereocentre in this geometry.
 
-        By `rdCIPLabeler`, or by RDKit's older, approximate labeller.
+        The pseudo-asymmetric labels r and s are returned in upper case. `known` caches the answers between
+        conformers. With `legacy`, RDKit's older, approximate labeller is used instead of `rdCIPLabeler`.
         """
         molecule, wanted = self._tagged(xyz), list(atoms)
         if legacy:
@@ -141,12 +145,14 @@ class Structure:
     def other_centres(
         self, xyz: Coordinates, known: Iterable[int], *, legacy: bool = False
     ) -> dict[int, str]:
-        """The labels of the stereocentres that are not among the known ones."""
+        """Return the labels of the stereocentres that are not among the known ones."""
         others = [atom for atom in self.possible_centres - set(known) if not self.is_pyramidal(atom)]
         return self.labels(xyz, others, legacy=legacy) if others else {}
 
     def is_pyramidal(self, index: int) -> bool:
-        """A three-coordinate N or P, which may invert and which RDKit does not tag from 3D."""
+        """Say whether the atom is a three-coordinate N or P, which may invert and which RDKit does not tag
+        from 3D.
+        """
         atom = self.molecule.GetAtomWithIdx(index)
         return atom.GetAtomicNum() in PYRAMIDAL_ELEMENTS and atom.GetTotalDegree() == 3
 
@@ -165,6 +171,7 @@ class Structure:
         return HANDEDNESS[atom.GetChiralTag()] * float(signed_volume(bonds)) / triples
 
     def _tagged(self, xyz: Coordinates) -> Chem.Mol:
+        """Return a copy of the molecule with the stereo tags that this geometry gives it."""
         if self.failure:
             raise Unlabelled(self.failure)
         molecule = Chem.Mol(self.molecule)

@@ -10,7 +10,7 @@ ELEMENTS = {symbol: number for number, symbol in SYMBOLS.items()}
 
 
 def atomic_numbers(symbols: str) -> tuple[int, ...]:
-    """Of symbols in a row, such as `CClHHH`. Raises KeyError on anything else."""
+    """Return the atomic numbers of a string of symbols, such as `CClHHH`. Raise KeyError on anything else."""
     return tuple(ELEMENTS[symbol] for symbol in re.findall(r"\S[a-z]?", symbols))
 
 

@@ -12,17 +12,21 @@ Floats = NDArray[np.float64]
 FOLDS, RIDGE, FITTED_FRAMES = 5, 0.01, 3000
 CHUNK_FRAMES = 4096
 CLOSEST = 0.3
-"""Å. Distances are held above this, so that one broken frame cannot swamp the fit."""
+"""Distances are raised to at least this many Å, so that one broken frame cannot swamp the fit."""
 LAGS = (0, 1, -1)
 LARGEST_GAIN, ENOUGH_GAIN = 2.0, 30.0
-"""In units of the energies' variance: the most that one frame counts for, and what a stretch needs."""
+"""The most that one frame can add to a stretch's gain, and the gain that a stretch needs to count.
+
+Both are in units of the variance of the energies.
+"""
 
 
 class Prediction(NamedTuple):
     r_squared: dict[int, float]
-    """Cross-validated, by how many places later each frame's energy is taken."""
+    """The cross-validated R² for each lag. At lag 1, each frame is paired with the next frame's energy."""
     energies: Floats
-    """For every frame, by the fit at the best lag. No frame's own energy went into its value."""
+    """The energy that the fit at the best lag predicts for each frame, without using that frame's own energy.
+    """
 
 
 class Stretch(NamedTuple):
@@ -37,7 +41,7 @@ def feature_count(atoms: int) -> int:
 
 @kernel
 def inverse_distances(xyz: NDArray[np.float32]) -> Floats:
-    """1/r and 1/r² of all atom pairs, for (frames, atoms, 3)."""
+    """Return 1/r and 1/r² of all atom pairs in each frame. `xyz` has the shape (frames, atoms, 3)."""
     frames, atoms = xyz.shape[:2]
     pairs = atoms * (atoms - 1) // 2
     features = np.empty((frames, 2 * pairs))
@@ -59,7 +63,10 @@ def inverse_distances(xyz: NDArray[np.float32]) -> Floats:
 
 
 def predict_energies(xyz: NDArray[np.float32], energies: Floats) -> Prediction:
-    """A ridge fit on frames spread over the whole trajectory. `energies` have mean 0 and variance 1."""
+    """Fit the energies by ridge regression, on frames that are spread over the whole trajectory.
+
+    `energies` must have mean 0 and variance 1.
+    """
     fitted = np.linspace(
         0, len(xyz) - 1, min(len(xyz), max(FITTED_FRAMES, 2 * feature_count(xyz.shape[1]))), dtype=int
     )
@@ -84,7 +91,10 @@ def predict_energies(xyz: NDArray[np.float32], energies: Floats) -> Prediction:
 
 
 def better_stretch(errors: Floats, other_errors: Floats) -> Stretch | None:
-    """The run of frames in which the other errors are smaller by most, if that is more than chance."""
+    """Return the run of frames in which `other_errors` are smaller than `errors` by the largest total.
+
+    Return None if chance could explain that total.
+    """
     gains = np.clip(np.square(errors) - np.square(other_errors), -LARGEST_GAIN, LARGEST_GAIN)
     sums = np.concatenate([[0], np.cumsum(gains)])
     rises = sums - np.minimum.accumulate(sums)

@@ -17,12 +17,12 @@ TRIPLE = 3
 
 
 class Signature(NamedTuple):
-    """Per block; 0 for one that is not ok."""
+    """Values by which blocks are compared. Each array has one for each block, which is 0 if it is not ok."""
 
     heavy_atoms: Signatures
-    """The heavy elements in file order."""
+    """A hash of the heavy atoms' elements in file order."""
     graph: Signatures
-    """The elements and charges in file order, the bonded pairs, and each atom's total bond order.
+    """A hash of the elements and charges in file order, the bonded pairs, and each atom's total bond order.
 
     Kekulé forms have the same value, because they keep every atom's total.
     """
@@ -38,11 +38,8 @@ def signatures(molecules: Molecules) -> Signature:
             continue
         last = block - 1
         if block and molecules.ok[last] and molecules.chemistry[block] == molecules.chemistry[last]:
-            heavy_atoms[block], graph[block], hydrogens[block] = (
-                heavy_atoms[last],
-                graph[last],
-                hydrogens[last],
-            )
+            heavy_atoms[block], graph[block] = heavy_atoms[last], graph[last]
+            hydrogens[block] = hydrogens[last]
             continue
         heavy = whole = SEED
         for atom in range(molecules.atom_start[block], molecules.atom_start[block + 1]):
@@ -69,7 +66,7 @@ def signatures(molecules: Molecules) -> Signature:
 
 @kernel
 def typical_members(values: Signatures, counted: NDArray[np.bool_], starts: Indices) -> Indices:
-    """Per ensemble, the first counted block that has its most common value, or NONE.
+    """Return, for each ensemble, the first counted block that has its most common value, or NONE.
 
     Comparing with this block rather than the first blames the odd one out even where it comes first.
     """
@@ -90,7 +87,7 @@ def typical_members(values: Signatures, counted: NDArray[np.bool_], starts: Indi
 
 @kernel
 def earlier_copies(molecules: Molecules, starts: Indices) -> Indices:
-    """Per block, the first earlier block of its ensemble with exactly its coordinates, or NONE."""
+    """Return, for each block, the first earlier block of its ensemble with the same coordinates, or NONE."""
     ok, atom_start, flat = molecules.ok, molecules.atom_start, molecules.xyz.reshape(-1)
     copies = np.full(len(ok), NONE, np.int64)
     for ensemble in range(len(starts) - 1):
@@ -112,9 +109,10 @@ def earlier_copies(molecules: Molecules, starts: Indices) -> Indices:
 def bond_length_scatter(
     molecules: Molecules, starts: Indices, typical: Indices, counted: NDArray[np.bool_]
 ) -> tuple[float, int]:
-    """The sum of squared deviations of bond lengths within ensembles (Å²), and its degrees of freedom.
+    """Return the sum of squared deviations of bond lengths within ensembles, in Å², and its degrees of
+    freedom.
 
-    Counted blocks must have the graph of their ensemble's typical block.
+    The counted blocks must have the bonds of their ensemble's typical block.
     """
     xyz, squares, freedom = molecules.xyz, 0.0, 0
     for ensemble in range(len(typical)):
@@ -142,11 +140,11 @@ def bond_length_scatter(
 
 @kernel
 def geometry_signatures(molecules: Molecules) -> Signatures:
-    """Per block, of its coordinates alone; 0 for one that is not ok."""
+    """Return a hash of each block's coordinates, or 0 for a block that is not ok."""
     xyz, result = molecules.xyz, np.zeros(len(molecules.ok), np.uint64)
     for block in range(len(result)):
         if molecules.ok[block]:
-            x = y = z = SEED  # Three chains, which the processor works on at once.
+            x = y = z = SEED  # The processor can work on three separate hashes at once.
             for atom in range(
                 np.uint64(molecules.atom_start[block]), np.uint64(molecules.atom_start[block + 1])
             ):

@@ -35,7 +35,7 @@ SHORTEST_ATOM_LINE, FULL_ATOM_LINE = 34, 69
 SHORTEST_BOND_LINE, FULL_BOND_LINE = 9, 21
 COUNTS_LINE = 39
 CHARGE_AND_VALENCE = 0xFFF
-"""The bits of those two fields among an atom's flags."""
+"""The mask of the charge and valence fields in the result of `_atom_flags`."""
 ZEROS_A, ZEROS_B, ZEROS_C, ZEROS_LF = map(word, (b" 0  ", b"0  0", b"  0 ", b"  0\n"))
 VERSION_A, VERSION_B = word(b" V20"), word(b"2000")
 PROPERTY, END, CHARGE, RADICAL, ISOTOPE = map(word, (b"M  ", b" END", b" CHG", b" RAD", b" ISO"))
@@ -43,7 +43,7 @@ PROPERTY, END, CHARGE, RADICAL, ISOTOPE = map(word, (b"M  ", b" END", b" CHG", b
 
 @borrowing
 def _is_bare_atom(text: Bytes, at: int) -> bool:
-    """Whether the twelve fields after an atom's symbol are all 0 and end the line."""
+    """Say whether the twelve fields after an atom's symbol are all 0 and end the line."""
     other = four(text, at + 32) ^ ZEROS_LF
     for field in range(0, 32, 12):
         other |= (four(text, at + field) ^ ZEROS_A) | (four(text, at + field + 4) ^ ZEROS_B)
@@ -52,7 +52,10 @@ def _is_bare_atom(text: Bytes, at: int) -> bool:
 
 @borrowing
 def _atom_flags(text: Bytes, at: int, end: int) -> int:
-    """The charge, valence and map number in one. Parity may be set; all other fields must be 0."""
+    """Pack an atom's charge, valence and map number into one integer.
+
+    Return DECLINED if any other field but the parity is not 0.
+    """
     width = end - at
     if width == 0:
         return 0
@@ -76,7 +79,7 @@ def _atom_flags(text: Bytes, at: int, end: int) -> int:
 
 @borrowing
 def _is_plain_bond_end(text: Bytes, at: int, end: int) -> bool:
-    """Whether a bond line goes on with at most a known wedge and zeros."""
+    """Say whether the rest of a bond line holds only a known wedge type and zeros."""
     if end < at or end - at > FULL_BOND_LINE - SHORTEST_BOND_LINE or (end - at) % 3:
         return False
     for field in range(at, end, 3):
@@ -101,7 +104,7 @@ def _is_plain_counts_line(text: Bytes, at: int, end: int) -> bool:
 
 @borrowing
 def _count(text: Bytes, at: int) -> int:
-    """A count however it is aligned, so that a declined block still has room for its atoms."""
+    """Read a count however it is aligned, so that a declined block gets room for its atoms."""
     value = 0
     for position in range(at, at + 3):
         digit = byte(text, position) - ZERO
@@ -111,8 +114,8 @@ def _count(text: Bytes, at: int) -> int:
 
 
 @borrowing
-def _has_last_header(text: Bytes, starts: Positions, body: Positions, block: int) -> bool:
-    """Whether it is as long as the block before, and starts with that one's four accepted lines."""
+def _repeats_previous_header(text: Bytes, starts: Positions, body: Positions, block: int) -> bool:
+    """Say whether a block has the length and the four header lines of the accepted block before it."""
     at, size = starts[block], starts[block + 1] - starts[block]
     if block == 0 or body[block - 1] == DECLINED or at - starts[block - 1] != size:
         return False
@@ -121,7 +124,11 @@ def _has_last_header(text: Bytes, starts: Positions, body: Positions, block: int
 
 @kernel
 def read_headers(text: Bytes, starts: Positions) -> tuple[Positions, Positions, Positions, NDArray[np.bool_]]:
-    """Where each block's atom lines start (or DECLINED), the room it needs, and whether it says 2D."""
+    """Read the four header lines of every block.
+
+    Return where each block's atom lines start (or DECLINED), the `atom_start` and `bond_start` arrays that
+    make room for all blocks, and whether each header says 2D.
+    """
     n = len(starts) - 1
     body = np.full(n, DECLINED, np.int64)
     atom_start, bond_start = np.zeros(n + 1, np.int64), np.zeros(n + 1, np.int64)
@@ -129,7 +136,7 @@ def read_headers(text: Bytes, starts: Positions) -> tuple[Positions, Positions, 
     for block in range(n):
         at, stop = starts[block], starts[block + 1]
         atoms = bonds = 0
-        if _has_last_header(text, starts, body, block):
+        if _repeats_previous_header(text, starts, body, block):
             body[block], declared_2d[block] = body[block - 1] + stop - at, declared_2d[block - 1]
             atoms, bonds = (
                 atom_start[block] - atom_start[block - 1],
@@ -161,7 +168,7 @@ def read_headers(text: Bytes, starts: Positions) -> tuple[Positions, Positions, 
 def _read_property(
     text: Bytes, at: int, end: int, atoms: int, charges: NDArray[np.int8], first_atom: int
 ) -> bool:
-    """Whether it is a plain line of charges, radicals or isotopes."""
+    """Read a line of charges, radicals or isotopes into `charges`. Return False for any other line."""
     kind = four(text, at + 2)
     if end - at < 17 or (kind != CHARGE and kind != RADICAL and kind != ISOTOPE):
         return False
@@ -200,7 +207,9 @@ def read_bodies(
         at, stop = body[block], starts[block + 1]
         if at == DECLINED:
             continue
-        may_repeat = has_full_lines and out.ok[block - 1] and _has_last_header(text, starts, body, block)
+        may_repeat = (
+            has_full_lines and out.ok[block - 1] and _repeats_previous_header(text, starts, body, block)
+        )
         if may_repeat and read_repeat(text, at, stop, stop - starts[block], block, scratch, numbers, out):
             continue
         first_atom, first_bond = out.atom_start[block], out.bond_start[block]

@@ -12,6 +12,7 @@ LF, CR, SPACE, MINUS, POINT, ZERO, TILDE = b"\n\r -.0~"
 
 
 def word(text: bytes) -> int:
+    """Return up to eight bytes as one integer, so that a kernel can compare them all at once."""
     return int.from_bytes(text, "little")
 
 
@@ -26,12 +27,13 @@ def byte(text: Bytes, at: int) -> int:
 
 @borrowing
 def four(text: Bytes, at: int) -> int:
+    """Return the four bytes at this position as one integer, as `word` does."""
     return byte(text, at) | byte(text, at + 1) << 8 | byte(text, at + 2) << 16 | byte(text, at + 3) << 24
 
 
 @borrowing
 def whole_number(text: Bytes, at: int, width: int) -> int:
-    """A right-aligned whole number without a sign."""
+    """Read a right-aligned whole number without a sign, or return DECLINED."""
     stop = at + width
     while at < stop - 1 and byte(text, at) == SPACE:
         at += 1
@@ -47,7 +49,7 @@ def whole_number(text: Bytes, at: int, width: int) -> int:
 
 @borrowing
 def three_digits(text: Bytes, at: int) -> int:
-    """`whole_number` of width 3, without branches that depend on how many digits there are."""
+    """Do what `whole_number` does for a width of 3, but without branching on the number of digits."""
     first, second, third = byte(text, at), byte(text, at + 1), byte(text, at + 2)
     has_first, has_second = (first >= ZERO) & (first <= ZERO + 9), (second >= ZERO) & (second <= ZERO + 9)
     good = (third >= ZERO) & (third <= ZERO + 9)
@@ -57,7 +59,7 @@ def three_digits(text: Bytes, at: int) -> int:
 
 @borrowing
 def coordinate(text: Bytes, at: int) -> float:
-    """A number written as %10.4f, else NaN."""
+    """Read a number that is written as %10.4f, or return NaN."""
     lead, decimals = four(text, at), four(text, at + 6)
     units = byte(text, at + 4) - ZERO
     all_digits = (decimals & 0xF0F0F0F0) | ((decimals + 0x06060606) & 0xF0F0F0F0) >> 4 == 0x33333333
@@ -83,7 +85,7 @@ def coordinate(text: Bytes, at: int) -> float:
 
 @borrowing
 def line_ends(text: Bytes, at: int, stop: int) -> tuple[int, int]:
-    """Where the line's text ends, and where the next line starts."""
+    """Return where the current line's text ends, and where the next line starts."""
     end = at
     while end < stop and byte(text, end) != LF:
         end += 1

@@ -1,4 +1,4 @@
-"""Whether coordinates are physically possible: bond lengths, contacts, flatness.
+"""Measure bond lengths, contacts and flatness, to decide whether coordinates are physically possible.
 
 A ratio is a distance over the sum of two radii: covalent radii for a bond, and `CONTACT_RADII` for a contact.
 """
@@ -16,39 +16,48 @@ from molblocks.jit import borrowing, kernel
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Points = NDArray[np.float32]
-"""By atom; then x, y, z and its share of the least allowed distance; then by block, which is its lane."""
+"""The atoms of several blocks side by side, with the shape (atoms, 4, LANES).
+
+The four values are x, y, z and the atom's share of the least allowed distance. Each block has one lane.
+"""
 
 COVALENT_RADII = np.array([Chem.GetPeriodicTable().GetRcovalent(number) for number in range(119)])
 VAN_DER_WAALS_RADII = np.array([Chem.GetPeriodicTable().GetRvdw(number) for number in range(119)])
 NON_METALS = [1, 2, *range(5, 11), *range(14, 19), *range(32, 37), *range(51, 55), 85, 86]
 CONTACT_RADII = np.where(np.isin(np.arange(119), NON_METALS), VAN_DER_WAALS_RADII, COVALENT_RADII)
-"""Van der Waals radii, but covalent ones for metals: an ion touches its ligands without a drawn bond."""
+"""These are van der Waals radii, except that a metal has its covalent radius.
+
+A metal ion touches its ligands without a drawn bond.
+"""
 MIN_BONDS_FOR_SCALE = 5
 SCALE_RANGE = (0.7, 1.4)
 LANES = 64
-"""Blocks that are searched for clashes side by side, so that vector instructions can be used."""
+"""The number of blocks that are searched for clashes side by side, so that vector instructions can be used.
+"""
 ONE_POINT = 0.001
-"""Å. Two atoms this close clash under any limits."""
+"""Two atoms that are closer than this many Å clash, whatever the limits."""
 
 
 class Limits(NamedTuple):
+    """The lowest and the highest ratio that a bond may have, and the lowest for a contact."""
+
     bond: tuple[float, float]
     bond_to_hydrogen: tuple[float, float]
     contact: float = 0.0
-    """Between heavy atoms that are not bonded."""
+    """The lowest ratio for two heavy atoms that are not bonded."""
 
 
 class Bonds(NamedTuple):
-    """Per block. NaN, 0 or NONE for one that is not ok, or has no bond."""
+    """The bond ratios of each block. A block that is not ok or has no bond gets NaN, 0 or NONE."""
 
     shortest: Floats
     longest: Floats
     wrong_scale: Floats
-    """The median ratio of its heavy-atom bonds, where that is outside SCALE_RANGE."""
+    """The median ratio of the block's heavy-atom bonds if that is outside SCALE_RANGE, and otherwise NaN."""
     outside: Indices
-    """How many bonds break their limits."""
+    """The number of bonds that break their limits."""
     worst: Indices
-    """The one that does so by the largest factor, counted within the block."""
+    """The bond that breaks its limits by the largest factor, counted within the block."""
 
 
 @borrowing
@@ -59,7 +68,7 @@ def _squared_distance(xyz: Floats, a: Any, b: Any) -> float:
 
 @kernel
 def _median(values: Floats) -> float:
-    """Overwrites them. NumPy's own takes seconds to compile, and these lists are short."""
+    """Return the median, sorting the values in place. NumPy's own takes seconds to compile."""
     for index in range(1, len(values)):
         while index and values[index - 1] > values[index]:
             values[index - 1], values[index] = values[index], values[index - 1]
@@ -104,7 +113,7 @@ def measure_bonds(molecules: Molecules, limits: Limits) -> Bonds:
 
 
 def with_guessed_bonds(molecules: Molecules) -> Molecules:
-    """In a block without bonds, each atom is bonded to its nearest heavy atom."""
+    """Return the molecules, with each atom of a block without bonds bonded to its nearest heavy atom."""
     starts = molecules.bond_start
     guessed: dict[int, NDArray[Any]] = {}
     for block in np.flatnonzero(molecules.ok & (np.diff(starts) == 0)).tolist():
@@ -132,6 +141,7 @@ def _are_close(points: Points, a: Any, b: Any, lane: Any) -> bool:
 
 @borrowing
 def _place(molecules: Molecules, block: int, contact: float, points: Points, lane: Any) -> None:
+    """Copy a block's atoms into one lane of `points`."""
     origin = np.uint64(molecules.atom_start[block])
     for atom in range(np.uint64(molecules.atom_start[block + 1]) - origin):
         element = molecules.elements[origin + atom]
@@ -158,7 +168,7 @@ def _closest_clash(molecules: Molecules, block: int, points: Points, lane: int) 
 
 @kernel
 def find_clashes(molecules: Molecules, contact: float) -> Indices:
-    """Per block, the closest two atoms that are too close and not bonded, or NONE twice."""
+    """Return, for each block, the closest two atoms that are too close and not bonded, or NONE twice."""
     clashes, bonds = np.full((len(molecules.ok), 2), NONE), molecules.bonds
     points = np.zeros((largest_share(molecules.atom_start), 4, LANES), np.float32)
     close = np.empty(LANES, np.int32)
@@ -190,7 +200,10 @@ def find_clashes(molecules: Molecules, contact: float) -> Indices:
 
 
 def distances_from_plane(molecules: Molecules, fewest_atoms: int) -> Floats:
-    """Per block, how far its farthest atom is from its best plane. Infinite for a smaller or a faulty one."""
+    """Return, for each block, how far its farthest atom is from the plane that fits it best.
+
+    The result is infinite for a faulty block, and for one with fewer than `fewest_atoms` atoms.
+    """
     sizes, farthest = np.diff(molecules.atom_start), np.full(len(molecules.ok), np.inf)
     for size in np.unique(sizes[molecules.ok & (sizes >= fewest_atoms)]):
         blocks = np.flatnonzero(molecules.ok & (sizes == size))

@@ -1,4 +1,4 @@
-"""What follows from one block's atoms and bonds alone."""
+"""Properties of a block's bond graph: its rings, its rotatable bonds and a hash of its skeleton."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,11 @@ REFINEMENT_ROUNDS = 8
 
 @kernel
 def ring_bonds(atoms: int, bonds: Bonds) -> NDArray[np.bool_]:
-    """Which bonds lie in a ring: those that close a cycle of a growing forest, and the cycle's others."""
+    """Return a mask of the bonds that lie in a ring.
+
+    The bonds are added to a spanning forest one by one. A bond whose atoms are already in one tree closes a
+    cycle, and all the bonds of that cycle are marked.
+    """
     in_ring = np.zeros(len(bonds), np.bool_)
     parent, parent_bond, seen_by = np.full((3, atoms), -1, np.int64)
     for bond in range(len(bonds)):
@@ -46,7 +50,7 @@ def ring_bonds(atoms: int, bonds: Bonds) -> NDArray[np.bool_]:
 
 @kernel
 def has_rotatable_bond(elements: Elements, bonds: Bonds) -> bool:
-    """Whether an acyclic single bond joins two heavy atoms that each have another heavy neighbour."""
+    """Say whether an acyclic single bond joins two heavy atoms that each have another heavy neighbour."""
     degree = np.zeros(len(elements), np.int64)
     for bond in range(len(bonds)):
         first, second = bonds[bond, 0], bonds[bond, 1]
@@ -80,7 +84,7 @@ def refined_colours(colours: NDArray[np.uint64], bonds: Bonds) -> NDArray[np.uin
 
 @kernel
 def skeleton_signature(elements: Elements, bonds: Bonds) -> np.uint64:
-    """Of the heavy atoms and their bonds; the same for any atom order and any Kekulé form."""
+    """Return a hash of the heavy atoms and their bonds that is equal for any atom order and Kekulé form."""
     colour, heavy_bonds, count = np.zeros(len(elements), np.uint64), np.empty_like(bonds), 0
     for bond in range(len(bonds)):
         first, second = bonds[bond, 0], bonds[bond, 1]

@@ -1,4 +1,4 @@
-"""The one way to compile a kernel."""
+"""Decorators that compile a function with numba. We call such a function a kernel."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -18,15 +18,15 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, and keep the machine code on disk."""
+    """Compile the function on first use, and keep the machine code on disk."""
     return _compile(function)
 
 
 def inlined(function: Function) -> Function:
-    """A kernel's helper that is too hot to pay for a call."""
+    """Compile a helper into the kernels that call it, because a call would cost too much in an inner loop."""
     return _compile(function, forceinline=True)
 
 
 def borrowing(function: Function) -> Function:
-    """An inlined kernel that allocates nothing, and so need not count references to its arrays."""
+    """Like `inlined`, but without reference counting, which is slow. The function must allocate no array."""
     return _compile(function, forceinline=True, _nrt=False)

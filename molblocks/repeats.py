@@ -11,15 +11,16 @@ from molblocks.fields import MINUS, SPACE, ZERO, Bytes, byte, four, word
 from molblocks.jit import borrowing
 
 ATOM_LINE, COORDINATE = 70, 10
-"""Bytes in a full atom line with its line feed, and in each of the three numbers that open it."""
+"""The length in bytes of a full atom line with its line feed, and of each of the three numbers that open it.
+"""
 COMPARED = np.tile(np.uint8(255) * (np.arange(ATOM_LINE) >= 3 * COORDINATE), MAX_ATOMS)
-"""Masks the coordinates out of a run of atom lines."""
+"""A mask over a run of atom lines, which is 0 at the bytes of the coordinates."""
 TWO_BLANKS, ONE_DECIMAL = word(b"  "), word(b"0.0000")
 
 
 @borrowing
 def same_bytes(text: Bytes, at: int, stop: int, shift: int) -> bool:
-    """Whether these bytes are the ones that stand `shift` places earlier."""
+    """Say whether the bytes from `at` to `stop` equal those that stand `shift` places earlier."""
     differences = np.uint8(0)
     for position in range(np.uint64(at), np.uint64(stop)):
         differences = np.uint8(differences | text[position] ^ text[position - np.uint64(shift)])
@@ -38,7 +39,10 @@ def _same_but_for_coordinates(text: Bytes, at: int, atoms: int, shift: int) -> b
 def _read_coordinates(
     text: Bytes, at: int, atoms: int, words: NDArray[np.int64], numbers: NDArray[np.float64], first: int
 ) -> bool:
-    """Whether each is written as %10.4f and is under 100, so that eight bytes hold it."""
+    """Read a block's coordinates into `numbers`, from position `first` on. `words` is scratch space.
+
+    Return False unless each is written as %10.4f and is under 100, so that eight bytes hold it.
+    """
     wrong = 0
     for atom in range(atoms):
         for axis in range(3):
@@ -73,8 +77,8 @@ def read_repeat(
 ) -> bool:
     """Fill in a block from the sound one before it, whose full atom lines start `shift` bytes before `at`.
 
-    Both have the same counts, and as many bytes from there on. `numbers` is `out.xyz`, flattened.
-    False if more than the coordinates differ, or if one is written in another way or reaches 100.
+    The two blocks must have the same counts and the same length. `numbers` is `out.xyz`, flattened. Return
+    False if more than the coordinates differ, or if a coordinate is written in another way or reaches 100.
     """
     first_atom, first_bond, xyz, bonds = out.atom_start[block], out.bond_start[block], out.xyz, out.bonds
     atoms, bond_count = out.atom_start[block + 1] - first_atom, out.bond_start[block + 1] - first_bond

@@ -1,4 +1,4 @@
-"""RMSD between conformers: as they lie, and after the best proper rotation and translation."""
+"""Compute the RMSD between conformers, as they lie or after the best rotation and translation."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,10 @@ JACOBI_SWEEPS = 30
 
 @kernel
 def _largest_eigenvalue(matrix: Floats) -> float:
-    """Of a symmetric 4×4 matrix, which is overwritten. Jacobi rotations do not mind equal eigenvalues."""
+    """Return the largest eigenvalue of a symmetric 4×4 matrix, which is overwritten.
+
+    This uses Jacobi rotations, which stay accurate when eigenvalues are equal.
+    """
     for _ in range(JACOBI_SWEEPS):
         rotated = False
         for p in range(3):
@@ -42,12 +45,13 @@ def _largest_eigenvalue(matrix: Floats) -> float:
 def _best_overlap(
     first: Floats, second: Floats, order: Indices, squares: float, to_beat: float, scratch: Floats
 ) -> float:
-    """The largest sum of dot products of `first` and a turned `second[order]`, or `to_beat` if that is more.
+    """Return the largest sum of dot products of `first` and a rotated `second[order]`, but at least
+    `to_beat`.
 
-    Both are centred on the origin, and `squares` is the sum of their squared coordinates.
-    The overlap is the largest eigenvalue of Horn's quaternion matrix. Newton's method on its
-    characteristic polynomial is fast, but loses digits at a double root (linear molecules) and near
-    zero RMSD; there the matrix is diagonalised instead, in the 4×4 `scratch`.
+    Both are centred on the origin, and `squares` is the sum of their squared coordinates. The overlap is the
+    largest eigenvalue of Horn's quaternion matrix. Newton's method on its characteristic polynomial is fast,
+    but loses digits at a double root (linear molecules) and near zero RMSD. In those cases the matrix is
+    diagonalised instead, in the 4×4 `scratch`.
     """
     xx = xy = xz = yx = yy = yz = zx = zy = zz = 0.0
     for atom in range(len(order)):
@@ -91,7 +95,10 @@ def _best_overlap(
 
 @kernel
 def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
-    """All pairs of (conformers, atoms, 3), each at its least RMSD over the given atom orders."""
+    """Return the matrix of RMSDs after superposition, taking for each pair the best of the given atom orders.
+
+    `conformers` has the shape (conformers, atoms, 3).
+    """
     count, atoms = conformers.shape[:2]
     centred, squares = conformers.copy(), np.zeros(count)
     for conformer in range(count):
@@ -114,11 +121,11 @@ def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
 
 
 def superposed(conformers: Floats) -> Floats:
-    """All pairs, with atoms matched in file order and no reflection."""
+    """Return the matrix of RMSDs after superposition without reflection, with atoms matched in file order."""
     return superposed_matrix(conformers, np.arange(conformers.shape[1])[None])
 
 
 def raw(conformers: Floats) -> Floats:
-    """All pairs, with no superposition."""
+    """Return the matrix of RMSDs between the conformers as they lie, without superposition."""
     squares = np.stack([np.square(conformers - one).sum(axis=(1, 2)) for one in conformers])
     return np.asarray(np.sqrt(squares / conformers.shape[1]))

@@ -19,10 +19,10 @@ SYMBOLS[[int.from_bytes(symbol.ljust(2).encode(), "little") for symbol in ELEMEN
 
 
 def string_buffers(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """The bytes of a `string` or `large_string` array, and where each value starts in them."""
+    """Return the bytes of a `string` or `large_string` array, and where each value starts in them."""
     _, offsets, data = texts.buffers()
     text = np.frombuffer(data or b"", np.uint8)
-    text.flags.writeable = False  # One array type, so one compilation, wherever the buffer came from.
+    text.flags.writeable = False  # Numba compiles again for a writeable array, so all are made read-only.
     if len(texts) == 0:
         return text, np.zeros(1, np.int64)
     width: Any = np.int64 if pa.types.is_large_string(texts.type) else np.int32
@@ -31,7 +31,10 @@ def string_buffers(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int64
 
 
 def scan_fast(texts: pa.Array) -> tuple[Molecules, NDArray[np.bool_]]:
-    """The kernels' share of a scan: `ok` is set for the blocks in the fast grammar alone."""
+    """Scan with the kernels alone, and also return which headers say 2D.
+
+    `ok` is set only for the blocks that are in the fast grammar.
+    """
     text, starts = string_buffers(texts)
     body, atom_start, bond_start, declared_2d = read_headers(text, starts)
     molecules = Molecules(

@@ -1,4 +1,4 @@
-"""Numbers that a turn or a shift of a conformer leaves unchanged, but not its mirroring."""
+"""Describe a conformer by numbers that change when it is mirrored, but not when it is rotated or shifted."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +10,16 @@ Shapes = NDArray[np.float32]
 
 NUMBERS = 6
 TOLERANCE = 3e-4
-"""Å. Writing coordinates again with four decimals changes each number by about 0.00004."""
+"""The tolerance in Å. Writing coordinates again with four decimals changes each number by about 0.00004."""
 _WEIGHTS = np.random.default_rng(0).normal(size=(1000, 3))
 
 
 @kernel
 def describe_shapes(molecules: Molecules) -> Shapes:
-    """Three fixed, weighted sums of a block's centred atoms make a triangle, which turns with the block.
+    """Return six numbers that describe each block's shape, or NaN for a block that is not ok.
 
-    Its numbers are five distances among the corners and the origin, and their signed volume. NaN if not ok.
+    Three fixed, weighted sums of the block's centred atoms are the corners of a triangle, which rotates with
+    the block. The numbers are five distances among the corners and the origin, and their signed volume.
     """
     shapes, corners = np.full((len(molecules.ok), NUMBERS), np.nan, np.float32), np.empty((3, 3))
     xyz = molecules.xyz
@@ -55,7 +56,10 @@ def are_alike(first: Shapes, second: Shapes) -> NDArray[np.bool_]:
 def occur_among(
     kinds: NDArray[np.uint32], shapes: Shapes, their_kinds: NDArray[np.uint32], theirs: Shapes
 ) -> NDArray[np.bool_]:
-    """Which shapes one of theirs is alike to. `kinds` tell apart molecules with other atoms."""
+    """Return a mask of the shapes that match some shape in `theirs`.
+
+    The kinds are hashes of each shape's atoms, and narrow the search to molecules with the same atoms.
+    """
 
     def places(kinds: NDArray[np.uint32], shapes: Shapes) -> NDArray[np.float64]:
         return (kinds >> 8) * 1024.0 + np.minimum(shapes[:, 0], 1000)

@@ -1,4 +1,4 @@
-"""Blocks that the kernels decline: RDKit reads them, after checks for what it would let through."""
+"""Read the blocks that the kernels decline with RDKit, after checking for faults that RDKit would accept."""
 
 import hashlib
 import re
@@ -37,13 +37,16 @@ class Faulty(Exception):
 
 
 def read_molecule(text: str) -> Chem.Mol | None:
-    """RDKit's reading of a block, hydrogens kept and not sanitised, without its log messages."""
+    """Read a block with RDKit, keeping its hydrogens, without sanitising it and without log messages."""
     with rdBase.BlockLogs():
         return Chem.MolFromMolBlock(text, removeHs=False, sanitize=False)
 
 
 def read_for_queries(text: str) -> Chem.Mol:
-    """An accepted block, sanitised in all but valence: without aromaticity, SMARTS would miss in silence."""
+    """Read a block that the scanner accepts, and sanitise everything but its valences.
+
+    Without sanitising there would be no aromaticity, and SMARTS patterns would silently fail to match.
+    """
     molecule = read_molecule(text)
     assert molecule is not None, "only blocks that the scanner accepts come here"
     with rdBase.BlockLogs():
@@ -79,7 +82,8 @@ def parse(raw: bytes, *, may_be_planar: bool = False) -> Parsed:
     text = text_of(raw)
     lines = text.replace("\r\n", "\n").removesuffix("\r").split("\n")
     n_atoms, n_bonds = _read_counts(lines)
-    if "M  END" not in text:  # No line need be looked at, and a broken export has millions of such blocks.
+    # A broken export has millions of such blocks, so this is tested before any line is read.
+    if "M  END" not in text:
         raise Faulty("malformed", CUT_SHORT)
     first_bond = HEADER_LINES + n_atoms
     first_property = first_bond + n_bonds
@@ -129,7 +133,7 @@ def _read_counts(lines: list[str]) -> tuple[int, int]:
 
 
 def _unskipped(lines: list[str], start: int) -> Iterator[int]:
-    """The indices of lines, less those that an `S  SKPnnn` line tells a reader to pass over."""
+    """Yield the indices of the lines from `start` on, except those that an `S  SKPnnn` line says to skip."""
     index = start
     while index < len(lines):
         yield index

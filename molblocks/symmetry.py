@@ -1,4 +1,4 @@
-"""The atom orders over which RDKit's GetBestRMS minimises."""
+"""Enumerate a molecule's symmetries, which are the atom orders over which RDKit's GetBestRMS minimises."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,9 @@ class TooSymmetric(Exception):
 
 
 def automorphisms(molecule: Chem.Mol) -> NDArray[np.int64]:
-    """Every order of a sanitised molecule's atoms that keeps its graph: (symmetries, atoms).
+    """Return every order of a sanitised molecule's atoms that keeps its graph, one order in each row.
 
-    The molecule is spoilt: its conjugated ends are made alike.
+    This changes the molecule: the ends of its nitro, carboxyl and amidine groups are made alike.
     """
     for single, centre, double in molecule.GetSubstructMatches(CONJUGATED_ENDS):
         for end in (single, double):

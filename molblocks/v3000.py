@@ -16,7 +16,7 @@ from molblocks.slow_grammar import (
 )
 
 MAX_ATOMS = 32_767
-"""Bonds name their atoms by 16-bit numbers."""
+"""The limit follows from our bond arrays, which name atoms by 16-bit numbers."""
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 ATOM_TABLE = re.compile(r"^M  V30 BEGIN ATOM.*?\n(.*?)^M  V30 END ATOM", re.DOTALL | re.MULTILINE)
 BOND_TYPES = {
@@ -26,7 +26,7 @@ BOND_TYPES = {
     Chem.BondType.AROMATIC: 4,
 }
 OTHER_BOND_TYPE = 9
-"""Stands for a dative bond, and for any other that has no plain order."""
+"""This type stands for a dative bond, and for any other bond that has no plain order."""
 
 
 def parse_v3000(raw: bytes) -> Parsed:

@@ -1,4 +1,7 @@
-"""Atoms with more bond order than RDKit allows. A kernel clears nearly all blocks; RDKit judges the rest."""
+"""Find atoms with more bond order than RDKit allows.
+
+A kernel clears most blocks, and RDKit judges the rest.
+"""
 
 from typing import NamedTuple
 
@@ -13,7 +16,7 @@ from molblocks.slow_grammar import read_molecule
 
 LARGEST_CHARGE, LARGEST_VALENCE, NOT_ASKED = 9, 12, -2
 _allowed = np.full((119, 2 * LARGEST_CHARGE + 1), NOT_ASKED)
-"""The most bond order by element and charge, filled in as pairs are met."""
+"""The highest total bond order for each element and charge. An entry is filled in when it is first needed."""
 
 
 class Overfull(NamedTuple):
@@ -24,7 +27,10 @@ class Overfull(NamedTuple):
 
 
 def allowed_valence(element: int, charge: int) -> int:
-    """Found by trying, since RDKit's rules for ions change between its versions."""
+    """Return the highest total bond order that RDKit allows for an element with this charge.
+
+    It is found by trial, because RDKit's rules for ions change between its versions.
+    """
     molecule, atom = Chem.RWMol(), Chem.Atom(element)
     atom.SetFormalCharge(charge)
     molecule.AddAtom(atom)
@@ -40,7 +46,7 @@ def allowed_valence(element: int, charge: int) -> int:
 
 @kernel
 def _doubtful_atoms(molecules: Molecules, allowed: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Per block, the place in the atom arrays of its first atom that the table does not clear, or NONE."""
+    """Return, for each block, the position of the first atom that the table does not clear, or NONE."""
     doubtful, orders = (
         np.full(len(molecules.ok), NONE),
         np.empty(largest_share(molecules.atom_start), np.int64),
@@ -55,7 +61,8 @@ def _doubtful_atoms(molecules: Molecules, allowed: NDArray[np.int64]) -> NDArray
         orders[: stop - origin] = 0
         for bond in range(molecules.bond_start[block], molecules.bond_start[block + 1]):
             kind = molecules.bonds[bond, 2]
-            for end in range(2):  # What an aromatic or a query bond counts for is RDKit's to say.
+            # An aromatic or a query bond counts as too much, so that RDKit judges its atoms.
+            for end in range(2):
                 orders[molecules.bonds[bond, end]] += kind if kind <= 3 else 2 * LARGEST_VALENCE
         for atom in range(origin, stop):
             charge = molecules.charges[atom]
@@ -66,7 +73,7 @@ def _doubtful_atoms(molecules: Molecules, allowed: NDArray[np.int64]) -> NDArray
 
 
 def overfull_atoms(blocks: Blocks) -> dict[int, Overfull]:
-    """By block, the first such atom."""
+    """Return the first atom with too much bond order in each block that has one, by the block's index."""
     molecules, verdicts, found = blocks.molecules, {}, {}
     while True:
         doubtful = _doubtful_atoms(molecules, _allowed)
