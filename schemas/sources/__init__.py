@@ -1,4 +1,4 @@
-"""Where releases come from."""
+"""Find a release on disk or on the Hub, and sort its files into configs."""
 
 import os
 import re
@@ -14,11 +14,17 @@ if TYPE_CHECKING:
 HUB_PREFIX = "hf://datasets/"
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?", re.ASCII)
 USUAL_FOLDERS = ("data", "datasets")
-"""The toolkit keeps its copies in `data/hf`, which has the form of a Hub id."""
+"""Names that start with these folders are local.
+
+The toolkit's `data/hf` would otherwise look like a Hub id.
+"""
 
 
 def is_hub_id(source: str | os.PathLike[str]) -> bool:
-    """A path that exists wins; so does a mistyped one under a folder that exists, which must stay offline."""
+    """Say whether the source names a dataset on the Hub.
+
+    A path that exists is local. So is one under a folder that exists, so that a typing mistake stays offline.
+    """
     if not isinstance(source, str):
         return False
     if source.startswith(HUB_PREFIX):

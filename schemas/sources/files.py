@@ -1,4 +1,4 @@
-"""One parquet or Arrow file: what it holds, or why it cannot be read."""
+"""Open one parquet or Arrow file, and find out what it holds or why it cannot be read."""
 
 import hashlib
 import os
@@ -19,21 +19,27 @@ ARROW_STREAM_MAGIC = b"\xff\xff\xff\xff"
 ARROW_STREAM_END = ARROW_STREAM_MAGIC + bytes(4)
 ARROW_FILE_MAGIC = b"ARROW1"
 DECODE_ERRORS = (OSError, pa.ArrowException, ValueError, IndexError, KeyError)
-"""What pyarrow raises on damaged bytes. Its MemoryError, for an absurd length, is an ArrowException."""
+"""The errors that pyarrow raises on damaged bytes.
+
+Its MemoryError, for an absurd length, is an ArrowException.
+"""
 
 SHORTEST_MOLBLOCK = 100
 LONGEST_MOLBLOCK = 1_000_000
 
 
 class Digest(NamedTuple):
-    """What a file's bytes should hash to, and who says so."""
+    """The hash that a file's bytes should have, and who says so."""
 
     algorithm: Literal["sha256", "git-sha1"]
     value: str
     origin: str
 
     def mismatch(self, found: str, download: Path | None) -> str:
-        """Names the cache's blob: were only its link deleted, the same bytes would be linked again."""
+        """Word a mismatch.
+
+        For a download, advise deleting the blob, since a deleted link would only be made again.
+        """
         remedy = f"; delete {download.resolve()} and download it again" if download else ""
         return f"it hashes to {found}, but {self.origin} says {self.value}{remedy}"
 
@@ -43,9 +49,9 @@ class Group(NamedTuple):
 
     rows: int
     stored_bytes: int
-    """Before compression."""
+    """The group's size before compression."""
     worst_bytes: int
-    """What it might decode to, where a dictionary stands for many repeats."""
+    """The largest size that the group might decode to, since a dictionary can stand for many repeats."""
 
 
 class Adapter(Protocol):
@@ -71,15 +77,15 @@ class DataFile:
     groups: tuple[Group, ...] = ()
     digests: tuple[Digest, ...] = ()
     config: str = ""
-    """For a file of no known config: the name that the README gives its config, if any."""
+    """The file's config. For a file of no known config, this is the name that the README gives it, if any."""
     shape: Shape = PUBLISHED_SHAPE
-    """What its columns are read as."""
+    """The revision's shape, which decides how the file's columns are read."""
     first_row: int | None = None
-    """Of the whole config; None after a missing or unreadable file."""
+    """The number of the file's first row in the whole config, or None after a missing or unreadable file."""
     follows: bool = False
     """Whether no rows are missing between this file and the one before, or the start of the config."""
     features_note: bytes | None = None
-    """What `datasets` noted of the columns in the file's metadata."""
+    """The description of the columns that `datasets` wrote into the file's metadata."""
     adapter: Adapter | None = None
 
     @cached_property
@@ -125,6 +131,7 @@ def probe(path: Path, name: str) -> DataFile:
 
 
 def brief(error: BaseException) -> str:
+    """Return an error's message on one short line."""
     return " ".join(str(error).split())[:160] or type(error).__name__
 
 
@@ -144,7 +151,7 @@ def _damage_at_the_ends(head: bytes, tail: bytes) -> Damage | None:
 
 
 def open_parquet(path: Path, *encoded: str) -> pq.ParquetFile:
-    """The columns named in `encoded` are read as dictionaries."""
+    """Open a parquet file for streaming. The columns named in `encoded` are read as dictionaries."""
     # Without these settings pyarrow holds a whole row group in memory, however small the batches.
     return pq.ParquetFile(
         pa.OSFile(os.fsencode(path)),
@@ -178,7 +185,7 @@ def _parquet_outline(path: Path) -> tuple[pa.Schema, tuple[Group, ...]]:
 
 
 def open_arrow(path: Path) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    """The batches are mapped, not copied, and not yet validated."""
+    """Return an Arrow file's schema and its batches, which are memory-mapped and not yet validated."""
     mapped = pa.memory_map(os.fsencode(path))
     is_file_format = mapped.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
     mapped.seek(0)
@@ -200,7 +207,7 @@ def _arrow_outline(path: Path) -> tuple[pa.Schema, tuple[Group, ...]]:
 
 
 def hash_file(path: Path, algorithm: str = "sha256") -> str:
-    """The SHA-256 of a file, or its Git blob id."""
+    """Return a file's SHA-256, or its Git blob id."""
     with path.open("rb") as stream:
         if algorithm == "git-sha1":
             header = b"blob %d\0" % path.stat().st_size
@@ -211,7 +218,7 @@ def hash_file(path: Path, algorithm: str = "sha256") -> str:
 
 
 def sha256_of(path: Path) -> str | None:
-    """None for a file that cannot be opened."""
+    """Return a file's SHA-256, or None if it cannot be opened."""
     try:
         return hash_file(path) if path.is_file() else None
     except OSError:

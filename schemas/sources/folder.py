@@ -1,4 +1,4 @@
-"""Releases on disk: a repository's layout, a cache snapshot, `save_to_disk` output, or one file."""
+"""Open a release on disk: a repository's layout, a cache snapshot, `save_to_disk` output, or one file."""
 
 import os
 import re
@@ -28,7 +28,7 @@ class LocalLocation:
 
     @property
     def commit(self) -> str | None:
-        """Known inside a Hub cache's snapshot."""
+        """The commit, if the path lies in a snapshot of the Hub cache."""
         folders = (self.path, *self.path.parents)
         return next(
             (f.name for f in folders if f.parent.name == "snapshots" and SHA1.fullmatch(f.name)), None
@@ -71,8 +71,8 @@ class LocalLocation:
 
 
 def blob_digest(path: Path) -> Digest | None:
-    """The digest that a Hub cache gives away in a blob's name."""
-    # One hop only: in the shared store the next name is a Xet hash, which looks like a SHA-256.
+    """Return the digest that a Hub cache uses to name this file's blob, or None outside such a cache."""
+    # We follow only one link. In the shared store the next name is a Xet hash, which looks like a SHA-256.
     blob = path.readlink() if path.is_symlink() and path.parent.name != "blobs" else path
     if blob.parent.name != "blobs":
         return None
@@ -82,7 +82,7 @@ def blob_digest(path: Path) -> Digest | None:
 
 
 def files_under(root: Path) -> tuple[list[str], list[str]]:
-    """The files under a folder, and the folders that could not be listed."""
+    """Return the names of the files under a folder, and of the folders that could not be listed."""
     names: list[str] = []
     errors: list[OSError] = []
     for folder, subfolders, files in os.walk(root, onerror=errors.append, followlinks=True):

@@ -1,4 +1,4 @@
-"""Releases on the Hugging Face Hub: which of a commit's files make up each config."""
+"""Open a release on the Hugging Face Hub, by working out which of a commit's files make up each config."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ __all__ = ["HubLocation", "locate_on_hub"]
 
 README = "README.md"
 UNKNOWN = "?"
-"""In place of a config, for a file whose columns cannot be read."""
+"""This stands in place of a config for a file whose columns cannot be read."""
 FOOTER_BYTES = 1 << 16
 
 
@@ -36,9 +36,11 @@ def locate_on_hub(spec: str, shape: Shape = PUBLISHED_SHAPE) -> "HubLocation":
 
 @dataclass(frozen=True)
 class HubLocation:
+    """A release on the Hub, pinned to one commit. It implements `Location`."""
+
     label: str
     pinned: PinnedRepo
-    """Fetches any other file of the commit."""
+    """The repository at that commit, through which any of its files can be fetched."""
     shape: Shape
     is_remote: bool = True
     _schemas: dict[str, pa.Schema | None] = field(default_factory=dict, repr=False, compare=False)
@@ -100,7 +102,7 @@ class HubLocation:
         if README not in self.pinned.names:
             return None
         (path,) = self.pinned.fetch([README], quietly=True)
-        # It decides which files are read, and no check hashes it.
+        # The README decides which files are read, and no check hashes it, so we do that here.
         digest = self._digest(README)
         if digest and _hash(DataFile(README, path), digest.algorithm) != digest.value:
             raise CannotRun(
@@ -162,7 +164,9 @@ class HubLocation:
         return self._schemas[name]
 
     def _footer(self, name: str) -> pa.Schema | None:
-        """None if the file does not end as parquet does."""
+        """Read a remote file's schema with a ranged request, or return None if it does not end as parquet
+        does.
+        """
         files = HfFileSystem(endpoint=self.pinned.endpoint, skip_instance_cache=True)
         with files.open(f"datasets/{self.pinned.repo}@{self.commit}/{name}", block_size=FOOTER_BYTES) as file:
             try:
@@ -171,7 +175,10 @@ class HubLocation:
                 return None
 
     def _require_whole(self, config: str, source: Source) -> None:
-        """Without a listing, a file that is not cached looks like one that the release lacks."""
+        """Raise `CannotRun` unless the cache is shown to hold every file of the config.
+
+        Offline and without a listing, a file that is not cached would look like one that the release lacks.
+        """
         readme, found = self._readme, source.configs.get(config)
         if found is None or not found.files:
             if not readme or not readme.patterns or config in readme.patterns:

@@ -14,11 +14,14 @@ from schemas.support.output import printable
 
 GATED = "the dataset is gated; ask for access on its page, then run `hf auth login`"
 TRANSPORTS = ("httpx", "httpcore", "requests", "urllib3")
-"""The client's own, by its version. Their errors reach us as they are."""
+"""The HTTP libraries that the versions of huggingface_hub use. It lets their errors through unchanged."""
 
 
 def bounded(task: str, call: Callable[[], T]) -> T:
-    """The result of `call`, which must not retry by itself. `task` completes "cannot ..."."""
+    """Return the result of `call`, with a timeout and retries. `call` must not retry by itself.
+
+    `task` completes the message "cannot ..." if it fails.
+    """
     try:
         return retried(lambda: _attempt(call))
     except DownloadError as failure:
@@ -26,7 +29,7 @@ def bounded(task: str, call: Callable[[], T]) -> T:
 
 
 def _attempt(call: Callable[[], T]) -> T:
-    """On a thread that can be left behind: some of the client's requests have no time-out."""
+    """Make one call on a thread that we can abandon, as some of the client's requests have no timeout."""
     outcome: Future[T] = Future()
 
     def work() -> None:
@@ -44,6 +47,7 @@ def _attempt(call: Callable[[], T]) -> T:
 
 
 def _explained(error: BaseException) -> DownloadError:
+    """Turn any error of the client into one that names the cause, and says whether a retry may help."""
     match error:
         case errors.RevisionNotFoundError():
             return DownloadError("the repository has no such branch, tag, commit or pull request")

@@ -28,32 +28,38 @@ PATHS_PER_REQUEST = 500
 class PinnedRepo:
     repo: str
     revision: str
-    """As it was asked for."""
+    """The branch, tag or commit that the user named."""
     commit: str
     store: RepoCache
     endpoint: str | None
-    """None when offline."""
+    """The Hub's address, or None when offline."""
     tree: Mapping[str, RemoteFile] | None
-    """Every file of the commit. None when offline, if the cache kept no listing."""
+    """Every file of the commit, by name.
+
+    This is None when offline, unless an earlier run kept the listing.
+    """
 
     def __str__(self) -> str:
         return f"{self.repo}@{self.commit[:7]}"
 
     @property
     def root(self) -> Path:
-        """Where fetched files are, under their paths in the repository."""
+        """The folder in which fetched files lie, under their paths in the repository."""
         return self.store.snapshot(self.commit)
 
     @property
     def names(self) -> list[str]:
-        """The commit's files; without a listing, those that are cached."""
+        """The names of the commit's files. Without a listing, these are only the cached ones."""
         if self.tree is not None:
             return sorted(self.tree)
         paths = (path for path in self.root.rglob("*") if not path.is_dir())
         return sorted(path.relative_to(self.root).as_posix() for path in paths)
 
     def fetch(self, names: Iterable[str], *, quietly: bool = False) -> list[Path]:
-        """The named files, in the cache. They are not hashed: `tree` has the digests to compare with."""
+        """Download the named files unless they are cached, and return their paths.
+
+        The files are not hashed here. `tree` has the digests to compare them with.
+        """
         wanted = list(names)
         for name in wanted:
             if not _stays_inside(name) or (self.tree is not None and name not in self.tree):
@@ -128,6 +134,7 @@ def _parse(spec: str) -> tuple[str, str]:
 
 
 def _stays_inside(name: str) -> bool:
+    """Say whether a name that came from outside can be joined to a folder without leading out of it."""
     return not {"", ".", ".."} & set(re.split(r"[/\\]", name))
 
 
@@ -140,7 +147,10 @@ def _resolve(api: HfApi, repo: str, revision: str) -> tuple[str, list[str]]:
 
 
 def _describe(api: HfApi, repo: str, commit: str, names: list[str]) -> dict[str, RemoteFile]:
-    """Not by `list_repo_tree`, which sleeps through any Retry-After and then hides the cause."""
+    """Return the size and the digest of each named file.
+
+    This avoids `list_repo_tree`, which sleeps through any Retry-After and then hides the cause.
+    """
     described = api.get_paths_info(repo, names, repo_type="dataset", revision=commit)
     files = {file.path: file for file in described if isinstance(file, RepoFile)}
     blobs = {name: files[name].lfs.sha256 if files[name].lfs else files[name].blob_id for name in names}  # type: ignore[union-attr]

@@ -1,4 +1,4 @@
-"""What the user's Hub cache knows of one dataset repository: its refs, snapshots and file listings."""
+"""Read and maintain one dataset's part of the user's Hub cache: its refs, snapshots and file listings."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -75,7 +75,7 @@ class RepoCache:
                 path.unlink(missing_ok=True)
 
     def commit_of(self, revision: str) -> str:
-        """Exactly that revision; never the nearest or the latest one."""
+        """Return the cached commit of exactly this revision, or raise `CannotRun`. No other one will do."""
         commits = sorted(path.name for path in self.folder.glob("snapshots/*") if SHA1.fullmatch(path.name))
         refs = {name: commit for name, commit in self._refs().items() if commit in commits}
         if revision in refs:
@@ -99,13 +99,16 @@ class RepoCache:
         return cached_assets_path("3dcs-check", self.repo, "listings-1") / f"{commit}.json"
 
     def tree(self, commit: str) -> Mapping[str, RemoteFile] | None:
-        """The commit's whole listing, if an earlier run kept it."""
+        """Return the commit's whole listing if an earlier run kept it, and otherwise None."""
         with suppress(OSError, ValueError):
             return LISTING.validate_json(self._listing(commit).read_bytes())
         return None
 
     def remember(self, revision: str, commit: str, tree: Mapping[str, RemoteFile]) -> None:
-        """Keep what an offline run needs. The client notes no ref for a download by commit."""
+        """Store the ref and the listing that an offline run needs.
+
+        The client writes no ref when given a commit.
+        """
         if not self.snapshot(commit).is_dir():
             return  # A ref without its snapshot makes `hf cache` drop the whole repository.
         with suppress(CannotRun, OSError, ValueError):  # A shared cache may be read-only.

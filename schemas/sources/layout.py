@@ -15,7 +15,10 @@ DATA_SUFFIXES = (".parquet", ".arrow")
 
 
 def is_data_file(name: str) -> bool:
-    """`cache-*.arrow` is the result of a `datasets` map, not the dataset."""
+    """Say whether this is a visible parquet or Arrow file.
+
+    `cache-*.arrow` is the result of a map, not data.
+    """
     path = PurePosixPath(name)
     hidden = any(part.startswith(".") for part in path.parts)
     return path.suffix in DATA_SUFFIXES and not hidden and not path.match("cache-*.arrow")
@@ -107,7 +110,10 @@ def _with_neighbours(
 def one_copy(
     config: str, files: list[DataFile], label: str, naming: Naming
 ) -> tuple[list[DataFile], list[str]]:
-    """Where several folders hold a config: those that the README names, else the outermost."""
+    """Choose among several folders that hold one config. Return the chosen files, and the other folders.
+
+    We take the folders that the README names, or else the outermost.
+    """
     folders: defaultdict[str, list[DataFile]] = defaultdict(list)
     for file in files:
         folders[folder_of(file.name)].append(file)

@@ -1,14 +1,14 @@
-"""The file patterns of a README's `data_files`, resolved over a list of names as `datasets` resolves them."""
+"""Match the patterns of a README's `data_files` against a list of names, as `datasets` does."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 Splits = Mapping[str, Sequence[str]]
-"""Patterns, or the files that they stand for, by split."""
+"""The patterns of each split, or the files that they stand for."""
 
 MAX_STARS = 8
-"""`datasets` matches by backtracking, and each further star multiplies its time."""
+"""The most wildcards in one pattern. `datasets` matches by backtracking, so each one multiplies its time."""
 NEVER_DATA = ("README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
 SHARDED = "data/{}-" + "[0-9]" * 5 + "-of-" + "[0-9]" * 5 + "*.*"
 SPLIT_WORDS = {
@@ -35,7 +35,7 @@ def has_wildcard(pattern: str) -> bool:
 
 
 def flaw_in(pattern: str) -> str | None:
-    """What a pattern must be, if it is not."""
+    """Return the requirement that the pattern breaks, or None if it is valid."""
     if pattern.count("*") > MAX_STARS:
         return f"a pattern with at most {MAX_STARS} `*`"
     if any("**" in part and part != "**" for part in pattern.split("/")):
@@ -44,7 +44,11 @@ def flaw_in(pattern: str) -> str | None:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """`*` stays within a folder's or file's name; `**` is any number of folders, or all below at the end."""
+    """Say whether a name matches a pattern.
+
+    `*` stays within one folder's or file's name. `**` is any number of folders or, at the end, everything
+    below.
+    """
     parts, wanted = name.split("/"), pattern.split("/")
     if wanted[-1] == "**":
         wanted.append("*")
@@ -60,7 +64,7 @@ def matches(name: str, pattern: str) -> bool:
 
 
 def resolve(pattern: str, names: Iterable[str]) -> list[str]:
-    """In the order of their characters, so `part-10` comes before `part-2`."""
+    """Return the names that the pattern selects, sorted as text, so that `part-10` comes before `part-2`."""
     return sorted(name for name in names if matches(name, pattern) and _is_offered(name, pattern))
 
 
@@ -72,7 +76,10 @@ def _is_offered(name: str, pattern: str) -> bool:
 
 
 def guess_patterns(names: Sequence[str]) -> Splits:
-    """What stands in for `data_files` where there is none. `names` are relative to the config's folder."""
+    """Return the patterns that `datasets` uses for a config without `data_files`.
+
+    `names` are relative to the config's folder.
+    """
     if sharded := resolve(SHARDED.format("*"), names):
         splits = (re.split(r"-[0-9]{5}-of-", name.removeprefix("data/"))[0] for name in sharded)
         return {split: [SHARDED.format(split)] for split in splits}

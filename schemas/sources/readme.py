@@ -61,7 +61,7 @@ class Readme:
 
 
 def read_readme(path: Path) -> Readme | None:
-    """None if there is no README."""
+    """Read and parse a README, or return None if there is none."""
     try:
         with path.open("rb") as stream:
             content = stream.read(MAX_README_BYTES + 1)
@@ -116,7 +116,10 @@ def _from_yaml(top: object, prose: str) -> Readme:
 
 
 def _refuse_excess(text: str) -> None:
-    """Count what the YAML stands for without building it: a few lines of aliases can mean billions."""
+    """Raise `BadSetting` if the YAML is too large or too deep, without building its values.
+
+    A few lines of aliases can stand for billions of values.
+    """
     total = 0
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []

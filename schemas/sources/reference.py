@@ -1,4 +1,4 @@
-"""What `--rmd17` names: a path, or `download`."""
+"""Open the reference that `--rmd17` names, which is a path or the word `download`."""
 
 import os
 from dataclasses import replace
@@ -10,7 +10,7 @@ from schemas.sources.rmd17 import FrameCounts, Reference, unpack_reference
 
 
 def open_reference(rmd17: str | os.PathLike[str], scratch: Path, release_frames: FrameCounts) -> Reference:
-    """A failed download is a problem of the molecules that it left out, not the end of the run."""
+    """Return the reference. If the download fails, the run goes on with the molecules that did arrive."""
     if rmd17 != "download":
         return unpack_reference(Path(rmd17).expanduser(), scratch, release_frames)
     from schemas.sources.rmd17_download import download_rmd17, rmd17_folder

@@ -1,4 +1,4 @@
-"""The rMD17 reference: a folder of .npz files or the official archive, unpacked once for mapping."""
+"""Check the rMD17 reference, a folder of .npz files or the official archive, and unpack it for mapping."""
 
 import lzma
 import os
@@ -24,7 +24,7 @@ MAX_NPZ_BYTES = 1 << 30
 READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 FrameCounts = Callable[[str], set[int]]
-"""The numbers of frames that the release under audit gives for a molecule."""
+"""A function that returns the numbers of frames that the release under audit gives for a molecule."""
 
 
 class BadReference(Exception):
@@ -36,12 +36,15 @@ class Reference:
     label: str
     folder: Path
     frames: Mapping[str, int]
-    """For each molecule that is there and sound."""
+    """The number of frames of each molecule whose file is there and sound."""
     problems: Mapping[str, str]
-    """For each molecule whose file is bad."""
+    """What is wrong with each molecule's file that is bad."""
 
     def array(self, mol_type: str, name: str) -> NDArray[np.float64] | None:
-        """`coords`, `energies` or `old_energies`, memory-mapped."""
+        """Return a molecule's `coords`, `energies` or `old_energies`, memory-mapped.
+
+        Only the last may be None.
+        """
         path = self.folder / f"{mol_type}.{name}.npy"
         return None if name == "old_energies" and not path.exists() else np.load(path, mmap_mode="r")
 
@@ -93,7 +96,10 @@ def _molecule_files(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path]
 
 
 def _archive_members(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path]]:
-    """Member names only choose what to read; they never become paths."""
+    """Yield each molecule of an archive, with a label for messages and a temporary copy of its file.
+
+    The names in the archive only choose what to read. They never become paths.
+    """
     copy = scratch / "member.npz"
     try:
         # Not as a stream: tarfile's stream reader stops after the first of the parts that pbzip2 writes.
@@ -152,7 +158,9 @@ def _read_arrays(file: Path, mol_type: str, release_frames: FrameCounts) -> dict
 
 
 def _check_headers(headers: Mapping[str, ArrayHeader], mol_type: str, release_frames: FrameCounts) -> None:
-    """Before anything is inflated, so that a small file cannot claim all memory."""
+    """Check the arrays' shapes and types before they are inflated, so that a small file cannot claim all
+    memory.
+    """
     atoms, official = len(RMD17_ATOMS[mol_type]), OFFICIAL_FRAMES[mol_type]
     frames = next(iter(headers["energies"].shape), 0)
     if frames != official and frames not in (counts := release_frames(mol_type)):

@@ -31,10 +31,10 @@ DOI = "https://doi.org/10.6084/m9.figshare.12672038"
 
 class OfficialFile(NamedTuple):
     urls: tuple[str, ...]
-    """To try in turn."""
+    """The addresses to try, in order."""
     md5: str
     size: int
-    """Of its arrays, before any compression; figshare's own figure is known only once it answers."""
+    """The size of its arrays before compression. The true size is known only once figshare answers."""
 
 
 _VERSION_4 = {
@@ -65,7 +65,10 @@ def rmd17_folder() -> Path:
 
 
 def download_rmd17() -> Path:
-    """A folder with the ten .npz files. After a `CannotRun` too, each file in it has its official MD5."""
+    """Download whichever of the ten .npz files are missing or damaged, and return their folder.
+
+    Even if this raises `CannotRun`, each file in the folder has its official MD5.
+    """
     folder = rmd17_folder()
     missing = {name: file for name, file in OFFICIAL_FILES.items() if _md5(folder / name) != file.md5}
     for name in missing:
@@ -102,7 +105,7 @@ def _download(file: OfficialFile, path: Path) -> None:
 
 
 def _attempt(url: str, file: OfficialFile, draft: BinaryIO) -> None:
-    """Carry on from the draft's end."""
+    """Make one attempt to download the file, resuming at the end of what `draft` already holds."""
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={draft.tell()}-"} if draft.tell() else {})
     try:
         with httpx2.stream(

@@ -8,14 +8,14 @@ END_OF_RECORD = re.compile(rb"\$\$\$\$[ \t]*\r?\n")
 END_OF_BLOCK = b"\nM  END"
 _COUNTS = rb"[ \d]{6}[ \d]*V[23]000[ \t]*\r?\n"
 COUNTS_LINE = re.compile(rb"^>.*\n(?:.*\n){3}" + _COUNTS + rb"|^(" + _COUNTS + rb")", re.MULTILINE)
-"""Its group is a MolBlock's counts line. The group stays empty if that MolBlock is a field's value."""
+"""This captures a MolBlock's counts line. It captures nothing if that MolBlock is the value of a field."""
 FIELD_NAME = re.compile(rb"^>[^<\n]*<([^>\n]*)>", re.MULTILINE)
 LINE_FEED = ord("\n")
 
 
 class Record(NamedTuple):
     molblock: bytes
-    """All of the record's text, if it is too faulty to say where the MolBlock ends."""
+    """The MolBlock, or the whole record if that is too faulty to show where the MolBlock ends."""
     fields: bytes
 
 

@@ -30,7 +30,10 @@ def natural_order(name: str) -> list[str]:
 def arrange(
     config: str, files: Sequence[DataFile], faults: Sequence[LayoutFault], *, alone: bool
 ) -> ConfigFiles:
-    """`alone`: the user named this one file, so its siblings are not missing."""
+    """Put a config's files in order, and add a fault for each file that is missing, left over or there twice.
+
+    With `alone`, the user named this one file, so its siblings do not count as missing.
+    """
     positions = {file.name: position_of(file.name) for file in files}
     series: defaultdict[tuple[int, str], dict[int, DataFile]] = defaultdict(dict)
     for file in sorted(files, key=lambda file: (len(file.name), file.name)):

@@ -1,4 +1,4 @@
-"""Whether `load_dataset` would give exactly the rows, order and types of the files that were read here."""
+"""Work out whether `load_dataset` would give exactly the rows, order and types of the files that we read."""
 
 import json
 import posixpath
@@ -28,21 +28,24 @@ from schemas.sources.source import ConfigFiles, Source
 from schemas.validation.types import type_name
 
 SIDE_FILES = (".huggingface.yaml", "dataset_infos.json")
-"""`datasets` lays these over, or under, the README's YAML."""
+"""`datasets` merges these files with the README's YAML."""
 PLAIN_FEATURES = {"Value", "List", "Sequence", "LargeList"}
 
 
 class Difference(NamedTuple):
     kind: Literal["rows", "splits", "types", "failure", "unknown"]
-    """`rows` covers their order; `unknown` is a setting whose effect is not modelled."""
+    """What differs. `rows` includes their order, and `unknown` is a setting whose effect is not modelled."""
     message: str
     file: str | None = None
     known_as: str | None = None
-    """The narrower code that `files.metadata` may have for it."""
+    """The more specific code under which `files.metadata` may report the same fault."""
 
 
 def differences(source: Source, config: str, *, rows_only: bool = False) -> list[Difference]:
-    """Empty only if the config is served as it was read, given the right counts in `dataset_info`."""
+    """Return the ways in which `load_dataset` would serve something other than the config's files.
+
+    This does not compare the row counts in `dataset_info`.
+    """
     found: list[Difference] = []
     try:
         for difference in _differences(source, source.configs[config], rows_only):
@@ -55,9 +58,10 @@ def differences(source: Source, config: str, *, rows_only: bool = False) -> list
 
 
 def order_risks(source: Source, config: str) -> list[Difference]:
-    """For the loaders: where `load_dataset` gives other rows than they do (`rows`), or may (`unknown`).
+    """Return the differences by which `load_dataset` gives, or may give, other rows than our loaders.
 
-    Where it fails, there is no other order. Files that `files.complete` objects to are left to that check.
+    A README on which it fails has none, because then there is no other order. Files that `files.complete`
+    objects to are left to that check.
     """
     files, readme = source.configs[config], source.readme
     if readme and readme.problem:
@@ -108,7 +112,7 @@ def altered_by_readme(source: Source, config: str, *, rows_only: bool = False) -
 
 
 def is_read_out_of_order(files: ConfigFiles) -> bool:
-    """Whether a pattern would give these files in another order: `part-10` before `part-2`."""
+    """Say whether a pattern would give these files in another order, such as `part-10` before `part-2`."""
     names = [file.name for file in files.files]
     return files.is_parquet and names != sorted(names)
 
@@ -163,7 +167,10 @@ def _differences(source: Source, files: ConfigFiles, rows_only: bool) -> Iterato
 
 
 def _served_name(source: Source, declared: Declarations, config: str) -> str | None:
-    """A repository of one config calls it `default`."""
+    """Return the name under which the config is served, or None.
+
+    A repository of one config calls it `default`.
+    """
     if config in declared.entries:
         return config
     # Without `configs`, the only entry of `dataset_info` names the config to load.
@@ -186,6 +193,7 @@ def _files_of(entry: ConfigEntry, names: Sequence[str]) -> Splits:
 
 
 def _plain(path: str) -> str:
+    """Return the path if it is one whose handling we know, and otherwise raise `Refused` or `NotModelled`."""
     if re.search(r"^/|:|^\.\.(/|$)", posixpath.normpath(path)):
         raise Refused(f"{path} leads out of the repository")
     # A folder on disk and the Hub differ over some of these.
@@ -269,7 +277,10 @@ def _require_plain_features(file: DataFile) -> None:
 
 
 def _require_a_builder(source: Source, declared: Declarations, files: ConfigFiles) -> None:
-    """The first config's files choose the file format for all, and are looked for outside its `data_dir`."""
+    """Raise `Refused` or `NotModelled` unless `datasets` would choose the right file format for this config.
+
+    The first config's files choose the format for all configs, and it looks for them outside its `data_dir`.
+    """
     if not source.lists_all:
         return  # A cache holds only the configs that were loaded.
     for name, entry in declared.entries.items():

@@ -24,10 +24,10 @@ class LayoutFault(NamedTuple):
 class ConfigFiles:
     config: str
     files: tuple[DataFile, ...]
-    """The train split, in row order."""
+    """The files of the train split, in row order."""
     faults: tuple[LayoutFault, ...] = ()
     is_excerpt: bool = False
-    """One file out of several, named on its own."""
+    """Whether this is one file out of several, which the user named on its own."""
     shape: Shape = PUBLISHED_SHAPE
 
     def shaped(self, shape: Shape) -> "ConfigFiles":
@@ -43,7 +43,7 @@ class ConfigFiles:
 
     @property
     def shortfall(self) -> str | None:
-        """Why these files are not all of the config's rows, if they are not."""
+        """The reason why these files are not all of the config's rows, or None if they are."""
         if self.is_excerpt:
             return f"{self.files[0].name} is one file out of several"
         lost = [f"{file.name} is unreadable" for file in self.files if file.damage]
@@ -58,19 +58,19 @@ class Source:
     configs: Mapping[str, ConfigFiles]
     readme: Readme | None = None
     unidentified: tuple[DataFile, ...] = ()
-    """Unreadable files whose config nothing gives away."""
+    """The unreadable files whose config cannot be inferred."""
     passed_over: tuple[str, ...] = ()
-    """Folders that were not read: a deeper copy of a config, or one that cannot be listed."""
+    """The folders that were not read, because they hold a deeper copy of a config or cannot be listed."""
     repo: str | None = None
-    """Set for a source on the Hub, with the revision as it was asked for."""
+    """The repository, if the source is on the Hub. `revision` is then the one that the user named."""
     revision: str | None = None
     commit: str | None = None
     unknown: tuple[DataFile, ...] = ()
     """Parquet and Arrow files of no known config. Those on the Hub are not fetched, and have a digest."""
     names: tuple[str, ...] = ()
-    """Every file, data or not, outside hidden folders."""
+    """The names of all files outside hidden folders, whether they hold data or not."""
     lists_all: bool = True
-    """False for a cache, whose `names` are only those that were fetched."""
+    """This is False for a cache, whose `names` are only those of the files that were fetched."""
 
     @property
     def files(self) -> list[DataFile]:
@@ -85,7 +85,7 @@ class ListedFile(NamedTuple):
 
     name: str
     path: Path
-    """Where it lies, or would once fetched."""
+    """Where the file lies, or would lie once it was fetched."""
     size: int
     digest: Digest
 
@@ -107,13 +107,13 @@ class Location(Protocol):
         """The shape that the release is expected to have, which says what its configs are."""
 
     def readme(self) -> Readme | None:
-        """Fetches no data."""
+        """Return the README, if there is one, without fetching any data."""
 
     def open(self, configs: Sequence[str]) -> Source:
-        """Those of the configs that exist here."""
+        """Open those of the named configs that exist here, fetching their files if necessary."""
 
     def schema_of(self, name: str) -> pa.Schema | None:
         """Return the columns of a data file without fetching all of it, or None if they cannot be read."""
 
     def listing(self, config: str) -> list[ListedFile]:
-        """The config's parquet files in row order; empty if it has none."""
+        """Return the config's parquet files in row order, without fetching them."""

@@ -1,4 +1,4 @@
-"""What downloads from the Hub and from figshare share: how long to wait, and how often to ask again."""
+"""The timeouts, retries and progress bar that downloads from the Hub and from figshare share."""
 
 import os
 import re
@@ -39,6 +39,7 @@ def announce(text: str) -> None:
 
 
 def require_space(size: int, folder: Path) -> None:
+    """Raise `CannotRun` if the folder's disk does not have room for this many bytes."""
     with suppress(OSError):  # The download will name a folder that cannot be used.
         free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
         if free < size:
@@ -46,7 +47,7 @@ def require_space(size: int, folder: Path) -> None:
 
 
 def timeout_seconds() -> float:
-    """How many seconds to wait for a server that makes no progress."""
+    """Return how many seconds to wait for a server that makes no progress."""
     text = os.environ.get(TIMEOUT_VARIABLE) or str(DEFAULT_TIMEOUT)
     with suppress(ValueError):
         if 0 < float(text) <= 86_400:
@@ -55,6 +56,7 @@ def timeout_seconds() -> float:
 
 
 def stalled() -> str:
+    """Return the words for a download or a request that has timed out."""
     return f"it stalled for {timeout_seconds():g} s ({TIMEOUT_VARIABLE} sets this limit)"
 
 
@@ -72,15 +74,18 @@ class Progress(tqdm):
 
 
 def refusal(answer: str, status: int, headers: Mapping[str, str]) -> DownloadError:
+    """Return the error for an HTTP status, with the wait that the server asks for if a retry may help."""
     asked = re.findall(r"^([0-9]{1,12})$", headers.get("retry-after", ""))
     asked += re.findall(r"\br=0; ?t=([0-9]{1,12})", headers.get("ratelimit", ""))
-    seconds, passes = max(map(int, asked), default=0), status in (408, 429) or status >= 500
-    return DownloadError(
-        answer + f" and asks to wait {seconds:,} s" * bool(seconds), seconds if passes else None
-    )
+    seconds = max(map(int, asked), default=0)
+    if seconds:
+        answer += f" and asks to wait {seconds:,} s"
+    is_temporary = status in (408, 429) or status >= 500
+    return DownloadError(answer, seconds if is_temporary else None)
 
 
 def retried(attempt: Callable[[], T]) -> T:
+    """Return the result of `attempt`, trying again after a failure that may pass."""
     for number in range(1, ATTEMPTS):
         try:
             return attempt()
