@@ -1,4 +1,4 @@
-"""Whether a file holds traj_energies, and at what precision, from its bytes."""
+"""Decide from a file's bytes whether it holds traj_energies, and at what precision."""
 
 import mmap
 import os
@@ -25,14 +25,17 @@ class Contents(NamedTuple):
     status: Status
     evidence: str
     is_recognised: bool = True
-    """False if only its place or name can say whether it is a copy."""
+    """This is False if only the file's place or name can say whether it is a copy."""
     is_narrow: bool = False
-    """Stored as float32, as no revision of the dataset is."""
+    """Whether the column's type is narrower than float64, which it is in no revision of the dataset."""
     is_pointer: bool = False
 
 
 def examine(path: Path) -> Contents | None:
-    """None for a sound file of other data. Raises OSError if the file cannot be opened."""
+    """Judge a file, or return None if it is a sound file of other data.
+
+    Raise OSError if it cannot be opened.
+    """
     with path.open("rb") as stream:
         is_parquet = stream.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
         size = stream.seek(0, os.SEEK_END)
@@ -45,7 +48,7 @@ def examine(path: Path) -> Contents | None:
             if length < min(size, HEAD_BYTES << 4) and b"energies" not in stream.read(length):
                 return None
         try:
-            # Mapped here, since pyarrow opens no path that is not UTF-8.
+            # We map the file ourselves, because pyarrow cannot open a path that is not UTF-8.
             return _read(pa.py_buffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)), is_parquet)
         except DECODE_ERRORS as error:
             return _damaged(path, error)
@@ -66,7 +69,7 @@ def _read(data: pa.Buffer, is_parquet: bool) -> Contents | None:
 
 
 def _columns(schema: pa.Schema) -> list[str]:
-    """Those to read, if the table has the shape of traj_energies."""
+    """Return the columns to read, or none if the table does not have the shape of traj_energies."""
     if schema.names.count("energies") != 1:
         return []
     kind = schema.field("energies").type

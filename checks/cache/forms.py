@@ -1,4 +1,4 @@
-"""What put a file where it is, and from which revision, going by the layout around it."""
+"""Infer from the folders and files around a copy which program put it there, and from which revision."""
 
 import json
 import os
@@ -23,12 +23,13 @@ NOTE_BYTES = 1 << 20
 class Origin(NamedTuple):
     form: Form
     home: Path
-    """The folder that the form is about: a repository's in the Hub cache, a saved dataset, a clone."""
+    """The folder that the copy belongs to, such as a repository in the Hub cache, a saved dataset or a clone.
+    """
     repos: tuple[str, ...] = ()
-    """That it came from."""
+    """The repositories that the copy came from."""
     revision: str | None = None
     name: str = ""
-    """Its path in the repository, where its own path does not show that."""
+    """The copy's path in the repository, where its path on disk does not show that."""
 
     @property
     def is_published(self) -> bool:
@@ -49,7 +50,7 @@ def origin_of(path: Path, links: Sequence[Path]) -> Origin:
 
 
 def read_note(path: Path) -> str:
-    """The start of a small side file; empty if there is none."""
+    """Return the start of a small side file, or an empty string if it cannot be read."""
     try:
         if not path.is_file():
             return ""
@@ -68,7 +69,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def repo_folder_of(path: Path) -> Path | None:
-    """The repository's folder in a Hub cache, for one of its blobs or a file of one of its snapshots."""
+    """Return the repository's folder in a Hub cache if the path is one of its blobs or snapshot files."""
     for folder in path.parents:
         if REPO_FOLDER.fullmatch(folder.name):
             first, *rest = path.relative_to(folder).parts
@@ -114,7 +115,7 @@ def _hub_cache(path: Path, links: Sequence[Path]) -> Origin | None:
 
 
 def _listed_name(home: Path, sha256: str) -> str:
-    """For a blob that nothing links to."""
+    """Look up a blob's name in the cached listings. This serves for a blob that nothing links to."""
     for tree in sorted(home.glob("trees/*.json")):
         files = read_json(tree).get("files")
         for name, entry in files.items() if isinstance(files, dict) else ():
@@ -136,7 +137,7 @@ def _datasets_download(path: Path) -> Origin | None:
 
 
 def _arrow_cache(path: Path) -> Origin | None:
-    """`<owner>___<name>/<config>/<version>/<commit or hash>/*.arrow`"""
+    """Recognise a file that `datasets` built, at `<owner>___<name>/<config>/<version>/<hash>/*.arrow`."""
     if path.suffix != ".arrow" or len(path.parts) < 6 or not VERSION.fullmatch(path.parts[-3]):
         return None
     dataset, config, _, folder = path.parts[-5:-1]
@@ -151,7 +152,10 @@ def _arrow_cache(path: Path) -> Origin | None:
 
 
 def _downloaded_from(folder: Path) -> tuple[str | None, str | None]:
-    """The repository and commit, which `datasets` recorded up to version 3.6."""
+    """Return the repository and the commit that `datasets` recorded.
+
+    It stopped doing so after version 3.6.
+    """
     checksums = read_json(folder / "dataset_info.json").get("download_checksums")
     match = HUB_URL.search(" ".join(checksums)) if isinstance(checksums, dict) else None
     return (match[1], match[2]) if match else (None, None)

@@ -1,4 +1,4 @@
-"""What proves that a file in a cache is a download, or holds nothing but one. A name alone never does."""
+"""Prove that a cached file is a download, or was built from nothing else. Its name is never proof."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ OWN_COLUMNS = {"mol_type", "n_frames", "energies"}
 
 
 def doubt_about(path: Path, links: Sequence[Path], place: Origin) -> str | None:
-    """Why the file may hold something of the user's; None if it cannot."""
+    """Return the reason why the file may hold the user's own work, or None if it is proved not to."""
     try:
         if place.form in HUB_FORMS:
             digests = _recorded_digests(path, links, place)
@@ -36,7 +36,7 @@ def doubt_about(path: Path, links: Sequence[Path], place: Origin) -> str | None:
 
 
 def is_prepared(path: Path) -> bool:
-    """Whether it is a file that the folder's record describes. `datasets` writes that record last."""
+    """Say whether `datasets` built this file from a download, going by the record that it writes last."""
     record = path.with_name(BUILD_RECORD)
     built = read_json(record)
     name = built.get("dataset_name") or built.get("builder_name")
@@ -54,7 +54,11 @@ def is_prepared(path: Path) -> bool:
 
 
 def _recorded_digests(path: Path, links: Sequence[Path], place: Origin) -> list[str]:
-    """A write through a snapshot's link changes the blob, and users do put files into snapshots."""
+    """Return the digests that the cache recorded for the file when it was downloaded.
+
+    They are needed because a write through a snapshot's link changes the blob, and because users do put their
+    own files into snapshots.
+    """
     if place.form == Form.HUB_SNAPSHOT:
         commit = path.relative_to(place.home).parts[1]
         files = read_json(place.home / "trees" / f"{commit}.json").get("files")
@@ -67,7 +71,10 @@ def _recorded_digests(path: Path, links: Sequence[Path], place: Origin) -> list[
 
 
 def _is_noted_download(path: Path) -> bool:
-    """`datasets` 2.x named a download after its address, and then wrote the address beside it."""
+    """Say whether this is an untouched download of `datasets` 2.x.
+
+    That version named a download after the hash of its address, and then wrote the address beside it.
+    """
     note = path.with_suffix(".json")
     address = str(read_json(note).get("url")).encode(errors="replace")
     return path.name == hashlib.sha256(address).hexdigest() and _is_no_newer(path, note)
@@ -78,7 +85,7 @@ def _is_no_newer(path: Path, record: Path) -> bool:
 
 
 def _repeats_its_source(path: Path) -> bool:
-    """Whether a map's result is the prepared table beside it, with the energies cast and nothing added."""
+    """Say whether a map's result is the prepared table beside it, with only the energies cast."""
     prepared = [_table(other) for other in sorted(path.parent.glob("*.arrow")) if is_prepared(other)]
     if not prepared:
         return False

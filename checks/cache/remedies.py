@@ -1,4 +1,4 @@
-"""What to do about a copy."""
+"""Word the advice for a float32 or unreadable copy."""
 
 import shlex
 from collections.abc import Sequence
@@ -21,7 +21,10 @@ def command(*words: str | Path) -> str:
 
 
 def for_float32(path: Path, place: Origin, cause: Cause, obstacle: str | None, named: Sequence[Path]) -> str:
-    """`obstacle` is why `--fix` leaves a file in a cache; `named`, the paths that the scan was given."""
+    """Return the advice for a float32 copy.
+
+    `obstacle` is the reason why `--fix` would leave it, if any. `named` are the paths that the user gave.
+    """
     if obstacle is None:
         removal = f"run {command('3dcs-check', 'cache', *named, '--fix')}"
         if cause == "own-cast":
@@ -40,7 +43,7 @@ def for_unreadable(path: Path, place: Origin) -> str:
 
 
 def _by_hand(path: Path, place: Origin) -> str | None:
-    """For the forms that are not caches."""
+    """Return the steps that replace a copy outside a cache, or None for one inside a cache."""
     git = ("git", "-C", place.home)
     match place.form:
         case Form.SAVED_DATASET:

@@ -1,4 +1,4 @@
-"""Which float32 copies may be removed, and removing them so that any interruption can be resumed."""
+"""Decide which float32 copies may be removed, and remove them so that an interrupted run can be resumed."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -15,13 +15,13 @@ from schemas.sources.files import DECODE_ERRORS
 
 CACHE_FORMS = (*HUB_FORMS, Form.PARTIAL_DOWNLOAD, Form.DATASETS_DOWNLOAD, Form.ARROW_CACHE, Form.MAP_CACHE)
 SET_ASIDE = ".set-aside-"
-"""`datasets` does not look into a folder whose name starts with a dot; the scan does."""
+"""The prefix of a folder that is being removed. `datasets` ignores hidden folders, but our scan does not."""
 
 
 def obstacle_to_removal(
     path: Path, links: Sequence[Path], place: Origin, walk: Walk, stale: set[Path]
 ) -> str | None:
-    """Why a float32 copy must stay. `stale` holds all the float32 copies found."""
+    """Return the reason why a float32 copy must stay, or None. `stale` holds all the float32 copies found."""
     if place.form not in CACHE_FORMS:
         return "it is not in a Hugging Face cache"
     if not place.is_published:
@@ -49,7 +49,10 @@ def _is_energies_config(place: Origin) -> bool:
 
 
 def _stranger_in(folder: Path, stale: set[Path]) -> str | None:
-    """The folder must leave its place as a whole, for `datasets` takes any rest for a finished build."""
+    """Return the name of a file in an Arrow cache's folder that keeps us from removing the folder, or None.
+
+    The folder must go as a whole, because `datasets` takes whatever is left for a finished build.
+    """
     for path in sorted(folder.iterdir()):
         is_known = path.name in (BUILD_RECORD, "LICENSE") or MAP_RESULT.fullmatch(path.name)
         if path.is_symlink() or not path.is_file() or not (is_known or (path in stale and is_prepared(path))):
@@ -60,23 +63,27 @@ def _stranger_in(folder: Path, stale: set[Path]) -> str | None:
 @dataclass(frozen=True)
 class Removal:
     paths: tuple[Path, ...]
-    """In order. A file goes before whatever proves it a download, so that a later scan can carry on."""
+    """The files in the order of removal.
+
+    A file goes before whatever proves it to be a download, so that a later scan can carry on.
+    """
     stamps: tuple[tuple[int, ...] | None, ...]
     folder: Path | None
-    """If the paths, with `kept`, are all of its files."""
+    """The folder to remove as a whole, if `paths` and `kept` are all of its files."""
     orphans: tuple[Path, ...]
-    """Links of the user's own, which stay and will lead nowhere."""
+    """The user's own links to these files. They stay, and will lead nowhere."""
     kept: tuple[Path, ...] = ()
-    """Files of the folder that are not proved to be rebuildable. They move to `aside`."""
+    """The files of the folder that are not proved to be rebuildable. They move to `aside`."""
 
     @property
     def aside(self) -> Path | None:
+        """The hidden name that the folder gets before its files are deleted."""
         if self.folder is None or self.folder.name.startswith(SET_ASIDE):
             return self.folder
         return self.folder.with_name(f"{SET_ASIDE}{self.folder.name}-{os.getpid()}")
 
     def carry_out(self) -> None:
-        """Raises CannotRun, having touched nothing, if the files are no longer those of the plan."""
+        """Remove the files. If they changed after the scan, raise CannotRun and touch nothing."""
         try:
             has_grown = self.folder is not None and set(self.folder.iterdir()) != {*self.paths, *self.kept}
             if has_grown or tuple(map(_stamp, self.paths)) != self.stamps:
@@ -129,11 +136,12 @@ def _paths_of(copy: Copy) -> Iterator[Path]:
 
 
 def _is_the_clients_link(link: Path) -> bool:
-    """The client links straight into `blobs`; a user links to the name in the snapshot."""
+    """Say whether huggingface_hub made this link. It links into `blobs`, while a user links to a snapshot."""
     return repo_folder_of(link) is not None and "blobs" in link.readlink().parts[-3:-1]
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
+    """Return values that change when the file is replaced or written to, or None if it is gone."""
     try:
         status = path.lstat()
     except OSError:

@@ -1,4 +1,4 @@
-"""What a scan of the caches found."""
+"""The result of a scan of the caches."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,6 +10,8 @@ Cause = Literal["old-revision", "own-cast", "unknown"]
 
 
 class Form(StrEnum):
+    """The way in which a copy is stored, which shows what put it there."""
+
     HUB_BLOB = "hub-blob"
     SHARED_BLOB = "shared-blob"
     HUB_SNAPSHOT = "hub-snapshot"
@@ -44,9 +46,9 @@ class Copy:
     evidence: str
     revision: str | None
     cause: Cause | None
-    """Of a float32 copy."""
+    """The reason why the copy is float32, or None if it is not."""
     remedy: str | None
-    """None for a float64 copy."""
+    """What the user should do about the copy, or None if it is float64."""
     removable: bool
     """Whether `--fix` removes it."""
 
@@ -55,7 +57,7 @@ class Copy:
 class CacheReport:
     roots: tuple[Path, ...]
     files: int
-    """How many were looked at."""
+    """The number of files that were looked at."""
     copies: tuple[Copy, ...]
     unexamined: tuple[Unexamined, ...]
 

@@ -44,7 +44,10 @@ class _Found:
 
     @cached_property
     def download_size(self) -> object:
-        """Of the parquet file behind it. `datasets` carries the figure through every map and save."""
+        """The size of the parquet file that the copy comes from.
+
+        `datasets` keeps it through every map and save.
+        """
         if self.path.suffix == ".arrow":
             return read_json(self.path.with_name("dataset_info.json")).get("download_size")
         with suppress(OSError):
@@ -53,11 +56,11 @@ class _Found:
 
 
 def scan_caches(paths: PathName | Iterable[PathName] | None = None) -> CacheReport:
-    """Look, offline and read-only, for copies of traj_energies and judge each by its values.
+    """Find the copies of traj_energies and judge each by its values, offline and without changing anything.
 
-    Without `paths`: the Hugging Face caches in use, and `data/hf` under `$THREE_DBENCH_HOME` and under the
-    current folder. A named path that cannot be scanned raises `CannotRun`; what is out of reach below it
-    goes into `unexamined`.
+    Without `paths`, this scans the Hugging Face caches in use, and `data/hf` under `$THREE_DBENCH_HOME` and
+    under the current folder. A named path that cannot be scanned raises `CannotRun`. Anything below it that
+    is out of reach goes into `unexamined`.
     """
     named = named_roots([paths] if isinstance(paths, str | os.PathLike) else paths or ())
     roots = named or default_roots()
@@ -87,7 +90,10 @@ def _recognise(walked: Walk) -> Iterator[_Found]:
 
 
 def _is_a_copy(path: Path, contents: Contents, place: Origin) -> bool:
-    """Where the bytes cannot say, the repository or the nearest folders must name the config."""
+    """Say whether the file is a copy of traj_energies.
+
+    If its bytes do not show that, its repository or its nearest folders must name the config.
+    """
     listed = place.name and config_by_folder(str(PurePosixPath(f"{place.name}_").parent))
     if contents.status == "unreadable" and listed and listed != "traj_energies":
         return False
@@ -126,7 +132,11 @@ def _describe(
 
 
 def _cause(found: _Found, originals: Sequence[_Found]) -> Cause:
-    """The values cannot tell: the old revision is the same cast of the same energies."""
+    """Decide whether a float32 copy is of the old revision or was cast by the user, from the copies related
+    to it.
+
+    Its values cannot tell, because the old revision is the same cast of the same energies.
+    """
     place = found.place
     if place.revision == LAST_FLOAT32_REVISION:
         return "old-revision"

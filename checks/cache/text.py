@@ -1,4 +1,4 @@
-"""A scan and a plan of removals, as lines for the terminal."""
+"""Render a scan and a plan of removals as lines for the terminal."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Where the caches are, and the files in them whose first bytes could start a table."""
+"""Locate the caches, and find the files in them that start like a parquet or Arrow file."""
 
 import os
 import stat
@@ -18,7 +18,7 @@ TOOLKIT_DATA = Path("data/hf")
 
 
 def default_roots() -> list[Path]:
-    """The caches in use, as huggingface_hub and `datasets` would choose them, and the toolkit's data."""
+    """Return the caches in use, as huggingface_hub and `datasets` choose them, and the toolkit's data."""
     home = _setting("HF_HOME") or (_setting("XDG_CACHE_HOME") or _expanded("~/.cache")) / "huggingface"
     toolkit_home = _setting("THREE_DBENCH_HOME")
     roots = [
@@ -55,7 +55,10 @@ def _expanded(text: str) -> Path:
 
 
 def _is_absent(path: Path) -> bool:
-    """Not merely out of reach, which the walk must report."""
+    """Say whether the path does not exist.
+
+    A path that is only out of reach does exist, and must be reported.
+    """
     try:
         path.lstat()
     except OSError as error:
@@ -65,18 +68,24 @@ def _is_absent(path: Path) -> bool:
 
 @dataclass
 class Walk:
-    """All paths are real but for a link's own name. They stay strings, as there may be millions."""
+    """What a walk through the folders has found.
+
+    Paths have their links resolved, except for a link's own name. They are strings, as there may be millions.
+    """
 
     candidates: set[str] = field(default_factory=set)
     links: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """By the file that they lead to."""
+    """The symbolic links that were seen, by the file that they lead to."""
     folders: set[str] = field(default_factory=set)
     unexamined: dict[str, str] = field(default_factory=dict)
     sniffed: set[str] = field(default_factory=set)
     _real_folders: dict[str, str] = field(default_factory=dict)
 
     def real_file(self, path: str) -> str:
-        """`realpath`, which would take most of a scan's time, once a folder instead of once a link."""
+        """Return what `realpath` would, but resolve each folder only once.
+
+        It would take most of a scan's time.
+        """
         if not os.path.islink(path):
             return path
         folder, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
@@ -85,7 +94,7 @@ class Walk:
         return self.real_file(os.path.join(self._real_folders[folder], name))
 
     def covers(self, folder: Path) -> bool:
-        """Whether every link inside the folder has been seen."""
+        """Say whether the walk has seen every link inside the folder."""
         missed = (path for path in self.unexamined if path in self.folders)
         return str(folder) in self.folders and not any(Path(path).is_relative_to(folder) for path in missed)
 
@@ -141,10 +150,12 @@ def _follow(path: str, found: Walk, pending: list[str], inside: str | None = Non
 
 
 def _sniff(path: str, found: Walk) -> None:
+    """Note the file as a candidate if its suffix or its first bytes are those of a table."""
     if path in found.sniffed:
         return
     found.sniffed.add(path)
-    if path.endswith(DATA_SUFFIXES):  # Even if damaged, or a pointer.
+    # The suffix is enough, because the file may be damaged or an LFS pointer.
+    if path.endswith(DATA_SUFFIXES):
         found.candidates.add(path)
         return
     try:
