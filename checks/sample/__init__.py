@@ -1,4 +1,4 @@
-"""A small seeded release, plainly synthetic, with or without planted defects."""
+"""Build a small, seeded and plainly synthetic release, with or without planted defects."""
 
 import os
 from collections.abc import Iterable
@@ -44,7 +44,7 @@ def plant(draft: Draft, name: str, seed: int = SEED) -> Planted:
 
 
 def build_sample(folder: str | os.PathLike[str], faults: Iterable[str] = ()) -> Sample:
-    """Write the sample into a new or empty folder: all of it or nothing."""
+    """Write the sample into a new or empty folder. If that fails, nothing is left behind."""
     target, names = Path(folder), list(dict.fromkeys(name.lower() for name in faults))
     for name in names:
         if name not in FAULTS:

@@ -25,7 +25,7 @@ from schemas.validation.types import type_name
 SEED = 2026
 ROWS_PER_SHARD = 3
 FRAMES = dict.fromkeys(MOL_TYPES, 200) | {"rmd17_uracil": 1000}
-"""One is long enough for `traj_energies.alignment` to fit."""
+"""The number of frames of each molecule. Uracil has enough for `traj_energies.alignment` to fit."""
 FILES = {"chirality": 1, "rotation": 3, "traj_frames": 1, "traj_energies": 1}
 CARD_FILE, REFERENCE_FOLDER = "card.toml", "rmd17"
 NOTICE = """# A synthetic sample in the layout of 3DCS

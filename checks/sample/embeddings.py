@@ -10,11 +10,13 @@ from checks.sample.block_edits import coordinates
 from checks.sample.draft import Draft
 
 DISTANCES = np.linspace(1.0, 7.0, 13)
-"""Å: where the distribution of interatomic distances is sampled."""
+"""The distances, in Å, at which the distribution of interatomic distances is sampled."""
 
 
 def _embed(geometries: Iterable[NDArray[np.float64]]) -> NDArray[np.float32]:
-    """Distances cannot tell mirror images apart, so three signed volumes follow them."""
+    """Embed each geometry as its distribution of distances, and three signed volumes that tell mirror images
+    apart.
+    """
     vectors = []
     for xyz in geometries:
         distances = np.linalg.norm(xyz[:, None] - xyz, axis=2)[np.triu_indices(len(xyz), 1)]

@@ -20,7 +20,7 @@ SEAL_BYTES = 32
 
 
 def _seal(archive: bytes) -> bytes:
-    """It no longer matches if the archive is damaged, or if other code would now build the sample."""
+    """Return a hash of the archive and of the code that builds the sample, to notice a change in either."""
     digest = hashlib.sha256(f"{rdkit.__version__} {np.__version__} {pa.__version__}".encode())
     for module in (__file__, schemas.__file__, molblocks.__file__):
         for source in sorted(Path(module).parent.rglob("*.py")):
@@ -30,7 +30,7 @@ def _seal(archive: bytes) -> bytes:
 
 
 def sound_sample(folder: Path) -> Sample:
-    """What `build_sample(folder)` gives. A cache that cannot be used costs only time."""
+    """Do what `build_sample(folder)` does, but from the cache if it holds a current copy."""
     kept, content = user_cache() / "sample", b""
     with suppress(OSError):
         content = kept.read_bytes()

@@ -17,7 +17,7 @@ PARENTS = {
 FIRST_PARENT_ID = 900_000_001
 """Far beyond the real ChEMBL ids."""
 
-# Each is joined by its first atom; {} takes a substituent.
+# Each ring is joined to the other by its first atom, and {} takes a substituent.
 RINGS = ("c1ccc({})cc1", "c1cccc({})c1", "c1ccc({})cn1", "c1ccc({})s1", "c1cnc({})nc1", "c1ccc({})o1")
 SUBSTITUENTS = ("C", "F", "Cl", "OC", "C#N", "C(F)(F)F", "[N+](=O)[O-]", "C(=O)O")
 
@@ -33,4 +33,4 @@ TRAJECTORIES = {
     "rmd17_toluene": ("Cc1ccccc1", -170_000.0),
     "rmd17_uracil": ("O=c1cc[nH]c(=O)[nH]1", -259_800.0),
 }
-"""A SMILES and a made-up energy in kcal/mol, of the size at which float32 does its harm."""
+"""Each molecule's SMILES, and a made-up energy in kcal/mol that is large enough for float32 to harm it."""

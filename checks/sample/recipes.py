@@ -29,20 +29,20 @@ Row = dict[str, Any]
 Floats = NDArray[np.float64]
 Random = np.random.Generator
 
-# As the dataset card has them. The models state them apart, so that the sample tests the models.
+# These figures are the dataset card's. They are not taken from the models, so that the sample tests those.
 MAX_CONFORMERS, MAX_STEREOISOMERS, SHARDS, RMSD_SPACING, NOISE = 20, 5, 16, 0.350, 0.09
 TORSION_SIGMA = 16.0
-"""Degrees; the median turn is then 11."""
+"""The standard deviation of a random turn, in degrees. It gives the card's median turn of 11°."""
 THERMAL_MOTION, BOND_STIFFNESS = 0.04, 350.0
-"""Å, and kcal/mol/Å²."""
+"""The standard deviation of an atom's motion in Å, and a bond's spring constant in kcal/mol/Å²."""
 ROTATABLE = Chem.MolFromSmarts("[!#1]~[!#1]-&!@[!#1]~[!#1]")
 INTER_RING = Chem.MolFromSmarts("[a]:[a]-&!@[a]:[a]")
 
 
 def embedded(molecule: Chem.Mol, rng: Random, retries: int = 200, *, plain: bool = False) -> Chem.Mol | None:
-    """With hydrogens and one relaxed geometry; None for a stereoisomer that cannot exist.
+    """Return the molecule with hydrogens and one relaxed geometry, or None if the stereoisomer cannot exist.
 
-    `plain` starts without ETKDG's torsion preferences, which take most of the time.
+    With `plain`, the embedding does without ETKDG's torsion preferences, which take most of the time.
     """
     molecule = Chem.AddHs(molecule)
     settings = rdDistGeom.EmbedParameters() if plain else rdDistGeom.ETKDGv3()
@@ -63,6 +63,7 @@ def block_of(molecule: Chem.Mol, xyz: Floats) -> str:
 
 
 def cip_labels(molecule: Chem.Mol, xyz: Floats) -> dict[int, str]:
+    """Return the R/S labels that RDKit gives the molecule in this geometry, by atom."""
     placed = Chem.Mol(molecule)
     placed.GetConformer().SetPositions(xyz)
     Chem.RemoveStereochemistry(placed)
@@ -100,7 +101,7 @@ def _conformers(molecule: Chem.Mol, labels: dict[int, str], rng: Random, attempt
 def stereoisomer_rows(
     mol_id: str, smiles: str, rng: Random, *, attempts: int = 12, most: int = MAX_STEREOISOMERS
 ) -> list[Row]:
-    """The `chirality` rows of one parent, without offsets."""
+    """Return the `chirality` rows of one parent, without offsets."""
     rows: list[Row] = []
     with pinned_stereo_settings():
         options = rdEnumerateStereoisomers.StereoEnumerationOptions()
@@ -127,7 +128,7 @@ def stereoisomer_rows(
 
 
 def biaryls(rng: Random) -> Iterator[tuple[str, str]]:
-    """Keys shaped like the real ones, and SMILES."""
+    """Yield bi-aryls in random order, each as a key that is shaped like a real one, and a SMILES."""
     halves = [(ring, group) for ring in range(len(RINGS)) for group in range(len(SUBSTITUENTS))]
     for pair in rng.permutation(len(halves) ** 2):
         (left, right), names, smiles = divmod(int(pair), len(halves)), [], []
@@ -139,7 +140,7 @@ def biaryls(rng: Random) -> Iterator[tuple[str, str]]:
 
 
 def scan_row(key: str, smiles: str, count: int, rng: Random) -> Row:
-    """A `rotation` row, without shard and offset: a rigid scan on the 2.5° grid, hydrogens implicit."""
+    """Return a `rotation` row without shard and offset. It is a rigid scan on the 2.5° grid."""
     with pinned_stereo_settings():
         molecule = Chem.RemoveHs(embedded(Chem.MolFromSmiles(smiles), rng, plain=True))
     atoms, conformer = molecule.GetSubstructMatch(INTER_RING), molecule.GetConformer()
@@ -152,7 +153,7 @@ def scan_row(key: str, smiles: str, count: int, rng: Random) -> Row:
 
 
 def _strain(molecule: Chem.Mol, coords: Floats) -> Floats:
-    """A spring between every two atoms, the softer the more bonds lie between them."""
+    """Return each frame's energy from springs between all atoms, which are softer for distant pairs."""
     at_rest, bonds_apart = molecule.GetConformer().GetPositions(), Chem.GetDistanceMatrix(molecule)
     energies = np.zeros(len(coords))
     for a, b in combinations(range(len(at_rest)), 2):
@@ -164,7 +165,7 @@ def _strain(molecule: Chem.Mol, coords: Floats) -> Floats:
 
 
 def trajectory(mol_type: str, frames: int, rng: Random) -> tuple[Chem.Mol, dict[str, NDArray[Any]]]:
-    """A molecule with its atoms in rMD17's order of elements, and arrays shaped like its .npz file."""
+    """Return a molecule whose elements are in rMD17's order, and arrays like those of its .npz file."""
     smiles, energy = TRAJECTORIES[mol_type]
     with pinned_stereo_settings():
         molecule = embedded(Chem.MolFromSmiles(smiles), rng)

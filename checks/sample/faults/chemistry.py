@@ -17,7 +17,7 @@ def _several(row: Row) -> bool:
 
 
 def _one_centre(row: Row) -> bool:
-    """A mirror image leaves pseudo-asymmetric labels, and those of an achiral molecule, as they are."""
+    """Say whether the row has exactly one centre, so that mirroring is sure to change its label."""
     return "_A" in row["key"] and ";" not in row["key"]
 
 

@@ -11,7 +11,10 @@ from checks.sample.recipes import Row
 WITH_BLOCKS = ("chirality", "rotation", "traj_frames")
 Random = np.random.Generator
 Plant = Callable[[Draft, str, Random], int | None]
-"""Edits the draft in one config, and returns the row at which the finding must be, if it has one."""
+"""A function that edits one config of the draft.
+
+It returns the row that must get a finding, if there is one.
+"""
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,9 @@ class Fault:
     config: str
     plant: Plant
     also: tuple[str, ...]
-    """Other claims that the defect may truly break. An error anywhere else is a cascade."""
+    """The other checks that the defect may rightly fail. An error in any further check is a false alarm."""
     code: str | None
-    """The finding that is due. None: any of the check's errors or, if it has none, of its warnings."""
+    """The code of the expected finding. If this is None, any finding at the check's own level will do."""
 
 
 FAULTS: dict[str, Fault] = {}
@@ -32,7 +35,11 @@ FAULTS: dict[str, Fault] = {}
 def fault(
     name: str, check: str, configs: Collection[str] = (), also: Sequence[str] = (), code: str | None = None
 ) -> Callable[[Plant], Plant]:
-    """With `configs`, one fault for each, and `{}` in the names and ids stands for the config."""
+    """Register a function as a fault, with its docstring as the description.
+
+    With `configs`, there is one fault for each config, and `{}` in the name and the ids stands for that
+    config.
+    """
 
     def register(plant: Plant) -> Plant:
         for config in configs or [check.partition(".")[0]]:
@@ -47,6 +54,7 @@ def fault(
 def pick(
     draft: Draft, config: str, rng: Random, where: Callable[[Row], object] = bool, first: int = 0
 ) -> tuple[int, Row]:
+    """Choose a random row that satisfies `where`, from the row `first` on. Return its index and the row."""
     rows = draft.rows[config]
     index = int(rng.choice([index for index in range(first, len(rows)) if where(rows[index])]))
     return index, rows[index]

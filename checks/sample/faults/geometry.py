@@ -1,4 +1,4 @@
-"""Defects that leave every MolBlock well-formed, and the molecule impossible or not the one meant."""
+"""Defects that leave every MolBlock well-formed, but make the molecule impossible or another one."""
 
 from collections.abc import Callable
 
@@ -45,7 +45,10 @@ def _rescale(draft: Draft, config: str, rng: Random) -> int:
     index, row = pick(
         draft, config, rng, lambda row: len(_first_molecule(row).GetSubstructMatches(HEAVY_BOND)) > 4
     )
-    factor = rng.choice([1.8897, 1.8897, 100, *[0.1] * (config != "chirality")])  # In nm a ring is flat.
+    factors = [1.8897, 1.8897, 100]
+    if config != "chirality":  # There, a conformer in nm could be reported as flat instead.
+        factors.append(0.1)
+    factor = rng.choice(factors)
     edit_some_block(row, rng, _moved(lambda xyz, _: (xyz - xyz.mean(axis=0)) * factor))
     return index
 
