@@ -1,1 +1,1 @@
-"""Renderers. Each takes the one report, and keeps text from the data inert."""
+"""Render a report in each output format. Every renderer escapes the text that comes from the data."""

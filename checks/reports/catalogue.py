@@ -1,4 +1,4 @@
-"""The checks' declarations as text: for `explain`, and as the tables of docs/checks.md."""
+"""Turn the checks' declarations into text, for `explain` and for the table in docs/checks.md."""
 
 import sys
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ def markdown_table() -> str:
 
 
 def with_current_table(page: str) -> str:
-    """The manual's page, with the table between its two marks made afresh."""
+    """Return the manual's page with a fresh table of checks between its two marks."""
     before, _, rest = page.partition(TABLE_START)
     return before + TABLE_START + markdown_table() + TABLE_END + rest.partition(TABLE_END)[2]
 

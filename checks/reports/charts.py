@@ -1,4 +1,4 @@
-"""Histograms as plain numbers, which the HTML template draws."""
+"""Turn the checks' measurements into histograms, which the HTML template draws."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from schemas.shape import PUBLISHED_SHAPE
 
 FIT_BINS = 40
 MIN_BAR = 0.03
-"""Of the plot's height, so that one row among a million still shows."""
+"""The lowest bar, as a share of the plot's height, so that one row among a million still shows."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Chart:
     caption: str
     counts: Sequence[int]
     ticks: Sequence[tuple[float, str]]
-    """Positions from 0 to 1, and their labels."""
+    """The ticks of the x axis, each as a position from 0 to 1 and a label."""
     faulty: Container[int] = ()
-    """The bars to draw as faults."""
+    """The indices of the bars that are drawn as faults."""
     limits: Sequence[float] = ()
 
     @property

@@ -1,4 +1,4 @@
-"""Pictures of the molecule behind a finding."""
+"""Draw the molecule behind a finding."""
 
 import base64
 from typing import NamedTuple
@@ -20,7 +20,7 @@ THIS_COLOUR, OTHER_COLOUR = "#c62f26", "#2463b8"
 
 class Picture(NamedTuple):
     uri: str
-    """An image, not inline SVG, so that no text of a MolBlock becomes part of the page."""
+    """The image as a data URI. Inline SVG could make text from a MolBlock part of the page."""
     caption: str
 
 
@@ -29,6 +29,7 @@ def _picture(svg: str, caption: str) -> Picture:
 
 
 def _formula(molecule: Chem.Mol, marked: tuple[int, ...]) -> str:
+    """Return the structural formula as SVG, with the marked atoms highlighted and numbered."""
     molecule = Chem.Mol(molecule)
     for index in marked:
         molecule.GetAtomWithIdx(index).SetProp("atomNote", str(index))
@@ -52,7 +53,10 @@ def _formula(molecule: Chem.Mol, marked: tuple[int, ...]) -> str:
 
 
 def _overlay(this: Chem.Mol, other: Chem.Mol) -> str | None:
-    """Both conformers' heavy atoms, superposed and seen along their thinnest axis."""
+    """Return an SVG of two conformers' heavy atoms, superposed and seen along their thinnest axis.
+
+    Return None if they have different numbers of heavy atoms, or fewer than three.
+    """
     pair = (other, this)
     heavy = [[atom.GetIdx() for atom in molecule.GetAtoms() if atom.GetAtomicNum() > 1] for molecule in pair]
     if len(heavy[0]) != len(heavy[1]) or len(heavy[0]) < 3:
@@ -83,7 +87,10 @@ def _plain_smiles(molecule: Chem.Mol) -> str:
 
 
 def pictures_of(depiction: Depiction) -> list[Picture]:
-    """Empty where RDKit cannot draw it: a missing picture must not cost the report."""
+    """Return the pictures for a finding.
+
+    If RDKit cannot draw it there are none, so that the report survives.
+    """
     this = read_molecule(depiction.molblock)
     other = read_molecule(depiction.other_molblock) if depiction.other_molblock else None
     if this is None:

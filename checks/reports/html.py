@@ -1,4 +1,4 @@
-"""One self-contained page: no script, and nothing loaded from elsewhere."""
+"""Render a report as one self-contained page, which has no script and loads nothing from elsewhere."""
 
 from typing import Any
 
@@ -16,12 +16,13 @@ FINDINGS_OPEN = 3
 
 
 def _with_code(text: str) -> Markup:
-    """For our own sentences, whose backticks mark code."""
+    """Turn the backticks in one of our own sentences into code elements."""
     pieces = text.split("`")
     return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in enumerate(pieces))
 
 
 def _inert(value: Any) -> Any:
+    """Spell out the control characters of any text that the template prints."""
     return printable(value) if type(value) is str else value
 
 

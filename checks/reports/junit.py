@@ -1,4 +1,4 @@
-"""JUnit XML: a test case for each check."""
+"""Render a report as JUnit XML, with a test case for each check."""
 
 from xml.etree import ElementTree
 
@@ -10,7 +10,10 @@ FINDINGS_PER_CHECK = 100
 
 
 def _outcome(check: CheckResult, report: Report) -> tuple[str, str] | None:
-    """The element and its message. What blocks the run must not look like a harmless skip."""
+    """Return the tag and the message of a check's outcome, or None if it passed or only warned.
+
+    An incomplete check that blocks the run is an error, so that it does not look like a harmless skip.
+    """
     if check.status == "failed":
         return "failure", wording.finding_line(check.findings[0])
     if not check.is_complete:

@@ -1,4 +1,4 @@
-"""Conformers with their findings, as an SD file for a 3D viewer."""
+"""Write conformers with their findings as an SD file, for a 3D viewer."""
 
 import os
 from bisect import bisect_right
@@ -20,7 +20,7 @@ from schemas.sources.source import Source
 from schemas.support.output import atomic_write, printable
 
 Findings = Sequence[tuple[str, Finding]]
-"""Each with its check's id."""
+"""A list of findings, each with the id of its check."""
 
 NO_ATOMS = ["  0  0  0  0  0  0  0  0  0  0999 V2000", "M  END"]
 HEADER = ["  3dcs-chk          3D", ""]
@@ -30,12 +30,12 @@ class Conformer(NamedTuple):
     place: Place
     number: int
     molblock: str | None
-    """None where it is too faulty for other programs to read."""
+    """The block's text, or None if it is too faulty for other programs to read."""
     findings: Findings
 
 
 def conformers_of(rows: Rows, index: int, findings: Findings) -> Iterator[Conformer]:
-    """A finding about the whole row is one of each conformer's."""
+    """Yield one row's conformers. A finding about the whole row is given to each of them."""
     starts, texts = rows.lists(rows.model.traits().items)
     blocks = scan(texts[starts[index] : starts[index + 1]], any_conformer=rows.model.traits().any_conformer)
     for number in range(len(blocks)):
@@ -97,7 +97,7 @@ def _by_row(table: pa.Table) -> Mapping[int, Findings]:
 
 
 def _inert(line: str) -> str:
-    """A line of the data's text must not end the record, nor start a field."""
+    """Indent a line of the data's text if it would otherwise end the record or start a field."""
     return f" {line}" if line.startswith(("$$$$", ">")) else line
 
 

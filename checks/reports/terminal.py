@@ -1,4 +1,4 @@
-"""The summary in the terminal: what needs attention, on one screen, and the verdict last."""
+"""Print a report's summary: what needs attention, on one screen if it fits, and then the verdict."""
 
 import io
 import textwrap

@@ -47,7 +47,7 @@ def status_counts(report: Report) -> str:
 
 
 def meaning(report: Report) -> str:
-    """What the verdict means for the reader."""
+    """Return a sentence that says what the verdict means for the reader."""
     if report.verdict == "fail" and not any(check.errors for check in report.checks):
         return "There is no error, but under --strict a warning that is not waived fails the run."
     if report.command == "gate":
@@ -74,7 +74,7 @@ def subject(report: Report) -> str:
 
 
 def coverage(check: CheckResult) -> str:
-    """Such as `3 errors in 120 rows, 2 unexamined`."""
+    """Say how much a check found and examined, as in `3 errors in 120 rows, 2 unexamined`."""
     amounts = ((check.errors, "errors"), (check.warnings, "warnings"), (check.waived, "waived"))
     found = ", ".join(counted(count, name) for count, name in amounts if count)
     text = (
@@ -107,7 +107,7 @@ def cause_lines(check: CheckResult, shown: Sequence[Finding] = ()) -> Iterator[s
 
 
 def by_row(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """The findings of one row and one kind go together."""
+    """Group the findings that have the same row and the same cause."""
 
     def group_of(finding: Finding) -> object:
         if finding.file_row is None:
@@ -121,8 +121,10 @@ def by_row(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 
 def group_line(group: Sequence[Finding]) -> str:
+    """Give a group's first finding in full, and name the conformers of the others."""
     others = [str(finding.conformer) for finding in group[1:] if finding.conformer is not None]
-    more = f"; likewise {group[0].item_name}{'s' * (len(others) > 1)} {', '.join(others)}" if others else ""
+    item = f"{group[0].item_name}s" if len(others) > 1 else group[0].item_name
+    more = f"; likewise {item} {', '.join(others)}" if others else ""
     if len(group) > len(others) + 1:
         more += f"; and {len(group) - len(others) - 1} more in this row"
     return finding_line(group[0]) + more
@@ -150,7 +152,7 @@ def likely_causes(check: CheckResult, shown: Sequence[Finding]) -> Iterator[str]
 
 
 def check_details(check: CheckResult, most: int, report: Report | None = None) -> Iterator[str]:
-    """The first rows with findings, their likely causes, and what to do next."""
+    """Yield lines on the first `most` rows with findings, their likely causes, and what to do next."""
     groups = by_row(check.findings)[:most]
     shown = [finding for group in groups for finding in group]
     yield from map(group_line, groups)
@@ -169,7 +171,7 @@ def check_details(check: CheckResult, most: int, report: Report | None = None) -
 
 
 def remarks(report: Report, said: str = "") -> Iterator[str]:
-    """What concerns the run rather than one check, less the problems that were `said` already."""
+    """Yield remarks on the whole run: its problems, except those already in `said`, and unused waivers."""
     yield from (f"Could not finish: {problem}" for problem in report.problems if problem not in said)
     for waiver in report.waivers:
         if waiver.was_tried and not waiver.matched:
@@ -225,7 +227,7 @@ def holds_energies(diff: ConfigDiff) -> bool:
 
 
 def embedding_advice(diff: ConfigDiff) -> str | None:
-    """What someone who embedded the baseline has to do. None for a config without conformers."""
+    """Say what someone who embedded the baseline has to do, or None for a config without conformers."""
     if diff.state != "compared":
         advice = {"identical": "still right", "new": "none exist yet", "not_compared": "unknown"}[diff.state]
         return None if holds_energies(diff) else advice
