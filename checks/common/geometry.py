@@ -30,11 +30,15 @@ from schemas.validation.columns import Integers, Mask
 Unbonded = Literal["warn", "guess", "accept lone atoms"]
 
 RELAXED = Limits(bond=(0.65, 1.50), bond_to_hydrogen=(0.65, 1.50))
-"""xTB scans have 0.79 to 1.03, and rMD17's frames 0.79 to 1.32."""
+"""The limits for relaxed geometries. Bond ratios are 0.79 to 1.03 in xTB scans, and 0.79 to 1.32 in rMD17."""
 SCANNED = RELAXED._replace(contact=0.5)
-"""The closest contact in a valid scan was 0.63."""
+"""The limits for torsion scans. The closest contact that was seen in a valid scan had a ratio of 0.63."""
 NOISY = Limits(bond=(0.35, 1.60), bond_to_hydrogen=(0.30, 1.80))
-"""The card's noise gives 0.49 to 1.44, and 0.47 to 1.64 to hydrogen. Its torsions make real clashes."""
+"""The limits for conformers with the card's noise.
+
+That noise gives bond ratios of 0.49 to 1.44, and of 0.47 to 1.64 to hydrogen. Contacts have no limit, because
+the card's random torsions make real clashes.
+"""
 UNITS = {"Bohr": 1.8897, "nm": 0.1, "pm": 100.0}
 USUAL_MEDIAN = (0.85, 1.2)
 BIN_WIDTH, BINS = 0.025, 88
@@ -42,7 +46,7 @@ BIN_WIDTH, BINS = 0.025, 88
 
 @dataclass
 class _Ratios(Totals):
-    """Conformers by their shortest and by their longest bond."""
+    """Histograms of the ratio of each conformer's shortest bond, and of its longest."""
 
     shortest: Integers = field(default_factory=lambda: np.zeros(BINS, np.int64))
     longest: Integers = field(default_factory=lambda: np.zeros(BINS, np.int64))
@@ -75,7 +79,7 @@ def geometry_check(
 def check_molecules_are_possible(
     limits: Limits, unbonded: Unbonded, batch: Batch, out: Recorder[_Ratios]
 ) -> None:
-    """A conformer has one finding on its coordinates: `scale`, else `bond-length`, else `clash`."""
+    """Report one finding at most on a conformer's coordinates: `scale`, else `bond-length`, else `clash`."""
     molecules = batch.blocks.molecules
     if unbonded == "guess":
         molecules = with_guessed_bonds(molecules)
@@ -113,9 +117,9 @@ def _histogram(ratios: np.ndarray) -> Integers:
 
 
 def _named(batch: Batch, block: int, atoms: Integers) -> str:
-    """Such as `atoms 3 (C) and 7 (N)`."""
+    """Name one or two atoms, as in `atoms 3 (C) and 7 (N)`."""
     elements = batch.blocks.elements(block)
-    return f"atom{'s' * (len(atoms) > 1)} " + " and ".join(
+    return ("atoms " if len(atoms) > 1 else "atom ") + " and ".join(
         f"{atom} ({SYMBOLS[elements[atom]]})" for atom in atoms
     )
 
@@ -177,7 +181,10 @@ def _report_clash(batch: Batch, out: Recorder, block: int, pair: Integers, limit
 
 
 def _report_valences(batch: Batch, out: Recorder) -> None:
-    """Conformers with the same bonds share one finding."""
+    """Report atoms with too much bond order.
+
+    The conformers of a row that have the same fault share a finding.
+    """
     overfull, marked = overfull_atoms(batch.blocks), np.zeros(len(batch.blocks), np.bool_)
     firsts = {(batch.owners[block], fault): block for block, fault in reversed(overfull.items())}
     marked[list(firsts.values())] = True

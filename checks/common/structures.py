@@ -53,6 +53,7 @@ def report_faulty_blocks(batch: Batch, out: Recorder) -> None:
 
 
 def _heavy_atom_difference(batch: Batch, block: int, typical: int) -> str:
+    """Describe the first difference between the heavy atoms of two blocks."""
     ours, theirs = (symbols_of(e[e != HYDROGEN]) for e in map(batch.blocks.elements, (block, typical)))
     other = f"conformer {batch.conformer(typical)}"
     if len(ours) != len(theirs):

@@ -1,4 +1,4 @@
-"""`chirality.cip`: CIP labels, perceived again from each conformer's coordinates."""
+"""`chirality.cip`: the CIP labels that each conformer's coordinates give are those of its key."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from checks.engine.recorder import Recorder, Totals
 from checks.engine.report import Suspect
 from checks.kinds.chirality.double_bonds import report_mixed_double_bonds
 from checks.kinds.chirality.labellers import keys_that_hold
-from molblocks.cip import Memo, Unlabelled, pinned_stereo_settings
+from molblocks.cip import LabelCache, Unlabelled, pinned_stereo_settings
 from schemas.card import CIP_LABELLERS
 from schemas.keys import chirality_key, parse_chirality_key
 
@@ -24,7 +24,7 @@ FLAT_CENTRE = 0.2
 @dataclass
 class _Labellers(Totals):
     rows_of_the_other: int = 0
-    """Rows that fail, but would hold under the labeller that the card file does not name."""
+    """The number of rows that fail, but would pass under the labeller that the card file does not name."""
     rows_of_neither: int = 0
 
 
@@ -82,24 +82,26 @@ def say_if_the_other_labeller_holds(context: Context, out: Recorder[_Labellers])
 
 @dataclass
 class _RowOfConformers:
+    """Compares the labels of one row's conformers with its key, and reports the differences."""
+
     batch: Batch
     out: Recorder[_Labellers]
     listed: Labels
-    """What the key says."""
+    """The labels that the key lists, by atom."""
     blocks: list[int]
     expected: dict[int, Labels] = field(default_factory=dict)
-    """By block: those of the key's labels that can be judged."""
+    """For each block, those of the key's labels that can be judged."""
     found: dict[int, Labels] = field(default_factory=dict)
-    said: dict[tuple[str, int], int] = field(default_factory=dict)
+    reported: dict[tuple[str, int], int] = field(default_factory=dict)
 
     @property
     def legacy(self) -> bool:
         return self.batch.context.card.cip == "legacy"
 
     def check(self) -> None:
-        memo: Memo = {}
+        cache: LabelCache = {}
         for block in self.blocks:
-            self._label(block, memo)
+            self._label(block, cache)
         wrong = [block for block in self.found if self.found[block] != self.expected[block]]
         other_holds = bool(wrong) and all(map(self._other_labeller_agrees, self.found))
         errors = self.out.counts["error"]
@@ -110,7 +112,7 @@ class _RowOfConformers:
                 self._report("legacy-labels", message, block, atoms, "key")
                 break
             self._report_differences(block, len(wrong))
-        if self.out.counts["error"] > errors or any(code == "no-such-atom" for code, _ in self.said):
+        if self.out.counts["error"] > errors or any(code == "no-such-atom" for code, _ in self.reported):
             self.out.totals.add(_Labellers(int(other_holds), int(not other_holds)))
         for block in self.found:
             self._report_misread_centres(block)
@@ -118,14 +120,17 @@ class _RowOfConformers:
             self._look_for_omitted_centres(next(iter(self.found)))
 
     def _report_once(self, code: str, message: str, block: int, atom: int) -> int:
-        """What follows from the key and the bonds is the same in every conformer. Returns the first."""
-        if (code, atom) not in self.said:
-            self.said[code, atom] = block
+        """Report a finding only for the first conformer that has it, and return that conformer's block.
+
+        This is for findings that follow from the key and the bonds, which are the same in every conformer.
+        """
+        if (code, atom) not in self.reported:
+            self.reported[code, atom] = block
             marked = [] if code in ("no-such-atom", "unlabelled") else [atom]
             self._report(code, message, block, marked, "key" if code in CIP.errors else None)
-        return self.said[code, atom]
+        return self.reported[code, atom]
 
-    def _label(self, block: int, memo: Memo) -> None:
+    def _label(self, block: int, cache: LabelCache) -> None:
         structure, xyz, judged = self.batch.structure(block), self.batch.blocks.xyz(block), {}
         for atom, label in self.listed.items():
             if atom >= len(xyz):
@@ -139,10 +144,8 @@ class _RowOfConformers:
             else:
                 judged[atom] = label
         try:
-            self.found[block], self.expected[block] = (
-                structure.labels(xyz, judged, memo, legacy=self.legacy),
-                judged,
-            )
+            self.found[block] = structure.labels(xyz, judged, cache, legacy=self.legacy)
+            self.expected[block] = judged
             self.out.count_examined(1)
         except Unlabelled as error:
             blame = self.batch.fault(
@@ -240,7 +243,10 @@ class _RowOfConformers:
         return keys.pop() if len(keys) == 1 else None
 
     def _suspect(self, atoms: list[int]) -> Suspect | None:
-        """Conformers that agree with each other outvote the key. A single one against it decides nothing."""
+        """Say whether the key or a conformer is more likely wrong at these atoms.
+
+        Conformers that agree with each other outvote the key. A row with a single conformer gives None.
+        """
         if len(self.found) == 1:
             return None
         agree = all(len({labels.get(atom) for labels in self.found.values()}) == 1 for atom in atoms)
@@ -264,4 +270,4 @@ class _RowOfConformers:
 
 
 def _named(atoms: list[int]) -> str:
-    return f"atom{'s' * (len(atoms) > 1)} {', '.join(map(str, atoms))}"
+    return f"{'atoms' if len(atoms) > 1 else 'atom'} {', '.join(map(str, atoms))}"

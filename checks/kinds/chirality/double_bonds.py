@@ -1,4 +1,4 @@
-"""The part of `chirality.cip` that keys cannot state: a row's conformers agree on E and Z."""
+"""Check, for `chirality.cip`, that a row's conformers agree on E and Z, which keys do not state."""
 
 import numpy as np
 
@@ -7,11 +7,13 @@ from checks.engine.recorder import Recorder
 from molblocks.torsions import dihedral
 
 CIS_UNDER, TRANS_OVER = 45.0, 135.0
-"""Degrees. Between them a bond is too twisted to say."""
+"""A dihedral is cis or trans beyond these angles, in degrees. Between them the bond is too twisted to say."""
 
 
 def report_mixed_double_bonds(batch: Batch, out: Recorder, row: int) -> None:
-    """The rarer form is blamed, at its first conformer."""
+    """Report each double bond that is cis in one conformer and trans in another, at the first of the rarer
+    form.
+    """
     blocks = np.array([block for block in batch.usable_blocks(row) if batch.like_typical[block]])
     for atoms in batch.structure(blocks[0]).double_bond_dihedrals() if len(blocks) > 1 else ():
         angles = np.abs([dihedral(batch.blocks.xyz(block), *atoms) for block in blocks])

@@ -1,4 +1,4 @@
-"""Which of RDKit's two CIP labellers a release's keys follow."""
+"""Find out which of RDKit's two CIP labellers a release's keys follow."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +11,7 @@ from schemas.sources.source import ConfigFiles
 
 
 def keys_that_hold(files: ConfigFiles, labeller: str) -> Iterator[bool]:
-    """For each row that can be labelled, whether its first conformer has its key's labels."""
+    """Yield, for each row that can be labelled, whether its first conformer has the labels of its key."""
     for rows in decodable_rows(files, ["key", "mol_blocks"]):
         starts, texts = rows.lists("mol_blocks")
         blocks = scan(texts)

@@ -1,4 +1,4 @@
-"""`chirality.molblocks` and `chirality.hydrogens`."""
+"""`chirality.molblocks` and `chirality.hydrogens`: each conformer is well-formed and has its hydrogens."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""`chirality.noise`."""
+"""`chirality.noise`: estimate the noise on the atoms from the scatter of bond lengths within rows."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from molblocks.geometry import measure_bonds
 from schemas.loading.rows import Place
 
 NOISE_RANGE = (0.07, 0.11)
-"""Å, around the card's 'about 0.09'."""
+"""The accepted range of the noise's standard deviation, in Å. The card says "about 0.09"."""
 
 
 @dataclass

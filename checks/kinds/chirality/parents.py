@@ -1,4 +1,4 @@
-"""`chirality.parents`."""
+"""`chirality.parents`: the stereoisomers of one parent are the same molecule."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from schemas.loading.rows import Place
 @dataclass
 class _Skeletons(Totals):
     rows: list[tuple[str, int, Place]] = field(default_factory=list)
-    """The parent, a signature of the heavy atoms and their bonds, and the row."""
+    """For each row: its parent's id, a hash of its heavy atoms and their bonds, and its place."""
 
 
 PARENTS = Check(

@@ -1,4 +1,4 @@
-"""`chirality.rigid`."""
+"""`chirality.rigid`: a molecule without a rotatable bond has only one conformer."""
 
 from functools import partial
 

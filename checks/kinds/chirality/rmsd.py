@@ -18,9 +18,15 @@ from schemas.card import RMSD_CONVENTIONS
 Floats = NDArray[np.float64]
 
 ROUNDING = 0.0002
-"""Å. Four decimals move an atom by under 0.00009, and so an RMSD by under twice that."""
+"""The allowance for rounding, in Å.
+
+Four decimals move an atom by less than 0.00009 Å, and so they change an RMSD by less than twice that.
+"""
 MAX_COMPARED = 200
-"""Conformers of one row, unless the card file allows more; the pairs grow with the square."""
+"""The most conformers of one row that we compare, unless the card file allows more.
+
+There is a limit because the number of pairs grows with the square.
+"""
 BIN_WIDTH, BINS = 0.025, 80
 
 
@@ -29,7 +35,7 @@ class _Spacing(Totals):
     closest: list[float] = field(default_factory=list)
     """The least RMSD in each row."""
     too_close: Counter[str] = field(default_factory=Counter)
-    """The findings that would stand under each convention."""
+    """The number of findings that would remain under each convention for the RMSD."""
 
 
 def _distances(convention: str, batch: Batch, row: int, conformers: Floats) -> Floats:
@@ -42,6 +48,7 @@ def _distances(convention: str, batch: Batch, row: int, conformers: Floats) -> F
 
 
 def _to_earlier(distances: Floats) -> Floats:
+    """Keep each conformer's distances to the earlier ones, and make all other entries infinite."""
     return np.where(np.tri(len(distances), k=-1, dtype=np.bool_), distances, np.inf)
 
 
@@ -58,12 +65,8 @@ RMSD = Check(
 
 @RMSD.on_batch
 def check_conformers_are_spaced(batch: Batch, out: Recorder[_Spacing]) -> None:
-    convention, judged, closest = (
-        batch.context.card.rmsd,
-        np.ones(len(batch.rows), np.bool_),
-        out.totals.closest,
-    )
-    shape = batch.context.card.shape
+    convention, shape = batch.context.card.rmsd, batch.context.card.shape
+    judged, closest = np.ones(len(batch.rows), np.bool_), out.totals.closest
     for row in np.flatnonzero(np.diff(batch.starts) > 1).tolist():
         blocks = batch.usable_blocks(row)
         if len(blocks) < 2:
@@ -106,8 +109,7 @@ def _report_close_pairs(
         )
         message = (
             f"it is {values[chosen]} Å from conformer {batch.conformer(blocks[earlier])} ({chosen}; "
-            f"{others}), "
-            f"but must be more than {spacing:.3f}"
+            f"{others}), but must be more than {spacing:.3f}"
         )
         batch.report(
             out,

@@ -1,4 +1,4 @@
-"""`conformers.molblocks`."""
+"""`conformers.molblocks`: each conformer is a well-formed 3D block of its row's molecule."""
 
 from checks.common.structures import (
     BLOCK_ERRORS,

@@ -1,4 +1,4 @@
-"""`conformers.smiles`: each conformer against the SMILES of its row."""
+"""`conformers.smiles`: compare each conformer with the SMILES of its row."""
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check

@@ -1,4 +1,4 @@
-"""`rotation.molblocks`."""
+"""`rotation.molblocks`: each conformer is a well-formed 3D block of its row's molecule, without hydrogens."""
 
 import numpy as np
 

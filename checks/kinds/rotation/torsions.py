@@ -15,7 +15,10 @@ from schemas.loading.rows import Place
 from schemas.validation.columns import Mask
 
 TOLERANCE = 35.0
-"""In degrees. xtb's default restraint lets a valid scan lag by 32°; shuffled angles stray 136° or more."""
+"""The largest gap, in degrees, that is allowed between a dihedral and its stated angle.
+
+xtb's default restraint lets a valid scan lag by 32°, while shuffled angles stray 136° or more.
+"""
 GRID_STEP, GRID_TOLERANCE = 2.5, 0.01
 SMALLEST_SIGN_GAP = 0.25
 """A file departs from the rest only if its share of one sign differs from theirs by more than this."""
@@ -128,7 +131,7 @@ def _report_stray_scan(
 
 @TORSIONS.at_end
 def check_files_agree_on_the_sign(_: Context, out: Recorder[_Angles]) -> None:
-    """Also record what was measured over the whole config, and say if the angles are in radians."""
+    """Warn of files whose angles have the other sign, and record what was measured over the whole config."""
     totals = out.totals
     if totals.finite:
         out.measurements["share_on_grid"] = totals.on_grid / totals.finite

@@ -26,7 +26,10 @@ Coordinates = NDArray[np.float32]
 
 MIN_FRAMES, MIN_R_SQUARED = 1000, 0.5
 FRAMES_PER_FEATURE = 1.8
-"""As for azobenzene in 1,000 frames, the poorest case in which real data was seen to fit."""
+"""The fewest frames that a fit needs for each feature.
+
+This is the ratio for azobenzene with 1,000 frames, the poorest case in which real data was seen to fit.
+"""
 MAX_ATOMS, MAX_BYTES = 45, 256 << 20
 
 ALIGNMENT = Check(
@@ -44,7 +47,10 @@ ALIGNMENT = Check(
 def _trajectories(
     context: Context, config: str, lengths: dict[str, int]
 ) -> Iterator[tuple[str, Coordinates]]:
-    """Those of these molecules that have exactly so many sound frames. One is in memory at a time."""
+    """Yield the coordinates of each named molecule that has exactly the given number of frames.
+
+    A faulty frame is NaN. Only one trajectory is in memory at a time.
+    """
 
     def pieces() -> Iterator[tuple[str, Batch, NDArray[np.bool_]]]:
         for batch in (Batch(context, rows) for rows in decodable_rows(context.source.configs[config])):
@@ -102,7 +108,12 @@ def check_energies_follow_the_frames(context: Context, out: Recorder) -> None:
 def _judge(
     out: Recorder, place: Place, xyz: Coordinates, energies: Floats, frames: NDArray[np.int64]
 ) -> None:
-    energies = energies / (np.abs(energies).max() or 1)  # Or squares of absurd values would overflow.
+    """Fit one molecule's energies to its geometries, and report if they are out of step.
+
+    `frames` has the index of each given frame in the whole trajectory.
+    """
+    # Without this scaling, the squares of absurd values would overflow.
+    energies = energies / (np.abs(energies).max() or 1)
     energies = (energies - energies.mean()) / (energies.std() or 1)
     with threadpool_limits(1):  # Threads round sums differently, and a report must not depend on the cores.
         r_squared, predicted = predict_energies(xyz, energies)

@@ -8,7 +8,7 @@ from checks.engine.recorder import Recorder
 from schemas.precision import precision_of
 
 SPACING_WINDOW, SPACING_BINS = 0.25, 128
-"""kcal/mol. Float32 steps at rMD17's magnitudes are 1/128 to 1/32."""
+"""The modulus in kcal/mol, and the number of bins. At rMD17's magnitudes, float32 steps are 1/128 to 1/32."""
 
 
 def measure_energy_spacing(batch: Batch, out: Recorder) -> None:

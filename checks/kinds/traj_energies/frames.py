@@ -1,4 +1,4 @@
-"""`traj_energies.frames`: the two configs against each other."""
+"""`traj_energies.frames`: the energies and the frames have the same molecules and the same counts."""
 
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, lacking, skipped

@@ -1,4 +1,4 @@
-"""`traj_energies.rmd17`: the energies against the files that they were taken from."""
+"""`traj_energies.rmd17`: compare the energies with the rMD17 files that they were taken from."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from checks.engine.check import Check
 from checks.engine.recorder import Recorder
 
 UNITS = {"eV": 0.0433641, "hartree": 0.00159360, "kJ/mol": 4.184, "meV": 43.3641}
-"""Per kcal/mol."""
+"""The value of 1 kcal/mol in each unit."""
 
 
 ENERGIES = Check(
@@ -56,6 +56,7 @@ def check_energies_are_rmd17s(batch: Batch, out: Recorder) -> None:
 
 
 def _how_they_differ(ours: Floats, theirs: Floats, old: Floats | None) -> tuple[str, str]:
+    """Recognise a common mistake. Return its finding code, and the words to add to the message."""
     if np.array_equal(ours, theirs.astype(np.float32)):
         return "float32-cast", ": they are rMD17's, cast to float32"
     if old is not None and (np.array_equal(ours, old) or np.array_equal(ours, old.astype(np.float32))):

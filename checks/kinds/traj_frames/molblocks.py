@@ -1,4 +1,4 @@
-"""`traj_frames.molblocks`."""
+"""`traj_frames.molblocks`: each frame is a well-formed 3D block with its molecule's atoms in order."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""`traj_frames.rmd17`: the coordinates against the files that they were taken from."""
+"""`traj_frames.rmd17`: compare the coordinates with the rMD17 files that they were taken from."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from checks.engine.check import Check
 from checks.engine.recorder import Recorder
 
 COORDINATE_TOLERANCE = 5e-5 + 1e-9
-"""Å. A value that ends in 5 at the fifth decimal is a hair over 5e-5 from its text, in floating point."""
+"""The tolerance in Å.
+
+In floating point, a value that ends in 5 at the fifth decimal is slightly more than 5e-5 from its text.
+"""
 
 COORDINATES = Check(
     "traj_frames.rmd17",
