@@ -1,11 +1,12 @@
 """Look up the digest of the row, or of the file, that a finding is about."""
 
-from functools import lru_cache
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from itertools import accumulate
 
 from schemas.loading.parts import Lost, read_span
 from schemas.loading.rows import Place, Rows, Span
-from schemas.sources.files import sha256_of
+from schemas.sources.files import DataFile, sha256_of
 from schemas.sources.source import Source
 
 FEWEST_ROWS_READ = 256
@@ -19,8 +20,9 @@ class RowDigests:
         self.batch: Rows | None = None
         self._files = {file.name: file for file in (*source.files, *source.unidentified, *source.unknown)}
         self._recent: tuple[str, int, list[bytes | None]] = ("", 0, [])
-        self._read = lru_cache(maxsize=8)(self._read_rows)
-        self.of_file = lru_cache(maxsize=None)(self._hash_file)
+        # Caching a bound method would make a reference cycle, and keep `batch` alive long after its task.
+        self._read = lru_cache(maxsize=8)(partial(_read_rows, self._files))
+        self.of_file = lru_cache(maxsize=None)(partial(_hash_file, self._files))
 
     def of_row(self, place: Place) -> str | None:
         """Return the row's digest, or None if the place is no row or the row cannot be decoded."""
@@ -37,12 +39,6 @@ class RowDigests:
         digest = found[row - start]
         return digest.hex() if digest else None
 
-    def _hash_file(self, name: str) -> str | None:
-        """Return a digest of a data file's bytes. For a file that was not fetched, it is the Hub's."""
-        if (file := self._files.get(name)) is None:
-            return None
-        return sha256_of(file.path) or next((digest.value for digest in file.digests), None)
-
     def _rows_around(self, name: str, row: int) -> tuple[int, int]:
         start = 0
         for stop in accumulate(group.rows for group in self._files[name].groups):
@@ -52,11 +48,20 @@ class RowDigests:
                 start = stop
         return start, self._files[name].rows
 
-    def _read_rows(self, name: str, start: int, stop: int) -> list[bytes | None]:
-        found: list[bytes | None] = []
-        for piece in read_span(Span(self._files[name], start, stop)):
-            if isinstance(piece, Lost):
-                found += [None] * piece.span.rows
-            else:
-                found += (digest for digests in piece.digests for digest in digests.rows.tolist())
-        return found
+
+def _hash_file(files: Mapping[str, DataFile], name: str) -> str | None:
+    """Return a digest of a data file's bytes. For a file that was not fetched, it is the Hub's."""
+    if (file := files.get(name)) is None:
+        return None
+    return sha256_of(file.path) or next((digest.value for digest in file.digests), None)
+
+
+def _read_rows(files: Mapping[str, DataFile], name: str, start: int, stop: int) -> list[bytes | None]:
+    """Return the digests of these rows of a file, with None for each that cannot be decoded."""
+    found: list[bytes | None] = []
+    for piece in read_span(Span(files[name], start, stop)):
+        if isinstance(piece, Lost):
+            found += [None] * piece.span.rows
+        else:
+            found += (digest for digests in piece.digests for digest in digests.rows.tolist())
+    return found

@@ -134,6 +134,7 @@ def _comparison(
             sides.append(Side.of(files, gathered, audit.plan.context))
         except NotComparable as why:
             return replace(comparison, obstacle=f"the {name}'s {config} cannot be compared: {why}")
+        pa.default_memory_pool().release_unused()
     rows = diff_rows(*sides)
     ours, old = (side.without_cells() for side in sides)
     del sides  # Only this list still holds the signatures of the columns, so deleting it frees them.

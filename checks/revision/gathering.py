@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -34,7 +35,7 @@ class RowSignatures(NamedTuple):
     cells: dict[str, Signatures]
     """The signature of each stored column's cell, as the row digest encodes it.
 
-    In a file that both revisions share, these are left at 0 until a comparison needs them.
+    In a file that both revisions share, the arrays are empty. Once joined, those rows have 0.
     """
     coordinates: Signatures
     lengths: Integers
@@ -44,10 +45,18 @@ class RowSignatures(NamedTuple):
     def joined(cls, runs: Sequence["RowSignatures"]) -> "RowSignatures":
         """Join runs of rows. A column that only some files have is null in the others."""
         runs = [cls({}, np.zeros(0, np.uint64), np.zeros(0, np.int64)), *runs]
+        starts = np.cumsum([0, *(len(run.lengths) for run in runs)]).tolist()
+        # Zeros take no memory until they are written, and those of shared files mostly never are.
         cells = {
-            name: np.concatenate([run.cells.get(name, np.full(len(run.lengths), NULL)) for run in runs])
-            for name in dict.fromkeys(name for run in runs for name in run.cells)
+            name: np.zeros(starts[-1], np.uint64)
+            for name in dict.fromkeys(chain(*(run.cells for run in runs)))
         }
+        for name, joined in cells.items():
+            for run, (start, stop) in zip(runs, pairwise(starts), strict=True):
+                if name not in run.cells:
+                    joined[start:stop] = NULL
+                elif len(run.cells[name]):
+                    joined[start:stop] = run.cells[name]
         return cls(
             cells,
             np.concatenate([run.coordinates for run in runs]),
@@ -114,7 +123,7 @@ def gather_signatures(batch: Batch, out: Recorder[Gathered]) -> None:
     file = batch.rows.spans[0].file
     if file.name in batch.context.shared_files and file.schema:
         # Hashing the text is most of this step's cost, and the baseline has the very same rows.
-        cells = dict.fromkeys(sorted(file.schema.names), np.zeros(len(batch.rows), np.uint64))
+        cells = dict.fromkeys(sorted(file.schema.names), np.zeros(0, np.uint64))
     else:
         cells = cell_signatures(batch.rows.digests)
     coordinates, records = np.zeros(len(batch.rows), np.uint64), np.zeros(0, RECORD)

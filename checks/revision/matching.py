@@ -122,9 +122,12 @@ def pair_up(ours: Signatures, theirs: Signatures) -> Integers:
     """
     our_order, their_order = np.argsort(ours, kind="stable"), np.argsort(theirs, kind="stable")
     ours, theirs = ours[our_order], theirs[their_order]
-    at = np.searchsorted(theirs, ours) + np.arange(len(ours)) - np.searchsorted(ours, ours)
+    at = np.arange(len(ours))
+    at -= np.searchsorted(ours, ours)
+    at += np.searchsorted(theirs, ours)
     found = at < np.searchsorted(theirs, ours, side="right")
-    match = np.full(len(ours), UNMATCHED)
+    del ours, theirs  # Their sorted copies are no longer needed, and this is where a gate's memory peaks.
+    match = np.full(len(at), UNMATCHED)
     match[our_order[found]] = their_order[at[found]]
     return match
 
@@ -158,24 +161,29 @@ def _match_renamed(match: Integers, candidate: Side, baseline: Side) -> Integers
     return renamed
 
 
+def _twins(match: Integers, candidate: Side, baseline: Side) -> Mask:
+    """Return a mask of the rows whose counterpart is the same row of a byte-identical file."""
+    origins = candidate.origins()
+    # UNMATCHED picks the appended 0, which is no row's origin.
+    return np.asarray((origins != 0) & (origins == np.append(baseline.origins(), np.uint64(0))[match]))
+
+
 def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
     match = pair_up(signatures(candidate.index.keys), signatures(baseline.index.keys))
     has_conformers = candidate.index.model.traits().mol_blocks
     renamed = _match_renamed(match, candidate, baseline) if has_conformers else np.zeros(0, np.int64)
     ours = np.flatnonzero(match != UNMATCHED)
-    theirs, is_twin = match[ours], np.zeros(len(match), np.bool_)
-    origins = candidate.origins()[ours]
-    is_twin[ours] = (origins != 0) & (origins == baseline.origins()[theirs])
+    theirs, is_twin = match[ours], _twins(match, candidate, baseline)
+    compared = ours[~is_twin[ours]]
     # A repeated key can pair a row of a shared file with some other row. Only then are its values needed.
-    is_compared = ~is_twin[ours]
-    candidate.read_cells(ours[is_compared])
-    baseline.read_cells(theirs[is_compared])
+    candidate.read_cells(compared)
+    baseline.read_cells(match[compared])
     new_cells, old_cells = candidate.signatures.cells, baseline.signatures.cells
-    changed, changed_columns = np.zeros(len(ours), np.bool_), {}
+    changed, changed_columns = np.zeros(len(compared), np.bool_), {}
     # A column that only one side has is a change of schema, not of each row.
     for name in dict.fromkeys([*candidate.index.model.types(), *new_cells]):
         if name in new_cells and name in old_cells:
-            differs = is_compared & (new_cells[name][ours] != old_cells[name][theirs])
+            differs = new_cells[name][compared] != old_cells[name][match[compared]]
             changed |= differs
             if differs.any():
                 changed_columns[name] = int(np.count_nonzero(differs))
@@ -184,7 +192,7 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
         added=np.flatnonzero(match == UNMATCHED),
         removed=np.delete(np.arange(len(baseline.index)), theirs),
         moved=ours[_outside_longest_increasing_subsequence(theirs)],
-        changed=ours[changed],
+        changed=compared[changed],
         changed_columns=changed_columns,
         resized=ours[candidate.signatures.lengths[ours] != baseline.signatures.lengths[theirs]],
         renamed=renamed,

@@ -1,17 +1,20 @@
 """Local workers and Dask give the serial report; a lost worker, Ctrl-C or a full disk never gives a pass."""
 
 import errno
+import gc
 import os
 import signal
 import subprocess
 import sys
 import time
+import weakref
 from dataclasses import replace
 
 import psutil
 import pytest
 
 import checks
+from checks.engine import tasks
 from checks.sample import plant
 from schemas import CannotRun
 from schemas.support import parallel
@@ -173,3 +176,21 @@ def test_a_report_that_cannot_be_written_is_no_pass(sample, tmp_path, flag):
     done = run(*arguments, preexec_fn=tiny_disk, env={"PYTHONDONTWRITEBYTECODE": "1"})
     assert (done.returncode, "cannot write" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_tasks_rows_are_freed_without_the_garbage_collector(sample, monkeypatch):
+    """The commands collect garbage rarely, so a reference cycle would keep a batch of every task."""
+    alive, original = weakref.WeakSet(), tasks.read_spans
+
+    def read_spans(spans):
+        for rows in original(spans):
+            alive.update(rows.digests)
+            yield rows
+
+    monkeypatch.setattr(tasks, "read_spans", read_spans)
+    gc.disable()
+    try:
+        report = checks.audit(sample.folder, card=sample.card, configs=["rotation"], jobs=1)
+        assert (report["rotation.molblocks"].examined > 0, len(alive)) == (True, 0)
+    finally:
+        gc.enable()
