@@ -150,9 +150,7 @@ class Structure:
         return self.labels(xyz, others, legacy=legacy) if others else {}
 
     def is_pyramidal(self, index: int) -> bool:
-        """Say whether the atom is a three-coordinate N or P, which may invert and which RDKit does not tag
-        from 3D.
-        """
+        """Say whether the atom is a three-coordinate N or P, which may invert and gets no tag from RDKit."""
         atom = self.molecule.GetAtomWithIdx(index)
         return atom.GetAtomicNum() in PYRAMIDAL_ELEMENTS and atom.GetTotalDegree() == 3
 

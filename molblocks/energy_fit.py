@@ -25,8 +25,7 @@ class Prediction(NamedTuple):
     r_squared: dict[int, float]
     """The cross-validated R² for each lag. At lag 1, each frame is paired with the next frame's energy."""
     energies: Floats
-    """The energy that the fit at the best lag predicts for each frame, without using that frame's own energy.
-    """
+    """The energy predicted for each frame at the best lag, without using that frame's own energy."""
 
 
 class Stretch(NamedTuple):

@@ -109,8 +109,7 @@ def earlier_copies(molecules: Molecules, starts: Indices) -> Indices:
 def bond_length_scatter(
     molecules: Molecules, starts: Indices, typical: Indices, counted: NDArray[np.bool_]
 ) -> tuple[float, int]:
-    """Return the sum of squared deviations of bond lengths within ensembles, in Å², and its degrees of
-    freedom.
+    """Return the sum of squared deviations (Å²) of bond lengths in ensembles, and its degrees of freedom.
 
     The counted blocks must have the bonds of their ensemble's typical block.
     """

@@ -32,8 +32,7 @@ A metal ion touches its ligands without a drawn bond.
 MIN_BONDS_FOR_SCALE = 5
 SCALE_RANGE = (0.7, 1.4)
 LANES = 64
-"""The number of blocks that are searched for clashes side by side, so that vector instructions can be used.
-"""
+"""This many blocks are searched for clashes side by side, so that vector instructions can be used."""
 ONE_POINT = 0.001
 """Two atoms that are closer than this many Å clash, whatever the limits."""
 

@@ -11,8 +11,7 @@ from molblocks.fields import MINUS, SPACE, ZERO, Bytes, byte, four, word
 from molblocks.jit import borrowing
 
 ATOM_LINE, COORDINATE = 70, 10
-"""The length in bytes of a full atom line with its line feed, and of each of the three numbers that open it.
-"""
+"""The lengths in bytes of a full atom line with its line feed, and of one coordinate."""
 COMPARED = np.tile(np.uint8(255) * (np.arange(ATOM_LINE) >= 3 * COORDINATE), MAX_ATOMS)
 """A mask over a run of atom lines, which is 0 at the bytes of the coordinates."""
 TWO_BLANKS, ONE_DECIMAL = word(b"  "), word(b"0.0000")

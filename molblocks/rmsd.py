@@ -45,13 +45,12 @@ def _largest_eigenvalue(matrix: Floats) -> float:
 def _best_overlap(
     first: Floats, second: Floats, order: Indices, squares: float, to_beat: float, scratch: Floats
 ) -> float:
-    """Return the largest sum of dot products of `first` and a rotated `second[order]`, but at least
-    `to_beat`.
+    """Return the best overlap of `first` and a rotated `second[order]`, or `to_beat` if that is larger.
 
-    Both are centred on the origin, and `squares` is the sum of their squared coordinates. The overlap is the
-    largest eigenvalue of Horn's quaternion matrix. Newton's method on its characteristic polynomial is fast,
-    but loses digits at a double root (linear molecules) and near zero RMSD. In those cases the matrix is
-    diagonalised instead, in the 4×4 `scratch`.
+    The overlap is the sum of the atoms' dot products. Both conformers are centred on the origin, and
+    `squares` is the sum of their squared coordinates. The best overlap is the largest eigenvalue of Horn's
+    quaternion matrix. Newton's method on its characteristic polynomial is fast, but loses digits at a double
+    root (linear molecules) and near zero RMSD. There the matrix is diagonalised, in the 4×4 `scratch`.
     """
     xx = xy = xz = yx = yy = yz = zx = zy = zz = 0.0
     for atom in range(len(order)):

@@ -20,8 +20,7 @@ Indices = NDArray[np.int64]
 
 MAX_SMILES_LENGTH = 20_000
 ABSENT = -1
-"""This index stands for a hydrogen that the block leaves implicit, or of which it has several to choose from.
-"""
+"""This index stands for a hydrogen that is implicit in the block, or is one of several on its atom."""
 UNDECIDED = 0.05
 """Below this signed volume a centre is flat, and below this cosine a double bond is neither E nor Z."""
 SIDES = {

@@ -23,8 +23,7 @@ NOTE_BYTES = 1 << 20
 class Origin(NamedTuple):
     form: Form
     home: Path
-    """The folder that the copy belongs to, such as a repository in the Hub cache, a saved dataset or a clone.
-    """
+    """The folder that the copy belongs to: a repository in the Hub cache, a saved dataset or a clone."""
     repos: tuple[str, ...] = ()
     """The repositories that the copy came from."""
     revision: str | None = None

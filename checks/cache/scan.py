@@ -132,8 +132,7 @@ def _describe(
 
 
 def _cause(found: _Found, originals: Sequence[_Found]) -> Cause:
-    """Decide whether a float32 copy is of the old revision or was cast by the user, from the copies related
-    to it.
+    """Decide from related copies whether a float32 copy is of the old revision or the user's own cast.
 
     Its values cannot tell, because the old revision is the same cast of the same energies.
     """

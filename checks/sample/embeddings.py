@@ -14,9 +14,7 @@ DISTANCES = np.linspace(1.0, 7.0, 13)
 
 
 def _embed(geometries: Iterable[NDArray[np.float64]]) -> NDArray[np.float32]:
-    """Embed each geometry as its distribution of distances, and three signed volumes that tell mirror images
-    apart.
-    """
+    """Embed each geometry by its distances, and by three signed volumes that tell mirror images apart."""
     vectors = []
     for xyz in geometries:
         distances = np.linalg.norm(xyz[:, None] - xyz, axis=2)[np.triu_indices(len(xyz), 1)]

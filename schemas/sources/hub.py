@@ -164,9 +164,7 @@ class HubLocation:
         return self._schemas[name]
 
     def _footer(self, name: str) -> pa.Schema | None:
-        """Read a remote file's schema with a ranged request, or return None if it does not end as parquet
-        does.
-        """
+        """Read a remote file's schema with a ranged request, or return None if it is not parquet."""
         files = HfFileSystem(endpoint=self.pinned.endpoint, skip_instance_cache=True)
         with files.open(f"datasets/{self.pinned.repo}@{self.commit}/{name}", block_size=FOOTER_BYTES) as file:
             try:

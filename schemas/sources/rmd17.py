@@ -158,9 +158,7 @@ def _read_arrays(file: Path, mol_type: str, release_frames: FrameCounts) -> dict
 
 
 def _check_headers(headers: Mapping[str, ArrayHeader], mol_type: str, release_frames: FrameCounts) -> None:
-    """Check the arrays' shapes and types before they are inflated, so that a small file cannot claim all
-    memory.
-    """
+    """Check the arrays before they are inflated, so that a small file cannot claim all memory."""
     atoms, official = len(RMD17_ATOMS[mol_type]), OFFICIAL_FRAMES[mol_type]
     frames = next(iter(headers["energies"].shape), 0)
     if frames != official and frames not in (counts := release_frames(mol_type)):

@@ -11,9 +11,7 @@ CIS_UNDER, TRANS_OVER = 45.0, 135.0
 
 
 def report_mixed_double_bonds(batch: Batch, out: Recorder, row: int) -> None:
-    """Report each double bond that is cis in one conformer and trans in another, at the first of the rarer
-    form.
-    """
+    """Report each double bond that is cis in one conformer and trans in another. Blame the rarer form."""
     blocks = np.array([block for block in batch.usable_blocks(row) if batch.like_typical[block]])
     for atoms in batch.structure(blocks[0]).double_bond_dihedrals() if len(blocks) > 1 else ():
         angles = np.abs([dihedral(batch.blocks.xyz(block), *atoms) for block in blocks])
