@@ -18,6 +18,7 @@ from schemas.validation.columns import Integers, Mask
 
 UNMATCHED = -1
 SHARD = "shard"
+BITS_OF_A_PLACE = 32
 
 
 class NotComparable(Exception):
@@ -83,15 +84,14 @@ class Side:
         return replace(self, signatures=self.signatures._replace(cells={}))
 
     def places_in_shards(self) -> Integers | None:
-        """Return each row's shard and its first place within that shard, or None if there are no shards."""
+        """Return each row's shard and its first place in that shard as one number, if there are shards."""
         if SHARD not in self.index.table.schema.names:
             return None
         shards, lengths = self.index.integers(SHARD), self.signatures.lengths
+        places = shards << BITS_OF_A_PLACE
         order = np.argsort(shards, kind="stable")
-        starts = np.cumsum(lengths[order]) - lengths[order]
-        places = np.empty((len(shards), 2), np.int64)
-        places[:, 0] = shards
-        places[order, 1] = starts - starts[np.searchsorted(shards[order], shards[order])]
+        for rows in np.split(order, np.flatnonzero(np.diff(shards[order])) + 1):
+            places[rows] += np.cumsum(lengths[rows]) - lengths[rows]
         return places
 
 
