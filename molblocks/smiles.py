@@ -71,7 +71,7 @@ def read_block(text: str) -> Skeleton:
     return Skeleton(molecule)
 
 
-class Comparison:
+class SmilesComparison:
     """A block's chemistry beside a SMILES. It serves every conformer that has that chemistry."""
 
     def __init__(self, block: Skeleton, smiles: Skeleton) -> None:

@@ -97,7 +97,7 @@ def check_rows_differ(context: Context, out: Recorder[_Structures]) -> None:
 
     copies_so_far = np.zeros(starts[-1], np.int32)
     for batch, repeats, originals in _repeats(tables, starts):
-        for at in out.worth_wording("same-structure", repeats):
+        for at in out.needing_a_message("same-structure", repeats):
             earlier_batch = int(np.searchsorted(starts, originals[at], side="right")) - 1
             earlier = rows_of(earlier_batch).place(int(originals[at] - starts[earlier_batch]))
             name = f"{earlier.name} ({earlier.key:.120})" if earlier.key else earlier.name

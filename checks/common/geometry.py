@@ -93,12 +93,12 @@ def check_molecules_are_possible(
     out.rows_at_risk += batch.rows_with(judged)
     batch.count_unexamined_blocks(out, ~molecules.ok)
     _report_unbonded(batch, out, molecules.ok & ~judged)
-    for block in batch.worth_wording(out, "scale", misscaled):
+    for block in batch.needing_a_message(out, "scale", misscaled):
         _report_scale(batch, out, block, bonds.wrong_scale[block])
-    for block in batch.worth_wording(out, "bond-length", (bonds.outside > 0) & ~misscaled):
+    for block in batch.needing_a_message(out, "bond-length", (bonds.outside > 0) & ~misscaled):
         pair = molecules.bonds[molecules.bond_start[block] + bonds.worst[block], :2].astype(np.int64)
         _report_bond(batch, out, block, pair, bonds.outside[block], limits)
-    for block in batch.worth_wording(
+    for block in batch.needing_a_message(
         out, "clash", (clashes[:, 0] != NONE) & (bonds.outside == 0) & judged & ~misscaled
     ):
         _report_clash(batch, out, block, clashes[block], limits)
@@ -130,7 +130,7 @@ def _distance(batch: Batch, block: int, pair: Integers) -> float:
 
 def _report_unbonded(batch: Batch, out: Recorder, unbonded: Mask) -> None:
     reason = "some MolBlocks have no bonds"
-    for block in batch.worth_wording(out, "no-bonds", unbonded):
+    for block in batch.needing_a_message(out, "no-bonds", unbonded):
         batch.report(out, "no-bonds", "it has no bonds", block)
     for block in np.flatnonzero(unbonded).tolist() if batch.context.waivers else ():
         out.count_unexamined(1, reason, batch.fault(out.id, "no-bonds", block))
@@ -188,7 +188,7 @@ def _report_valences(batch: Batch, out: Recorder) -> None:
     overfull, marked = overfull_atoms(batch.blocks), np.zeros(len(batch.blocks), np.bool_)
     firsts = {(batch.owners[block], fault): block for block, fault in reversed(overfull.items())}
     marked[list(firsts.values())] = True
-    for block in batch.worth_wording(out, "valence", marked):
+    for block in batch.needing_a_message(out, "valence", marked):
         atom, order, charge, allowed = overfull[block]
         message = (
             f"{_named(batch, block, np.array([atom]))} has a bond order of {order:g}, "

@@ -50,7 +50,7 @@ def _report_failures(validated: ValidatedRows, out: Recorder) -> None:
         is_aligned = failure.column in rows.model.aligned_columns()
         level: Level = "warning" if failure.rule.warns else "error"
         for code, broken in failure.rows_by_code().items():
-            for failed in failure.rows(broken[list(out.worth_wording(code, broken, level))]):
+            for failed in failure.rows(broken[list(out.needing_a_message(code, broken, level))]):
                 value = failed.evidence["value"]
                 out.report(
                     code,

@@ -44,9 +44,9 @@ def report_faulty_blocks(batch: Batch, out: Recorder) -> None:
     for block, problem in blocks.problems.items():
         by_code[problem.code][block] = True
     for code, marked in by_code.items():
-        for block in batch.worth_wording(out, code, marked):
+        for block in batch.needing_a_message(out, code, marked):
             batch.report(out, code, f"the MolBlock is faulty: {blocks.problems[block].detail}", block)
-    for block in batch.worth_wording(out, "declared-2d", blocks.ok & blocks.declared_2d):
+    for block in batch.needing_a_message(out, "declared-2d", blocks.ok & blocks.declared_2d):
         batch.report(
             out, "declared-2d", "its header says 2D, but its coordinates are 3D", block, is_drawn=False
         )

@@ -8,7 +8,7 @@ from typing import SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.engine.context import Context, Fault
+from checks.engine.context import Context, FindingKey
 from checks.engine.recorder import Recorder
 from checks.engine.report import Depiction, Suspect
 from molblocks.blocks import Blocks, Problem
@@ -159,14 +159,14 @@ class Batch:
             expected_key=expected_key,
         )
 
-    def worth_wording(self, out: Recorder, code: str, marked: Mask) -> Iterator[int]:
+    def needing_a_message(self, out: Recorder, code: str, marked: Mask) -> Iterator[int]:
         """Yield the marked blocks that need a message. The recorder only counts the rest."""
         blocks = np.flatnonzero(marked)
-        return (int(blocks[at]) for at in out.worth_wording(code, self.owners[blocks]))
+        return (int(blocks[at]) for at in out.needing_a_message(code, self.owners[blocks]))
 
-    def fault(self, check: str, code: str, block: int) -> Fault:
+    def fault(self, check: str, code: str, block: int) -> FindingKey:
         """Identify a finding about this conformer, so that it can be blamed for what went unexamined."""
-        return Fault(check, code, self.place(block), self._listed_conformer(block))
+        return FindingKey(check, code, self.place(block), self._listed_conformer(block))
 
     def _listed_conformer(self, block: int) -> int | None:
         return self.conformer(block) if self.rows.numbers_its_items(int(self.owners[block])) else None
@@ -195,7 +195,7 @@ class Batch:
     def _count_null_lists(self, out: Recorder, among: Mask | bool = True) -> int:
         null = np.flatnonzero(~self.rows.present(self.traits.items) & among).tolist()
         for place in map(self.rows.place, null):
-            blame = Fault(f"{place.config}.schema", "null", place)
+            blame = FindingKey(f"{place.config}.schema", "null", place)
             out.count_unexamined(1, UNUSABLE_BLOCKS, blame)
         return len(null)
 

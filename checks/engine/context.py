@@ -28,7 +28,7 @@ class WaiverScope(NamedTuple):
             yield WaiverScope(self.check, self.code, self.key, *narrowing)
 
 
-class Fault(NamedTuple):
+class FindingKey(NamedTuple):
     """The fields that identify a finding, by which a waiver for it is looked up."""
 
     check: str

@@ -16,7 +16,7 @@ from typing_extensions import TypeVar
 from xxhash import xxh3_128_hexdigest
 
 from checks.engine.claim import WIDESPREAD, Claim, WhyNotRun
-from checks.engine.context import Context, Fault, WaiverScope
+from checks.engine.context import Context, FindingKey, WaiverScope
 from checks.engine.finding_log import pack
 from checks.engine.report import CauseCount, CheckResult, Depiction, Finding, Level, Status, Suspect
 from checks.engine.row_digests import RowDigests
@@ -95,7 +95,7 @@ class Recorder(Generic[TotalsT]):
     def count_examined(self, units: SupportsInt) -> None:
         self.examined += int(units)
 
-    def count_unexamined(self, units: SupportsInt, reason: str, blame: Fault | None = None) -> None:
+    def count_unexamined(self, units: SupportsInt, reason: str, blame: FindingKey | None = None) -> None:
         """Count units that could not be examined. Waiving the finding to `blame` covers them too."""
         if int(units):
             self.unexamined += int(units)
@@ -123,7 +123,7 @@ class Recorder(Generic[TotalsT]):
         """
         declared_level = self.check.level_of(code)
         level = level or declared_level
-        fault = Fault(self.id, code, place, conformer, None if extent is None else str(extent))
+        fault = FindingKey(self.id, code, place, conformer, None if extent is None else str(extent))
         waiver = self._waiver_of(fault, message)
         row_digest, digest = (
             self._digests(fault, message) if level in self._context.digested_levels else (None, None)
@@ -163,7 +163,7 @@ class Recorder(Generic[TotalsT]):
             if len(self._unpacked) >= PACK_SIZE:
                 self.compact()
 
-    def worth_wording(self, code: str, rows: Integers, level: Level | None = None) -> Iterator[int]:
+    def needing_a_message(self, code: str, rows: Integers, level: Level | None = None) -> Iterator[int]:
         """Yield the positions of the findings that need a message. `rows` has the row of each, sorted.
 
         The rest could never be shown, and wording millions of them would take minutes. They are counted
@@ -203,7 +203,7 @@ class Recorder(Generic[TotalsT]):
         self.findings_by_cause[cause] += findings
         self.rows_by_cause[cause] += rows
 
-    def _waiver_of(self, fault: Fault, message: str = "") -> WaiverScope | None:
+    def _waiver_of(self, fault: FindingKey, message: str = "") -> WaiverScope | None:
         if not (waivers := self._context.waivers):
             return None
         name = fault.check, fault.code, _shortened(fault.place.key)
@@ -211,7 +211,7 @@ class Recorder(Generic[TotalsT]):
         scope = WaiverScope(*name, fault.place.file, fault.conformer, digest)
         return next((one for one in scope.and_wider() if one in waivers), None)
 
-    def _digests(self, fault: Fault, message: str) -> tuple[str | None, str]:
+    def _digests(self, fault: FindingKey, message: str) -> tuple[str | None, str]:
         """Return the digest of the fault's row, if it has one, and the digest that ties a waiver to it.
 
         A fault that has neither a readable row nor an extent is tied to its data file's bytes. If it has no

@@ -1,7 +1,7 @@
 """`files.readable` and `files.complete`: every file is there, and can be read."""
 
 from checks.engine.check import Check
-from checks.engine.context import Context, Fault
+from checks.engine.context import Context, FindingKey
 from checks.engine.recorder import Recorder
 from checks.files.undeclared import advice_to_declare
 from schemas.loading.parts import Lost
@@ -78,4 +78,4 @@ def check_series_are_complete(context: Context, out: Recorder) -> None:
         message += f"; {advice_to_declare(file, context.source)}"
         place = Place(None, file.name, key=key)
         out.report("unknown-file", message, place)
-        out.count_unexamined(1, f"{key} was not examined", Fault(COMPLETE.id, "unknown-file", place))
+        out.count_unexamined(1, f"{key} was not examined", FindingKey(COMPLETE.id, "unknown-file", place))

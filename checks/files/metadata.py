@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
-from checks.engine.context import Context, Fault
+from checks.engine.context import Context, FindingKey
 from checks.engine.recorder import Recorder
 from checks.files.readme_tables import wrong_figures
 from schemas.errors import unknown
@@ -90,7 +90,7 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         for difference in differences(context.source, config):
             if difference.kind == "unknown":
                 out.report("not-modelled", difference.message, place)
-                blame = Fault(METADATA.id, "not-modelled", place, extent=difference.message)
+                blame = FindingKey(METADATA.id, "not-modelled", place, extent=difference.message)
                 out.count_unexamined(1, f"what is served for {config} is not known", blame)
             elif difference.known_as not in told:
                 order = served_order(readme, config, [file.name for file in files.files])

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context, Fault
+from checks.engine.context import Context, FindingKey
 from checks.engine.recorder import Recorder, Totals
 from checks.engine.report import Suspect
 from checks.kinds.chirality.double_bonds import report_mixed_double_bonds
@@ -61,7 +61,7 @@ def check_labels_follow_from_coordinates(batch: Batch, out: Recorder[_Labellers]
             blocks, parsed = batch.usable_blocks(row), parse_chirality_key(key)
             if parsed is None or parsed.repeated_atom is not None:
                 code = "repeated-atom" if parsed else "malformed"
-                blame = Fault(f"{batch.rows.config}.key", code, batch.rows.place(row))
+                blame = FindingKey(f"{batch.rows.config}.key", code, batch.rows.place(row))
                 out.count_unexamined(len(blocks), "some keys cannot be understood", blame)
             elif blocks:
                 _RowOfConformers(batch, out, dict(parsed.centres), blocks).check()

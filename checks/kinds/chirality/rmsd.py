@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context, Fault
+from checks.engine.context import Context, FindingKey
 from checks.engine.recorder import Recorder, Totals
 from molblocks import rmsd
 from molblocks.cip import Unlabelled
@@ -82,7 +82,7 @@ def check_conformers_are_spaced(batch: Batch, out: Recorder[_Spacing]) -> None:
             out.count_unexamined(
                 1,
                 "some rows could not be compared",
-                Fault(out.id, "not-compared", place),
+                FindingKey(out.id, "not-compared", place),
             )
             continue
         closest.append(float(distances.min()))

@@ -6,7 +6,7 @@ from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
 from molblocks.cip import pinned_stereo_settings
-from molblocks.smiles import Comparison, Unreadable, read_block, read_smiles
+from molblocks.smiles import SmilesComparison, Unreadable, read_block, read_smiles
 
 
 def _without_smiles(context: Context, _: str) -> WhyNotRun | None:
@@ -35,13 +35,13 @@ def check_conformers_match_their_smiles(batch: Batch, out: Recorder) -> None:
     batch.count_unexamined_blocks(out, ~batch.usable)
     with pinned_stereo_settings():
         for row, smiles in enumerate(batch.rows.column("smiles").to_pylist()):
-            by_chemistry: dict[int, Comparison] = {}
+            by_chemistry: dict[int, SmilesComparison] = {}
             blocks = batch.usable_blocks(row)
             for done, block in enumerate(blocks):
                 chemistry = int(batch.blocks.chemistry[block])
                 try:
                     if chemistry not in by_chemistry:
-                        by_chemistry[chemistry] = Comparison(
+                        by_chemistry[chemistry] = SmilesComparison(
                             read_block(batch.blocks.text(block)), read_smiles(smiles)
                         )
                     _compare(batch, out, block, by_chemistry[chemistry])
@@ -54,7 +54,7 @@ def check_conformers_match_their_smiles(batch: Batch, out: Recorder) -> None:
                     break
 
 
-def _compare(batch: Batch, out: Recorder, block: int, comparison: Comparison) -> None:
+def _compare(batch: Batch, out: Recorder, block: int, comparison: SmilesComparison) -> None:
     if difference := comparison.other_molecule():
         batch.report(out, "other-molecule", difference, block)
     elif sites := comparison.opposite_sites(batch.blocks.xyz(block)):

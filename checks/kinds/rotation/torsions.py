@@ -80,7 +80,7 @@ def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -
     )
     out.totals.rows_in_radians += int(np.count_nonzero(in_radians))
     rows = np.flatnonzero(strays)
-    for position in out.worth_wording("not-followed", rows):
+    for position in out.needing_a_message("not-followed", rows):
         row = int(rows[position])
         _report_stray_scan(batch, out, row, angles, fit.misfit[row], in_radians[row])
 
