@@ -69,6 +69,7 @@ def test_fingerprints_are_scored_as_evaluate_scores_them(model, data, run, evalu
         (lambda some: Tensor(np.vstack(positions(some))), "pool them"),
         (lambda some: np.zeros((len(some), 99, 8)), "pool them"),
         (lambda some: sparse.csr_matrix((len(some), 2**32)), "4,294,967,296 columns; fold them"),
+        (lambda some: [[1, [2]]] * len(some), "the model gave no array"),
         (lambda some: None, "the model gave None"),
         (lambda some: {"embedding": signed(some)}, "not numbers of shape"),
     ],
@@ -82,6 +83,9 @@ FAULTS = {
     "raises": raises(ValueError("As")),
     "NaN": lambda rows, bad: np.where(bad[:, None], np.nan, rows),
     "a None": lambda rows, bad: [None if is_bad else row for row, is_bad in zip(rows, bad, strict=True)],
+    "a lone NaN": lambda rows, bad: [
+        np.nan if is_bad else row for row, is_bad in zip(rows, bad, strict=True)
+    ],
     "all None": lambda rows, bad: None,
 }
 

@@ -17,7 +17,7 @@ from gce_eval.embeddings.matrices import check_alike
 from gce_eval.options import Model
 from gce_eval.tools.run.conformers import Batch
 from gce_eval.tools.run.controls import CONTROLS
-from gce_eval.tools.run.outputs import Fault, read_output
+from gce_eval.tools.run.outputs import Fault, is_missing, read_output
 from schemas.errors import CannotRun, unknown
 
 
@@ -84,15 +84,16 @@ class ModelCaller:
 def _embed(model: Model, batch: Batch) -> Embedding:
     molecules, size = batch.molecules(), len(batch.table)
     try:
-        output, failure = model(molecules), "the model gave None"
+        output = model(molecules)
+        failure = f"the model gave {output}" if is_missing(output) else ""
     except SystemExit as stop:
         raise CannotRun(f"on the conformers from {batch.name_of(0)}, {_raised(stop)}") from stop
     except Exception as error:  # noqa: BLE001  (The error is reported below, once its conformer is known.)
         output, failure = None, _raised(error)
         if size == 1:
             return Embedding(batch, np.empty((0, 1)), {0: CannotRun(f"on {batch.name_of(0)}, {failure}")})
-    if output is not None or size == 1:
-        return Embedding(batch, *read_output([None] if output is None else output, batch, molecules))
+    if not failure or size == 1:
+        return Embedding(batch, *read_output([output] if failure else output, batch, molecules))
     # The model failed on the batch as a whole, so each half is tried on its own.
     first, second = _embed(model, batch.part(0, size // 2)), _embed(model, batch.part(size // 2, size))
     faults = first.faults | {size // 2 + at: fault for at, fault in second.faults.items()}

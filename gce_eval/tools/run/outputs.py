@@ -1,5 +1,6 @@
 """Turn whatever a model returns into checked vectors or packed fingerprints."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,27 @@ def read_output(output: Any, batch: Batch, molecules: list[Chem.Mol]) -> tuple[A
 
     Output of the wrong shape raises at once, because it is a fault of the model and not of one conformer.
     """
+    try:
+        return _read(output, batch, molecules)
+    except InvalidData:
+        raise
+    except (TypeError, ValueError, RuntimeError) as error:  # These come from the output's own library.
+        found = f"on the conformers from {batch.name_of(0)}, the model gave no array"
+        raise bad_embeddings("shape", f"{found}: {error}") from error
+
+
+def is_missing(value: Any) -> bool:
+    """Say whether a model gave None, or a lone NaN, in place of a row or a batch."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _read(output: Any, batch: Batch, molecules: list[Chem.Mol]) -> tuple[Array, dict[int, Fault]]:
     is_list = isinstance(output, list | tuple) or getattr(output, "dtype", None) is np.dtype(object)
     output = [_dense(row) for row in output] if is_list else _dense(output)
     size, kept = len(molecules), np.arange(len(molecules))
     causes: dict[int, str] = {}
     if is_list and len(output) == size:
-        causes = {at: "None" for at, row in enumerate(output) if row is None}
+        causes = {at: str(row) for at, row in enumerate(output) if is_missing(row)}
         kept = np.delete(kept, list(causes))
         output = [output[at] for at in kept]
     if not len(kept):
