@@ -13,9 +13,9 @@ from gce_eval.arrays import Array, expand, finite, mean_and_median
 from gce_eval.embeddings.diagnosis import in_memory
 from gce_eval.embeddings.layouts import locate_flat
 from gce_eval.embeddings.matrices import Embeddings
-from gce_eval.metrics.chirality import METRICS, score_parent
+from gce_eval.metrics.stereoisomers import METRICS, score_parent
 from gce_eval.options import ChiralityOptions, MetricVersion, Space
-from gce_eval.plan import Embedded, MoleculeIndex, Scores, ScoringPlan, Workers
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Scores, ScoringPlan, Workers
 from schemas import CannotRun, InvalidData, Release
 from schemas.keys import parent_and_index
 
@@ -101,11 +101,11 @@ def _score_some(options: ChiralityOptions, task: list[tuple[str, Array, Array]])
 
 
 def _score(
-    parents: Parents, counts: Array, options: ChiralityOptions, embedded: Embedded, workers: Workers
+    parents: Parents, counts: Array, options: ChiralityOptions, located: LocatedEmbeddings, workers: Workers
 ) -> Scores:
     def load(name: str) -> tuple[str, Array, Array]:
         rows, labels = list(parents[name]), np.unique(list(parents[name].values()), return_inverse=True)[1]
-        vectors = embedded.readers[0](expand(embedded.starts[rows], counts[rows]))
+        vectors = located.readers[0](expand(located.starts[rows], counts[rows]))
         return name, vectors, labels.repeat(counts[rows])
 
     names, starts = list(parents), range(0, len(parents), _PARENTS_PER_TASK)

@@ -17,7 +17,7 @@ from gce_eval.options import (
     TASK_FIELDS,
     TASKS,
     EvaluateOptions,
-    RunOptions,
+    ModelRunOptions,
     flag_of,
     warn_of_ignored,
 )
@@ -95,7 +95,7 @@ def run(**flags: Any) -> None:
         evaluation.show(scores)
 
 
-app.command()(_with_flags(run, RunOptions.model_fields | RUN_FIELDS))
+app.command()(_with_flags(run, ModelRunOptions.model_fields | RUN_FIELDS))
 
 
 @app.command()

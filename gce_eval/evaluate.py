@@ -9,13 +9,13 @@ from typing import Any
 
 from gce_eval import chirality, results, rotation, traj
 from gce_eval.arrays import mean_and_median
-from gce_eval.dataset import Dataset, same_rows
 from gce_eval.embeddings import layouts
 from gce_eval.embeddings.diagnosis import diagnose
 from gce_eval.embeddings.origin import origins_in
 from gce_eval.errors import recording_warnings, warn
 from gce_eval.options import EvaluateOptions, MetricOptions
-from gce_eval.plan import Embedded, Scores, ScoringPlan, Workers
+from gce_eval.plan import LocatedEmbeddings, Scores, ScoringPlan, Workers
+from gce_eval.scored_dataset import Dataset, same_rows
 from gce_eval.terminal import progress_bar, say, show_table
 from schemas import CannotRun, InvalidData
 from schemas.support.parallel import worker_count
@@ -74,14 +74,14 @@ class Evaluation:
                 if not verified:
                     self._check_origin()
                 results.warn_if_replacing(self.folder, self.config)
-                embedded = self._locate(Path(scratch.name), verified)
-                diagnose(self.plan.molecules, embedded, order_is_certain=bool(verified))
+                located = self._locate(Path(scratch.name), verified)
+                diagnose(self.plan.molecules, located, order_is_certain=bool(verified))
             with progress_bar("Checking the data" if self.job.dry_run else "Scoring") as on_progress:
                 workers = Workers(self.jobs, self.job.scheduler, on_progress)
                 if self.job.dry_run:
-                    self.plan.check_rest(embedded, workers)
+                    self.plan.check_rest(located, workers)
                     return None
-                scores = self.plan.score(embedded, workers)
+                scores = self.plan.score(located, workers)
         versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
         self.config |= scores.details | {"warnings": self.warnings, "versions": versions}
         results.write(results.Result(self.folder, self.config, scores.rows), scores.summary)
@@ -102,7 +102,7 @@ class Evaluation:
             if self.axis.CONFORMERS != self.axis.CONFIG and not (ours and same_rows(origin.dataset, ours)):
                 self.config["dataset"]["frames"] = origin.dataset
 
-    def _locate(self, scratch: Path, verified: list[Path] | None) -> Embedded:
+    def _locate(self, scratch: Path, verified: list[Path] | None) -> LocatedEmbeddings:
         try:
             if verified:
                 return layouts.locate_verified(verified, self.plan.molecules, scratch)

@@ -19,7 +19,7 @@ AngularVariant = Literal[
 ]
 
 
-class Options(BaseModel):
+class OptionGroup(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @classmethod
@@ -28,7 +28,7 @@ class Options(BaseModel):
         return cls(**{name: value for name, value in values.items() if name in cls.model_fields})
 
 
-class JobOptions(Options):
+class JobOptions(OptionGroup):
     dataset_dir: str = Field(description="The dataset: a folder, a parquet or Arrow file, or a Hub id.")
     card: str = Field(default="published", description="A card file, for a revision with another shape.")
     model_name: str = Field(default="custom", description="Names the model in the output.")
@@ -55,7 +55,7 @@ class EvaluateOptions(JobOptions):
         return model if scheme == "published" else None
 
 
-class RunOptions(JobOptions):
+class ModelRunOptions(JobOptions):
     model: str | Model = Field(
         description="MODULE:FUNCTION, FILE.py:FUNCTION, or control:random, control:pose or control:shape."
     )
@@ -69,7 +69,7 @@ class RunOptions(JobOptions):
     embed_only: bool = Field(default=False, description="Store the embeddings, and leave scoring for later.")
 
 
-class MetricOptions(Options):
+class MetricOptions(OptionGroup):
     metric_version: MetricVersion = Field(default="paper", description="As published, or as revised.")
 
     @property

@@ -15,8 +15,8 @@ from threadpoolctl import ThreadpoolController
 from gce_eval.arrays import Array
 from schemas.support.parallel import map_tasks
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+Work = TypeVar("Work")
+Outcome = TypeVar("Outcome")
 Reader = Callable[[slice | Array], Array]
 _thread_pools = cache(ThreadpoolController)
 
@@ -53,7 +53,7 @@ class MoleculeIndex(NamedTuple):
         return MoleculeIndex(self.keys.take(rows), *(column[rows] for column in self[1:]))
 
 
-class Embedded(NamedTuple):
+class LocatedEmbeddings(NamedTuple):
     """Where the embeddings of `MoleculeIndex` are."""
 
     readers: dict[int, Reader]
@@ -69,7 +69,9 @@ class Workers:
     scheduler: str | None = None
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
-    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task], total: int) -> Iterator[Result]:
+    def map(
+        self, function: Callable[[Work], Outcome], tasks: Iterable[Work], total: int
+    ) -> Iterator[Outcome]:
         on_one_thread = partial(_on_one_thread, function)
         self.on_progress(0, total)
         with closing(map_tasks(on_one_thread, tasks, jobs=self.jobs, scheduler=self.scheduler)) as results:
@@ -78,7 +80,7 @@ class Workers:
                 yield result
 
 
-def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
+def _on_one_thread(function: Callable[[Work], Outcome], task: Work) -> Outcome:
     # A threaded matrix product may round differently, and scores must not depend on the core count.
     with _thread_pools().limit(limits=1):
         return function(task)
@@ -89,8 +91,8 @@ class ScoringPlan(NamedTuple):
 
     description: str
     molecules: MoleculeIndex
-    locate: Callable[[Path, str | None, MoleculeIndex, Path], Embedded]
+    locate: Callable[[Path, str | None, MoleculeIndex, Path], LocatedEmbeddings]
     """Finds the embeddings, given their path, the entry to read, the molecules and a scratch folder."""
-    score: Callable[[Embedded, Workers], Scores]
-    check_rest: Callable[[Embedded, Workers], None] = lambda embedded, workers: None
+    score: Callable[[LocatedEmbeddings, Workers], Scores]
+    check_rest: Callable[[LocatedEmbeddings, Workers], None] = lambda located, workers: None
     """For a dry run: validates the columns that a real run validates as it streams them."""

@@ -18,10 +18,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array
-from gce_eval.dataset import same_rows
 from gce_eval.errors import warn
-from gce_eval.metrics import Metric, chirality, energy, geometry
+from gce_eval.metrics import Metric, energy, geometry, stereoisomers
 from gce_eval.options import TASKS, flag_of
+from gce_eval.scored_dataset import same_rows
 from schemas.errors import CannotRun
 from schemas.support.output import atomic_write, refuse_unwritable, spreadsheet_safe
 
@@ -86,7 +86,7 @@ ROW_FILES = {
     "chirality": RowFile(
         "{model}_per_molecule.json",
         "mol_id",
-        chirality.METRICS,
+        stereoisomers.METRICS,
         _write_parents,
         lambda path: pa.Table.from_pylist(json.loads(path.read_bytes())),
     ),

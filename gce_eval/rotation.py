@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from gce_eval.arrays import Array, finite, is_fingerprint, mean_and_median, starts_of
-from gce_eval.dataset import ANY_OFFSETS
 from gce_eval.embeddings.diagnosis import in_memory
 from gce_eval.embeddings.layouts import locate_rotation
 from gce_eval.embeddings.matrices import Embeddings
@@ -18,8 +17,9 @@ from gce_eval.errors import warn
 from gce_eval.metrics.geometry import chosen_metrics, score_stack, spaces
 from gce_eval.metrics.rmsd import rmsd_matrices
 from gce_eval.options import AngularVariant, MetricVersion, RotationOptions, RotationSelection, Space
-from gce_eval.plan import Embedded, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
-from gce_eval.selection import select_molecules
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
+from gce_eval.rotation_selection import select_molecules
+from gce_eval.scored_dataset import ANY_OFFSETS
 from schemas.errors import InvalidData
 from schemas.loading.release import Release, read_part
 from schemas.loading.rows import Span
@@ -71,22 +71,22 @@ def evaluate_rotation(
         raise ValueError("each molecule needs one or more MolBlocks, and a torsion angle for each")
     if not np.isfinite(np.concatenate(angles)).all():
         raise ValueError("torsion_deg holds a value that is not finite")
-    embedded = in_memory(
+    located = in_memory(
         embeddings, MoleculeIndex(pa.array(numbers), counts, counts > 0, numbers * 0, numbers)
     )
 
     def task(first: int) -> ScoringTask:
-        some, start = slice(first, first + _MOLECULES_PER_BATCH), embedded.starts[first]
+        some, start = slice(first, first + _MOLECULES_PER_BATCH), located.starts[first]
         texts = pa.array([text for blocks in mol_blocks[some] for text in blocks], pa.large_string())
         batches = [MoleculeBatch(counts[some], texts, np.concatenate(angles[some]))]
-        rows = embedded.readers[0](slice(start, start + len(texts)))
+        rows = located.readers[0](slice(start, start + len(texts)))
         return ScoringTask(batches.copy, rows.__getitem__, starts_of(counts[some]))
 
     firsts = range(0, len(counts), _MOLECULES_PER_BATCH)
     results = Workers(n_jobs).map(partial(_score_task, options), map(task, firsts), len(firsts))
     columns, failures = _joined(results, len(counts), options)
     table, kept = pa.table({"molecule": numbers, "n_conformers": counts}), np.delete(numbers, list(failures))
-    return Scores(*_tabulate(table, kept, columns, embedded, options), {"failed": failures})
+    return Scores(*_tabulate(table, kept, columns, located, options), {"failed": failures})
 
 
 def plan(release: Release, options: RotationSelection, skipped: Collection[str] = ()) -> ScoringPlan:
@@ -94,12 +94,14 @@ def plan(release: Release, options: RotationSelection, skipped: Collection[str] 
     molecules.needed[np.asarray(pc.is_in(molecules.keys, pa.array(list(skipped), pa.string())))] = False
     parts, rows = release.parts("rotation", ANY_OFFSETS), np.flatnonzero(molecules.needed)
 
-    def score_rows(some: Array, embedded: Embedded, workers: Workers) -> tuple[dict[str, Array], Failures]:
-        tasks = list(_tasks(parts, some, molecules.shards, embedded))
+    def score_rows(
+        some: Array, located: LocatedEmbeddings, workers: Workers
+    ) -> tuple[dict[str, Array], Failures]:
+        tasks = list(_tasks(parts, some, molecules.shards, located))
         return _joined(workers.map(partial(_score_task, options), tasks, len(tasks)), len(some), options)
 
-    def score(embedded: Embedded, workers: Workers) -> Scores:
-        columns, failures = score_rows(rows, embedded, workers)
+    def score(located: LocatedEmbeddings, workers: Workers) -> Scores:
+        columns, failures = score_rows(rows, located, workers)
         causes = {molecules.keys[rows[at]].as_py(): cause for at, cause in failures.items()}
         details["selection"] |= {"n_failed": len(causes), "failed_keys": causes}
         if causes:
@@ -108,22 +110,22 @@ def plan(release: Release, options: RotationSelection, skipped: Collection[str] 
                 raise _nothing_to_score(example)
             warn("failed-molecules", f"no RMSD, and so no row, for {len(causes):,} molecules, {example}")
         if options.replicate_offset_drift:
-            shifts, details["selection"]["offset_drift"] = _drift(molecules, embedded, rows[list(failures)])
+            shifts, details["selection"]["offset_drift"] = _drift(molecules, located, rows[list(failures)])
             moved = shifts[rows] > 0
-            slipped, _ = score_rows(rows[moved], embedded._replace(starts=embedded.starts - shifts), workers)
+            slipped, _ = score_rows(rows[moved], located._replace(starts=located.starts - shifts), workers)
             for name in list(columns):
                 drifted = columns[f"{name}__offset_drift"] = columns[name].copy()
                 drifted[moved] = slipped.get(name, np.nan)
         kept = np.delete(np.arange(len(rows)), list(failures))
-        if embedded.layout == "by-shard":
+        if located.layout == "by-shard":
             kept = kept[np.argsort(molecules.shards[rows[kept]], kind="stable")]
         index = pa.table({"key": molecules.keys, "shard": molecules.shards, "n_conformers": molecules.counts})
         chosen = index if len(rows) == len(index) else index.take(rows)
-        tables = _tabulate(chosen, kept, columns, embedded, options)
-        return Scores(*tables, {"layout": embedded.layout} | details)
+        tables = _tabulate(chosen, kept, columns, located, options)
+        return Scores(*tables, {"layout": located.layout} | details)
 
-    def check_rest(embedded: Embedded, workers: Workers) -> None:
-        tasks = list(_tasks(parts, rows, molecules.shards, embedded))
+    def check_rest(located: LocatedEmbeddings, workers: Workers) -> None:
+        tasks = list(_tasks(parts, rows, molecules.shards, located))
         if all(causes := list(workers.map(_why_unscorable, tasks, len(tasks)))):
             raise _nothing_to_score(f"such as {molecules.keys[rows[0]]} ({causes[0]})")
 
@@ -136,7 +138,9 @@ def _nothing_to_score(example: str) -> InvalidData:
     return InvalidData(message, check="rotation.molblocks", code="nothing-to-score", config="rotation")
 
 
-def _tasks(parts: list[Span], rows: Array, shards: Array, embedded: Embedded) -> Iterator[ScoringTask]:
+def _tasks(
+    parts: list[Span], rows: Array, shards: Array, located: LocatedEmbeddings
+) -> Iterator[ScoringTask]:
     """Runs of rows that share a part and a shard; the same for any number of workers."""
     part_starts = starts_of(np.array([part.rows for part in parts]))
     part_of = np.searchsorted(part_starts, rows, side="right") - 1
@@ -146,7 +150,7 @@ def _tasks(parts: list[Span], rows: Array, shards: Array, embedded: Embedded) ->
             in_file = some - part_starts[part] + parts[part].start
             span = Span(parts[part].file, int(in_file[0]), int(in_file[-1]) + 1)
             batches = partial(_read_batches, span, in_file - span.start)
-            yield ScoringTask(batches, embedded.readers[shards[some[0]]], embedded.starts[some])
+            yield ScoringTask(batches, located.readers[shards[some[0]]], located.starts[some])
 
 
 def _read_batches(span: Span, chosen: Array) -> Iterator[MoleculeBatch]:
@@ -205,10 +209,14 @@ def _joined(
 
 
 def _tabulate(
-    molecules: pa.Table, kept: Array, columns: dict[str, Array], embedded: Embedded, options: RotationOptions
+    molecules: pa.Table,
+    kept: Array,
+    columns: dict[str, Array],
+    located: LocatedEmbeddings,
+    options: RotationOptions,
 ) -> tuple[pa.Table, pa.Table]:
     """A row for each kept molecule and space, and the summary. Empties `columns` as it goes."""
-    names = spaces(is_fingerprint(next(iter(embedded.readers.values()))(slice(1))), options)
+    names = spaces(is_fingerprint(next(iter(located.readers.values()))(slice(1))), options)
     summary = []
     in_order = slice(None) if np.array_equal(kept, np.arange(len(molecules))) else kept  # spares a copy
     for index, space in enumerate(names):
@@ -226,7 +234,9 @@ def _tabulate(
     return rows, pa.Table.from_pylist(summary)
 
 
-def _drift(molecules: MoleculeIndex, embedded: Embedded, failed: Array) -> tuple[Array, dict[str, Any]]:
+def _drift(
+    molecules: MoleculeIndex, located: LocatedEmbeddings, failed: Array
+) -> tuple[Array, dict[str, Any]]:
     """How far back the published runs read each molecule, having not advanced past the failed ones."""
     shifts, record = np.zeros_like(molecules.counts), {}
     for shard in np.unique(molecules.shards[failed]):
@@ -235,7 +245,7 @@ def _drift(molecules: MoleculeIndex, embedded: Embedded, failed: Array) -> tuple
         shifts[in_shard & ~lost] = np.cumsum(molecules.counts * lost)[in_shard & ~lost]
         record[str(shard)] = {
             "failed_keys": molecules.keys.filter(lost).to_pylist(),
-            "first_failed_local_offset": int(embedded.starts[lost][0]),
+            "first_failed_local_offset": int(located.starts[lost][0]),
             "n_affected_molecules": int(np.count_nonzero(shifts[in_shard])),
             "max_shift_rows": int(shifts[in_shard].max()),
         }

@@ -16,7 +16,7 @@ from gce_eval.embeddings.matrices import Embeddings, checked_rows
 from gce_eval.errors import warn
 from gce_eval.metrics.energy import score_window
 from gce_eval.options import MetricVersion, TrajDistance, TrajOptions
-from gce_eval.plan import Embedded, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
 from schemas import CannotRun, InvalidData, Release
 from schemas.errors import listed
 from schemas.loading.rows import Rows
@@ -65,9 +65,9 @@ def evaluate_traj(
         for shard, name in enumerate(series)
         if name in given
     }
-    embedded = Embedded(readers, np.zeros(len(series), np.int64))
-    diagnose(_index(series, starts), embedded)
-    return _score(starts, series, options, embedded, Workers(n_jobs))
+    located = LocatedEmbeddings(readers, np.zeros(len(series), np.int64))
+    diagnose(_index(series, starts), located)
+    return _score(starts, series, options, located, Workers(n_jobs))
 
 
 def plan(release: Release, options: TrajOptions, skipped: Collection[str] = ()) -> ScoringPlan:
@@ -78,7 +78,7 @@ def plan(release: Release, options: TrajOptions, skipped: Collection[str] = ()) 
         _index(energies, starts),
         partial(locate_traj, release=release),
         partial(_score, starts, energies, options),
-        lambda embedded, workers: _warn_if_not_bits(embedded, options),
+        lambda located, workers: _warn_if_not_bits(located, options),
     )
 
 
@@ -89,8 +89,8 @@ def _index(energies: dict[str, Array], selected: Collection[str]) -> MoleculeInd
     return MoleculeIndex(pa.array(names), counts, np.isin(names, list(selected)), numbers, numbers)
 
 
-def _warn_if_not_bits(embedded: Embedded, options: TrajOptions) -> None:
-    samples = (read(slice(options.window)) for read in embedded.readers.values())
+def _warn_if_not_bits(located: LocatedEmbeddings, options: TrajOptions) -> None:
+    samples = (read(slice(options.window)) for read in located.readers.values())
     if options.metric_embed == "tanimoto" and any((rows % 1).any() for rows in samples):
         message = "--metric-embed tanimoto takes whatever is not zero for a set bit"
         warn("tanimoto-on-floats", f"{message}, but these vectors hold fractions; use cosine or euclidean")
@@ -155,14 +155,14 @@ def _score(
     starts: dict[str, list[int]],
     energies: dict[str, Array],
     options: TrajOptions,
-    embedded: Embedded,
+    located: LocatedEmbeddings,
     workers: Workers,
 ) -> Scores:
     def read(name: str, start: int, end: int) -> Array:
         shard = list(energies).index(name)
-        return embedded.readers[shard](slice(embedded.starts[shard] + start, embedded.starts[shard] + end))
+        return located.readers[shard](slice(located.starts[shard] + start, located.starts[shard] + end))
 
-    _warn_if_not_bits(embedded, options)
+    _warn_if_not_bits(located, options)
     windows = [(name, start, start + options.window) for name in starts for start in starts[name]]
     tasks = ((read(name, start, end), energies[name][start:end]) for name, start, end in windows)
     results = zip(windows, workers.map(partial(_score_one, options), tasks, len(windows)), strict=True)

@@ -5,7 +5,7 @@ import numpy as np
 from gce_eval.arrays import Array, is_fingerprint, starts_of
 from gce_eval.embeddings.matrices import Embeddings, checked_rows, chunks
 from gce_eval.errors import warn
-from gce_eval.plan import Embedded, MoleculeIndex, Reader
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader
 
 # Aligned descriptors gave an AUC of 0.91 or more, and misaligned ones 0.42 to 0.56.
 _LEAST_AUC = 0.75
@@ -13,22 +13,22 @@ _LEAST_AUC = 0.75
 _MOST_SHORTFALL = 2.5
 
 
-def in_memory(embeddings: Embeddings, molecules: MoleculeIndex) -> Embedded:
+def in_memory(embeddings: Embeddings, molecules: MoleculeIndex) -> LocatedEmbeddings:
     """A caller's flat array, checked and diagnosed."""
     rows = checked_rows("embeddings", embeddings, int(molecules.counts.sum()))
-    diagnose(molecules, embedded := Embedded({0: rows.__getitem__}, starts_of(molecules.counts)))
-    return embedded
+    diagnose(molecules, located := LocatedEmbeddings({0: rows.__getitem__}, starts_of(molecules.counts)))
+    return located
 
 
-def diagnose(molecules: MoleculeIndex, embedded: Embedded, *, order_is_certain: bool = False) -> None:
+def diagnose(molecules: MoleculeIndex, located: LocatedEmbeddings, *, order_is_certain: bool = False) -> None:
     """Warn about zero vectors, constant vectors, and rows that seem to belong to other molecules."""
     zero, constant, boundaries = [], [], {}
     for shard, read in sorted(
-        embedded.readers.items(), key=lambda item: (molecules.shards == item[0]).argmax()
+        located.readers.items(), key=lambda item: (molecules.shards == item[0]).argmax()
     ):
-        rows = np.flatnonzero((molecules.shards == shard) & (embedded.starts >= 0))
+        rows = np.flatnonzero((molecules.shards == shard) & (located.starts >= 0))
         counts = molecules.counts[rows]
-        steps, is_zero = _steps_and_zeros(read, embedded.starts[rows[0]], counts.sum())
+        steps, is_zero = _steps_and_zeros(read, located.starts[rows[0]], counts.sum())
         zero.append(rows.repeat(counts)[is_zero])
         opens_parent = np.diff(molecules.parents[rows], prepend=-1) != 0
         rows, heads = rows[opens_parent], starts_of(counts)[opens_parent]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array, expand, is_fingerprint, starts_of
-from gce_eval.embeddings.files import EmbeddingFile, naming_damage
+from gce_eval.embeddings.array_files import EmbeddingFile, naming_damage
 from gce_eval.embeddings.matrices import Matrix, checked_rows
 from gce_eval.embeddings.origin import origin_of
 from gce_eval.errors import bad_embeddings, warn

@@ -8,10 +8,17 @@ import pyarrow.compute as pc
 
 from gce_eval.arrays import Array, is_fingerprint, starts_of
 from gce_eval.embeddings import keyed
-from gce_eval.embeddings.files import BARE, DICT_DEFAULTS, NPZ_DEFAULTS, files_in, is_parquet, open_embeddings
+from gce_eval.embeddings.array_files import (
+    DICT_DEFAULTS,
+    NPZ_DEFAULTS,
+    UNNAMED,
+    files_in,
+    is_parquet,
+    open_embeddings,
+)
 from gce_eval.embeddings.matrices import Matrix, check_alike
 from gce_eval.options import RotationSelection
-from gce_eval.plan import Embedded, MoleculeIndex, Reader
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader
 from schemas import CannotRun, InvalidData, Release
 from schemas.errors import listed
 
@@ -26,7 +33,7 @@ _SHARD_PATTERNS = (
 )
 
 
-def locate_flat(path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path) -> Embedded:
+def locate_flat(path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path) -> LocatedEmbeddings:
     """One file, a folder that holds just one, or a folder of keyed parquet."""
     files = files_in(path) if path.is_dir() else [path]
     if len(files) != 1 and not _all_parquet(path):
@@ -34,7 +41,7 @@ def locate_flat(path: Path, key: str | None, molecules: MoleculeIndex, scratch: 
     return _one_matrix(*_load(files, key, molecules, scratch / "flat", DICT_DEFAULTS), molecules)
 
 
-def locate_verified(files: list[Path], molecules: MoleculeIndex, scratch: Path) -> Embedded:
+def locate_verified(files: list[Path], molecules: MoleculeIndex, scratch: Path) -> LocatedEmbeddings:
     """Read keyed parquet files that are known to come from one model."""
     matrix = keyed.from_parquet(files, None, molecules, scratch / "flat", verified=True)
     return _one_matrix(matrix, molecules.needed, molecules)
@@ -42,7 +49,7 @@ def locate_verified(files: list[Path], molecules: MoleculeIndex, scratch: Path) 
 
 def locate_rotation(
     path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path, options: RotationSelection
-) -> Embedded:
+) -> LocatedEmbeddings:
     by_shard = path.is_dir() and (options.shard_file_pattern or not _all_parquet(path))
     layout = options.layout or ("by-shard" if by_shard else "flat")
     if options.replicate_offset_drift and layout != "by-shard":
@@ -54,16 +61,16 @@ def locate_rotation(
         return _one_matrix(matrix, molecules.needed, molecules)._replace(layout=layout)
     shards = np.unique(molecules.shards[molecules.needed]).tolist()
     files = _shard_files(path, shards, options.shard_file_pattern)
-    embedded = _by_shard({shard: (file, key) for shard, file in files.items()}, molecules, scratch)
-    first, *others = ((str(files[shard]), read(slice(1))) for shard, read in embedded.readers.items())
+    located = _by_shard({shard: (file, key) for shard, file in files.items()}, molecules, scratch)
+    first, *others = ((str(files[shard]), read(slice(1))) for shard, read in located.readers.items())
     for other in others:
         check_alike(*first, *other)
-    return embedded
+    return located
 
 
 def locate_traj(
     path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path, release: Release
-) -> Embedded:
+) -> LocatedEmbeddings:
     names = {int(shard): molecules.keys[shard].as_py() for shard in np.flatnonzero(molecules.needed)}
     if _all_parquet(path):
         return locate_flat(path, key, molecules, scratch)
@@ -72,12 +79,12 @@ def locate_traj(
             {at: (_file_named(path, name), key) for at, name in names.items()}, molecules, scratch
         )
     with open_embeddings(path) as file:
-        by_name = BARE not in file.keys and not keyed.is_keyed(file)
-        order = frame_order(release, molecules) if BARE in file.keys else molecules.shards
+        by_name = UNNAMED not in file.keys and not keyed.is_keyed(file)
+        order = frame_order(release, molecules) if UNNAMED in file.keys else molecules.shards
     if by_name:
         return _by_shard({shard: (path, name) for shard, name in names.items()}, molecules, scratch)
-    embedded = locate_flat(path, key, molecules.take(order), scratch)
-    return embedded._replace(starts=embedded.starts[order.argsort()])
+    located = locate_flat(path, key, molecules.take(order), scratch)
+    return located._replace(starts=located.starts[order.argsort()])
 
 
 def frame_order(release: Release, molecules: MoleculeIndex) -> Array:
@@ -112,21 +119,23 @@ def _load(
         return file.matrix(entry, int(molecules.counts.sum()), scratch), np.ones_like(molecules.needed)
 
 
-def _one_matrix(matrix: Matrix, held: Array, molecules: MoleculeIndex) -> Embedded:
+def _one_matrix(matrix: Matrix, held: Array, molecules: MoleculeIndex) -> LocatedEmbeddings:
     shards = np.unique(molecules.shards[molecules.needed]).tolist()
-    return Embedded(
+    return LocatedEmbeddings(
         dict.fromkeys(shards, matrix.read), np.where(held, starts_of(molecules.counts * held), -1)
     )
 
 
-def _by_shard(files: dict[int, tuple[Path, str | None]], molecules: MoleculeIndex, scratch: Path) -> Embedded:
+def _by_shard(
+    files: dict[int, tuple[Path, str | None]], molecules: MoleculeIndex, scratch: Path
+) -> LocatedEmbeddings:
     readers: dict[int, Reader] = {}
     starts = np.full(len(molecules.counts), -1)
     for shard, (path, key) in files.items():
         some = molecules.take(rows := np.flatnonzero(molecules.shards == shard))
-        embedded = _one_matrix(*_load([path], key, some, scratch / f"shard-{shard}"), some)
-        readers[shard], starts[rows] = embedded.readers[shard], embedded.starts
-    return Embedded(readers, starts, "by-shard")
+        located = _one_matrix(*_load([path], key, some, scratch / f"shard-{shard}"), some)
+        readers[shard], starts[rows] = located.readers[shard], located.starts
+    return LocatedEmbeddings(readers, starts, "by-shard")
 
 
 def _shard_files(folder: Path, shards: list[int], pattern: str | None) -> dict[int, Path]:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
-from gce_eval.embeddings.files import files_in, is_parquet, naming_damage
+from gce_eval.embeddings.array_files import files_in, is_parquet, naming_damage
 
 
-class Origin(NamedTuple):
+class EmbeddingOrigin(NamedTuple):
     dataset: dict[str, str]
     """The digests of the conformers, as `Dataset.identity` gives them."""
     model_name: str
@@ -32,7 +32,7 @@ class Origin(NamedTuple):
         return "another dataset, or the same rows in other files (version 0.1.0 recorded only the bytes)"
 
 
-def origin_of(path: Path) -> Origin | None:
+def origin_of(path: Path) -> EmbeddingOrigin | None:
     """Return the origin of a parquet file, or None if `run` did not write it."""
     with naming_damage(path):
         stored = pq.read_schema(path).metadata or {}
@@ -40,10 +40,12 @@ def origin_of(path: Path) -> Origin | None:
             return None
         names = (b"dataset", b"content", b"model name", b"model id", b"random pose")
         digest, content, name, model_id, pose = (stored.get(name, b"").decode() for name in names)
-        return Origin({"digest": digest, "content": content}, name, model_id, int(pose) if pose else None)
+        return EmbeddingOrigin(
+            {"digest": digest, "content": content}, name, model_id, int(pose) if pose else None
+        )
 
 
-def origins_in(path: Path) -> list[Origin]:
+def origins_in(path: Path) -> list[EmbeddingOrigin]:
     """Return the origins that a file, or the files of a folder, record."""
     files = filter(is_parquet, files_in(path) if path.is_dir() else [path])
     return [origin for origin in map(origin_of, files) if origin]

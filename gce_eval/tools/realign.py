@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array
 from gce_eval.embeddings import keyed
-from gce_eval.embeddings.files import DICT_DEFAULTS, NPZ_DEFAULTS, files_in, is_parquet, open_embeddings
+from gce_eval.embeddings.array_files import DICT_DEFAULTS, NPZ_DEFAULTS, files_in, is_parquet, open_embeddings
 from gce_eval.embeddings.matrices import Matrix, check_alike, chunks
 from gce_eval.errors import bad_embeddings
 from schemas import CannotRun, remap

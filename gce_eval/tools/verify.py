@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gce_eval.terminal import progress_bar, say, show_table
-from gce_eval.tools.manifest import MANIFEST, disagreement, read_manifest
+from gce_eval.tools.manifest_csv import MANIFEST, disagreement, read_manifest
 from schemas import CannotRun
 from schemas.errors import listed
 from schemas.sources import is_hub_id

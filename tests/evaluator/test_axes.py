@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import gce_eval
 from gce_eval import options
-from gce_eval.metrics.chirality import kmeans
+from gce_eval.metrics.stereoisomers import kmeans
 from schemas import CannotRun
 from tests.builders import evaluator_inputs as inputs
 from tests.evaluator.command import bit_vectors, read_rows

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import gce_eval
-from gce_eval.metrics import chirality, energy, geometry
+from gce_eval.metrics import energy, geometry, stereoisomers
 from gce_eval.tools.compare.tables import Line
 from tests.builders import evaluator_inputs as inputs
 from tests.helpers import CHECKOUT
 
 pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
 DECLARED = {
-    "chirality": chirality.METRICS,
+    "chirality": stereoisomers.METRICS,
     "rotation": (*geometry.METRICS, *geometry.EXTRA_METRICS),
     "traj": energy.METRICS,
 }

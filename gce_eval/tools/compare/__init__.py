@@ -15,11 +15,11 @@ from gce_eval.results import Result
 from gce_eval.terminal import say
 from gce_eval.tools import published
 from gce_eval.tools.compare.bootstrap import interval
-from gce_eval.tools.compare.tables import Comparison, Line
+from gce_eval.tools.compare.tables import Line, ModelComparison
 from schemas.errors import CannotRun, unknown
 
 
-def compare(folders: Sequence[Path], with_published: bool, metrics: Sequence[str]) -> list[Comparison]:
+def compare(folders: Sequence[Path], with_published: bool, metrics: Sequence[str]) -> list[ModelComparison]:
     """Return a comparison for each task in these folders. An empty `metrics` means all headline metrics."""
     by_task = defaultdict(list)
     for folder in folders:
@@ -55,7 +55,7 @@ def _labels_named(names: Sequence[str], labels: list[str]) -> list[str]:
     return list(dict.fromkeys(matches))
 
 
-def _compare_task(runs: list[Result], labels: list[str], with_published: bool) -> Comparison:
+def _compare_task(runs: list[Result], labels: list[str], with_published: bool) -> ModelComparison:
     task, names = runs[0].task, [run.config["model_name"] for run in runs]
     names = names if len(set(names)) == len(names) else [str(run.folder) for run in runs]
     skipped = {molecule for run in runs for molecule in run.config.get("skipped", ())}
@@ -74,7 +74,9 @@ def _compare_task(runs: list[Result], labels: list[str], with_published: bool) -
         say(f"No published baselines for {runs[0].folder}: {reason}.", stderr=True)
     lines = list(_lines(runs, names, labels, baselines))
     molecules, version = len(runs[0].molecules.unique()), runs[0].config["metric_version"]
-    return Comparison(task, lines, molecules, len(skipped), version, runs[0].config.get("random_pose"), codes)
+    return ModelComparison(
+        task, lines, molecules, len(skipped), version, runs[0].config.get("random_pose"), codes
+    )
 
 
 def _refuse_unpaired(runs: list[Result]) -> None:

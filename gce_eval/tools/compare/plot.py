@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gce_eval.tools.compare.tables import Comparison
+from gce_eval.tools.compare.tables import ModelComparison
 from schemas.errors import CannotRun
 from schemas.support.output import atomic_write, printable
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _COLUMNS = 4
 
 
-def plot(comparisons: list[Comparison], path: Path) -> None:
+def plot(comparisons: list[ModelComparison], path: Path) -> None:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise CannotRun(f"--plot {path} must end in .png, .svg or .pdf")
     try:
@@ -31,14 +31,14 @@ def plot(comparisons: list[Comparison], path: Path) -> None:
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
 
 
-def _height(comparison: Comparison) -> float:
+def _height(comparison: ModelComparison) -> float:
     """Return the height in inches of one task's title and panels."""
     lines = comparison.defined_lines()
     rows = math.ceil(len({line.metric for line in lines}) / _COLUMNS)
     return 0.4 + 0.2 * len(comparison.notes()) + rows * (0.6 + 0.2 * len({line.model for line in lines}))
 
 
-def _draw(comparison: Comparison, part: "SubFigure") -> None:
+def _draw(comparison: ModelComparison, part: "SubFigure") -> None:
     basis, *warnings = comparison.notes()
     part.suptitle("\n".join([f"{basis} Means and 95% intervals.", *warnings]), parse_math=False)
     lines = comparison.defined_lines()

@@ -42,7 +42,7 @@ class Line(NamedTuple):
         return _cell((self.mean, self.low, self.high), ""), difference + star
 
 
-class Comparison(NamedTuple):
+class ModelComparison(NamedTuple):
     """The lines of one task, with the facts that a reader needs beside them."""
 
     task: str
@@ -75,7 +75,7 @@ def _cell(numbers: tuple[float, ...], sign: str) -> str:
     return f"{value} [{low}, {high}]" if low else value
 
 
-def show(comparisons: list[Comparison], style: str, transpose: bool) -> None:
+def show(comparisons: list[ModelComparison], style: str, transpose: bool) -> None:
     if style == "csv":
         print(as_csv(_csv_row(one, line) for one in comparisons for line in one.lines), end="")
         return
@@ -99,7 +99,7 @@ def show(comparisons: list[Comparison], style: str, transpose: bool) -> None:
         say("↑ higher is better, ↓ lower. Differences are from the first model; * means clear of 0.")
 
 
-def _csv_row(comparison: Comparison, line: Line) -> dict[str, object]:
+def _csv_row(comparison: ModelComparison, line: Line) -> dict[str, object]:
     basis = {"molecules": comparison.molecules, "metric_version": comparison.metric_version}
     return line._asdict() | basis | {"warnings": " ".join(comparison.warnings.get(line.model, ()))}
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from gce_eval.arrays import mean_and_median
-from gce_eval.dataset import Dataset
 from gce_eval.errors import bad_embeddings, recording_warnings, warn
 from gce_eval.evaluate import Evaluation
 from gce_eval.options import TASKS, EvaluateOptions, MetricOptions
 from gce_eval.plan import MoleculeIndex
 from gce_eval.results import Result, differences
+from gce_eval.scored_dataset import Dataset
 from gce_eval.terminal import say
-from gce_eval.tools.manifest import MANIFEST, read_manifest
+from gce_eval.tools.manifest_csv import MANIFEST, read_manifest
 from schemas.errors import CannotRun, unknown
 from schemas.sources.files import hash_file
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gce_eval import results
-from gce_eval.dataset import Dataset
 from gce_eval.errors import recording_warnings
 from gce_eval.evaluate import Evaluation
-from gce_eval.options import RUN_FIELDS, TASKS, EvaluateOptions, Model, RunOptions, Task, warn_of_ignored
+from gce_eval.options import RUN_FIELDS, TASKS, EvaluateOptions, Model, ModelRunOptions, Task, warn_of_ignored
 from gce_eval.plan import Scores
+from gce_eval.scored_dataset import Dataset
 from gce_eval.terminal import say
 from gce_eval.tools.run.model import ModelCaller, default_name
 from gce_eval.tools.run.store import EmbeddingStore
@@ -32,7 +32,7 @@ def run(
     Raises ValueError if an option, the data or the vectors are at fault, and `schemas.CannotRun` if the model
     raises or `output_dir` holds another model's embeddings.
     """
-    known = [*RunOptions.model_fields, *RUN_FIELDS]
+    known = [*ModelRunOptions.model_fields, *RUN_FIELDS]
     for name in options.keys() - known:
         raise TypeError(unknown("option", name, known))
     given = {"model": model, "dataset_dir": os.fspath(source), "output_dir": output_dir, "task": tasks}
@@ -42,7 +42,7 @@ def run(
 
 def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
     """Embed and score one task after another."""
-    job = RunOptions.among(flags)
+    job = ModelRunOptions.among(flags)
     name = default_name(job.model) if job.model_name == "custom" else job.model_name
     options = {task: group.among(flags) for task, group in TASKS.items() if task in (job.task or TASKS)}
     warn_of_ignored(flags, options)

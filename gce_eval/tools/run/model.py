@@ -15,19 +15,19 @@ import numpy as np
 from gce_eval.arrays import Array
 from gce_eval.embeddings.matrices import check_alike
 from gce_eval.options import Model
-from gce_eval.tools.run.conformers import Batch
+from gce_eval.tools.run.batches import ConformerBatch
 from gce_eval.tools.run.controls import CONTROLS
-from gce_eval.tools.run.outputs import Fault, is_missing, read_output
+from gce_eval.tools.run.model_output import ModelFailure, is_missing, read_output
 from schemas.errors import CannotRun, unknown
 
 
-class Embedding(NamedTuple):
+class BatchResult(NamedTuple):
     """What a model made of a batch."""
 
-    batch: Batch
+    batch: ConformerBatch
     rows: Array
     """The vectors or fingerprints of the conformers on which the model did not fail."""
-    faults: dict[int, Fault]
+    faults: dict[int, ModelFailure]
     """The error for each of the others, by its position in the batch."""
 
     @property
@@ -75,13 +75,13 @@ class ModelCaller:
     def __init__(self, model: str | Model) -> None:
         self.model, self.folder, self.run_id = model, Path.cwd(), secrets.token_hex(8)
 
-    def __call__(self, batch: Batch) -> Embedding:
+    def __call__(self, batch: ConformerBatch) -> BatchResult:
         model = _load(self.model, self.folder, self.run_id) if isinstance(self.model, str) else self.model
         without_text = batch._replace(table=batch.table.drop_columns("text"))
         return _embed(model, batch)._replace(batch=without_text)
 
 
-def _embed(model: Model, batch: Batch) -> Embedding:
+def _embed(model: Model, batch: ConformerBatch) -> BatchResult:
     molecules, size = batch.molecules(), len(batch.table)
     try:
         output = model(molecules)
@@ -91,26 +91,26 @@ def _embed(model: Model, batch: Batch) -> Embedding:
     except Exception as error:  # noqa: BLE001  (The error is reported below, once its conformer is known.)
         output, failure = None, _raised(error)
         if size == 1:
-            return Embedding(batch, np.empty((0, 1)), {0: CannotRun(f"on {batch.name_of(0)}, {failure}")})
+            return BatchResult(batch, np.empty((0, 1)), {0: CannotRun(f"on {batch.name_of(0)}, {failure}")})
     if not failure or size == 1:
-        return Embedding(batch, *read_output([output] if failure else output, batch, molecules))
+        return BatchResult(batch, *read_output([output] if failure else output, batch, molecules))
     # The model failed on the batch as a whole, so each half is tried on its own.
     first, second = _embed(model, batch.part(0, size // 2)), _embed(model, batch.part(size // 2, size))
     faults = first.faults | {size // 2 + at: fault for at, fault in second.faults.items()}
     if not faults:
         where = f"on the {size} conformers from {batch.name_of(0)}, though on none of them alone"
         raise CannotRun(f"{where}, {failure}; try a smaller --batch-size")
-    return Embedding(batch, joined_rows([first, second]), faults)
+    return BatchResult(batch, joined_rows([first, second]), faults)
 
 
-def joined_rows(parts: list[Embedding]) -> Array:
+def joined_rows(parts: list[BatchResult]) -> Array:
     filled = [part for part in parts if len(part.rows)] or parts[:1]
     for part in filled:
         check_width(filled[0].rows, part)
     return np.concatenate([part.rows for part in filled])
 
 
-def check_width(earlier: Array, embedding: Embedding) -> None:
+def check_width(earlier: Array, embedding: BatchResult) -> None:
     """Refuse rows of another width or kind than those that the model gave earlier."""
     name = f"the model's output from {embedding.batch.name_of(0)}"
     check_alike("its earlier output", earlier, name, embedding.rows)

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from gce_eval.arrays import Array, is_fingerprint
 from gce_eval.errors import warn
 from gce_eval.metrics.distances import pack_bits
-from gce_eval.tools.run.conformers import Batch, Change, ConformerReader
-from gce_eval.tools.run.model import Embedding, joined_rows
+from gce_eval.tools.run.batches import Change, ConformerBatch, ConformerReader
+from gce_eval.tools.run.model import BatchResult, joined_rows
 from schemas.keys import ACHIRAL
 
 SAMPLE_SIZE = 32
@@ -53,7 +53,7 @@ def choose_sample(reader: ConformerReader) -> Array:
 class Trial:
     """Embeds one sample of conformers in several ways, and lines the results up for comparison."""
 
-    def __init__(self, sample: list[Batch], batch_size: int, changes: Iterable[Change] = ()) -> None:
+    def __init__(self, sample: list[ConformerBatch], batch_size: int, changes: Iterable[Change] = ()) -> None:
         whole = sample[0]._replace(table=pa.concat_tables(batch.table for batch in sample))
         self.places, size = whole.places, min(batch_size, len(whole.table))
         # The second pass is cut into other batches, because a GPU's rounding depends on the batch.
@@ -64,9 +64,9 @@ class Trial:
             for name, (batch, step) in passes.items()
             for at in range(0, len(self.places), step)
         ]
-        self.results: dict[str, list[Embedding]] = {}
+        self.results: dict[str, list[BatchResult]] = {}
 
-    def collect(self, next_result: Callable[[], Embedding]) -> None:
+    def collect(self, next_result: Callable[[], BatchResult]) -> None:
         for name, _ in self.batches:
             self.results.setdefault(name, []).append(next_result())
 

@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array, is_fingerprint
-from gce_eval.dataset import same_rows
 from gce_eval.embeddings import keyed
-from gce_eval.embeddings.origin import Origin, origin_of
+from gce_eval.embeddings.origin import EmbeddingOrigin, origin_of
 from gce_eval.evaluate import Evaluation
-from gce_eval.options import RunOptions
+from gce_eval.options import ModelRunOptions
+from gce_eval.scored_dataset import same_rows
 from gce_eval.terminal import progress_bar, say
-from gce_eval.tools.run.conformers import Batch, ConformerReader
-from gce_eval.tools.run.model import Embedding, ModelCaller, check_width, joined_rows, portable
-from gce_eval.tools.run.outputs import Fault
+from gce_eval.tools.run.batches import ConformerBatch, ConformerReader
+from gce_eval.tools.run.model import BatchResult, ModelCaller, check_width, joined_rows, portable
+from gce_eval.tools.run.model_output import ModelFailure
 from gce_eval.tools.run.probes import SAMPLE_SIZE, Probes, Trial, chiral_rows, choose_sample, evenly
 from schemas import CannotRun
 from schemas.support.output import atomic_write
@@ -32,11 +32,11 @@ _FILE_BYTES, _FILE_SECONDS = 32 << 20, 60  # A killed run thus loses about a min
 class EmbeddingStore:
     """The folder may be shared with other jobs, so no file is trusted until `verify` has accepted it."""
 
-    def __init__(self, evaluation: Evaluation, job: RunOptions, model: ModelCaller) -> None:
+    def __init__(self, evaluation: Evaluation, job: ModelRunOptions, model: ModelCaller) -> None:
         self.evaluation, self.job, self.model = evaluation, job, model
         self.folder, self.reader = evaluation.job.embeddings, ConformerReader(evaluation, job.random_pose)
         name, model_id = evaluation.job.model_name, secrets.token_hex(8)
-        self.origin = Origin(evaluation.conformer_identity(), name, model_id, job.random_pose)
+        self.origin = EmbeddingOrigin(evaluation.conformer_identity(), name, model_id, job.random_pose)
         self._verified = {model_id}
         self._first_rows: Array = np.empty((0, 1))
         self.is_resumed = bool([self._writer_of(path) for path in self.files()])
@@ -61,7 +61,7 @@ class EmbeddingStore:
             self._write(trial.results["first"], self.folder)
         self.probes.warn(about_mirrors=task == "chirality" and bool(chiral_rows(self.reader).any()))
 
-    def _claim(self, first: list[Embedding]) -> None:
+    def _claim(self, first: list[BatchResult]) -> None:
         """Create the folder with its first file in one step, which only one of several jobs can do."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".gce-eval-", dir=self.folder.parent) as scratch:
@@ -85,7 +85,7 @@ class EmbeddingStore:
         self._verified.update(writers)
         return files
 
-    def _writer_of(self, path: Path) -> Origin:
+    def _writer_of(self, path: Path) -> EmbeddingOrigin:
         """Return a file's origin, or refuse the file if what it records does not fit this run."""
         ours, theirs = self.origin, origin_of(path)
         if theirs is None:
@@ -119,7 +119,7 @@ class EmbeddingStore:
             for trial in trials:
                 trial.collect(results.__next__)
 
-    def _embed(self, batches: Iterable[Batch], jobs: int) -> Generator[Embedding, None, None]:
+    def _embed(self, batches: Iterable[ConformerBatch], jobs: int) -> Generator[BatchResult, None, None]:
         return map_tasks(self.model, batches, jobs=jobs, scheduler=self.job.scheduler)
 
     def fill(self) -> dict[str, str]:
@@ -132,7 +132,7 @@ class EmbeddingStore:
         if self.is_resumed:
             say(f"Reusing the embeddings in {self.folder}; {total:,} remain to be made.", stderr=True)
         batches = self.reader.batches(np.flatnonzero(pending), self.job.batch_size)
-        held, done, since = list[Embedding](), 0, time.monotonic()
+        held, done, since = list[BatchResult](), 0, time.monotonic()
         with (
             closing(self._embed(batches, self.evaluation.jobs)) as results,
             progress_bar(f"Embedding {self.evaluation.task}") as on_progress,
@@ -156,14 +156,14 @@ class EmbeddingStore:
                 self._write(held, self.folder)
         return skipped
 
-    def _skip(self, key: str, fault: Fault, skipped: dict[str, str]) -> None:
+    def _skip(self, key: str, fault: ModelFailure, skipped: dict[str, str]) -> None:
         if not self.job.skip_failed:
             advice = f"What was embedded is kept in {self.folder}; --skip-failed leaves such molecules out"
             fault.args = (f"{fault.args[0]}. {advice}",)
             raise fault
         skipped.setdefault(key.partition("::")[0], fault.args[0])  # A stereoisomer takes its parent along.
 
-    def _write(self, results: list[Embedding], folder: Path) -> None:
+    def _write(self, results: list[BatchResult], folder: Path) -> None:
         if results := [result for result in results if len(result.rows)]:
             labels = pa.concat_tables(one.batch.table.select([0, 1]).take(one.kept) for one in results)
             rows = joined_rows(results).astype(self._first_rows.dtype, copy=False)

@@ -11,10 +11,10 @@ from scipy.spatial.transform import Rotation
 from scipy.special import ndtri
 
 from gce_eval.arrays import Array, starts_of
-from gce_eval.dataset import ANY_OFFSETS
 from gce_eval.embeddings.keyed import label_names
 from gce_eval.embeddings.layouts import frame_order
 from gce_eval.evaluate import Evaluation
+from gce_eval.scored_dataset import ANY_OFFSETS
 from schemas import InvalidData
 from schemas.loading.release import read_part
 from schemas.loading.rows import Span
@@ -23,7 +23,7 @@ Change = Literal["unchanged", "turned", "mirrored"]
 _SHIFT = np.array([1.0, -2.0, 2.0])  # In Å.
 
 
-class Batch(NamedTuple):
+class ConformerBatch(NamedTuple):
     """Conformers to embed, with what a worker needs to pose them."""
 
     table: pa.Table
@@ -35,7 +35,7 @@ class Batch(NamedTuple):
     def places(self) -> Array:
         return np.asarray(self.table["place"])
 
-    def part(self, start: int, stop: int) -> "Batch":
+    def part(self, start: int, stop: int) -> "ConformerBatch":
         return self._replace(table=self.table[start:stop])
 
     def name_of(self, row: int) -> str:
@@ -89,7 +89,7 @@ class ConformerReader:
         """Return the row of `molecules` that each place belongs to."""
         return np.searchsorted(self.starts, places, "right") - 1
 
-    def batches(self, places: Array, size: int) -> Iterator[Batch]:
+    def batches(self, places: Array, size: int) -> Iterator[ConformerBatch]:
         """Yield the conformers at these sorted places, in batches of at most `size`."""
         for first, texts in self._mol_blocks(places):
             here = places[slice(*np.searchsorted(places, [first, first + len(texts)]))]
@@ -97,7 +97,7 @@ class ConformerReader:
                 owners = self.owners(some)
                 columns = [self.molecules.keys.take(owners), some - self.starts[owners], some]
                 table = pa.table([*columns, texts.take(some - first)], [*self.label_names, "place", "text"])
-                yield Batch(table, self.random_pose)
+                yield ConformerBatch(table, self.random_pose)
 
     def _mol_blocks(self, places: Array) -> Iterator[tuple[int, pa.Array]]:
         """Yield runs of MolBlocks that cover these places, each with the place of its first."""

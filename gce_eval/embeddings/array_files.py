@@ -35,7 +35,7 @@ SUFFIXES = (".npz", ".npy", ".safetensors", ".pkl")
 NPZ_DEFAULTS = ("arr_0", "embeddings", "gemnet", "mol_feature")
 DICT_DEFAULTS = ("e3fp", "embeddings", "arr_0")
 FINGERPRINTS = "fingerprints"
-BARE = ""  # the name of the entry of a file that names none
+UNNAMED = ""  # the name of the entry of a file that names none
 _TENSOR_TYPES = {"BF16": BFLOAT16, "BOOL": np.dtype(bool)} | {
     f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")
     for kind, sizes in (("f", (2, 4, 8)), ("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)))
@@ -48,7 +48,7 @@ class EmbeddingFile:
 
     def __init__(self, path: Path, content: zipfile.ZipFile | dict[str, Any] | None = None) -> None:
         self.path, self._content = path, content
-        self.keys: dict[str, Any] = {BARE: None} if content is None else {}
+        self.keys: dict[str, Any] = {UNNAMED: None} if content is None else {}
         if isinstance(content, zipfile.ZipFile):
             self.keys = {name[:-4]: None for name in content.namelist() if name.endswith(".npy")}
         elif content is not None:
@@ -99,8 +99,8 @@ class EmbeddingFile:
 
     def choose(self, wanted: str | None, npz_defaults: Sequence[str], dict_defaults: Sequence[str]) -> str:
         """The entry to score: the wanted one, else a default, else the only candidate."""
-        if list(self.keys) == [BARE]:
-            return BARE
+        if list(self.keys) == [UNNAMED]:
+            return UNNAMED
         if wanted is not None:
             return self.require(wanted)
         pickled = isinstance(self._content, dict)
@@ -220,7 +220,7 @@ def open_embeddings(path: Path) -> Iterator[EmbeddingFile]:
         elif suffix == ".pkl":
             with path.open("rb") as file:
                 value = pickles.load(file, str(path))
-            entries = value if isinstance(value, dict) else {BARE: value}
+            entries = value if isinstance(value, dict) else {UNNAMED: value}
             yield EmbeddingFile(path, {str(key): entry for key, entry in entries.items()})
         else:
             yield EmbeddingFile(path)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gce_eval.embeddings.files import BARE, FINGERPRINTS, SUFFIXES, open_embeddings
+from gce_eval.embeddings.array_files import FINGERPRINTS, SUFFIXES, UNNAMED, open_embeddings
 from gce_eval.errors import warn
 from schemas import CannotRun, InvalidData
 from schemas.errors import listed
@@ -95,7 +95,7 @@ def disagreement(entry: ManifestLine, path: Path) -> str | None:
 def _warn_if_misdescribed(entry: ManifestLine, path: Path) -> None:
     """Compare the keys, shape and dtype. The bytes are known to be right, so a difference only warns."""
     with open_embeddings(path) as file:
-        keys = [] if BARE in file.keys else _KEY.findall(entry.keys)
+        keys = [] if UNNAMED in file.keys else _KEY.findall(entry.keys)
         if absent := [key for key in keys if key not in file.keys]:
             warn("manifest-keys", f"{entry.path} has no entry {listed(absent)}, only {listed(file.keys)}")
             keys = []

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gce_eval.arrays import Array, starts_of
-from gce_eval.dataset import ANY_OFFSETS
 from gce_eval.errors import warn
 from gce_eval.options import RotationSelection
 from gce_eval.plan import MoleculeIndex
+from gce_eval.scored_dataset import ANY_OFFSETS
 from schemas import CannotRun, Release
 from schemas.errors import listed
 

@@ -11,15 +11,17 @@ from scipy import sparse
 from gce_eval.arrays import Array
 from gce_eval.embeddings.matrices import LARGEST, as_vectors, checked_rows, is_matrix
 from gce_eval.errors import bad_embeddings
-from gce_eval.tools.run.conformers import Batch
+from gce_eval.tools.run.batches import ConformerBatch
 from schemas.errors import CannotRun, InvalidData
 
-Fault = CannotRun | InvalidData
+ModelFailure = CannotRun | InvalidData
 MAX_SPARSE_COLUMNS = 1 << 20
 """Sparse output is made dense, and an unfolded fingerprint would then take gigabytes for each conformer."""
 
 
-def read_output(output: Any, batch: Batch, molecules: list[Chem.Mol]) -> tuple[Array, dict[int, Fault]]:
+def read_output(
+    output: Any, batch: ConformerBatch, molecules: list[Chem.Mol]
+) -> tuple[Array, dict[int, ModelFailure]]:
     """Return the usable rows, and an error for each conformer whose row is None or not finite.
 
     Output of the wrong shape raises at once, because it is a fault of the model and not of one conformer.
@@ -38,7 +40,9 @@ def is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def _read(output: Any, batch: Batch, molecules: list[Chem.Mol]) -> tuple[Array, dict[int, Fault]]:
+def _read(
+    output: Any, batch: ConformerBatch, molecules: list[Chem.Mol]
+) -> tuple[Array, dict[int, ModelFailure]]:
     is_list = isinstance(output, list | tuple) or getattr(output, "dtype", None) is np.dtype(object)
     output = [_dense(row) for row in output] if is_list else _dense(output)
     size, kept = len(molecules), np.arange(len(molecules))
@@ -78,7 +82,7 @@ def _dense(value: Any) -> Any:
     return value.toarray() if sparse.issparse(value) else ConvertToExplicit(value)
 
 
-def _vectors(output: Any, batch: Batch, kept: Array, atoms: list[int]) -> Array:
+def _vectors(output: Any, batch: ConformerBatch, kept: Array, atoms: list[int]) -> Array:
     """Return a vector for each of the `kept` conformers, whose molecules have these numbers of atoms."""
     where = f"on the conformers from {batch.name_of(0)}"
     pool_it = f"{where}, the model gave a row for each atom; pool them into one row for each molecule"
