@@ -1,1 +1,1 @@
-"""Compiled loops, kept where they beat NumPy and SciPy several times over."""
+"""Loops that numba compiles. Code belongs here only if it beats NumPy and SciPy several times over."""

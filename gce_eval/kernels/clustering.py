@@ -1,4 +1,4 @@
-"""The search for a parent's best clustering, in kernels that need only its distance matrix."""
+"""Run k-means and k-medoids on a parent's distance matrix, for every number of clusters."""
 
 from functools import cache
 
@@ -8,13 +8,13 @@ from scipy.spatial.distance import pdist, squareform
 from gce_eval.arrays import Array
 from molblocks.jit import kernel
 
-# scikit-learn's KMeans(n_init=10, random_state=0), and the toolkit's k-medoids.
+# These are the settings of scikit-learn's KMeans(n_init=10, random_state=0), and of the toolkit's k-medoids.
 _STARTS, _MAX_STEPS, _SHIFT_TOLERANCE = 10, 300, 1e-4
 _MAX_SWEEPS, _MIN_GAIN = 50, 1e-9
 
 
 def kmeans_labels(centred: Array, rounded_squares: Array, kmax: int) -> list[Array]:
-    """The clusters of scikit-learn's KMeans for k = 2 … kmax, drawn from the same random numbers."""
+    """Return the labels that scikit-learn's KMeans gives for k = 2 … kmax, by using its random numbers."""
     squared = squareform(pdist(centred, "sqeuclidean"))
     tolerance = float(centred.var(axis=0).mean()) * _SHIFT_TOLERANCE
     seeds = (_seed_centres(rounded_squares, k, _draws(k)) for k in range(2, kmax + 1))
@@ -23,14 +23,17 @@ def kmeans_labels(centred: Array, rounded_squares: Array, kmax: int) -> list[Arr
 
 @cache
 def _draws(k: int) -> Array:
-    """For each start: one number for the first centre, then some trials for each further centre."""
+    """Return a row of random numbers for each start: one for the first centre, and several for each other."""
     trials = 2 + int(np.log(k))
     return np.random.RandomState(0).random_sample((_STARTS, 1 + (k - 1) * trials))
 
 
 @kernel
 def _seed_centres(squared: Array, k: int, draws: Array) -> Array:
-    """Greedy k-means++. Two trials often tie but for rounding, so sums use scikit-learn's dtype and BLAS."""
+    """Choose the first centres of each start by greedy k-means++.
+
+    Two candidates often differ only by rounding, so the sums use the same dtype and BLAS as scikit-learn.
+    """
     n, trials = len(squared), (draws.shape[1] - 1) // (k - 1)
     centres, candidates = np.empty((len(draws), k), np.int64), np.empty(trials, np.int64)
     ones, running = np.ones(n, squared.dtype), np.empty(n, squared.dtype)
@@ -63,7 +66,7 @@ def _seed_centres(squared: Array, k: int, draws: Array) -> Array:
 
 @kernel
 def _assign(to_centre: Array) -> tuple[Array, Array]:
-    """Each point's first nearest row of `to_centre`, and its distance from it."""
+    """Return each point's nearest centre, which is the first one in a tie, and its distance from it."""
     labels, nearest = np.zeros(to_centre.shape[1], np.int64), to_centre[0].copy()
     for centre in range(1, len(to_centre)):
         for i in range(len(labels)):
@@ -75,7 +78,7 @@ def _assign(to_centre: Array) -> tuple[Array, Array]:
 
 @kernel
 def _class_sums(matrix: Array, labels: Array, k: int) -> tuple[Array, Array]:
-    """For each class, the sum of its rows of `matrix`, and its size."""
+    """Return the sum of each class's rows of `matrix`, and the size of each class."""
     sums, sizes = np.zeros((k, len(labels))), np.zeros(k, np.int64)
     for member in range(len(labels)):
         label = labels[member]
@@ -87,7 +90,7 @@ def _class_sums(matrix: Array, labels: Array, k: int) -> tuple[Array, Array]:
 
 @kernel
 def _move_centres(squared: Array, members: Array, to_centre: Array) -> float:
-    """Move each centre to its members' mean; returns the total squared shift.
+    """Move each centre to the mean of its members, and return the total squared shift.
 
     The squared distance to a mean is the mean squared distance to the members, less their variance.
     """
@@ -107,7 +110,7 @@ def _move_centres(squared: Array, members: Array, to_centre: Array) -> float:
 
 @kernel
 def _fill_empty_clusters(labels: Array, nearest: Array, k: int) -> Array:
-    """The labels, with the points farthest from their centres moved into any empty clusters."""
+    """Return the labels after filling empty clusters with the points farthest from their centres."""
     members, taken = labels.copy(), np.zeros(k, np.bool_)
     for label in labels:
         taken[label] = True
@@ -124,7 +127,7 @@ def _fill_empty_clusters(labels: Array, nearest: Array, k: int) -> Array:
 
 @kernel
 def _best_of_starts(squared: Array, seeds: Array, tolerance: float) -> Array:
-    """Lloyd's iteration from each row of seeds; the labels with the least inertia."""
+    """Run Lloyd's algorithm from each row of seeds, and return the labels with the least inertia."""
     n, k = len(squared), seeds.shape[1]
     best, least, to_centre = np.zeros(n, np.int64), np.inf, np.empty((k, n))
     for start in range(len(seeds)):
@@ -147,13 +150,14 @@ def _best_of_starts(squared: Array, seeds: Array, tolerance: float) -> Array:
 
 
 def kmedoids_labels(delta: Array, kmax: int) -> list[Array]:
-    """The clusters of the toolkit's k-medoids for k = 2 … kmax."""
+    """Return the labels that the toolkit's k-medoids gives for k = 2 … kmax."""
     starts = (np.random.default_rng(0).choice(len(delta), k, replace=False) for k in range(2, kmax + 1))
     return [delta[_swap_medoids(delta, medoids)].argmin(axis=0) for medoids in starts]
 
 
 @kernel
 def _swap_medoids(delta: Array, medoids: Array) -> Array:
+    """Replace medoids with other points for as long as that lowers the total distance to the nearest one."""
     n = len(delta)
     for _ in range(_MAX_SWEEPS):
         changed = False
@@ -166,7 +170,7 @@ def _swap_medoids(delta: Array, medoids: Array) -> Array:
             for candidate in range(n):
                 for i in range(n):
                     costs[candidate] += min(to_others[i], delta[candidate, i])
-            for candidate in range(n):  # another slot's medoid never lowers the cost
+            for candidate in range(n):  # Another slot's medoid cannot win, as it never lowers the cost.
                 if costs[candidate] + _MIN_GAIN < costs[medoids[slot]]:
                     medoids[slot], changed = candidate, True
         if not changed:

@@ -1,4 +1,4 @@
-"""Single passes over the pairs i < j of a matrix, which NumPy could only make through large temporaries."""
+"""Loops over the pairs i < j of a distance matrix, for which NumPy would need large temporary arrays."""
 
 import math
 
@@ -7,15 +7,19 @@ import numpy as np
 from gce_eval.arrays import EPS, Array
 from molblocks.jit import kernel
 
-_SAME_X = 1e-15  # isotonic regression pools inputs that are closer than this
+_SAME_X = 1e-15  # Isotonic regression pools inputs that are closer than this.
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(10, 0, -1))
 _HALVINGS = 8
-_VANISHING = 40.0  # exp(-40) is lost when added to 1
+_VANISHING = 40.0  # Adding exp(-40) to 1 changes nothing, so larger exponents are cut to this.
 
 
 @kernel
 def gaussian(pairs: Array, squared_width: Array, result: Array) -> None:
-    """exp(-M² / width²) - 1 as a polynomial, which uses SIMD; NumPy's `exp` does so only with AVX-512."""
+    """Write exp(-pairs² / width²) - 1 into `result`.
+
+    A Taylor series of a much smaller exponent is squared repeatedly. That uses SIMD on every processor, while
+    NumPy's `exp` does so only with AVX-512.
+    """
     for row in range(len(pairs)):
         values, out, scale = pairs[row], result[row], 1 / squared_width[row]
         for i in range(len(values)):
@@ -24,13 +28,13 @@ def gaussian(pairs: Array, squared_width: Array, result: Array) -> None:
             for term in _TAYLOR:
                 less_one = (less_one + term) * small
             for _ in range(_HALVINGS):
-                less_one *= less_one + 2  # squares 1 + less_one, and so doubles its exponent
-            out[i] = (less_one + 1) - 1  # rounding noise in M gives exactly 0, as with `exp`
+                less_one *= less_one + 2  # This squares 1 + less_one, which doubles the exponent.
+            out[i] = (less_one + 1) - 1  # A distance that is only rounding noise gives 0, as with `exp`.
 
 
 @kernel
 def row_sums(pairs: Array, n: int) -> Array:
-    """Of symmetric n × n matrices with a zero diagonal, each given as a row of its pairs."""
+    """Return the row sums of symmetric n × n matrices with a zero diagonal, each given as a row of pairs."""
     sums = np.zeros((len(pairs), n))
     for matrix in range(len(pairs)):
         start = 0
@@ -77,7 +81,7 @@ def isotonic_r2(sorted_x: Array, y_by_x: Array) -> Array:
 
 @kernel
 def count_below(ordered: Array, queries: Array) -> tuple[Array, Array]:
-    """For rising queries, how many of the sorted values are less than each, and how many are no greater."""
+    """Count the values below each query, and those up to and including it. Both lists must be sorted."""
     below, up_to = np.empty(len(queries), np.int64), np.empty(len(queries), np.int64)
     low = high = 0
     for i, query in enumerate(queries):
@@ -91,7 +95,10 @@ def count_below(ordered: Array, queries: Array) -> tuple[Array, Array]:
 
 @kernel
 def largest_cdf_gap(a: Array, b: Array) -> float:
-    """Between two sorted lists of one length: the most places by which either has to lag the other."""
+    """Return the Kolmogorov-Smirnov distance between two sorted lists of the same length.
+
+    It is the smallest shift of positions after which neither list exceeds the other, divided by the length.
+    """
     lag = 0
     for i in range(len(a)):
         while lag <= i and (b[i - lag] > a[i] or a[i - lag] > b[i]):
