@@ -8,7 +8,7 @@ from gce_eval.arrays import EPS, Array
 
 
 def pack_bits(rows: Array) -> Array:
-    """Fingerprints from a numeric array, in which whatever is not zero is set."""
+    """Pack a numeric array into fingerprints, with a bit set wherever a value is not zero."""
     packed = np.packbits(rows != 0, axis=1, bitorder="little")  # RDKit packs its bits in this order.
     return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64)
 
@@ -19,7 +19,7 @@ def _upper_triangle(n: int) -> Array:
 
 
 def pairs(matrices: Array) -> Array:
-    """The entries i < j, in row-major order."""
+    """Return the entries above the diagonal of each matrix, in row-major order."""
     n = matrices.shape[-1]
     return matrices.reshape(*matrices.shape[:-2], n * n).take(_upper_triangle(n), axis=-1)
 
@@ -34,7 +34,7 @@ def cosine(vectors: Array) -> Array:
 
 
 def squared_euclidean(vectors: Array) -> Array:
-    """By the toolkit's expansion, in the vectors' dtype; the diagonal keeps its rounding residue."""
+    """Return |a|² + |b|² - 2ab. As in the toolkit, the diagonal keeps the dtype's rounding error."""
     squares = np.square(vectors).sum(axis=-1)
     return np.asarray(
         np.maximum(squares[..., :, None] + squares[..., None, :] - 2 * (vectors @ vectors.mT), 0)
@@ -46,14 +46,14 @@ def euclidean(vectors: Array) -> Array:
 
 
 def rounded_squares(first: Array, second: Array) -> Array:
-    """Squared distances rounded as scikit-learn rounds them, which decides between medoids and seeds."""
+    """Return squared distances with scikit-learn's rounding, which decides ties between medoids or seeds."""
     a, b = first.astype(np.float64, copy=False), second.astype(np.float64, copy=False)
     squares = -2 * (a @ b.T) + np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b)
     return np.asarray(np.maximum(squares.astype(first.dtype), 0))
 
 
 def tanimoto(fingerprints: Array, dtype: type[np.floating]) -> Array:
-    """1 - T, with T rounded to `dtype` first. Two empty fingerprints have T = 0."""
+    """Return 1 minus the Tanimoto similarity in this dtype. Two empty fingerprints have a similarity of 0."""
     bits = np.unpackbits(fingerprints.view(np.uint8), axis=-1).astype(np.float32)
     both, each = bits @ bits.mT, bits.sum(axis=-1)
     either = np.maximum(each[..., :, None] + each[..., None, :] - both, 1)

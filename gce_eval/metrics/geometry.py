@@ -43,6 +43,7 @@ def chosen_metrics(options: RotationOptions) -> tuple[Metric[Stack], ...]:
 
 
 def spaces(fingerprint: bool, options: RotationOptions) -> list[str]:
+    """Return the names of the distances in which these embeddings are scored."""
     return ["tanimoto"] if fingerprint else list(dict.fromkeys(options.metrics))
 
 
@@ -107,7 +108,9 @@ def _angular_sensitivity(stack: Stack) -> Array:
         change = np.linalg.norm(np.diff(rows[molecule, order].astype(np.float64), axis=1), axis=2)
     else:
         change = delta[molecule, here, there] / (2 if change_of == "halfdelta" else 1)
-    rates = np.sort(change / np.where(step > _MIN_STEP_RADIANS, step, np.nan))  # dropped steps sort last
+    rates = np.sort(
+        change / np.where(step > _MIN_STEP_RADIANS, step, np.nan)
+    )  # Dropped steps are NaN, and sort last.
     kept = (step > _MIN_STEP_RADIANS).sum(axis=1)
     if average == "mean":
         return np.asarray(np.nansum(rates, axis=1) / np.where(kept, kept, np.nan))
@@ -124,7 +127,7 @@ def _stress(stack: Stack) -> Array:
 
 
 def _pair_numbers(n: int) -> Array:
-    """[i, j] is the place of that pair among the pairs."""
+    """Return a matrix whose entry [i, j] is the position of that pair in `distances.pairs`."""
     numbers = np.zeros((n, n), np.int64)
     numbers[np.triu_indices(n, 1)] = np.arange(n * (n - 1) // 2)
     return numbers + numbers.T
@@ -150,7 +153,7 @@ def _mantel_p(stack: Stack) -> Array:
 
 @lru_cache(maxsize=32)
 def _drawn_triplets(n: int) -> tuple[Array, Array, Array]:
-    """The distinct draws, as the pairs ij and ik, and how often each came up."""
+    """Draw the toolkit's triplets, and return the pairs ij and ik and the count of each distinct one."""
     rng, numbers = np.random.default_rng(0), _pair_numbers(n)
     i, j, k = (rng.integers(0, n, size=_TRIPLETS) for _ in range(3))
     while (repeats := (i == j) | (i == k) | (j == k)).any():

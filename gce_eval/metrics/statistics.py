@@ -34,14 +34,14 @@ def curve_areas(sorted_scores: Array, hits: Array) -> tuple[float, float]:
 
 
 def quantile(ordered: Array, share: float, start: Any = 0, count: Any = None) -> Any:
-    """The interpolated quantile of a sorted list, or of its runs that begin at `start`."""
+    """Return the interpolated quantile of a sorted list, or of each run given by `start` and `count`."""
     position = ((len(ordered) if count is None else count) - 1) * share
     low, high = np.floor(position).astype(int), np.ceil(position).astype(int)
     return ordered[start + low] + (ordered[start + high] - ordered[start + low]) * (position - low)
 
 
 def bandwidth(ordered: Array) -> Array:
-    """Root of the median square of each sorted row's positive values; 1 if it has none."""
+    """Return the root of the median square of each sorted row's positive values, or 1 if it has none."""
     size, zeros = ordered.shape[1], (ordered <= 0).sum(axis=1, keepdims=True)
     middle = np.minimum((size + zeros - [1, 0]) // 2, size - 1)
     median_square = np.square(np.take_along_axis(ordered, middle, axis=1)).mean(axis=1)
@@ -63,7 +63,10 @@ def joint_bandwidth(a: Array, b: Array) -> Array:
 
 
 def gaussian(pairs: Array, squared_width: Array) -> Array:
-    """exp(-M² / width²) - 1, with a width for each row. Centring removes the 1; the diagonal is then 0."""
+    """Return the Gaussian kernel exp(-pairs² / width²) minus 1, with a width for each row.
+
+    Subtracting 1 makes the diagonal 0, so that it need not be stored, and centring later cancels it.
+    """
     result = np.empty(pairs.shape)
     passes.gaussian(pairs, squared_width, result)
     return result
@@ -74,7 +77,7 @@ def rbf(pairs: Array, sigma: Array) -> Array:
 
 
 def _centred_products(a: Array, b: Array, n: int) -> list[Array]:
-    """ΣA'B', ΣA'² and ΣB'² of two doubly centred matrices, whose diagonal was 0."""
+    """Doubly centre two matrices that have a zero diagonal, and return the sums of AB, A² and B²."""
     first, second = ((pairs, passes.row_sums(pairs, n)) for pairs in (a, b))
     return [
         2 * np.vecdot(x, y) - 2 * np.vecdot(x_sums, y_sums) / n + x_sums.sum(1) * y_sums.sum(1) / n**2
@@ -83,13 +86,13 @@ def _centred_products(a: Array, b: Array, n: int) -> list[Array]:
 
 
 def alignment(kernel_a: Array, kernel_b: Array, n: int, if_flat: float = 0.0) -> Array:
-    """Centred alignment of two results of `gaussian`; `if_flat` where one is constant."""
+    """Return the centred alignment of two results of `gaussian`, or `if_flat` where one is constant."""
     ab, aa, bb = _centred_products(kernel_a, kernel_b, n)
     return np.where(aa * bb > 0, ab / (np.sqrt(aa * bb) + 1e-20), if_flat)
 
 
 def distance_correlation(a: Array, b: Array, n: int) -> Array:
-    """The toolkit's dCor: the square of Székely's."""
+    """Return the toolkit's dCor, which is the square of Székely's distance correlation."""
     ab, aa, bb = (product / n**2 for product in _centred_products(a, b, n))
     defined = (aa > 1e-20) & (bb > 1e-20)
     return np.where(defined, np.clip(ab / np.sqrt(np.where(defined, aa * bb, 1)), 0, 1), 0.0)

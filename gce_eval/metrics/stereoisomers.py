@@ -80,7 +80,7 @@ def _neighbour_accuracy(parent: Parent) -> float:
 
 
 def _silhouette(delta: Array, labels: Array) -> float:
-    """Singletons score 0; NaN unless there are 2 to n - 1 classes."""
+    """Return the mean silhouette, in which a singleton scores 0. It is NaN without 2 to n - 1 classes."""
     members = labels[:, None] == np.flatnonzero(np.bincount(labels))
     if not 2 <= members.shape[1] < len(labels):
         return np.nan
@@ -112,7 +112,7 @@ def _davies_bouldin(parent: Parent) -> float:
 
 
 def _clarity(delta: Array, labels: Array) -> float:
-    """The worst margin between two classes, relative to their distance."""
+    """Return the smallest margin between two classes, as a share of the distance between them."""
     n, values = len(labels), distances.pairs(delta)
     groups = distances.pairs(np.minimum.outer(labels, labels) * n + np.maximum.outer(labels, labels))
     order = np.lexsort((values, groups))
@@ -132,7 +132,7 @@ def _hopkins(parent: Parent) -> float:
     uniform = rng.uniform(points.min(axis=0), points.max(axis=0), size=(size, points.shape[1]))
     chosen = rng.choice(n, size=size, replace=False)
     from_uniform = cdist(uniform, points).min(axis=1).sum()
-    from_chosen = np.sort(cdist(points[chosen], points))[:, 1].sum()  # column 0 is the point itself
+    from_chosen = np.sort(cdist(points[chosen], points))[:, 1].sum()  # Column 0 is the point itself.
     return float(from_uniform / (from_uniform + from_chosen + EPS))
 
 
