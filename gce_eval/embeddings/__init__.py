@@ -1,1 +1,1 @@
-"""From a user's files to checked rows in the order of the dataset."""
+"""Read a user's embedding files, check them, and match their rows to the dataset's conformers."""

@@ -1,4 +1,4 @@
-"""The entries of one .npy, .npz, .safetensors or .pkl file."""
+"""Read the named entries of an .npy, .npz, .safetensors or .pkl file through one interface."""
 
 import errno
 import math
@@ -35,7 +35,8 @@ SUFFIXES = (".npz", ".npy", ".safetensors", ".pkl")
 NPZ_DEFAULTS = ("arr_0", "embeddings", "gemnet", "mol_feature")
 DICT_DEFAULTS = ("e3fp", "embeddings", "arr_0")
 FINGERPRINTS = "fingerprints"
-UNNAMED = ""  # the name of the entry of a file that names none
+UNNAMED = ""
+"""The key of the only entry in a file that has no names, such as an .npy file."""
 _TENSOR_TYPES = {"BF16": BFLOAT16, "BOOL": np.dtype(bool)} | {
     f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")
     for kind, sizes in (("f", (2, 4, 8)), ("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)))
@@ -44,7 +45,7 @@ _TENSOR_TYPES = {"BF16": BFLOAT16, "BOOL": np.dtype(bool)} | {
 
 
 class EmbeddingFile:
-    """Use through `open_embeddings`, which words the errors of a damaged file."""
+    """An open file of embeddings. Get one from `open_embeddings`, which names any damage."""
 
     def __init__(self, path: Path, content: zipfile.ZipFile | dict[str, Any] | None = None) -> None:
         self.path, self._content = path, content
@@ -61,7 +62,7 @@ class EmbeddingFile:
 
     @contextmanager
     def _array(self, key: str) -> Iterator[tuple[ArrayHeader, IO[bytes]]]:
-        """An array's header, and a stream that stands at its first value."""
+        """Yield an array's header, and a stream that is positioned at its first value."""
         if isinstance(self._content, zipfile.ZipFile):
             stream, end = self._content.open(f"{key}.npy"), self._content.getinfo(f"{key}.npy").file_size
         else:
@@ -81,7 +82,7 @@ class EmbeddingFile:
             yield header, stream
 
     def describe(self, key: str) -> tuple[tuple[int, ...], Any]:
-        """Shape and dtype, without inflating the array; or (rows, bits) and FINGERPRINTS."""
+        """Return an entry's shape and dtype without loading it. Bit vectors have the dtype FINGERPRINTS."""
         if not isinstance(self._content, dict):
             with self._array(key) as (header, _):
                 return header.shape, header.dtype
@@ -98,7 +99,7 @@ class EmbeddingFile:
         return False
 
     def choose(self, wanted: str | None, npz_defaults: Sequence[str], dict_defaults: Sequence[str]) -> str:
-        """The entry to score: the wanted one, else a default, else the only candidate."""
+        """Return the key of the entry to score: the wanted one, or else a default, or else the only one."""
         if list(self.keys) == [UNNAMED]:
             return UNNAMED
         if wanted is not None:
@@ -124,7 +125,7 @@ class EmbeddingFile:
         return key
 
     def rows(self, key: str, count: int | None) -> Array:
-        """A small entry, checked and in memory."""
+        """Load a small entry into memory, and check that it has `count` valid rows."""
         if isinstance(self._content, dict):
             return checked_rows(self._name(key), self._content[key], count)
         with self._array(key) as ((shape, fortran_order, dtype), stream):
@@ -134,7 +135,7 @@ class EmbeddingFile:
         return checked_rows(self._name(key), array, count)
 
     def column(self, key: str) -> pa.ChunkedArray:
-        """A one-dimensional entry, of text or numbers."""
+        """Load a one-dimensional entry of text or numbers."""
         if isinstance(self._content, dict):
             return pa.chunked_array([list(self._content[key])])
         with self._array(key) as ((shape, _, dtype), stream):
@@ -148,7 +149,7 @@ class EmbeddingFile:
             return pa.chunked_array([np.frombuffer(stream.read(size), dtype).tolist() for size in sizes])
 
     def matrix(self, key: str, count: int | None, scratch: Path, *, allow_nan: bool = False) -> Matrix:
-        """An entry of any size, checked. What cannot be mapped in place is first written to `scratch`."""
+        """Check an entry of any size. If it cannot be memory-mapped in place, it is copied to `scratch`."""
         if isinstance(self._content, dict):
             rows = self.rows(key, count)
             return Matrix.gathered(self._name(key), [(key, np.arange(len(rows)), rows)], scratch)
@@ -160,14 +161,17 @@ class EmbeddingFile:
                 in_place = member.compress_type == zipfile.ZIP_STORED
                 path, offset = (path, offset + self._start_of(member)) if in_place else (scratch, 0)
                 with open(os.devnull if in_place else scratch, "wb") as copy:
-                    shutil.copyfileobj(stream, copy, 1 << 20)  # reading to the end checks the CRC
+                    shutil.copyfileobj(stream, copy, 1 << 20)  # Reading to the end checks the CRC.
         matrix = Matrix(self._name(key), path, offset, shape, dtype, fortran_order)
         if not allow_nan:
             matrix.check_finite()
         return matrix
 
     def _start_of(self, member: zipfile.ZipInfo) -> int:
-        """A member's bytes follow its 30-byte local header, its name and its extra field."""
+        """Return the offset of a zip member's data, which `zipfile` does not expose.
+
+        The data follows a 30-byte header, whose last two fields are the lengths of what lies between.
+        """
         with self.path.open("rb") as file:
             file.seek(member.header_offset + 26)
             return member.header_offset + 30 + int(sum(struct.unpack("<HH", file.read(4))))
@@ -176,9 +180,8 @@ class EmbeddingFile:
 def _tensors_in(path: Path) -> dict[str, tuple[tuple[int, ...], str, int, int]]:
     """Return each tensor's shape, type and range of bytes, so that it can be mapped instead of loaded."""
     tensors, end = {}, path.stat().st_size
-    with safe_open(
-        path, "numpy"
-    ) as file:  # It checks that the tensors fill the end of the file without gaps.
+    # Opening the file checks that the tensors fill its end without gaps, so their sizes give their offsets.
+    with safe_open(path, "numpy") as file:
         for name in reversed(file.offset_keys()):
             shape, dtype = tuple(file.get_slice(name).get_shape()), file.get_slice(name).get_dtype()
             bits = int(digits[0]) if (digits := re.search(r"\d+", dtype)) else 8
@@ -189,6 +192,7 @@ def _tensors_in(path: Path) -> dict[str, tuple[tuple[int, ...], str, int, int]]:
 
 @contextmanager
 def naming_damage(path: Path) -> Iterator[None]:
+    """Turn any error from parsing this file into one that names the file and the likely cause."""
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
         # A safetensors file opens with a length, whose first byte may be the `<` of an HTML page.
@@ -198,7 +202,7 @@ def naming_damage(path: Path) -> Iterator[None]:
         yield
     except (InvalidData, CannotRun, MemoryError):
         raise
-    except Exception as error:  # on damaged bytes, zipfile and NumPy's header parser raise nearly anything
+    except Exception as error:  # On damaged bytes, zipfile and NumPy's header parser raise nearly anything.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
         raise bad_embeddings("unreadable", f"{path} is damaged, or no {path.suffix} file: {error}") from error
@@ -231,6 +235,6 @@ def is_parquet(path: Path) -> bool:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Parquet files count only where there is no other kind, as results may lie beside embeddings."""
+    """List a folder's embedding files. A parquet file beside other kinds is taken for a result."""
     visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     return [path for path in visible if path.suffix.lower() in SUFFIXES] or list(filter(is_parquet, visible))

@@ -7,14 +7,16 @@ from gce_eval.embeddings.matrices import Embeddings, checked_rows, chunks
 from gce_eval.errors import warn
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader
 
-# Aligned descriptors gave an AUC of 0.91 or more, and misaligned ones 0.42 to 0.56.
-_LEAST_AUC = 0.75
-# Summed over boundaries. About ten misaligned molecules reach it, and aligned ones hardly ever do by chance.
-_MOST_SHORTFALL = 2.5
+# A "step" is the distance from one row to the next. In the right order, steps between molecules are larger
+# than those within them: real descriptors gave an AUC of 0.91 or more, and misaligned ones 0.42 to 0.56.
+_MIN_AUC = 0.75
+# The shortfall from that AUC is summed over the boundaries between molecules. About ten misaligned molecules
+# reach this limit, and aligned ones hardly ever do by chance.
+_MAX_SHORTFALL = 2.5
 
 
 def in_memory(embeddings: Embeddings, molecules: MoleculeIndex) -> LocatedEmbeddings:
-    """A caller's flat array, checked and diagnosed."""
+    """Check a flat array that a Python caller passed, and warn if it looks wrong."""
     rows = checked_rows("embeddings", embeddings, int(molecules.counts.sum()))
     diagnose(molecules, located := LocatedEmbeddings({0: rows.__getitem__}, starts_of(molecules.counts)))
     return located
@@ -52,7 +54,7 @@ def diagnose(molecules: MoleculeIndex, located: LocatedEmbeddings, *, order_is_c
 
 
 def _steps_and_zeros(read: Reader, start: int, count: int) -> tuple[Array, Array]:
-    """For each row: its squared distance from the one before, and whether it is all zero."""
+    """Return each row's squared distance from the row before it, and whether it is all zero."""
     steps, is_zero, previous = [], [], read(slice(start, start + 1))
     for some in chunks(count, previous.nbytes, start):
         rows = np.concatenate([previous, read(some)])
@@ -69,20 +71,25 @@ def _steps_and_zeros(read: Reader, start: int, count: int) -> tuple[Array, Array
 def _warn_of_lost_order(
     molecules: MoleculeIndex, boundaries: dict[int, tuple[Array, Array]], order_is_certain: bool
 ) -> None:
-    """By shard: the molecules, and the share of inner steps that the step into each one exceeds."""
+    """Warn if the rows stop following the molecules from some point on.
+
+    For each shard, `boundaries` has the molecules and the rank of the step into each. A rank is the share of
+    the steps within molecules that are smaller.
+    """
 
     def lost_from(rows: Array, shares: Array) -> str | None:
-        shortfall = np.cumsum(_LEAST_AUC - shares[::-1])[::-1]  # of the tail that starts at each molecule
-        if not (shortfall > _MOST_SHORTFALL).any():
+        # This is the total shortfall from each molecule to the last.
+        shortfall = np.cumsum(_MIN_AUC - shares[::-1])[::-1]
+        if not (shortfall > _MAX_SHORTFALL).any():
             return None
         at = shortfall.argmax()
-        shard = f"shard {molecules.shards[rows[at]]} " * bool(molecules.shards.any())
+        shard = f"shard {molecules.shards[rows[at]]} " if molecules.shards.any() else ""
         return (
             f"{shard}from about row {rows[at]:,} ({molecules.keys[rows[at]]}), AUC {shares[at:].mean():.2f}"
         )
 
     lost = {shard: where for shard, found in boundaries.items() if (where := lost_from(*found))}
-    # Shards that are too small to judge alone may show it together.
+    # Shards that are too small to judge alone may show a lost order when taken together.
     together = lost_from(*map(np.concatenate, zip(*boundaries.values(), strict=True)))
     if where := "; ".join(lost.values()) or together:
         found = f"neighbouring rows are hardly further apart across molecules than within them: {where}"

@@ -1,4 +1,4 @@
-"""Embeddings that name their conformers, and so may come in any order."""
+"""Read keyed embeddings, in which each row names its conformer, so that the rows may come in any order."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -169,6 +169,7 @@ def _number_column(source: str, names: Collection[str], integer_columns: Iterabl
 
 
 def _rows_of(name: str, lists: pa.Array, first_row: int) -> Array:
+    """Convert one batch of an embedding column into checked vectors or fingerprints."""
     if pa.types.is_fixed_size_binary(lists.type) and lists.type.byte_width % 8 == 0 and not lists.null_count:
         return np.frombuffer(b"".join(lists.to_pylist()), np.uint64).reshape(len(lists), -1)
     if not hasattr(lists, "value_lengths"):
@@ -182,7 +183,7 @@ def _rows_of(name: str, lists: pa.Array, first_row: int) -> Array:
 
 
 def _owners(name: str, keys: pa.ChunkedArray, molecules: MoleculeIndex) -> Array:
-    """Each key's row in the dataset. Only distinct keys are looked up: ten million would take 300 MB."""
+    """Return each key's row in the dataset. Only distinct keys are looked up, which saves about 300 MB."""
     encoded = [chunk.dictionary_encode() for chunk in keys.chunks]
     distinct = pa.chunked_array([chunk.dictionary.cast(pa.string()) for chunk in encoded], pa.string())
     found, owners, first, done = pc.index_in(distinct, molecules.keys), np.empty(len(keys), np.int32), 0, 0
@@ -199,6 +200,7 @@ def _owners(name: str, keys: pa.ChunkedArray, molecules: MoleculeIndex) -> Array
 
 
 def _places(name: str, owners: Array, numbers: Array, molecules: MoleculeIndex) -> Array:
+    """Return each conformer's place in the flat order, given its dataset row and its number in that row."""
     if len(beyond := np.flatnonzero((numbers < 0) | (numbers >= molecules.counts.astype(np.int32)[owners]))):
         some = listed([f"{molecules.keys[owners[at]]} conformer {numbers[at]}" for at in beyond[:3]])
         message = f"{name} has {len(beyond):,} rows for conformers that the dataset lacks, such as {some}"

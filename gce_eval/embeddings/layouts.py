@@ -34,7 +34,7 @@ _SHARD_PATTERNS = (
 
 
 def locate_flat(path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path) -> LocatedEmbeddings:
-    """One file, a folder that holds just one, or a folder of keyed parquet."""
+    """Read a single file, a folder that holds just one file, or a folder of keyed parquet files."""
     files = files_in(path) if path.is_dir() else [path]
     if len(files) != 1 and not _all_parquet(path):
         raise CannotRun(f"{path} should hold one embedding file, but has {listed([p.name for p in files])}")
@@ -88,7 +88,7 @@ def locate_traj(
 
 
 def frame_order(release: Release, molecules: MoleculeIndex) -> Array:
-    """The trajectories in the order of `traj_frames`, which must have a frame for each of their energies."""
+    """Return the order of the trajectories in `traj_frames`, after checking that each energy has a frame."""
     counted = pc.value_counts(release.table("traj_frames", ["mol_type"])["mol_type"])
     frames = {row["values"]: row["counts"] for row in counted.to_pylist()}
     energies = dict(zip(molecules.keys.to_pylist(), molecules.counts.tolist(), strict=True))
@@ -109,7 +109,7 @@ def _load(
     scratch: Path,
     dict_defaults: Sequence[str] = (),
 ) -> tuple[Matrix, Array]:
-    """The rows in the dataset's order, and which molecules they cover."""
+    """Return a matrix in the dataset's order, and a mask of the molecules that it has rows for."""
     if is_parquet(paths[0]):
         return keyed.from_parquet(paths, key, molecules, scratch), molecules.needed
     with open_embeddings(paths[0]) as file:
@@ -171,5 +171,6 @@ def _entries_by_key(path: Path, molecules: MoleculeIndex) -> Iterator[tuple[str,
     with open_embeddings(path) as file:
         for key, start, count in zip(some.keys.to_pylist(), starts_of(some.counts), some.counts, strict=True):
             rows = file.rows(file.require(key), count)
-            widened = rows if is_fingerprint(rows) else rows.astype(np.float64)  # holds any entry's values
+            # The entries may differ in type, and float64 can hold the values of any of them.
+            widened = rows if is_fingerprint(rows) else rows.astype(np.float64)
             yield f"{path}[{key}]", start + np.arange(count), widened

@@ -1,4 +1,4 @@
-"""Embeddings as checked rows, in memory or in a file that any worker can map."""
+"""Check matrices of embeddings, which lie either in memory or in a file that any worker can memory-map."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,12 +14,13 @@ from gce_eval.errors import bad_embeddings
 
 Embeddings = ArrayLike | Sequence[ExplicitBitVect]
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])
-"""NumPy has no such type. Its bits are the upper half of a float32."""
-LARGEST = np.float32(1e15)  # sums of squares must not overflow float32
+"""NumPy has no bfloat16, so this stands in for it. Its bits are the upper half of a float32."""
+LARGEST = np.float32(1e15)  # Above this, sums of squares could overflow float32.
 _CHUNK_BYTES = 8 << 20
 
 
 def chunks(count: int, row_bytes: int, start: int = 0) -> Iterator[slice]:
+    """Split `count` rows into slices of a few megabytes each."""
     step = max(1, _CHUNK_BYTES // row_bytes)
     return (slice(start + at, start + min(at + step, count)) for at in range(0, count, step))
 
@@ -39,6 +40,8 @@ def check_header(name: str, shape: tuple[int, ...], dtype: np.dtype[Any], rows: 
 
 
 def check_alike(first_name: str, first: Array, name: str, rows: Array) -> None:
+    """Refuse two sets of rows that differ in width, or of which only one holds fingerprints."""
+
     def kind(some: Array) -> str:
         width = some.shape[1]
         return f"fingerprints of up to {64 * width} bits" if is_fingerprint(some) else f"{width} columns"
@@ -56,6 +59,7 @@ def _check_finite(name: str, rows: Array, first_row: int) -> Array:
 
 
 def as_vectors(rows: Array) -> Array:
+    """Return float32 for float32 and bfloat16 rows, and float64 for any other numbers."""
     if rows.dtype == BFLOAT16:
         return (rows["bfloat16"].astype(np.uint32) << 16).view(np.float32)
     single = rows.dtype.kind == "f" and rows.dtype.itemsize == 4
@@ -68,7 +72,7 @@ def holds_fingerprints(value: Any) -> bool:
 
 
 def checked_rows(name: str, value: Any, rows: int | None, first_row: int = 0) -> Array:
-    """Vectors or packed fingerprints, from an array or a list of RDKit bit vectors."""
+    """Check an array or a list of RDKit bit vectors, and return it as vectors or packed fingerprints."""
     if holds_fingerprints(value):
         bits = len(value[0])
         check_header(name, (len(value), bits), np.dtype(bool), rows)
@@ -88,7 +92,7 @@ def checked_rows(name: str, value: Any, rows: int | None, first_row: int = 0) ->
 
 @dataclass(frozen=True)
 class Matrix:
-    """Where rows lie in a file. Each read maps the file afresh, so no process holds on to its pages."""
+    """A matrix inside a file. Each read maps the file afresh, so that no process holds on to its pages."""
 
     name: str
     path: Path
@@ -100,7 +104,7 @@ class Matrix:
 
     @classmethod
     def gathered(cls, name: str, pieces: Iterable[tuple[str, Array, Array]], path: Path) -> "Matrix":
-        """Write pieces, each with its own name, the places of its rows, and the rows."""
+        """Assemble a matrix at `path`. Each piece is its source's name, its rows' positions and its rows."""
         first, count = None, 0
         with path.open("wb") as file:
             for source, places, rows in pieces:
@@ -111,7 +115,7 @@ class Matrix:
                     file.seek(int(places[start]) * rows.shape[1] * first[1].itemsize)
                     file.write(run.astype(first[1].dtype, copy=False).data)
                 count = max(count, int(places.max()) + 1) if len(places) else count
-        assert first is not None  # some molecule is always needed
+        assert first is not None  # At least one molecule is always selected.
         return cls(name, path, 0, (count, first[1].shape[1]), first[1].dtype, False, is_fingerprint(first[1]))
 
     def read(self, index: slice | Array) -> Array:

@@ -13,12 +13,15 @@ from gce_eval.errors import bad_embeddings
 FROM_TORCH = (
     "saved by PyTorch; convert it with np.save('embeddings.npy', tensor.detach().float().cpu().numpy())"
 )
-# torch.save writes a zip archive; before PyTorch 1.6, a pickle of this number came first.
+# torch.save writes a zip archive. Before PyTorch 1.6, it wrote a file that starts with this pickled number.
 _TORCH_HEADS = (b"PK\x03\x04", pickle.dumps(0x1950A86A20F9469CFC6C, 2))
 
 
 class _Dtype:
-    """Takes only a byte order: NumPy's class also takes flags that turn data into pointers."""
+    """A stand-in for NumPy's dtype that restores only the byte order.
+
+    The real class also restores flags, with which a pickle could make NumPy treat its data as pointers.
+    """
 
     def __init__(self, name: str, *_: Any) -> None:
         self.real = np.dtype(name)
@@ -28,6 +31,8 @@ class _Dtype:
 
 
 class _Array(np.ndarray[Any, Any]):
+    """An array that is restored with a `_Dtype`, and only if its items fill its shape."""
+
     def __setstate__(self, state: Any) -> None:
         _, shape, dtype, fortran_order, data = state
         if dtype.real.hasobject and len(data) != math.prod(shape):
@@ -42,11 +47,11 @@ def _from_buffer(data: bytes, dtype: _Dtype, shape: Any = (), order: Any = "C") 
 _ADMITTED: dict[str, Any] = {
     "rdkit.DataStructs.cDataStructs.ExplicitBitVect": ExplicitBitVect,
     "numpy.dtype": _Dtype,
-    "numpy.ndarray": None,  # only ever named, as the first argument of _reconstruct
+    "numpy.ndarray": None,  # This is never called, but only passed to `_reconstruct`.
     "numpy.core.multiarray._reconstruct": lambda *_: _Array(0, np.int8),
     "numpy.core.multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype).item(),
     "numpy.core.numeric._frombuffer": _from_buffer,
-    "_codecs.encode": lambda text, _: text.encode("latin1"),  # how protocol 2 spells bytes
+    "_codecs.encode": lambda text, _: text.encode("latin1"),  # Protocol 2 stores bytes in this way.
     "collections.OrderedDict": OrderedDict,
     "collections.defaultdict": defaultdict,
     **{f"builtins.{kind.__name__}": kind for kind in (dict, list, tuple, set, frozenset)},
@@ -74,5 +79,5 @@ def load(stream: IO[bytes], name: str) -> Any:
     stream.seek(start)
     try:
         return _Unpickler(stream).load()
-    except Exception as error:  # a damaged pickle can raise nearly anything
+    except Exception as error:  # A damaged pickle can raise nearly anything.
         raise bad_embeddings("unreadable", f"{name} cannot be unpickled: {error}") from error
