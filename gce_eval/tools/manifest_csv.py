@@ -1,4 +1,4 @@
-"""The manifest.csv of the published embeddings: read it, and compare a file with its line."""
+"""Read the manifest.csv of the published embeddings, and compare a file with its line in it."""
 
 import csv
 import re
@@ -13,7 +13,7 @@ from schemas import CannotRun, InvalidData
 from schemas.errors import listed
 from schemas.sources.files import hash_file
 
-# No document fixes how these cells are spelled, so `(5, 3)`, `5x3` and `arr_0:[5,3]` all serve.
+# No document fixes how these cells are spelled, so `(5, 3)`, `5x3` and `arr_0:[5,3]` are all accepted.
 _SHAPE = re.compile(r"(?<![\w.])\d+(?:\s*[x×,]\s*\d+)*(?![\w.])")
 _DTYPE = re.compile(r"\b(?:f[248]|u?int(?:8|16|32|64)|i[1248]|float(?:16|32|64)|bool|half|single|double)\b")
 _KEY = re.compile(r"\w[\w.-]*")
@@ -76,7 +76,7 @@ def _entry(line: int, header: list[str], row: list[str]) -> ManifestLine:
 
 
 def disagreement(entry: ManifestLine, path: Path) -> str | None:
-    """The first way in which a file differs from its line."""
+    """Describe the first way in which a file differs from its line, or return None if it agrees."""
     if not path.is_file():
         return "the file is missing"
     if entry.size not in (None, size := path.stat().st_size):

@@ -1,4 +1,4 @@
-"""`gce-eval verify`: embedding files against their manifest.csv."""
+"""`gce-eval verify`: check embedding files against their manifest.csv."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from schemas.sources.hub_repo import pin
 
 
 def verify_files(source: str, task: str | None, model: str | None) -> bool:
-    """Report on the files of the given task and model, or on all; True if they all agree."""
+    """Print a report on the files of this task and model, or on all files. Return whether they all agree."""
     fetch = _hub_files(source) if is_hub_id(source) else _local_files(Path(source))
     if not (manifest := fetch(MANIFEST)).is_file():
         raise CannotRun(f"there is no {MANIFEST} in {source}")
@@ -45,7 +45,7 @@ def verify_files(source: str, task: str | None, model: str | None) -> bool:
 
 
 def _local_files(source: Path) -> Callable[[str], Path]:
-    if source.is_file():  # the manifest itself, under any name
+    if source.is_file():  # The user named the manifest itself, which may have any name.
         return lambda name: source if name == MANIFEST else source.parent / name
     return source.joinpath
 
@@ -54,7 +54,7 @@ def _hub_files(source: str) -> Callable[[str], Path]:
     repo = pin(source)
 
     def fetch(name: str) -> Path:
-        # A file that the commit lacks is the release's fault; `fetch` would call it the user's.
+        # A file that the commit lacks must be reported as missing, whereas `fetch` would stop the command.
         lacking = repo.tree is not None and name not in repo.tree
         return repo.root / name if lacking else repo.fetch([name])[0]
 

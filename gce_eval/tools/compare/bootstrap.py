@@ -8,14 +8,17 @@ from scipy.special import stdtrit
 from gce_eval.arrays import Array
 
 _RESAMPLES, _SEED = 2000, 0
-_MOST_UNITS = 1000  # more molecules are dealt at random into this many groups, which are resampled instead
-_FEWEST_UNITS = 8  # of fewer, too many resamples have hardly any spread, and Student's t stands alone
+_MAX_UNITS = 1000
+"""Any more molecules are dealt at random into this many groups, and the groups are resampled instead."""
+_MIN_UNITS = 8
+"""With fewer molecules, too many resamples have hardly any spread, so only Student's t is used."""
 
 
 def interval(values: Array, molecules: Array) -> tuple[float, float, float]:
-    """The mean of the finite values and its symmetric bootstrap-t interval. `molecules` numbers their owners.
+    """Return the mean of the finite values, and the bounds of its symmetric bootstrap-t interval.
 
-    Plain percentiles of the resampled means are too narrow for ten trajectories.
+    `molecules` numbers the molecule behind each value. Plain percentiles of the resampled means would be
+    simpler, but are too narrow for ten trajectories.
     """
     defined = np.isfinite(values)
     if not defined.any():
@@ -23,13 +26,14 @@ def interval(values: Array, molecules: Array) -> tuple[float, float, float]:
     mean, units = float(values[defined].mean()), molecules[defined]
     counts, sums = np.bincount(units), np.bincount(units, values[defined] - mean)
     counts, sums = counts[counts > 0], sums[counts > 0]
-    if len(counts) > _MOST_UNITS:
-        groups = np.random.default_rng(_SEED).permutation(len(counts)) % _MOST_UNITS
+    if len(counts) > _MAX_UNITS:
+        groups = np.random.default_rng(_SEED).permutation(len(counts)) % _MAX_UNITS
         counts, sums = np.bincount(groups, counts), np.bincount(groups, sums)
     if (n := len(counts)) < 2:
         return mean, np.nan, np.nan
     factor = stdtrit(n - 1, 0.975) * np.sqrt(n / (n - 1))
-    if n >= _FEWEST_UNITS:
+    if n >= _MIN_UNITS:
+        # One matrix product gives each resample's totals, from which its mean and its spread follow.
         total, size, ss, sc, cc = np.array([sums, counts, sums**2, sums * counts, counts**2]) @ _weights(n).T
         spread = ss - 2 * total / size * sc + (total / size) ** 2 * cc
         varied = spread > 1e-9 * ss
@@ -41,5 +45,5 @@ def interval(values: Array, molecules: Array) -> tuple[float, float, float]:
 
 @lru_cache(maxsize=16)
 def _weights(n: int) -> Array:
-    """How often each resample draws each unit."""
+    """Return how often each resample draws each of n molecules."""
     return np.random.default_rng(_SEED).multinomial(n, np.full(n, 1 / n), _RESAMPLES).astype(np.float64)

@@ -1,4 +1,4 @@
-"""A comparison as a figure: a panel for each metric, with a point and an interval for each model."""
+"""Draw a comparison, with a panel for each metric and a point and an interval for each model."""
 
 import math
 from itertools import groupby

@@ -1,4 +1,4 @@
-"""A comparison as text: for a terminal, a spreadsheet or a paper."""
+"""Print a comparison for a terminal, or as CSV, Markdown or LaTeX."""
 
 import math
 import re

@@ -24,12 +24,12 @@ PARENTS, CHIRALITY_CONFORMERS, ROTATION_ROWS, LISTED_KEYS = 3903, 52_391, 1_559_
 TRAJECTORIES = 10
 LIST_SHA256 = "35da6a9ea84ee1112bd99c43028269cba9035ffa913f0eaafbfba7fab83163ac"
 """The toolkit publishes this digest of the paper's list of `rotation` keys."""
-# The options that the published scores vary; every other one has its default there.
+# The published runs differ in these options, and leave every other one at its default.
 _VARIED = ("metric_version", "distance", "metrics", "shards")
 
 
 class OtherProtocol(Exception):
-    """Why a run's scores cannot stand beside the published ones."""
+    """A run was not made as the published ones were, so its scores cannot be compared with theirs."""
 
 
 def _table(name: str) -> list[dict[str, str]]:
@@ -58,7 +58,7 @@ def reproduce(task: str, model: str, job: EvaluateOptions, options: MetricOption
 
 
 def fetch(task: str, model: str, key: str | None, molecules: MoleculeIndex) -> tuple[Path, str | None]:
-    """The file or folder that covers the needed molecules, with digests checked, and the entry to read."""
+    """Download and verify the files of the needed molecules. Return their path, and the entry to read."""
     from schemas.sources.hub_repo import pin
 
     known, repo = files_of(task, model), pin(REPO)
@@ -83,7 +83,7 @@ def fetch(task: str, model: str, key: str | None, molecules: MoleculeIndex) -> t
 
 
 def baselines(result: Result) -> dict[str, dict[str, float]]:
-    """By model, the published value of each metric that this run computed in the same way."""
+    """Return each baseline model's published values for the metrics that this run computed alike."""
     config, task = result.config, result.task
     varied = {name: config[name] for name in _VARIED if name in config}
     defaults = config | TASKS[task]().model_dump() | {"random_pose": None} | varied
@@ -91,7 +91,7 @@ def baselines(result: Result) -> dict[str, dict[str, float]]:
         raise OtherProtocol(f"it leaves out {len(config['skipped']):,} molecules on which a model failed")
     if changes := differences(config, defaults):
         raise OtherProtocol(f"it has {'; '.join(changes)}")
-    protocol, suffix = _protocol(result), " (cosine)" * (task == "rotation")
+    protocol, suffix = _protocol(result), " (cosine)" if task == "rotation" else ""
     found = {
         row.pop("model"): {name + suffix: float(value) for name, value in list(row.items())[1:] if value}
         for row in _table(task)
@@ -106,7 +106,10 @@ def baselines(result: Result) -> dict[str, dict[str, float]]:
 
 
 def _protocol(result: Result) -> str:
-    """The published files' digests are not known, so the dataset is recognised by its size."""
+    """Return the name of the published protocol that this run followed, or raise `OtherProtocol`.
+
+    The digests of the published dataset are not known, so it is recognised by its size.
+    """
     config: dict[str, Any] = result.config
     version: str = config["metric_version"]
     if result.task == "chirality":
@@ -126,7 +129,7 @@ def _protocol(result: Result) -> str:
         found = f"has the SHA-256 {digest}" if digest else "was recorded without its SHA-256"
         raise OtherProtocol(f"its --molecule-list {found}, and the paper's has {LIST_SHA256}")
     shards = [f"shard {shard}" for shard in selection.get("shards", [])]
-    return " ".join([version, *shards, *["listed"] * bool(config["molecule_list"])])
+    return " ".join([version, *shards, "listed"] if config["molecule_list"] else [version, *shards])
 
 
 def _expect(what: str, found: int, wanted: int) -> None:
@@ -135,6 +138,7 @@ def _expect(what: str, found: int, wanted: int) -> None:
 
 
 def verdict(result: Result, model: str) -> str:
+    """Return a sentence that says whether this result reproduces the model's published scores."""
     try:
         expected = baselines(result).get(model)
         if not expected:
@@ -143,8 +147,8 @@ def verdict(result: Result, model: str) -> str:
         return f"This run cannot be compared with the published scores: {reason}."
     ours, misses = dict(result.comparable_metrics()), []
     for label, value in expected.items():
-        fine = label.startswith("AS") and model != "e3fp" and result.config["metric_version"] == "paper"
-        if not abs((mean := mean_and_median(ours[label])[0]) - value) <= (1e-5 if fine else 1e-3):
+        is_tiny = label.startswith("AS") and model != "e3fp" and result.config["metric_version"] == "paper"
+        if not abs((mean := mean_and_median(ours[label])[0]) - value) <= (1e-5 if is_tiny else 1e-3):
             misses.append(f"{label} is {mean:.6f}, not {value:.6f}")
     if misses:
         return f"This does not reproduce the published scores: {'; '.join(misses)}."

@@ -24,7 +24,7 @@ _SHIFT = np.array([1.0, -2.0, 2.0])  # In Å.
 
 
 class ConformerBatch(NamedTuple):
-    """Conformers to embed, with what a worker needs to pose them."""
+    """Conformers to embed, and how they are to be moved before the model sees them."""
 
     table: pa.Table
     """The columns are the key, the conformer's number, its place in the flat order, and its MolBlock."""

@@ -22,7 +22,7 @@ from schemas.errors import CannotRun, unknown
 
 
 class BatchResult(NamedTuple):
-    """What a model made of a batch."""
+    """A model's output for one batch, and its failures."""
 
     batch: ConformerBatch
     rows: Array
@@ -32,6 +32,7 @@ class BatchResult(NamedTuple):
 
     @property
     def kept(self) -> Array:
+        """The positions in the batch that `rows` belong to."""
         return np.delete(np.arange(len(self.batch.table)), list(self.faults))
 
 
@@ -43,6 +44,7 @@ def default_name(model: str | Model) -> str:
 
 
 def portable(name: str) -> str:
+    """Replace the characters that some file system would refuse."""
     return re.sub(r"[^\w.]+", "-", name).strip("-.") or "custom"
 
 
@@ -70,7 +72,7 @@ def _load(spec: str, folder: Path, run_id: str) -> Model:
 
 
 class ModelCaller:
-    """Embeds batches in any process. A model that is given by name is loaded once per process and run."""
+    """A callable that embeds batches in any process. A named model is loaded once per process."""
 
     def __init__(self, model: str | Model) -> None:
         self.model, self.folder, self.run_id = model, Path.cwd(), secrets.token_hex(8)
@@ -104,16 +106,17 @@ def _embed(model: Model, batch: ConformerBatch) -> BatchResult:
 
 
 def joined_rows(parts: list[BatchResult]) -> Array:
+    """Concatenate the rows of several results, which must all be of one width and kind."""
     filled = [part for part in parts if len(part.rows)] or parts[:1]
     for part in filled:
         check_width(filled[0].rows, part)
     return np.concatenate([part.rows for part in filled])
 
 
-def check_width(earlier: Array, embedding: BatchResult) -> None:
+def check_width(earlier: Array, result: BatchResult) -> None:
     """Refuse rows of another width or kind than those that the model gave earlier."""
-    name = f"the model's output from {embedding.batch.name_of(0)}"
-    check_alike("its earlier output", earlier, name, embedding.rows)
+    name = f"the model's output from {result.batch.name_of(0)}"
+    check_alike("its earlier output", earlier, name, result.rows)
 
 
 def _raised(error: BaseException) -> str:

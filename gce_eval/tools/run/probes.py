@@ -25,7 +25,9 @@ _VISIBLE_SHARE = 0.25
 _BFLOAT16_PRECISION, _FLOAT32_PRECISION = 2**-8, 1e-5
 """The rounding errors that a network accumulates in these types, as a share of its vector's length."""
 _MAX_OFFSET = 64
+"""For rounding errors, a vector's length counts as at most this many times the spread of the sample."""
 _MAX_STANDARD_ERRORS = 4.0
+"""A noisy model's stored vectors may be this many standard errors further away than noise explains."""
 
 
 def evenly(places: Array, count: int) -> Array:
@@ -51,7 +53,7 @@ def choose_sample(reader: ConformerReader) -> Array:
 
 
 class Trial:
-    """Embeds one sample of conformers in several ways, and lines the results up for comparison."""
+    """The passes of a model over one sample of conformers: two unchanged ones, and one for each change."""
 
     def __init__(self, sample: list[ConformerBatch], batch_size: int, changes: Iterable[Change] = ()) -> None:
         whole = sample[0]._replace(table=pa.concat_tables(batch.table for batch in sample))
@@ -67,6 +69,7 @@ class Trial:
         self.results: dict[str, list[BatchResult]] = {}
 
     def collect(self, next_result: Callable[[], BatchResult]) -> None:
+        """Take one result for each of this trial's batches."""
         for name, _ in self.batches:
             self.results.setdefault(name, []).append(next_result())
 
@@ -86,7 +89,7 @@ class Probes:
     conformers: int
     between_conformers: float
     rounding: float
-    """What bfloat16 would lose. Any model may compute in it, whatever type it returns."""
+    """The error that bfloat16 could cause. Any model may compute in it, whatever type it returns."""
     repeated: float
     turned: float
     mirrored: float
@@ -115,6 +118,7 @@ class Probes:
         return distance > _NOISE_MARGIN * noise and distance > _VISIBLE_SHARE * self.between_conformers
 
     def warn(self, *, about_mirrors: bool) -> None:
+        """Warn if the model is noisy, depends on pose, or cannot see a mirror image."""
         is_pose_dependent = self.stands_out(self.turned, max(self.repeated, self.rounding))
         scale = f"conformers of one molecule lie {self.between_conformers:.3g} apart"
         if self.stands_out(self.repeated, self.rounding):
@@ -150,12 +154,10 @@ class Probes:
         if gap <= _rounding(first, _FLOAT32_PRECISION):
             return None
         is_within_noise = gap <= _NOISE_MARGIN * _root_mean_square(noise)
-        if (
-            is_within_noise
-            and self.stands_out(self.repeated, self.rounding)
-            and len(noise) >= SAMPLE_SIZE // 4
-        ):
-            # Large noise could hide another checkpoint. For one model, the three distances are alike.
+        is_noisy = self.stands_out(self.repeated, self.rounding)
+        if is_within_noise and is_noisy and len(noise) >= SAMPLE_SIZE // 4:
+            # Large noise could hide another checkpoint. If all three passes come from one model, the mean
+            # squared distance between any two is the same, which a t-test checks.
             excess = (to_first**2 + to_second**2) / 2 - noise**2
             is_within_noise = abs(excess.mean()) <= _MAX_STANDARD_ERRORS * excess.std() / np.sqrt(len(excess))
         if is_within_noise:
@@ -188,7 +190,7 @@ def _rounding(points: Array, precision: float) -> float:
     if not len(points):
         return np.nan
     length, spread = (
-        _root_mean_square(_distances(points, centre)) for centre in (0 * points, points.mean(0))
+        _root_mean_square(_distances(points, centre)) for centre in (np.zeros(1), points.mean(0))
     )
     # The cap keeps a large constant offset from hiding every real difference.
     return precision * min(length, _MAX_OFFSET * spread or length)

@@ -30,7 +30,11 @@ _FILE_BYTES, _FILE_SECONDS = 32 << 20, 60  # A killed run thus loses about a min
 
 
 class EmbeddingStore:
-    """The folder may be shared with other jobs, so no file is trusted until `verify` has accepted it."""
+    """One model's stored embeddings for one task. Call `open`, `fill` and `verify`, in that order.
+
+    Other jobs may share the folder, so no file is trusted until `verify` has accepted it. A job marks its
+    files with a `model_id`, which later jobs adopt once they have shown that their model behaves alike.
+    """
 
     def __init__(self, evaluation: Evaluation, job: ModelRunOptions, model: ModelCaller) -> None:
         self.evaluation, self.job, self.model = evaluation, job, model
@@ -39,7 +43,9 @@ class EmbeddingStore:
         self.origin = EmbeddingOrigin(evaluation.conformer_identity(), name, model_id, job.random_pose)
         self._verified = {model_id}
         self._first_rows: Array = np.empty((0, 1))
-        self.is_resumed = bool([self._writer_of(path) for path in self.files()])
+        self.is_resumed = bool(self.files())
+        for path in self.files():  # A file whose record does not fit is refused before the model is loaded.
+            self._writer_of(path)
 
     def files(self) -> list[Path]:
         return sorted(path for path in self.folder.glob("*.parquet") if not path.name.startswith("."))
@@ -53,10 +59,11 @@ class EmbeddingStore:
         self.evaluation.config |= {"random_pose": self.job.random_pose, "probes": self.probes.as_json()}
         if not self.files():
             self._claim(trial.results["first"])
-        # The folder's mark is taken over, so that later runs need to verify only one file for all jobs.
         files = self.verify()
+        # The folder's mark is taken over, so that later runs need to verify only one file for all jobs.
         if marks := [origin.model_id for origin in map(self._writer_of, files) if origin.model_id]:
             self.origin = self.origin._replace(model_id=marks[0])
+        # A folder of version 0.1.0 gets one file with our mark, and with fingerprints in their packed form.
         if not marks or is_fingerprint(self._first_rows) != keyed.has_fingerprints(files):
             self._write(trial.results["first"], self.folder)
         self.probes.warn(about_mirrors=task == "chirality" and bool(chiral_rows(self.reader).any()))
@@ -114,6 +121,7 @@ class EmbeddingStore:
         return Trial(sample, self.job.batch_size, ("turned", "mirrored") if probing else ())
 
     def _run(self, trials: list[Trial], label: str) -> None:
+        """Embed the trials' batches. With several jobs, two workers keep the model out of this process."""
         batches = [batch for trial in trials for _, batch in trial.batches]
         with progress_bar(label), closing(self._embed(batches, jobs=min(self.evaluation.jobs, 2))) as results:
             for trial in trials:
@@ -146,10 +154,8 @@ class EmbeddingStore:
                     for row, fault in result.faults.items():
                         self._skip(result.batch.table[0][row].as_py(), fault, skipped)
                     on_progress(done := done + len(result.batch.table), total)
-                    if (
-                        len(held) * result.rows.nbytes > _FILE_BYTES
-                        or time.monotonic() - since > _FILE_SECONDS
-                    ):
+                    is_full = len(held) * result.rows.nbytes > _FILE_BYTES
+                    if is_full or time.monotonic() - since > _FILE_SECONDS:
                         self._write(held, self.folder)
                         held, since = [], time.monotonic()
             finally:
@@ -157,6 +163,7 @@ class EmbeddingStore:
         return skipped
 
     def _skip(self, key: str, fault: ModelFailure, skipped: dict[str, str]) -> None:
+        """Add a failed conformer's molecule to `skipped`, or raise its error without --skip-failed."""
         if not self.job.skip_failed:
             advice = f"What was embedded is kept in {self.folder}; --skip-failed leaves such molecules out"
             fault.args = (f"{fault.args[0]}. {advice}",)
