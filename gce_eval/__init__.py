@@ -14,7 +14,7 @@ __all__ = ["Scores", "evaluate_chirality", "evaluate_rotation", "evaluate_traj",
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that --help waits for neither RDKit nor numba.
+    # The public names are imported on first use, so that --help waits for neither RDKit nor numba.
     if name in __all__:
         module = {"Scores": "plan", "run": "tools.run"}.get(name, name.removeprefix("evaluate_"))
         return getattr(importlib.import_module(f"gce_eval.{module}"), name)

@@ -1,4 +1,8 @@
-"""Embeddings come in two forms: vectors are float32 or float64, and fingerprints are bits in uint64."""
+"""Small array helpers.
+
+Throughout the package, embeddings take one of two forms. Vectors are float32 or float64, and fingerprints are
+bits packed into uint64.
+"""
 
 from typing import Any
 
@@ -14,12 +18,12 @@ def is_fingerprint(rows: Array) -> bool:
 
 
 def starts_of(counts: Array) -> Array:
-    """Where runs of these lengths begin, if they follow one another."""
+    """Return the index at which each run starts, when runs of these lengths are laid end to end."""
     return np.asarray(counts.cumsum() - counts)
 
 
 def expand(starts: Array, counts: Array) -> Array:
-    """Every place in the runs that begin at `starts`."""
+    """Return every index in the runs that have these starts and lengths."""
     return np.asarray(np.repeat(starts - starts_of(counts), counts) + np.arange(counts.sum()))
 
 
@@ -28,6 +32,6 @@ def finite(values: Array) -> Array:
 
 
 def mean_and_median(values: Array) -> tuple[float, float]:
-    """Of the finite values; NaN if there are none."""
+    """Return the mean and the median of the finite values. Both are NaN if there are none."""
     kept = finite(values)
     return (float(kept.mean()), float(np.median(kept))) if len(kept) else (np.nan, np.nan)

@@ -21,12 +21,12 @@ from schemas.keys import parent_and_index
 
 CONFIG = CONFORMERS = "chirality"
 MAX_CONFORMERS = 500
-"""Of one parent. The card allows 100, and the search for the best clustering grows with the cube."""
+"""The most conformers in one parent. The card allows 100, and clustering takes time with the cube of this."""
 _DEFAULT = ChiralityOptions()
 _PARENTS_PER_TASK = 32
 _COVERED = ("ESA_AUC", "NN1_acc", "sil_sup", "DBI", "hopkins", "sil_unsup")
 Parents = dict[str, dict[int, str]]
-"""For each parent: its rows, and the stereoisomer that each one is."""
+"""This maps each parent's name to its dataset rows, and each row to the index of its stereoisomer."""
 
 
 def evaluate_chirality(
@@ -41,7 +41,9 @@ def evaluate_chirality(
     do_unsup_when_single_en: bool = _DEFAULT.do_unsup_when_single_en,
     n_jobs: int = 1,
 ) -> Scores:
-    """Score a row of `embeddings` per conformer; `keys` and `n_conformers` are the dataset's columns.
+    """Score how well the embeddings separate the stereoisomers of each parent.
+
+    `embeddings` has one row for each conformer. `keys` and `n_conformers` are the dataset's columns.
 
     Raises ValueError for embeddings that do not fit or an option out of range, and `schemas.CannotRun` for
     a parent with more than 500 conformers.
@@ -74,7 +76,7 @@ def plan(release: Release, options: ChiralityOptions, skipped: Collection[str] =
 def _parents(
     keys: list[str], counts: Array, options: ChiralityOptions, skipped: Collection[str] = ()
 ) -> tuple[Parents, MoleculeIndex]:
-    """The selected parents, in order of first appearance, and the whole config."""
+    """Return the selected parents in order of first appearance, and an index of all the rows."""
     parents: Parents = {}
     seen, numbers = set(), np.empty(len(keys), np.int64)
     for row, key in enumerate(keys):
@@ -93,10 +95,10 @@ def _parents(
             raise CannotRun(
                 f"{name} has {size:,} conformers, over the limit of {MAX_CONFORMERS} for a parent"
             )
-    return parents, MoleculeIndex(pa.array(keys), counts, needed, numbers * 0, numbers)
+    return parents, MoleculeIndex(pa.array(keys), counts, needed, np.zeros_like(numbers), numbers)
 
 
-def _score_some(options: ChiralityOptions, task: list[tuple[str, Array, Array]]) -> list[dict[str, Any]]:
+def _score_parents(options: ChiralityOptions, task: list[tuple[str, Array, Array]]) -> list[dict[str, Any]]:
     return [{"mol_id": name} | score_parent(rows, labels, options) for name, rows, labels in task]
 
 
@@ -110,7 +112,7 @@ def _score(
 
     names, starts = list(parents), range(0, len(parents), _PARENTS_PER_TASK)
     tasks = ([load(name) for name in names[at : at + _PARENTS_PER_TASK]] for at in starts)
-    records = [r for some in workers.map(partial(_score_some, options), tasks, len(starts)) for r in some]
+    records = [r for some in workers.map(partial(_score_parents, options), tasks, len(starts)) for r in some]
     rows = pa.Table.from_pylist(records)
     summary: dict[str, float] = {}
     for name in (metric.name for metric in METRICS):

@@ -25,9 +25,9 @@ from gce_eval.terminal import say
 from schemas.errors import CannotRun
 from schemas.support.command import DATA_AT_FAULT, run_command
 
-# The toolkit takes `--shards 1 2`, where typer wants `--shards 1 --shards 2`.
+# The upstream toolkit takes `--shards 1 2`, where typer wants `--shards 1 --shards 2`.
 _LIST_FLAGS = ("--metrics", "--shards", "--molecules")
-# Typer has no form for these types; the options' own validation reads them.
+# Typer cannot parse the types of these options, so they arrive as text and pydantic validates them.
 _READ_AS_TEXT = {"metrics": list[str], "unsup_kmax": str | None, "model": str, "task": list[str] | None}
 
 app = typer.Typer(
@@ -44,7 +44,7 @@ app.add_typer(evaluate_app, name="evaluate")
 def _with_flags(
     command: Callable[..., None], fields: Mapping[str, FieldInfo], hidden: Collection[str] = ()
 ) -> Callable[..., None]:
-    """Give a function of `**flags` the signature from which typer makes a flag for each field."""
+    """Give a function that takes `**flags` a signature, so that typer creates a flag for each field."""
     parameters = [
         inspect.Parameter(
             name,
@@ -147,6 +147,7 @@ def verify(
 
 
 def _one_value_per_flag(arguments: Sequence[str]) -> list[str]:
+    """Rewrite `--shards 1 2` as `--shards 1 --shards 2`."""
     result: list[str] = []
     flag = None
     for argument in arguments:

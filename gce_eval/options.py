@@ -1,4 +1,4 @@
-"""Every option, once: its name, default, range and help. The command's flags are made from these."""
+"""Declare each option's name, default, range and help text. The command's flags are generated from these."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -24,11 +24,13 @@ class OptionGroup(BaseModel):
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:
-        """The options of this group, out of a command's flags or a function's arguments."""
+        """Build this group from a command's flags or a function's arguments, ignoring all other names."""
         return cls(**{name: value for name, value in values.items() if name in cls.model_fields})
 
 
 class JobOptions(OptionGroup):
+    """The options that `run` and `evaluate` share."""
+
     dataset_dir: str = Field(description="The dataset: a folder, a parquet or Arrow file, or a Hub id.")
     card: str = Field(default="published", description="A card file, for a revision with another shape.")
     model_name: str = Field(default="custom", description="Names the model in the output.")
@@ -51,6 +53,7 @@ class EvaluateOptions(JobOptions):
 
     @property
     def baseline(self) -> str | None:
+        """The model's name if the embeddings are given as `published:MODEL`, and otherwise None."""
         scheme, _, model = str(self.embeddings).lower().partition(":")
         return model if scheme == "published" else None
 
@@ -70,6 +73,8 @@ class ModelRunOptions(JobOptions):
 
 
 class MetricOptions(OptionGroup):
+    """The base of each task's own options."""
+
     metric_version: MetricVersion = Field(default="paper", description="As published, or as revised.")
 
     @property
@@ -107,6 +112,8 @@ class RotationOptions(MetricOptions):
 
 
 class RotationSelection(RotationOptions):
+    """The `rotation` options, plus those that only a dataset on disk has a use for."""
+
     layout: Literal["flat", "by-shard", "by-key"] | None = Field(
         default=None, description="Default: by-shard for a folder, flat for a file."
     )
@@ -123,7 +130,7 @@ class RotationSelection(RotationOptions):
     sample_seed: int = Field(default=2027, ge=0, description="Seed of --sample-ratio.")
     max_keys: int | None = Field(default=None, ge=1, description="Score the first molecules only.")
     replicate_offset_drift: bool = Field(
-        default=False, description="Add the metrics with the published runs' slip."
+        default=False, description="Add the metrics with the published runs' offset error."
     )
 
     @field_validator("shard_file_pattern")

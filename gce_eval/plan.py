@@ -1,4 +1,7 @@
-"""What the axes share: a plan names the molecules that it needs, and turns their embeddings into scores."""
+"""The types that the three axes share.
+
+Each axis makes a plan, which names the molecules that it needs and turns their embeddings into scores.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -9,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before `_thread_pools` looks for it)
+import scipy.linalg  # noqa: F401  (This loads SciPy's BLAS before `_thread_pools` looks for it.)
 from threadpoolctl import ThreadpoolController
 
 from gce_eval.arrays import Array
@@ -26,24 +29,27 @@ class Scores:
     """The result of an evaluation. A metric that is undefined is NaN."""
 
     rows: pa.Table
-    """One for each parent, each molecule and space, or each window."""
+    """A table with a row for each parent, for each molecule and space, or for each window."""
     summary: pa.Table
-    """The columns of summary.csv, less `model`."""
+    """The contents of summary.csv, without its `model` column."""
     details: dict[str, Any]
-    """What config.json records about the run: coverage, failed molecules, window starts."""
+    """Further facts that config.json records, such as the coverage, failed molecules or window starts."""
 
 
 class MoleculeIndex(NamedTuple):
-    """The rows of a config, each with its conformers: stereoisomers, molecules or trajectories."""
+    """The keys and conformer counts of a config's rows, which are stereoisomers, molecules or trajectories.
+
+    The "flat order" lists all their conformers one after another, and a "place" is a position in it.
+    """
 
     keys: pa.Array
     counts: Array
     needed: Array
-    """True for those that will be scored."""
+    """A mask of the rows that will be scored."""
     shards: Array
-    """The rows of a shard lie together, and may have an embedding file of their own."""
+    """Each row's shard. The rows of a shard are adjacent, and may have an embedding file of their own."""
     parents: Array
-    """Equal for rows that are the same compound."""
+    """A number for each row, which is equal for the stereoisomers of one compound."""
 
     def count_parents(self) -> int:
         """Count the compounds that will be scored."""
@@ -54,17 +60,19 @@ class MoleculeIndex(NamedTuple):
 
 
 class LocatedEmbeddings(NamedTuple):
-    """Where the embeddings of `MoleculeIndex` are."""
+    """This says where to read the embeddings of each row of a `MoleculeIndex`."""
 
     readers: dict[int, Reader]
-    """By shard."""
+    """For each shard, a function that returns the embeddings at the given positions."""
     starts: Array
-    """Each molecule's first row for its reader; -1 if it has none."""
+    """The position of each molecule's first embedding for its shard's reader, or -1 if it has none."""
     layout: str = "flat"
 
 
 @dataclass(frozen=True)
 class Workers:
+    """Where scoring tasks run: in this process, in local workers or on a Dask cluster."""
+
     jobs: int = 1
     scheduler: str | None = None
     on_progress: Callable[[int, int], None] = lambda done, total: None
@@ -87,12 +95,12 @@ def _on_one_thread(function: Callable[[Work], Outcome], task: Work) -> Outcome:
 
 
 class ScoringPlan(NamedTuple):
-    """A task whose options fit its data."""
+    """One axis, ready to be scored, after its options have been checked against the data."""
 
     description: str
     molecules: MoleculeIndex
     locate: Callable[[Path, str | None, MoleculeIndex, Path], LocatedEmbeddings]
-    """Finds the embeddings, given their path, the entry to read, the molecules and a scratch folder."""
+    """This finds the embeddings, given their path, the entry to read, the molecules and a scratch folder."""
     score: Callable[[LocatedEmbeddings, Workers], Scores]
     check_rest: Callable[[LocatedEmbeddings, Workers], None] = lambda located, workers: None
-    """For a dry run: validates the columns that a real run validates as it streams them."""
+    """A dry run calls this instead of `score`, to make the checks that scoring would have made on its way."""

@@ -28,11 +28,11 @@ CONFIG = CONFORMERS = "rotation"
 _DEFAULT = RotationOptions()
 _MOLECULES_PER_TASK, _MOLECULES_PER_BATCH, _MOLECULES_PER_STACK = 8192, 1024, 256
 Failures = dict[int, str]
-"""Why a molecule, by its place among those scored, has no RMSD."""
+"""This maps a molecule's position among the selected ones to the reason why it has no RMSD."""
 
 
 class MoleculeBatch(NamedTuple):
-    """Molecules whose conformers follow one another in the last two fields."""
+    """Several molecules. `counts` says how many of the MolBlocks and torsions belong to each."""
 
     counts: Array
     mol_blocks: pa.Array
@@ -43,7 +43,7 @@ class ScoringTask(NamedTuple):
     batches: Callable[[], Iterable[MoleculeBatch]]
     read: Reader
     starts: Array
-    """Each molecule's first row for `read`."""
+    """The position of each molecule's first embedding for `read`."""
 
 
 def evaluate_rotation(
@@ -59,10 +59,13 @@ def evaluate_rotation(
     extra_metrics: bool = _DEFAULT.extra_metrics,
     n_jobs: int = 1,
 ) -> Scores:
-    """Score a row of `embeddings` per conformer; the other two are the dataset's columns, a list a molecule.
+    """Score how well the distances between embeddings follow the RMSD and the torsion angle.
 
-    The `molecule` column counts from 0. One without a reference RMSD gets no row and is in
-    `details["failed"]`. Raises ValueError for input that does not fit or an option out of range.
+    `embeddings` has one row for each conformer. `mol_blocks` and `torsion_deg` are the dataset's columns,
+    with one list for each molecule.
+
+    The result's `molecule` column counts from 0. A molecule whose RMSD cannot be computed gets no row, and is
+    listed in `details["failed"]`. Raises ValueError for input that does not fit or an option out of range.
     """
     options = RotationOptions.among(locals())
     counts, numbers = np.array([len(blocks) for blocks in mol_blocks]), np.arange(len(mol_blocks))
@@ -72,7 +75,7 @@ def evaluate_rotation(
     if not np.isfinite(np.concatenate(angles)).all():
         raise ValueError("torsion_deg holds a value that is not finite")
     located = in_memory(
-        embeddings, MoleculeIndex(pa.array(numbers), counts, counts > 0, numbers * 0, numbers)
+        embeddings, MoleculeIndex(pa.array(numbers), counts, counts > 0, np.zeros_like(numbers), numbers)
     )
 
     def task(first: int) -> ScoringTask:
@@ -84,7 +87,7 @@ def evaluate_rotation(
 
     firsts = range(0, len(counts), _MOLECULES_PER_BATCH)
     results = Workers(n_jobs).map(partial(_score_task, options), map(task, firsts), len(firsts))
-    columns, failures = _joined(results, len(counts), options)
+    columns, failures = _collect_columns(results, len(counts), options)
     table, kept = pa.table({"molecule": numbers, "n_conformers": counts}), np.delete(numbers, list(failures))
     return Scores(*_tabulate(table, kept, columns, located, options), {"failed": failures})
 
@@ -98,7 +101,9 @@ def plan(release: Release, options: RotationSelection, skipped: Collection[str] 
         some: Array, located: LocatedEmbeddings, workers: Workers
     ) -> tuple[dict[str, Array], Failures]:
         tasks = list(_tasks(parts, some, molecules.shards, located))
-        return _joined(workers.map(partial(_score_task, options), tasks, len(tasks)), len(some), options)
+        return _collect_columns(
+            workers.map(partial(_score_task, options), tasks, len(tasks)), len(some), options
+        )
 
     def score(located: LocatedEmbeddings, workers: Workers) -> Scores:
         columns, failures = score_rows(rows, located, workers)
@@ -112,10 +117,12 @@ def plan(release: Release, options: RotationSelection, skipped: Collection[str] 
         if options.replicate_offset_drift:
             shifts, details["selection"]["offset_drift"] = _drift(molecules, located, rows[list(failures)])
             moved = shifts[rows] > 0
-            slipped, _ = score_rows(rows[moved], located._replace(starts=located.starts - shifts), workers)
+            shifted_scores, _ = score_rows(
+                rows[moved], located._replace(starts=located.starts - shifts), workers
+            )
             for name in list(columns):
                 drifted = columns[f"{name}__offset_drift"] = columns[name].copy()
-                drifted[moved] = slipped.get(name, np.nan)
+                drifted[moved] = shifted_scores.get(name, np.nan)
         kept = np.delete(np.arange(len(rows)), list(failures))
         if located.layout == "by-shard":
             kept = kept[np.argsort(molecules.shards[rows[kept]], kind="stable")]
@@ -141,7 +148,7 @@ def _nothing_to_score(example: str) -> InvalidData:
 def _tasks(
     parts: list[Span], rows: Array, shards: Array, located: LocatedEmbeddings
 ) -> Iterator[ScoringTask]:
-    """Runs of rows that share a part and a shard; the same for any number of workers."""
+    """Split the rows into tasks that each lie in one part and one shard, whatever the number of workers."""
     part_starts = starts_of(np.array([part.rows for part in parts]))
     part_of = np.searchsorted(part_starts, rows, side="right") - 1
     for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(part_of) | np.diff(shards[rows])) + 1):
@@ -162,7 +169,7 @@ def _read_batches(span: Span, chosen: Array) -> Iterator[MoleculeBatch]:
 
 
 def _score_task(options: RotationOptions, task: ScoringTask) -> tuple[Array, Failures]:
-    """The scores are (molecule, space, metric). Molecules of one size are scored together, as a stack."""
+    """Return scores of shape (molecule, space, metric). Molecules of one size are scored together."""
     matrices, torsions = [], []
     for batch in task.batches():
         matrices += rmsd_matrices(batch.mol_blocks, batch.counts)
@@ -180,7 +187,7 @@ def _score_task(options: RotationOptions, task: ScoringTask) -> tuple[Array, Fai
 
 
 def _why_unscorable(task: ScoringTask) -> str | None:
-    """Reads every batch, but computes RMSDs only until a molecule has them."""
+    """Validate every batch. If no molecule has an RMSD, return the first one's reason, and otherwise None."""
     first_cause, scorable = None, False
     for batch in task.batches():
         if not scorable:
@@ -192,10 +199,10 @@ def _why_unscorable(task: ScoringTask) -> str | None:
     return first_cause
 
 
-def _joined(
+def _collect_columns(
     pieces: Iterable[tuple[Array, Failures]], total: int, options: RotationOptions
 ) -> tuple[dict[str, Array], Failures]:
-    """A (molecule, space) array for each metric, filled as results come so that they are held only once."""
+    """Collect the results into a (molecule, space) array for each metric, without holding them twice."""
     columns: dict[str, Array] = {}
     failures: Failures = {}
     done = 0
@@ -215,16 +222,16 @@ def _tabulate(
     located: LocatedEmbeddings,
     options: RotationOptions,
 ) -> tuple[pa.Table, pa.Table]:
-    """A row for each kept molecule and space, and the summary. Empties `columns` as it goes."""
+    """Return a row for each kept molecule and space, and the summary. This empties `columns`."""
     names = spaces(is_fingerprint(next(iter(located.readers.values()))(slice(1))), options)
     summary = []
-    in_order = slice(None) if np.array_equal(kept, np.arange(len(molecules))) else kept  # spares a copy
+    in_order = slice(None) if np.array_equal(kept, np.arange(len(molecules))) else kept  # A slice is no copy.
     for index, space in enumerate(names):
         for metric in columns:
             mean, median = mean_and_median(defined := finite(columns[metric][in_order, index]))
             row = {"metric_version": options.metric_version, "space": space, "metric": metric}
             summary.append(row | {"mean": mean, "median": median, "n": len(kept), "n_finite": len(defined)})
-    pa.default_memory_pool().release_unused()  # the table below is the peak of a large run
+    pa.default_memory_pool().release_unused()  # Building this table is the peak of a large run's memory.
     rows = molecules.take(kept.astype(np.int32).repeat(len(names)))
     each_space = np.tile(np.arange(len(names), dtype=np.int8), len(kept))
     rows = rows.append_column("space", pa.array(names).take(each_space))
@@ -237,7 +244,10 @@ def _tabulate(
 def _drift(
     molecules: MoleculeIndex, located: LocatedEmbeddings, failed: Array
 ) -> tuple[Array, dict[str, Any]]:
-    """How far back the published runs read each molecule, having not advanced past the failed ones."""
+    """Return how many rows too early the published runs read each molecule, and a record for config.json.
+
+    Those runs did not advance their offset past a molecule that had failed.
+    """
     shifts, record = np.zeros_like(molecules.counts), {}
     for shard in np.unique(molecules.shards[failed]):
         in_shard = molecules.needed & (molecules.shards == shard)

@@ -1,4 +1,4 @@
-"""Which `rotation` molecules to score."""
+"""Choose the `rotation` molecules to score, by shard, key list, size and random sample."""
 
 import gzip
 import hashlib
@@ -21,7 +21,7 @@ from schemas.errors import listed
 
 
 def select_molecules(release: Release, choice: RotationSelection) -> tuple[MoleculeIndex, dict[str, Any]]:
-    """The whole config, and what config.json says about the choice."""
+    """Return an index of all rows with the chosen ones marked, and a record of it for config.json."""
     table = release.table("rotation", ["key", "shard", "n_conformers", "offset"], ANY_OFFSETS)
     shards, counts, offsets = (table[name].to_numpy().astype(np.int64) for name in table.column_names[1:])
     mode = choice.offset_mode
@@ -49,7 +49,7 @@ def _choose(
         keep &= np.isin(shards, choice.shards)
         record["shards"] = sorted(set(choice.shards))
     if choice.molecule_list:
-        named, about_list = _on_list(keys, choice.molecule_list)
+        named, about_list = _match_key_list(keys, choice.molecule_list)
         keep &= named
         record |= about_list
     record["skipped_min_conformers"] = int((keep & (counts < choice.min_conformers)).sum())
@@ -66,7 +66,7 @@ def _choose(
     return rows[: choice.max_keys], record
 
 
-def _on_list(keys: pa.Array, path: Path) -> tuple[Array, dict[str, Any]]:
+def _match_key_list(keys: pa.Array, path: Path) -> tuple[Array, dict[str, Any]]:
     """Return which keys the file names, in any letter case, and what config.json records about the file."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:

@@ -15,6 +15,8 @@ ANY_OFFSETS = ["rotation.offsets"]
 
 
 class Dataset:
+    """A release, with the checks that the evaluator adds to those of the loaders."""
+
     def __init__(self, source: str, card: str) -> None:
         self.source, self.location = source, locate(source, load_card(card).shape)
         self.release = Release(self.location)

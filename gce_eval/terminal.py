@@ -1,4 +1,4 @@
-"""What the commands show. Text from the data or the user is never read as markup or escape codes."""
+"""Print messages, tables and progress. Text from the data is never read as markup or as escape codes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,13 +21,13 @@ def say(text: str, *, stderr: bool = False) -> None:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) -> None:
-    """The first columns hold names, and the others numbers."""
+    """Print a table whose first `names` columns are aligned left, and the others right."""
     numbers = (Column(heading, justify="right") for heading in headings[names:])
     table = Table(*headings[:names], *numbers, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     for row in rows:
         table.add_row(*map(printable, row))
     console = _console()
-    console.width = 1000  # a cell that is folded or cut is harder to read than a long line
+    console.width = 1000  # A cell that is folded or cut is harder to read than a long line.
     console.print(table)
 
 

@@ -48,7 +48,10 @@ def evaluate_traj(
     energy_precision_check: Literal["error", "warn", "ignore"] = _DEFAULT.energy_precision_check,
     n_jobs: int = 1,
 ) -> Scores:
-    """Score each molecule in `embeddings`, a row per frame; `energies` is as from `Release.energies()`.
+    """Score how well the distances between embeddings follow the energy gaps, in windows of frames.
+
+    Both mappings are by molecule name and have an entry for each frame, as `Release.energies()` does. Only
+    the molecules in `embeddings` are scored.
 
     Raises ValueError for embeddings that do not fit, float32 energies or an option out of range, and
     `schemas.CannotRun` for a molecule without energies or a window that does not fit.
@@ -59,7 +62,7 @@ def evaluate_traj(
         if values.ndim != 1 or not np.isfinite(values).all():
             raise ValueError(f"the energies of {name} are not a list of finite numbers")
     starts = _draw_windows(series, options)
-    given = {_resolve(name, series): rows for name, rows in embeddings.items()}
+    given = {_full_name(name, series): rows for name, rows in embeddings.items()}
     readers: dict[int, Reader] = {
         shard: checked_rows(f"embeddings[{name}]", given[name], len(series[name])).__getitem__
         for shard, name in enumerate(series)
@@ -96,7 +99,7 @@ def _warn_if_not_bits(located: LocatedEmbeddings, options: TrajOptions) -> None:
         warn("tanimoto-on-floats", f"{message}, but these vectors hold fractions; use cosine or euclidean")
 
 
-def _resolve(name: str, energies: Mapping[str, Array]) -> str:
+def _full_name(name: str, energies: Mapping[str, Array]) -> str:
     for candidate in (name, name.lower(), f"rmd17_{name.lower()}"):
         if candidate in energies:
             return candidate
@@ -104,8 +107,10 @@ def _resolve(name: str, energies: Mapping[str, Array]) -> str:
 
 
 def _draw_windows(energies: Mapping[str, Array], options: TrajOptions) -> dict[str, list[int]]:
-    """The window starts of each selected molecule, in the order of the output."""
-    names = [_resolve(name, energies) for name in options.molecules] if options.molecules else list(energies)
+    """Draw the first frame of each window as the toolkit does, and return the molecules in its order."""
+    names = (
+        [_full_name(name, energies) for name in options.molecules] if options.molecules else list(energies)
+    )
     for name in names:
         _check_precision(name, energies[name], options)
     window, legacy = options.window, options.window_scheme == "legacy"
@@ -130,7 +135,7 @@ def _draw_windows(energies: Mapping[str, Array], options: TrajOptions) -> dict[s
 
 
 def _check_precision(name: str, energies: Array, options: TrajOptions) -> None:
-    """The loaders' rule, on one molecule."""
+    """Apply the loaders' rule against float32 energies to one molecule, as an error or as a warning."""
     if options.energy_precision_check == "ignore":
         return
     row = Rows(pa.table({"mol_type": [name], "energies": [energies]}), TrajEnergies)
@@ -147,7 +152,7 @@ def _check_precision(name: str, energies: Array, options: TrajOptions) -> None:
             warn("float32-energies", message)
 
 
-def _score_one(options: TrajOptions, task: tuple[Array, Array]) -> dict[str, float]:
+def _score_window(options: TrajOptions, task: tuple[Array, Array]) -> dict[str, float]:
     return score_window(*task, options)
 
 
@@ -165,7 +170,7 @@ def _score(
     _warn_if_not_bits(located, options)
     windows = [(name, start, start + options.window) for name in starts for start in starts[name]]
     tasks = ((read(name, start, end), energies[name][start:end]) for name, start, end in windows)
-    results = zip(windows, workers.map(partial(_score_one, options), tasks, len(windows)), strict=True)
+    results = zip(windows, workers.map(partial(_score_window, options), tasks, len(windows)), strict=True)
     rows = pa.Table.from_pylist([dict(zip(WINDOW_COLUMNS, at, strict=True)) | one for at, one in results])
     summary = []
     for metric in sorted(set(rows.column_names) - set(WINDOW_COLUMNS)):
