@@ -81,6 +81,17 @@ def test_an_edited_file_is_another_model_and_a_moved_one_is_not(run, tmp_path):
         run(f"{tmp_path}/v2.py:embed")
 
 
+def test_a_model_imports_the_modules_beside_it_and_not_an_earlier_models(run, tmp_path):
+    for version, scale in (("v1", 1), ("v2", 2)):
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "its_weights.py").write_text(f"SCALE = {scale}")
+        imports = "from its_weights import SCALE\nfrom tests.evaluator.models import signed\n"
+        (tmp_path / version / "model.py").write_text(imports + "embed = lambda some: signed(some) * SCALE")
+    run(f"{tmp_path}/v1/model.py:embed", embed_only=True)
+    with pytest.raises(CannotRun, match="embeddings of another model"):
+        run(f"{tmp_path}/v2/model.py:embed")
+
+
 def test_only_the_models_own_files_are_scored(data, run, out, tmp_path):
     store = out / "embeddings/rotation"
     store.mkdir(parents=True)

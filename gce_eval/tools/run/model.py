@@ -20,6 +20,9 @@ from gce_eval.tools.run.controls import CONTROLS
 from gce_eval.tools.run.model_output import ModelFailure, is_missing, read_output
 from schemas.errors import CannotRun, unknown
 
+_MODULES_BEFORE: dict[Path, set[str]] = {}
+"""For a folder that we added to `sys.path`, the modules that had been imported until then."""
+
 
 class BatchResult(NamedTuple):
     """A model's output for one batch, and its failures."""
@@ -60,7 +63,7 @@ def _load(spec: str, folder: Path, run_id: str) -> Model:
     if not home or not all(part.isidentifier() for part in (first, *attributes)):
         raise CannotRun(f"--model {spec} is neither MODULE:FUNCTION nor FILE.py:FUNCTION")
     is_file = home.endswith(".py")
-    sys.path.append(str((folder / home).parent if is_file else folder))  # It may import modules beside it.
+    _import_from((folder / home).parent if is_file else folder)
     try:
         names = runpy.run_path(str(folder / home)) if is_file else vars(importlib.import_module(home))
     except (Exception, SystemExit) as error:
@@ -69,6 +72,20 @@ def _load(spec: str, folder: Path, run_id: str) -> Model:
     if not callable(function):
         raise CannotRun(f"{home} has no function {name}")
     return cast(Model, function)
+
+
+def _import_from(folder: Path) -> None:
+    """Let a model import the modules beside it, and not those of the same name beside an earlier model."""
+    for earlier in [other for other in _MODULES_BEFORE if other != folder]:
+        for name in sys.modules.keys() - _MODULES_BEFORE.pop(earlier):
+            top = earlier / name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            if file == top.with_suffix(".py") or file.is_relative_to(top):
+                del sys.modules[name]
+        sys.path[:] = [entry for entry in sys.path if entry != str(earlier)]
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+        _MODULES_BEFORE[folder] = set(sys.modules)
 
 
 class ModelCaller:
