@@ -10,6 +10,7 @@ from gce_eval.metrics import energy, geometry, stereoisomers
 from gce_eval.tools.compare.tables import Line
 from tests.builders import evaluator_inputs as inputs
 from tests.helpers import CHECKOUT
+from tests.oracles.evaluator import best_rms
 
 pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
 DECLARED = {
@@ -19,6 +20,13 @@ DECLARED = {
 }
 
 
+def points_at(distances):
+    """Return points in 20 dimensions that lie about these distances apart, by classical scaling."""
+    centring = np.eye(len(distances)) - 1 / len(distances)
+    values, vectors = np.linalg.eigh(-centring @ distances**2 @ centring / 2)
+    return np.pad(vectors * np.sqrt(values.clip(0)), ((0, 0), (0, 20 - len(distances))))
+
+
 def score(task, faithful):
     rng = np.random.default_rng(0)
     if task == "chirality":
@@ -26,9 +34,10 @@ def score(task, faithful):
         return gce_eval.evaluate_chirality(rows, ["A::en0", "A::en1", "A::en2"], [8] * 3, metric_version="v2")
     if task == "rotation":
         blocks, torsions, _ = inputs.biaryls(rng, 8)
-        angles = np.deg2rad(np.concatenate(torsions))[:, None] * [1, 2]
-        circles = np.hstack([np.cos(angles), np.sin(angles)])
-        rows = circles if faithful else rng.normal(0, 0.01, (len(angles), 64))
+        # With two conformers, the line behind D_stress1 is only rounding noise.
+        blocks, torsions = ([one for one in some if len(one) > 3] for some in (blocks, torsions))
+        rows = np.vstack([points_at(best_rms(some)) for some in blocks])
+        rows = rows if faithful else rng.normal(0, 0.001, rows.shape)
         options = {"metric_version": "v2", "metrics": ["euclidean"], "extra_metrics": True}
         return gce_eval.evaluate_rotation(rows, blocks, torsions, **options)
     energies = np.cumsum(rng.normal(size=201))
