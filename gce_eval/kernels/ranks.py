@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gce_eval.arrays import Array
-from gce_eval.kernels.sorting import sort_by, sort_with_order, sort_within_ties
+from gce_eval.kernels.sorting import sort_by, sort_float16_levels, sort_with_order, sort_within_ties
 from molblocks.jit import kernel
 
 _IS_BELOW = np.tri(32, k=-1, dtype=np.int32)
@@ -34,11 +34,11 @@ def rank(x: Array, y: Array) -> Ranking:
     return rank_sorted(*sort_by(x, y))
 
 
-def rank_sorted(sorted_x: Array, y_by_x: Array) -> Ranking:
+def rank_sorted(sorted_x: Array, y_by_x: Array, *, y_is_float16: bool = False) -> Ranking:
     """Rank two lists that are already in the order of x. This reorders `y_by_x` where x is tied."""
     # With ties in x ordered by y, and a stable sort by y, only discordant pairs end up inverted.
     sort_within_ties(sorted_x, y_by_x)
-    sorted_y, order = sort_with_order(y_by_x)
+    sorted_y, order = sort_float16_levels(y_by_x) if y_is_float16 else sort_with_order(y_by_x)
     x_ranks, y_ranks = gather(centred_ranks(sorted_x), order), centred_ranks(sorted_y)
     spearman, kendall = _correlations(sorted_x, x_ranks, y_ranks, order, _IS_BELOW)
     return Ranking(sorted_x, sorted_y, y_by_x, order, spearman, kendall)

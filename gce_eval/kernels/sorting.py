@@ -6,7 +6,7 @@ picks. Distances are spread smoothly, so dealing them twice into evenly spaced b
 
 import numpy as np
 
-from gce_eval.arrays import Array
+from gce_eval.arrays import Array, starts_of
 from molblocks.jit import kernel
 
 _CACHED_ENTRIES = 50_000
@@ -27,6 +27,22 @@ def sort_by(keys: Array, values: Array) -> tuple[Array, Array]:
 def sort_with_order(keys: Array) -> tuple[Array, Array]:
     """Sort each row, and return it with the position that each of its entries had."""
     return sort_by(keys, np.tile(np.arange(keys.shape[1], dtype=np.uint32), (len(keys), 1)))
+
+
+def sort_float16_levels(keys: Array) -> tuple[Array, Array]:
+    """Do as `sort_with_order` for one row of non-negative float32 keys that were rounded to float16."""
+    levels = keys[0].view(np.uint32) >> 13
+    counts, order = np.bincount(levels), np.empty(keys.shape, np.uint32)
+    _place_by_level(levels, starts_of(counts), order[0])
+    values = (np.arange(len(counts), dtype=np.uint32) << 13).view(np.float32)
+    return values.repeat(counts)[None], order
+
+
+@kernel
+def _place_by_level(levels: Array, next_free: Array, order: Array) -> None:
+    for i in range(len(levels)):
+        order[np.uint64(next_free[levels[i]])] = i
+        next_free[levels[i]] += 1
 
 
 @kernel

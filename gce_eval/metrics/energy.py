@@ -38,7 +38,8 @@ class Window:
         sorted_gaps, delta_by_gap = sorting.sort_by(self.gaps[None], delta[None])
         # `paper` computes its correlations from gaps that are rounded to float32.
         precision = np.float32 if self.paper else np.float64
-        self.ranking = ranks.rank_sorted(sorted_gaps.astype(precision, copy=False), delta_by_gap.copy())
+        rounded_gaps = sorted_gaps.astype(precision, copy=False)
+        self.ranking = ranks.rank_sorted(rounded_gaps, delta_by_gap.copy(), y_is_float16=self.paper)
         self.reference = self.gaps.astype(precision, copy=False).astype(np.float64, copy=False)[None]
         self.sorted_gaps, self.delta_by_gap = sorted_gaps[0], delta_by_gap[0]
         self.delta, self.sorted_delta = delta.astype(np.float64), self.ranking.y[0].astype(np.float64)

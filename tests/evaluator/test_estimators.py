@@ -57,6 +57,12 @@ def test_rank_statistics(draw, size):
         assert fits[row] == close(plain.isotonic(x, y))
 
 
+@every_draw
+def test_the_counting_sort_is_the_bucket_sort(draw):
+    values = round_to_float16(np.float32(draw(np.random.default_rng(0), (1, 900)) ** 6))
+    np.testing.assert_equal(sorting.sort_float16_levels(values), sorting.sort_with_order(values))
+
+
 def test_rounding_to_float16_is_numpys_at_and_beside_every_tie():
     levels = np.arange(0x3C01, dtype=np.uint16).view(np.float16).astype(np.float32)
     ties = (levels[1:] + levels[:-1]) / 2
