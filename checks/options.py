@@ -153,6 +153,8 @@ def as_options(values: Mapping[str, Any]) -> Options:
     for name, value in given.items():
         if FLAGS[name].is_repeatable and not isinstance(value, Mapping):
             given[name] = [value] if isinstance(value, str | os.PathLike | ModuleType) else list(value)
+        elif FLAGS[name].is_output:
+            given[name] = os.path.expanduser(value)  # A shell leaves the tilde in `--json=~/report.json`.
     return cast(Options, given)
 
 

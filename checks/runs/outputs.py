@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from checks.options import Options, PathLike, outputs_of
@@ -29,8 +30,18 @@ def refuse_to_overwrite(options: Options, source: Source, mirrors: Iterable[Path
     for output in existing:
         if os.path.realpath(output) in inputs:
             raise CannotRun(f"{output} is an input of this run, and will not be overwritten")
+        if output.name == "README.md" and output.read_bytes().startswith(b"---"):
+            raise CannotRun(f"{output} is a dataset's card, and will not be overwritten")
         if output.suffix == ".npz" or kind_by_columns(_columns(output)):
             raise CannotRun(f"{output} holds a dataset's rows or arrays, and will not be overwritten")
+
+
+def without_own_outputs(source: Source, options: Options) -> Source:
+    """Stop counting the failures file that this run is about to replace as unexamined data of the source."""
+    outputs = {os.path.realpath(output) for output in outputs_of(options).values()}
+    return replace(
+        source, unknown=tuple(file for file in source.unknown if os.path.realpath(file.path) not in outputs)
+    )
 
 
 def _inputs(options: Options, source: Source, mirrors: Iterable[PathLike]) -> Iterator[PathLike]:

@@ -20,7 +20,7 @@ from checks.registry import release_checks
 from checks.reports.next_steps import SAMPLE_LABEL
 from checks.revision.gathering import GATHERING
 from checks.runs.mirrors import Named, list_mirrors, named_mirrors
-from checks.runs.outputs import refuse_to_overwrite
+from checks.runs.outputs import refuse_to_overwrite, without_own_outputs
 from checks.runs.selection import Selection, select_checks
 from checks.user_checks import source_names
 from schemas.card import Card, load_card
@@ -67,6 +67,8 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
 
         source = open_source(request.source or "", configs, card.shape)
         refuse_to_overwrite(options, source, mirrors.values())
+        if request.command == "audit":  # A gate must see every file that would be released.
+            source = without_own_outputs(source, options)
         reference, rmd17 = None, options.get("rmd17")
         if rmd17 is not None and _needs_rmd17(selection, source):
             reference = reference_for(rmd17, Path(scratch), source, card)

@@ -133,7 +133,9 @@ class Draft:
                         {"name": name} | feature(kind)
                         for name, kind in model_for(config, self.card.shape).types().items()
                     ],
-                    "splits": [{"name": "train", "num_examples": len(rows)}],
+                    "splits": [
+                        {"name": "train", "num_bytes": self.table(config).nbytes, "num_examples": len(rows)}
+                    ],
                 }
                 for config, rows in self.rows.items()
             ],

@@ -61,6 +61,20 @@ def test_an_earlier_runs_outputs_inside_a_release_are_replaced(command):
     assert Path("new/notes.md").read_text().startswith("## 3dcs-check gate")
 
 
+@pytest.mark.usefixtures("releases")
+def test_a_dataset_card_that_the_run_does_not_read_is_kept_too(command):
+    code, _, errors = command("audit", "old/traj_energies", "--card=none", "--markdown=old/README.md")
+    assert (code, "is a dataset's card" in errors) == (2, True)
+
+
+@pytest.mark.usefixtures("releases")
+def test_an_audit_does_not_count_its_own_failures_file_as_data(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    audit = ("audit", "new", "--card=none", "--only=files.complete", "--require-complete")
+    assert [command(*audit, "--failures=~/new/failures.parquet")[0] for _ in range(2)] == [0, 0]
+    assert command(*audit)[0] == 2
+
+
 def suggestions(output):
     return [shlex.split(rest.splitlines()[0]) for rest in output.split("Next: 3dcs-check")[1:]]
 

@@ -42,3 +42,13 @@ def in_bfloat16(model):
     """Imitate a GPU, whose rounding differs from call to call."""
     noisy = with_noise(lambda molecules: np.ones((len(molecules), 1)), 1e-3)
     return lambda ms: (np.float32(model(ms) * noisy(ms)).view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+
+def with_total_energy(model):
+    """Add a column that is thousands of times larger than the others, and differs only between molecules."""
+
+    def embed(molecules):
+        energies = [-300.0 * sum(atom.GetAtomicNum() ** 2.4 for atom in one.GetAtoms()) for one in molecules]
+        return np.column_stack([energies, model(molecules)])
+
+    return embed

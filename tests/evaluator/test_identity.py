@@ -16,7 +16,16 @@ from tests.builders.evaluator_inputs import write_config
 from tests.evaluator import command
 from tests.evaluator.command import assert_refused, read_config, results, warning_codes
 from tests.evaluator.conftest import SHORT_WINDOWS
-from tests.evaluator.models import bits, blind, in_bfloat16, signed, usr, with_dropout, with_noise
+from tests.evaluator.models import (
+    bits,
+    blind,
+    in_bfloat16,
+    signed,
+    usr,
+    with_dropout,
+    with_noise,
+    with_total_energy,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
 
@@ -36,6 +45,7 @@ OTHER_MODELS = {
     "a slightly later checkpoint": (signed, lambda some: signed(some) * 1.001),
     "a change to some molecules": (signed, with_sulfur_changed),
     "a large offset": (lambda some: usr(some) + 1e6, lambda some: usr(some) * 1.1 + 1e6),
+    "beside a huge column": (with_total_energy(signed), with_total_energy(lambda some: signed(some) * 1.1)),
     "dropout switched on": (lambda some: np.tile(usr(some), 30), with_dropout(lambda s: np.tile(usr(s), 30))),
     "dropout switched off": (with_dropout(usr), usr),
     "a checkpoint hidden by dropout": (
@@ -63,8 +73,12 @@ def test_another_model_of_the_same_name_is_refused(first, second, run, out):
         (with_dropout(usr), with_dropout(usr)),
         (with_noise(usr, 1e-3), with_noise(usr, 1e-3, seed=1)),
         (in_bfloat16(usr),) * 2,
+        (
+            lambda some: np.nextafter(usr(some).astype("f2"), np.float16(0)),
+            lambda some: usr(some).astype("f2"),
+        ),
     ],
-    ids=["another processor", "dropout", "seeded dropout", "noise", "bfloat16"],
+    ids=["another processor", "dropout", "seeded dropout", "noise", "bfloat16", "the last bit of float16"],
 )
 def test_a_noisy_model_resumes(first, second, run):
     run(first, model_name="net", shards=[10], embed_only=True)
@@ -81,7 +95,9 @@ def test_an_edited_file_is_another_model_and_a_moved_one_is_not(run, tmp_path):
         run(f"{tmp_path}/v2.py:embed")
 
 
-def test_a_model_imports_the_modules_beside_it_and_not_an_earlier_models(run, tmp_path):
+def test_a_model_imports_the_modules_beside_it_and_not_an_earlier_models(run, tmp_path, monkeypatch):
+    (tmp_path / "its_weights.py").write_text("SCALE = 1")
+    monkeypatch.syspath_prepend(tmp_path)
     for version, scale in (("v1", 1), ("v2", 2)):
         (tmp_path / version).mkdir()
         (tmp_path / version / "its_weights.py").write_text(f"SCALE = {scale}")

@@ -12,7 +12,16 @@ import gce_eval
 from schemas import CannotRun
 from tests.evaluator import command
 from tests.evaluator.command import assert_refused, read_config, warning_codes
-from tests.evaluator.models import bits, in_bfloat16, positions, signed, usr, with_dropout, with_noise
+from tests.evaluator.models import (
+    bits,
+    in_bfloat16,
+    positions,
+    signed,
+    usr,
+    with_dropout,
+    with_noise,
+    with_total_energy,
+)
 from tests.shared_data import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
@@ -27,6 +36,11 @@ MODELS = {
     "shape with dropout": (with_dropout(usr), {"not-deterministic", "mirror-blind"}),
     "fingerprints": (bits, {"mirror-blind"}),
     "pose": ("control:pose", {"pose-dependent"}),
+    "pose beside a huge column": (
+        with_total_energy(lambda some: [xyz[0] for xyz in positions(some)]),
+        {"pose-dependent"},
+    ),
+    "sound, beside a huge column": (with_total_energy(signed), set()),
     "centroid": (lambda some: [xyz.mean(axis=0) for xyz in positions(some)], {"pose-dependent"}),
     "orientation": (lambda some: [xyz[1] - xyz[0] for xyz in positions(some)], {"pose-dependent"}),
     "random": ("control:random", {"pose-dependent"}),

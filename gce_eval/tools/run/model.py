@@ -1,6 +1,7 @@
 """Load a user's model, call it on a batch, and find the conformers on which it fails."""
 
 import importlib
+import os
 import re
 import runpy
 import secrets
@@ -84,7 +85,11 @@ def _import_from(folder: Path) -> None:
                 del sys.modules[name]
         sys.path[:] = [entry for entry in sys.path if entry != str(earlier)]
     if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+        # The folder comes last, so that it hides no installed package, unless the program's hides it.
+        own_folder = Path(sys.path[0] or os.curdir)
+        modules = (*folder.glob("*.py"), *folder.glob("*/__init__.py"))
+        is_hidden = any((own_folder / module.relative_to(folder)).exists() for module in modules)
+        sys.path.insert(0 if is_hidden else len(sys.path), str(folder))
         _MODULES_BEFORE[folder] = set(sys.modules)
 
 

@@ -5,6 +5,7 @@ The measurements behind the thresholds are in docs/evaluator.md.
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,8 @@ _BFLOAT16_PRECISION, _FLOAT32_PRECISION = 2**-8, 1e-5
 """The rounding errors that a network accumulates in these types, as a share of its vector's length."""
 _MAX_OFFSET = 64
 """For rounding errors, a vector's length counts as at most this many times the spread of the sample."""
+_MAX_COLUMN_SPREAD = 32
+"""A column that spreads more than this many times as much as the median column is scaled down to that."""
 _MAX_STANDARD_ERRORS = 4.0
 """A noisy model's stored vectors may be this many standard errors further away than noise explains."""
 
@@ -74,7 +77,21 @@ class Trial:
             self.results.setdefault(name, []).append(next_result())
 
     def points(self, name: str) -> Array:
-        """Return one pass as float64 vectors, with NaN for the conformers on which the model failed."""
+        """Return one pass as weighted vectors, with NaN for the conformers on which the model failed."""
+        return np.asarray(self.unweighted_points(name) * self.weights)
+
+    @cached_property
+    def weights(self) -> Array:
+        """The weight of each column. One such as a total energy would otherwise hide all the others."""
+        points = self.unweighted_points("first")
+        points = points[np.isfinite(points[:, 0])]
+        spreads = points.std(axis=0) if len(points) else np.zeros(points.shape[1])
+        if not spreads.any():
+            return np.ones_like(spreads)
+        largest = _MAX_COLUMN_SPREAD * np.quantile(spreads[spreads > 0], 0.5, method="lower")
+        return np.asarray(largest / np.maximum(spreads, largest))
+
+    def unweighted_points(self, name: str) -> Array:
         rows = _as_points(joined_rows(self.results[name]))
         kept = np.concatenate([result.batch.places[result.kept] for result in self.results[name]])
         points = np.full((len(self.places), rows.shape[1]), np.nan)
@@ -145,8 +162,10 @@ class Probes:
             stored = pack_bits(stored)  # Version 0.1.0 stored fingerprints as vectors.
         if (is_fingerprint(stored), stored.shape[1]) != (is_fingerprint(fresh), fresh.shape[1]):
             return "their width or kind differs from what this model gives"
-        first, second, old = trial.points("first"), trial.points("second"), _as_points(stored)
+        first, second, old = trial.points("first"), trial.points("second"), _as_points(stored) * trial.weights
         both = np.isfinite(first[:, 0] + second[:, 0])
+        if _is_one_rounding_apart(_as_points(stored)[both], trial.unweighted_points("first")[both]):
+            return None
         to_first, to_second, noise = (
             _distances(a, b, both) for a, b in ((old, first), (old, second), (first, second))
         )
@@ -164,6 +183,19 @@ class Probes:
             return None
         found = f"{len(noise)} of its conformers now get vectors that differ by {gap:.3g}"
         return f"{found}, where the model's own noise is {_root_mean_square(noise):.3g}"
+
+
+def _is_one_rounding_apart(old: Array, new: Array) -> bool:
+    """Say whether both hold float16 or bfloat16 values, and differ by at most the last bit of that type.
+
+    The slightest noise in such a model can tip a value over to the next one in any pass.
+    """
+    values = np.concatenate([old, new])
+    for bits in (8, 11):
+        mantissas = np.frexp(values)[0] * 2**bits
+        if values.size and np.array_equal(mantissas, np.round(mantissas)):
+            return np.allclose(old, new, rtol=2.0 ** (1 - bits), atol=0)
+    return False
 
 
 def _as_points(rows: Array) -> Array:
