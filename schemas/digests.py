@@ -24,6 +24,9 @@ POSITION_COLUMN = "offset"
 MOLBLOCK_COLUMNS = ("mol_block", "mol_blocks")
 TOKEN = np.dtype([("tag", "S1"), ("number", "<u8")])
 NULL_TOKEN = b"n" + bytes(8)
+CARRIAGE_RETURN = ord("\r")
+CELLS_AT_A_TIME = 16
+"""This many cells stay in the processor's cache from the search for carriage returns to the hashing."""
 TEXT_TYPES = (pa.string(), pa.binary(), pa.large_binary(), pa.binary_view())
 
 
@@ -85,12 +88,14 @@ def _cells(column: pa.Array, *, is_molblock: bool, drop_carriage_returns: bool =
     if text is None:
         return tokens
     (data, offsets), hashes = _buffers(text), []
-    for start, stop in pairwise(offsets.tolist()):
-        # The copy brings the cell into the processor's cache, where the search and the hash cost little.
-        cell = data[start:stop].tobytes()
-        if is_molblock and not drop_carriage_returns and b"\r" in cell:
+    bounds, must_search = offsets.tolist(), is_molblock and not drop_carriage_returns
+    for first in range(0, len(text), CELLS_AT_A_TIME):
+        some = bounds[first : first + CELLS_AT_A_TIME + 1]
+        if must_search and CARRIAGE_RETURN in data[some[0] : some[-1]].tobytes():
             return _cells(column, is_molblock=True, drop_carriage_returns=True)
-        hashes.append(xxh3_128_digest(cell) if cell else b"")
+        hashes += [
+            xxh3_128_digest(data[start:stop]) if stop > start else b"" for start, stop in pairwise(some)
+        ]
     return _joined([tokens, pa.array(hashes, pa.binary())])
 
 

@@ -32,6 +32,9 @@ class Lists(NamedTuple):
         """Flatten a list column. A column of single values is treated as lists of one item."""
         if not pa.types.is_list(column.type):
             return cls(np.arange(len(column) + 1), column)
+        if len(column) and not column.null_count:
+            offsets = column.offsets.to_numpy().astype(np.int64)
+            return cls(offsets - offsets[0], column.values[offsets[0] : offsets[-1]])
         lengths = _filled(column.value_lengths(), 0).to_numpy()
         return cls(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), column.flatten())
 
@@ -60,7 +63,12 @@ class Columns:
         return self.table[name][index].as_py()
 
     def present(self, *names: str) -> Mask:
-        return np.asarray(np.logical_and.reduce([to_mask(self.table[name].is_valid()) for name in names]))
+        """Return a mask of the rows in which none of these columns is null."""
+        present = np.ones(len(self), np.bool_)
+        for column in (self.table[name] for name in names):
+            if column.null_count:
+                present &= to_mask(column.is_valid())
+        return present
 
     def integers(self, name: str) -> Integers:
         """Return an integer column as a NumPy array, with 0 in place of each null."""
@@ -83,7 +91,7 @@ def blanked(table: pa.Table, name: str | None) -> pa.Table:
         return table
     column = Columns(table).column(name)
     starts, texts = Lists.of(column)
-    blanks = pc.if_else(texts.is_valid(), "", None)
+    blanks = pc.if_else(texts.is_valid(), "", None) if texts.null_count else pa.repeat("", len(texts))
     if pa.types.is_list(column.type):
         blanks = pa.ListArray.from_arrays(pa.array(starts, pa.int32()), blanks, mask=column.is_null())
     return table.set_column(table.schema.get_field_index(name), name, blanks)
