@@ -1,9 +1,9 @@
 """Gather signatures of rows and conformers during an audit, so that a gate need not read them again."""
 
+import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.recorder import Recorder, Totals
+from checks.engine.spill import SpilledBytes
 from checks.revision.signatures import NULL, Signatures, fold, signatures
 from molblocks.shapes import NUMBERS, describe_shapes
 from schemas.digests import Digests
@@ -41,27 +42,37 @@ class RowSignatures(NamedTuple):
     lengths: Integers
     """Each row's number of conformers, or of energies."""
 
-    @classmethod
-    def joined(cls, runs: Sequence["RowSignatures"]) -> "RowSignatures":
-        """Join runs of rows. A column that only some files have is null in the others."""
-        runs = [cls({}, np.zeros(0, np.uint64), np.zeros(0, np.int64)), *runs]
-        starts = np.cumsum([0, *(len(run.lengths) for run in runs)]).tolist()
+
+class RowStore:
+    """The signatures of a config's rows. They wait on disk until both revisions have been audited."""
+
+    def __init__(self) -> None:
+        self._runs = SpilledBytes()
+        self._columns: dict[str, None] = {}
+        self.size = 0
+
+    def append(self, run: RowSignatures) -> None:
+        self._runs.append(pickle.dumps(run))
+        self._columns |= dict.fromkeys(run.cells)
+        self.size += len(run.lengths)
+
+    def joined(self) -> RowSignatures:
+        """Return the signatures of all rows. A column that only some files have is null in the others."""
         # Zeros take no memory until they are written, and those of shared files mostly never are.
-        cells = {
-            name: np.zeros(starts[-1], np.uint64)
-            for name in dict.fromkeys(chain(*(run.cells for run in runs)))
-        }
-        for name, joined in cells.items():
-            for run, (start, stop) in zip(runs, pairwise(starts), strict=True):
+        cells = {name: np.zeros(self.size, np.uint64) for name in self._columns}
+        coordinates, lengths = np.zeros(self.size, np.uint64), np.zeros(self.size, np.int64)
+        start = 0
+        for number in range(len(self._runs)):
+            run: RowSignatures = pickle.loads(self._runs.read(number))
+            rows = slice(start, start + len(run.lengths))
+            coordinates[rows], lengths[rows] = run.coordinates, run.lengths
+            for name, column in cells.items():
                 if name not in run.cells:
-                    joined[start:stop] = NULL
+                    column[rows] = NULL
                 elif len(run.cells[name]):
-                    joined[start:stop] = run.cells[name]
-        return cls(
-            cells,
-            np.concatenate([run.coordinates for run in runs]),
-            np.concatenate([run.lengths for run in runs]),
-        )
+                    column[rows] = run.cells[name]
+            start = rows.stop
+        return RowSignatures(cells, coordinates, lengths)
 
 
 class ConformerStore:
@@ -98,14 +109,14 @@ class ConformerStore:
 class Gathered(Totals):
     batches: list[tuple[str, RowSignatures, Records]] = field(default_factory=list)
     """A task appends each batch here. Merging the tasks moves the batches into `rows` and `conformers`."""
-    rows: dict[str, list[RowSignatures]] = field(default_factory=dict)
+    rows: dict[str, RowStore] = field(default_factory=dict)
     conformers: dict[str, ConformerStore] = field(default_factory=dict)
 
     def add(self, other: Self) -> None:
         for config, rows, records in other.batches:
-            self.rows.setdefault(config, []).append(rows)
-            if config not in self.conformers:
-                self.conformers[config] = ConformerStore()
+            if config not in self.rows:
+                self.rows[config], self.conformers[config] = RowStore(), ConformerStore()
+            self.rows[config].append(rows)
             self.conformers[config].append(records)
 
 

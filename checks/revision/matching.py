@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from checks.engine.context import Context
-from checks.revision.gathering import ConformerStore, Gathered, RowSignatures, cell_signatures
+from checks.revision.gathering import ConformerStore, Gathered, RowSignatures, RowStore, cell_signatures
 from checks.revision.signatures import Signatures, signatures
 from schemas.loading.content import digests_in
 from schemas.loading.parts import read_index
@@ -41,8 +41,8 @@ class Side:
         if files.shortfall:
             raise NotComparable(files.shortfall)
         index, lost = read_index(files)
-        row_signatures = RowSignatures.joined(gathered.rows.pop(files.config, []))
-        if lost or len(row_signatures.lengths) != files.rows:
+        rows = gathered.rows.pop(files.config, RowStore())
+        if lost or rows.size != files.rows:
             raise NotComparable("some rows cannot be decoded")
         kept = [name for name in (*index.model.traits().key, SHARD) if name in index.table.schema.names]
         index = replace(index, table=index.table.select(kept))
@@ -50,7 +50,7 @@ class Side:
         shared = {
             name: digest for name, digest in context.known_sha256.items() if name in context.shared_files
         }
-        return cls(index, row_signatures, conformers, files, shared)
+        return cls(index, rows.joined(), conformers, files, shared)
 
     def origins(self) -> Signatures:
         """Return a signature of each row's file and position there, or 0 for a row of an unshared file."""
