@@ -3,6 +3,8 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 # The tests start some hundred processes, which should not each compile the source.
 unexport PYTHONDONTWRITEBYTECODE
+# Compiling every module of every library would take half of the time, and few of them are ever imported.
+PIP_INSTALL := -m pip install --quiet --no-compile
 
 .PHONY: install demo test test-lowest lint docs
 
@@ -10,12 +12,13 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+.venv/installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[dev]'
+	touch .venv/installed $@
 
 demo: .venv/installed
 	$(BIN)/3dcs-check audit --sample
@@ -27,7 +30,7 @@ test: .venv/installed-dev
 test-lowest:
 	$(PYTHON) -m venv $(LOWEST)
 	sed -nE 's/.*"([a-z0-9_-]+)(\[[a-z]+\])?>=([0-9.]+)".*/\1==\3/p' pyproject.toml > $(LOWEST)/floors.txt
-	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/floors.txt --editable '.[test]'
+	$(LOWEST)/bin/python $(PIP_INSTALL) --constraint $(LOWEST)/floors.txt --editable '.[test]'
 	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/kernels $(LOWEST)/bin/pytest -n auto -rsfE
 
 lint: .venv/installed-dev
