@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from schemas.card import load_card
 from tests.helpers import BUILT_IN, CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+HAS_PINNED_RDKIT = f"rdkit=={version('rdkit')}" in (CHECKOUT / "constraints.txt").read_text().splitlines()
 
 
 def blocks(page, language):
@@ -47,7 +49,11 @@ def test_the_examples_run(page, sample, tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
         assert "exit 2" not in done.stdout
         printed += done.stdout + done.stderr
-    for line in "".join(blocks(page, "output")).splitlines():
+    expected = "".join(blocks(page, "output"))
+    if page.name == "evaluator.md" and not HAS_PINNED_RDKIT:
+        # Another RDKit gives the sample other coordinates, and so the models get other scores.
+        expected = re.sub(r"\d\.\d+", "...", expected)
+    for line in expected.splitlines():
         assert re.search(".*".join(map(re.escape, line.split("..."))), printed), f"{line}\n\n{printed}"
 
 

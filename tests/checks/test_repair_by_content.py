@@ -256,6 +256,9 @@ def test_parquet_keeps_its_page_index_and_its_chunking(bench, draft, tmp_path):
     datasets.Dataset(pq.read_table(source / name)).to_parquet(
         source / name, use_content_defined_chunking=chunking
     )
+    # Whether `datasets` compresses the MolBlocks depends on its version.
+    compression = pq.read_metadata(source / name).row_group(0).column(5).compression
+    compression = compression.replace("UNCOMPRESSED", "NONE")
     checks.repair(source, tmp_path / "out", drop=failures_of(source))
 
     metadata = pq.read_metadata(tmp_path / "out" / name)
@@ -266,6 +269,7 @@ def test_parquet_keeps_its_page_index_and_its_chunking(bench, draft, tmp_path):
         pq.write_table(
             table,
             tmp_path / "t",
+            compression=compression,
             use_content_defined_chunking=options,
             write_page_index=True,
             write_page_checksum=True,
