@@ -1,6 +1,7 @@
 """`gce-eval realign`: carry embeddings over to the next revision, by the remap that the gate writes."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ from gce_eval.arrays import Array
 from gce_eval.embeddings import keyed
 from gce_eval.embeddings.array_files import DICT_DEFAULTS, NPZ_DEFAULTS, files_in, is_parquet, open_embeddings
 from gce_eval.embeddings.matrices import Matrix, check_alike, chunks
+from gce_eval.embeddings.origin import origin_of
 from gce_eval.errors import bad_embeddings
 from schemas import CannotRun, remap
 from schemas.support.output import atomic_write, refuse_unwritable
@@ -23,10 +25,8 @@ _FRAMES = "traj_frames"
 
 def realign(path: Path, key: str | None, remap_file: Path, config: str, out: Path) -> str:
     """Write the embeddings of the new revision to `out`, and return a sentence about what it holds."""
-    refuse_unwritable(out)
     config, files = config.strip().lower(), files_in(path) if path.is_dir() else [path]
-    if path.resolve() in (out.resolve(), out.resolve().parent):
-        raise CannotRun(f"--out must name a file other than the input, and outside it, not {out}")
+    _refuse_as_output(out, [path, remap_file, *files])
 
     def realign_keyed(
         old: keyed.Labels, rows: int, batches: Iterable[tuple[str, Array]], drop_repeats: bool = False
@@ -54,6 +54,20 @@ def realign(path: Path, key: str | None, remap_file: Path, config: str, out: Pat
         old_count = len(moves) - moves["old_index"].null_count if len(moves) else None
         written = _write_flat(file.matrix(entry, old_count, unpacked, allow_nan=True), moves, out)
     return written if len(moves) else f"{config} is the same in both revisions. {written}"
+
+
+def _refuse_as_output(out: Path, inputs: list[Path]) -> None:
+    """Refuse to replace an input, or any file that `realign` cannot have written, such as a dataset's."""
+    refuse_unwritable(out)
+    if {out.resolve(), out.resolve().parent} & {path.resolve() for path in inputs}:
+        raise CannotRun(f"--out must name a file other than the inputs, and outside them, not {out}")
+    if not out.is_file() or not out.stat().st_size:
+        return
+    with out.open("rb") as file, suppress(pa.ArrowException):
+        is_array = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+        if is_array or (pq.read_schema(out).names[2:] == ["embedding"] and not origin_of(out)):
+            return
+    raise CannotRun(f"--out {out} holds something other than realigned embeddings, and is left alone")
 
 
 def _read_remap(path: Path, config: str, labels: Iterable[str] = ()) -> pa.Table:

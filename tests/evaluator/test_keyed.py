@@ -1,5 +1,7 @@
 """Keyed embeddings give the flat array's scores in any order, and `realign` follows a remap."""
 
+import shutil
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -231,3 +233,17 @@ def test_realign_of_keyed_rows_that_it_cannot_place(tmp_path):
     assert [row[0] for row in new_rows(tmp_path)] == ["c", "c"]
     assert "is the same in both" in realign_keyed(path, "chirality", moves=[]).stdout
     assert [row[0] for row in new_rows(tmp_path)] == list(OLD_KEYS)
+
+
+@pytest.mark.parametrize("victim", ["remap", "embeddings", "dataset", "pointer", "store"])
+def test_realign_replaces_only_its_own_output(victim, data, tmp_path):
+    write_parquet(path := tmp_path / "old.parquet", OLD_KEYS, OLD_NUMBERS, OLD_ROWS)
+    assert [realign_keyed(path).status for _ in range(2)] == [0, 0]
+    shutil.copy(next((data.root / "rotation").iterdir()), tmp_path / "dataset")
+    (tmp_path / "pointer").write_text("version https://git-lfs.github.com/spec/v1")
+    stored = pq.read_table(path).replace_schema_metadata({"dataset": "0", "model name": "net"})
+    pq.write_table(stored, tmp_path / "store")
+    (tmp_path / "link.parquet").symlink_to(path if victim == "embeddings" else tmp_path / victim)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert_refused(realign_keyed(path, out="link.parquet"), 2, "--out", "link.parquet")
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
