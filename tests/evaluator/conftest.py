@@ -4,12 +4,19 @@ import numpy as np
 import pytest
 
 from gce_eval import run as run_model
+from schemas.support import progress
 from tests.builders import evaluator_inputs as inputs
 from tests.evaluator.command import gce_eval
 
 SHARDS = [0] * 4 + [10] * 4 + [2] * 4
 FRAMES = 80
 SHORT_WINDOWS = {"window": 30, "n_samples": 1, "window_scheme": "shared"}
+
+
+@pytest.fixture(autouse=True)
+def no_progress_lines(monkeypatch):
+    """On a slow machine, a step could last long enough to add a line to what a test reads."""
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 1e6)
 
 
 @pytest.fixture(scope="session")

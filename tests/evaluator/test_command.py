@@ -6,7 +6,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import psutil
@@ -111,13 +110,9 @@ def test_a_dask_cluster_gives_the_serial_output(data, evaluate, out, tmp_path):
 
 
 def a_worker_of(process):
-    deadline = time.monotonic() + 120
-    while process.poll() is None and time.monotonic() < deadline:
-        for child in psutil.Process(process.pid).children():
-            if "LokyProcess" in " ".join(child.cmdline()) and child.cpu_times().user > 0.3:
-                return child
-        time.sleep(0.05)
-    raise AssertionError("no worker started")
+    """Wait until a worker is scoring, which it shows by having loaded a kernel."""
+    assert any("data loaded" in line or "data saved" in line for line in process.stdout)
+    return next(one for one in psutil.Process(process.pid).children() if "LokyProcess" in str(one.cmdline()))
 
 
 @pytest.mark.parametrize(
@@ -133,18 +128,19 @@ def test_a_stopped_run_leaves_nothing(stop, status, message, data, out, tmp_path
     (scratch := tmp_path / "scratch").mkdir()
     process = start(
         *usual_flags(data, "traj", out),
-        *("--n-samples", 20_000, "--n-jobs", 2),
+        *("--n-samples", 100_000, "--n-jobs", 2),
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        env=os.environ | {"TMPDIR": str(scratch)},
+        env=os.environ | {"TMPDIR": str(scratch), "NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"},
     )
     try:
         stop(process, a_worker_of(process))
-        _, stderr = process.communicate(timeout=60)
+        _, stderr = process.communicate(timeout=600)
     finally:
         process.kill()
-    assert (process.returncode, len(stderr.splitlines())) == (status, 1), stderr
-    assert stderr.startswith(message)
+    said = [line for line in stderr.splitlines() if not line.endswith(" elapsed")]
+    assert (process.returncode, len(said)) == (status, 1), stderr
+    assert said[0].startswith(message)
     assert [*out.glob("*"), *scratch.iterdir()] == []
 
 

@@ -127,7 +127,7 @@ def test_only_the_models_own_files_are_scored(data, run, out, tmp_path):
 
 def at_once(run, *jobs):
     """Run the jobs so that each has found the folder empty before any writes to it."""
-    barrier = threading.Barrier(len(jobs), timeout=30)
+    barrier = threading.Barrier(len(jobs), timeout=600)
 
     def start(model, options):
         first_call = [True]

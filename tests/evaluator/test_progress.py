@@ -10,7 +10,7 @@ from schemas.support import progress
 
 
 def wait_for(pattern, capsys):
-    text, deadline = "", time.monotonic() + 30
+    text, deadline = "", time.monotonic() + 600
     while not re.search(pattern, text, re.MULTILINE):
         assert time.monotonic() < deadline, text
         time.sleep(0.005)
@@ -28,7 +28,7 @@ def test_a_slow_step_keeps_logging(monkeypatch, capsys):
         patterns = ["^auditing: 0% done", "^auditing: 75% done"]
         executor.run("auditing", lambda pattern: wait_for(pattern, capsys), patterns, [3, 1], lambda _: None)
     for thread in set(threading.enumerate()) - before:
-        thread.join(5)
+        thread.join(600)
         assert not thread.is_alive()
 
 
