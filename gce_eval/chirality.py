@@ -14,32 +14,24 @@ from gce_eval.embeddings.diagnosis import in_memory
 from gce_eval.embeddings.layouts import locate_flat
 from gce_eval.embeddings.matrices import Embeddings
 from gce_eval.metrics.stereoisomers import METRICS, score_parent
-from gce_eval.options import ChiralityOptions, MetricVersion, Space
+from gce_eval.options import ChiralityOptions, ScoringOptions
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Scores, ScoringPlan, Workers
 from schemas import CannotRun, InvalidData, Release
 from schemas.keys import parent_and_index
+from schemas.support.options import flags_of, with_keywords
 
 CONFIG = CONFORMERS = "chirality"
 MAX_CONFORMERS = 500
 """The most conformers in one parent. The card allows 100, and clustering takes time with the cube of this."""
-_DEFAULT = ChiralityOptions()
 _PARENTS_PER_TASK = 32
 _COVERED = ("ESA_AUC", "NN1_acc", "sil_sup", "DBI", "hopkins", "sil_unsup")
 Parents = dict[str, dict[int, str]]
 """This maps each parent's name to its dataset rows, and each row to the index of its stereoisomer."""
 
 
+@with_keywords(flags_of(ChiralityOptions, ScoringOptions, without=["max_molecules"]))
 def evaluate_chirality(
-    embeddings: Embeddings,
-    keys: Sequence[str],
-    n_conformers: ArrayLike,
-    *,
-    metric_version: MetricVersion = _DEFAULT.metric_version,
-    distance: Space = _DEFAULT.distance,
-    unsup_kmax: int | None = _DEFAULT.unsup_kmax,
-    per_mol_min_n: int = _DEFAULT.per_mol_min_n,
-    do_unsup_when_single_en: bool = _DEFAULT.do_unsup_when_single_en,
-    n_jobs: int = 1,
+    embeddings: Embeddings, keys: Sequence[str], n_conformers: ArrayLike, **keywords: Any
 ) -> Scores:
     """Score how well the embeddings separate the stereoisomers of each parent.
 
@@ -48,12 +40,12 @@ def evaluate_chirality(
     Raises ValueError for embeddings that do not fit or an option out of range, and `schemas.CannotRun` for
     a parent with more than 500 conformers.
     """
-    options = ChiralityOptions.among(locals())
+    options, job = ChiralityOptions.among(keywords), ScoringOptions.among(keywords)
     counts = np.asarray(n_conformers)
     if not len(keys) or counts.shape != (len(keys),) or counts.dtype.kind not in "iu" or counts.min() < 1:
         raise ValueError(f"n_conformers must be a positive integer for each of the {len(keys):,} keys")
     parents, molecules = _parents([str(key) for key in keys], counts.astype(np.int64), options)
-    return _score(parents, molecules.counts, options, in_memory(embeddings, molecules), Workers(n_jobs))
+    return _score(parents, molecules.counts, options, in_memory(embeddings, molecules), Workers(job.n_jobs))
 
 
 def plan(release: Release, options: ChiralityOptions, skipped: Collection[str] = ()) -> ScoringPlan:

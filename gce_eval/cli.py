@@ -1,72 +1,33 @@
 """The `gce-eval` command. It imports the evaluator itself only once there is work to do."""
 
-import inspect
 import sys
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from pydantic import ValidationError
-from pydantic.fields import FieldInfo
 
 from gce_eval.errors import EvaluationWarning
-from gce_eval.options import (
-    RUN_FIELDS,
-    TASK_FIELDS,
-    TASKS,
-    EvaluateOptions,
-    ModelRunOptions,
-    flag_of,
-    warn_of_ignored,
-)
+from gce_eval.options import RUN_FLAGS, TASK_FLAGS, TASKS, EvaluateOptions, warn_of_ignored
 from gce_eval.terminal import say
-from schemas.errors import CannotRun
 from schemas.support.command import DATA_AT_FAULT, run_command
+from schemas.support.options import flags_of, new_command, with_flags
 
 # The upstream toolkit takes `--shards 1 2`, where typer wants `--shards 1 --shards 2`.
 _LIST_FLAGS = ("--metrics", "--shards", "--molecules")
-# Typer cannot parse the types of these options, so they arrive as text and pydantic validates them.
-_READ_AS_TEXT = {"metrics": list[str], "unsup_kmax": str | None, "model": str, "task": list[str] | None}
 
-app = typer.Typer(
-    help="Score embeddings on the 3DCS benchmark.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+app = new_command(
+    "Score embeddings on the 3DCS benchmark.",
+    "Exit codes: 0 done; 1 the data or the embeddings are at fault; 2 the job could not be done.",
 )
-evaluate_app = typer.Typer(help="Score embeddings on one axis.", no_args_is_help=True)
-app.add_typer(evaluate_app, name="evaluate")
-
-
-def _with_flags(
-    command: Callable[..., None], fields: Mapping[str, FieldInfo], hidden: Collection[str] = ()
-) -> Callable[..., None]:
-    """Give a function that takes `**flags` a signature, so that typer creates a flag for each field."""
-    parameters = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            annotation=_READ_AS_TEXT.get(name, field.annotation),
-            default=typer.Option(
-                ... if field.is_required() else field.default,
-                flag_of(name),
-                help=field.description,
-                hidden=name in hidden,
-            ),
-        )
-        for name, field in fields.items()
-    ]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return command
+app.add_typer(evaluate_app := new_command("Score files of embeddings on one axis."), name="evaluate")
 
 
 def _add_axis(task: str, summary: str) -> None:
     # The toolkit has one parser for all tasks, so its scripts may pass another task's flags.
-    foreign = [name for name in TASK_FIELDS if name not in TASKS[task].model_fields]
-
+    @evaluate_app.command(task, help=summary)
+    @with_flags(flags_of(EvaluateOptions) | TASK_FLAGS, hidden=TASK_FLAGS.keys() - TASKS[task].model_fields)
     def command(**flags: Any) -> None:
         job, options = EvaluateOptions.among(flags), TASKS[task].among(flags)
         warn_of_ignored(flags, [task])
@@ -78,24 +39,20 @@ def _add_axis(task: str, summary: str) -> None:
         else:
             evaluate(task, job, options)
 
-    fields = EvaluateOptions.model_fields | TASK_FIELDS
-    evaluate_app.command(task, help=summary)(_with_flags(command, fields, foreign))
-
 
 _add_axis("chirality", "Do the embeddings tell stereoisomers apart?")
 _add_axis("rotation", "Do their distances follow the geometry?")
 _add_axis("traj", "Do their distances follow the energy?")
 
 
+@app.command()
+@with_flags(RUN_FLAGS)
 def run(**flags: Any) -> None:
-    """Embed the dataset with a Python function, and score it. Resumes where it stopped."""
+    """Embed the dataset with a Python function, and score it."""
     from gce_eval.tools.run import run_tasks
 
     for evaluation, scores in run_tasks(flags):
         evaluation.show(scores)
-
-
-app.command()(_with_flags(run, ModelRunOptions.model_fields | RUN_FIELDS))
 
 
 @app.command()
@@ -165,11 +122,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     def command() -> None:
         with warnings.catch_warnings(action="always", category=EvaluationWarning):
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", stderr=True)
-            try:
-                app(_one_value_per_flag(given), prog_name="gce-eval")
-            except ValidationError as error:
-                first = error.errors()[0]
-                cause = first["msg"].removeprefix("Value error, ")
-                raise CannotRun(f"{flag_of(str(first['loc'][0]))} {first['input']}: {cause}") from None
+            app(_one_value_per_flag(given), prog_name="gce-eval")
 
     run_command(command, "error")

@@ -4,6 +4,7 @@ import errno
 import importlib.metadata
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from gce_eval.errors import recording_warnings, warn
 from gce_eval.options import EvaluateOptions, MetricOptions
 from gce_eval.plan import LocatedEmbeddings, Scores, ScoringPlan, Workers
 from gce_eval.scored_dataset import Dataset, same_rows
-from gce_eval.terminal import progress_bar, say, show_table
+from gce_eval.terminal import say, show_table
 from schemas import CannotRun, InvalidData
 from schemas.support.parallel import worker_count
+from schemas.support.progress import showing_progress
 
 _AXES = {"chirality": chirality, "rotation": rotation, "traj": traj}
 _LIBRARIES = ("3dcs-check", "numpy", "scipy", "numba", "rdkit")
@@ -34,7 +36,8 @@ class Evaluation:
         if not job.dry_run:
             dataset.refuse_as_output(self.folder)
             results.refuse_as_output(self.folder)
-        with recording_warnings(self.warnings), progress_bar("Checking the data"):
+        with recording_warnings(self.warnings), showing_progress() as show:
+            show("Checking the data", 0, None)
             dataset.check_size(name := self.axis.CONFIG)
             self.plan: ScoringPlan = self.axis.plan(dataset.release, options)
             described = {"config": name, "commit": dataset.release.commit} | dataset.identity(name)
@@ -69,19 +72,19 @@ class Evaluation:
         if scratch_in:
             scratch_in.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix=".gce-eval-", dir=scratch_in)
-        with scratch, recording_warnings(self.warnings):
-            with progress_bar("Checking the embeddings"):
-                if not verified:
-                    self._check_origin()
-                results.warn_if_replacing(self.folder, self.config)
-                located = self._locate(Path(scratch.name), verified)
-                diagnose(self.plan.molecules, located, order_is_certain=bool(verified))
-            with progress_bar("Checking the data" if self.job.dry_run else "Scoring") as on_progress:
-                workers = Workers(self.jobs, self.job.scheduler, on_progress)
-                if self.job.dry_run:
-                    self.plan.check_rest(located, workers)
-                    return None
-                scores = self.plan.score(located, workers)
+        with scratch, recording_warnings(self.warnings), showing_progress() as show:
+            show("Checking the embeddings", 0, None)
+            if not verified:
+                self._check_origin()
+            results.warn_if_replacing(self.folder, self.config)
+            located = self._locate(Path(scratch.name), verified)
+            diagnose(self.plan.molecules, located, order_is_certain=bool(verified))
+            step = "Checking the data" if self.job.dry_run else "Scoring"
+            workers = Workers(self.jobs, self.job.scheduler, partial(show, step))
+            if self.job.dry_run:
+                self.plan.check_rest(located, workers)
+                return None
+            scores = self.plan.score(located, workers)
         versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
         self.config |= scores.details | {"warnings": self.warnings, "versions": versions}
         results.write(results.Result(self.folder, self.config, scores.rows), scores.summary)

@@ -2,40 +2,39 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import field_validator
 
 from gce_eval.errors import warn
+from schemas.support.options import REQUIRED, OptionGroup, flags_of, option
 
 Task = Literal["chirality", "rotation", "traj"]
 Model = Callable[[list[Any]], Any]
-MetricVersion = Literal["paper", "v2"]
 Space = Literal["cosine", "euclidean"]
-TrajDistance = Literal["cosine", "euclidean", "tanimoto"]
 AngularVariant = Literal[
     "mean_delta_circular", "median_delta_circular", "median_halfdelta_circular", "median_dz_linear"
 ]
+_input, _output = partial(option, panel="What to score"), partial(option, panel="Results")
+_running, _protocol = partial(option, panel="Where to run"), partial(option, panel="Protocol")
+_chirality, _rotation, _traj = (partial(option, panel=task) for task in ("chirality", "rotation", "traj"))
 
 
-class OptionGroup(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class ScoringOptions(OptionGroup):
+    """The options of every way to score, the Python functions included."""
 
-    @classmethod
-    def among(cls, values: Mapping[str, Any]) -> Self:
-        """Build this group from a command's flags or a function's arguments, ignoring all other names."""
-        return cls(**{name: value for name, value in values.items() if name in cls.model_fields})
+    n_jobs: int = _running(1, "Worker processes; -1 uses every core.", ge=-1)
 
 
-class JobOptions(OptionGroup):
+class JobOptions(ScoringOptions):
     """The options that `run` and `evaluate` share."""
 
-    dataset_dir: str = Field(description="The dataset: a folder, a parquet or Arrow file, or a Hub id.")
-    card: str = Field(default="published", description="A card file, for a revision with another shape.")
-    model_name: str = Field(default="custom", description="Names the model in the output.")
-    n_jobs: int = Field(default=1, ge=-1, description="Worker processes; -1 uses every core.")
-    scheduler: str | None = Field(default=None, description="Run on the Dask cluster at this address.")
+    dataset_dir: str = _input(REQUIRED, "A folder, a parquet or Arrow file, or a Hub id.", "SOURCE")
+    card: str = _input("published", "A card file, for a revision with another shape.", "FILE")
+    model_name: str = _output("custom", "Names the model in the output.", "NAME")
+    scheduler: str | None = _running(None, "Run on this Dask cluster.", "ADDRESS")
 
     @field_validator("model_name")
     @classmethod
@@ -46,10 +45,10 @@ class JobOptions(OptionGroup):
 
 
 class EvaluateOptions(JobOptions):
-    embeddings: Path = Field(description="A file, a folder of files, or published:MODEL.")
-    embedding_key: str | None = Field(default=None, description="The array, entry or column to read.")
-    output_dir: Path | None = Field(default=None, description="Default: results/TASK/MODEL.")
-    dry_run: bool = Field(default=False, description="Check the data and the embeddings, then stop.")
+    embeddings: Path = _input(REQUIRED, "A file, a folder of files, or published:MODEL.", "PATH")
+    embedding_key: str | None = _input(None, "The array, entry or column to read.", "NAME")
+    output_dir: Path | None = _output(None, "Default: results/TASK/MODEL.", "DIR")
+    dry_run: bool = _running(False, "Check the data and the embeddings, then stop.")
 
     @property
     def baseline(self) -> str | None:
@@ -59,23 +58,21 @@ class EvaluateOptions(JobOptions):
 
 
 class ModelRunOptions(JobOptions):
-    model: str | Model = Field(
-        description="MODULE:FUNCTION, FILE.py:FUNCTION, or control:random, control:pose or control:shape."
+    model: str | Model = _input(
+        REQUIRED, "FILE.py:NAME, MODULE:NAME, control:random, control:pose or control:shape.", "FUNCTION"
     )
-    output_dir: Path = Field(description="Gets a folder for each task, and one of embeddings.")
-    task: list[Task] | None = Field(default=None, description="chirality, rotation, traj. Default: all.")
-    batch_size: int = Field(default=256, ge=1, description="Most molecules in one call of the model.")
-    random_pose: int | None = Field(
-        default=None, ge=0, description="Centre and turn conformers, by this seed."
-    )
-    skip_failed: bool = Field(default=False, description="Leave out molecules on which the model fails.")
-    embed_only: bool = Field(default=False, description="Store the embeddings, and leave scoring for later.")
+    output_dir: Path = _output(REQUIRED, "Gets a folder for each task, and one of embeddings.", "DIR")
+    tasks: list[Task] | None = _input(None, "Only this axis.", "TASK", flag="--task")
+    batch_size: int = _running(256, "Most molecules in one call of the model.", ge=1)
+    random_pose: int | None = _protocol(None, "Centre and turn conformers, by this seed.", "SEED", ge=0)
+    skip_failed: bool = _input(False, "Leave out molecules on which the model fails.")
+    embed_only: bool = _running(False, "Store the embeddings, and leave scoring for later.")
 
 
 class MetricOptions(OptionGroup):
     """The base of each task's own options."""
 
-    metric_version: MetricVersion = Field(default="paper", description="As published, or as revised.")
+    metric_version: Literal["paper", "v2"] = _protocol("paper", "As published, or as revised.")
 
     @property
     def paper(self) -> bool:
@@ -83,15 +80,11 @@ class MetricOptions(OptionGroup):
 
 
 class ChiralityOptions(MetricOptions):
-    distance: Space = Field(default="euclidean", description="For vectors; fingerprints use Tanimoto.")
-    unsup_kmax: int | None = Field(
-        default=None, ge=2, description="Most clusters to try, or n-1 (the default)."
-    )
-    per_mol_min_n: int = Field(default=2, ge=1, description="Skip parents with fewer conformers.")
-    max_molecules: int | None = Field(default=None, ge=1, description="Score the first parents only.")
-    do_unsup_when_single_en: bool = Field(
-        default=False, description="Cluster parents with one stereoisomer too."
-    )
+    distance: Space = _chirality("euclidean", "For vectors; fingerprints use Tanimoto.")
+    unsup_kmax: int | None = _chirality(None, "Most clusters to try. Default: n-1.", ge=2)
+    per_mol_min_n: int = _chirality(2, "Skip parents with fewer conformers.", ge=1)
+    max_molecules: int | None = _chirality(None, "Score the first parents only.", ge=1)
+    do_unsup_when_single_en: bool = _chirality(False, "Cluster parents with one stereoisomer too.")
 
     @field_validator("unsup_kmax", mode="before")
     @classmethod
@@ -100,38 +93,30 @@ class ChiralityOptions(MetricOptions):
 
 
 class RotationOptions(MetricOptions):
-    metrics: list[Space] = Field(
-        default=["cosine", "euclidean"], min_length=1, description="cosine, euclidean."
-    )
-    lie_k: int | None = Field(default=None, ge=1, description="LIE's neighbours. Default: paper 10, v2 3.")
-    lie_self: Literal["include", "exclude"] | None = Field(
-        default=None, description="Default: only paper includes."
-    )
-    as_variant: AngularVariant | None = Field(default=None, description="Default: the metric version's.")
-    extra_metrics: bool = Field(default=False, description="Add dCor, Mantel, stress and triplet order.")
+    metrics: list[Space] = _rotation(["cosine", "euclidean"], "Distance of vectors.", "SPACE", min_length=1)
+    lie_k: int | None = _rotation(None, "LIE's neighbours. Default: paper 10, v2 3.", ge=1)
+    lie_self: Literal["include", "exclude"] | None = _rotation(None, "Default: only paper includes.")
+    as_variant: AngularVariant | None = _rotation(None, f"{', '.join(get_args(AngularVariant))}.", "NAME")
+    extra_metrics: bool = _rotation(False, "Add dCor, Mantel, stress and triplet order.")
 
 
 class RotationSelection(RotationOptions):
     """The `rotation` options, plus those that only a dataset on disk has a use for."""
 
-    layout: Literal["flat", "by-shard", "by-key"] | None = Field(
-        default=None, description="Default: by-shard for a folder, flat for a file."
+    layout: Literal["flat", "by-shard", "by-key"] | None = _rotation(
+        None, "flat (the default for a file), by-shard (for a folder) or by-key.", "NAME"
     )
-    offset_mode: Literal["auto", "per-shard", "global"] = Field(
-        default="auto", description="What `offset` counts."
+    offset_mode: Literal["auto", "per-shard", "global"] = _rotation(
+        "auto", "per-shard is the card's rule; global lets offsets run on between shards.", "MODE"
     )
-    shard_file_pattern: str | None = Field(default=None, description="Such as 'emb_{shard}.npy'.")
-    shards: list[int] | None = Field(default=None, description="Score these shards only.")
-    molecule_list: Path | None = Field(default=None, description="Score these keys only: one a line, or .gz.")
-    min_conformers: int = Field(default=2, ge=1, description="Skip molecules with fewer conformers.")
-    sample_ratio: float | None = Field(
-        default=None, gt=0, le=1, description="Score this share of each shard."
-    )
-    sample_seed: int = Field(default=2027, ge=0, description="Seed of --sample-ratio.")
-    max_keys: int | None = Field(default=None, ge=1, description="Score the first molecules only.")
-    replicate_offset_drift: bool = Field(
-        default=False, description="Add the metrics with the published runs' offset error."
-    )
+    shard_file_pattern: str | None = _rotation(None, "Such as 'emb_{shard}.npy'.", "PATTERN")
+    shards: list[int] | None = _rotation(None, "Only this shard.")
+    molecule_list: Path | None = _rotation(None, "Only these keys: one a line, or .gz.", "FILE")
+    min_conformers: int = _rotation(2, "Skip molecules with fewer conformers.", ge=1)
+    sample_ratio: float | None = _rotation(None, "Score this share of each shard.", "SHARE", gt=0, le=1)
+    sample_seed: int = _rotation(2027, "Seed of --sample-ratio.", "SEED", ge=0)
+    max_keys: int | None = _rotation(None, "Score the first molecules only.", ge=1)
+    replicate_offset_drift: bool = _rotation(False, "Add the metrics with the published runs' offset error.")
 
     @field_validator("shard_file_pattern")
     @classmethod
@@ -142,24 +127,18 @@ class RotationSelection(RotationOptions):
 
 
 class TrajOptions(MetricOptions):
-    n_samples: int = Field(default=100, ge=1, description="Windows per molecule.")
-    window: int = Field(default=2000, ge=2, description="Frames per window.")
-    random_seed: int = Field(default=2025, ge=0, description="Seed of the window starts.")
-    window_scheme: Literal["legacy", "shared"] = Field(default="legacy", description="How starts are drawn.")
-    legacy_traj_len: int = Field(default=100_000, ge=1, description="The length that `legacy` assumes.")
-    metric_embed: TrajDistance = Field(default="cosine", description="For arrays; fingerprints use Tanimoto.")
-    molecules: list[str] | None = Field(
-        default=None, min_length=1, description="Score these only, with or without rmd17_."
+    n_samples: int = _traj(100, "Windows per molecule.", ge=1)
+    window: int = _traj(2000, "Frames per window.", ge=2)
+    random_seed: int = _traj(2025, "Seed of the window starts.", "SEED", ge=0)
+    window_scheme: Literal["legacy", "shared"] = _traj("legacy", "How starts are drawn.")
+    legacy_traj_len: int = _traj(100_000, "The length that `legacy` assumes.", ge=1)
+    metric_embed: Literal[Space, "tanimoto"] = _traj("cosine", "Or euclidean, or tanimoto for bits.", "SPACE")
+    molecules: list[str] | None = _traj(None, "Only this one, with or without rmd17_.", "NAME", min_length=1)
+    time_ordered: bool = _traj(False, "v2: frames are in time order; adds TS and Smoothness.")
+    energy_precision_check: Literal["error", "warn", "ignore"] = _traj(
+        "error", "What to do about energies that were cast to float32."
     )
-    time_ordered: bool = Field(
-        default=False, description="v2: frames are in time order; adds TS and Smoothness."
-    )
-    energy_precision_check: Literal["error", "warn", "ignore"] = Field(
-        default="error", description="What to do about energies that were cast to float32."
-    )
-    block_size: int = Field(
-        default=4096, ge=1, description="Accepted for the toolkit's scripts; has no effect."
-    )
+    block_size: int = _traj(4096, "Accepted for the toolkit's scripts; has no effect.", ge=1)
 
 
 TASKS: dict[str, type[MetricOptions]] = {
@@ -167,22 +146,13 @@ TASKS: dict[str, type[MetricOptions]] = {
     "rotation": RotationSelection,
     "traj": TrajOptions,
 }
-TASK_FIELDS = {name: field for group in TASKS.values() for name, field in group.model_fields.items()}
+TASK_FLAGS = flags_of(*TASKS.values())
 _ABOUT_FILES = ("layout", "shard_file_pattern", "replicate_offset_drift", "block_size")
-RUN_FIELDS = {name: field for name, field in TASK_FIELDS.items() if name not in _ABOUT_FILES}
-
-
-def flag_of(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+RUN_FLAGS = flags_of(ModelRunOptions, *TASKS.values(), without=_ABOUT_FILES)
 
 
 def warn_of_ignored(values: Mapping[str, Any], tasks: Collection[str]) -> None:
     """Warn about the options that were set, but belong to none of the chosen tasks."""
-    ignored = [
-        flag_of(name)
-        for name, field in TASK_FIELDS.items()
-        if values.get(name, field.default) != field.default
-        and not any(name in TASKS[task].model_fields for task in tasks)
-    ]
-    if ignored:
+    unused = flags_of(*TASKS.values(), without=flags_of(*(TASKS[task] for task in tasks)))
+    if ignored := [flag.name for name, flag in unused.items() if values.get(name)]:
         warn("ignored-flags", f"{' or '.join(tasks)} has no use for {', '.join(ignored)}")

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from gce_eval.arrays import Array
 from gce_eval.errors import warn
 from gce_eval.metrics import Metric, energy, geometry, stereoisomers
-from gce_eval.options import TASKS, flag_of
+from gce_eval.options import TASKS
 from gce_eval.scored_dataset import same_rows
 from schemas.errors import CannotRun
 from schemas.support.output import atomic_write, refuse_unwritable, spreadsheet_safe
@@ -186,7 +186,7 @@ def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
     if all(frames) and not same_rows(*frames):
         return ["other frames"]
     return [
-        f"{flag_of(name)} {first.get(name)}, not {second.get(name)}"
+        f"--{name.replace('_', '-')} {first.get(name)}, not {second.get(name)}"
         for name in (*TASKS[first["task"]].model_fields, "random_pose")
         if name not in _INERT and first.get(name) != second.get(name)
     ]

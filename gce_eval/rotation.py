@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +16,16 @@ from gce_eval.embeddings.matrices import Embeddings
 from gce_eval.errors import warn
 from gce_eval.metrics.geometry import chosen_metrics, score_stack, spaces
 from gce_eval.metrics.rmsd import rmsd_matrices
-from gce_eval.options import AngularVariant, MetricVersion, RotationOptions, RotationSelection, Space
+from gce_eval.options import RotationOptions, RotationSelection, ScoringOptions
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
 from gce_eval.rotation_selection import select_molecules
 from gce_eval.scored_dataset import ANY_OFFSETS
 from schemas.errors import InvalidData
 from schemas.loading.release import Release, read_part
 from schemas.loading.rows import Span
+from schemas.support.options import flags_of, with_keywords
 
 CONFIG = CONFORMERS = "rotation"
-_DEFAULT = RotationOptions()
 _MOLECULES_PER_TASK, _MOLECULES_PER_BATCH, _MOLECULES_PER_STACK = 8192, 1024, 256
 Failures = dict[int, str]
 """This maps a molecule's position among the selected ones to the reason why it has no RMSD."""
@@ -46,18 +46,12 @@ class ScoringTask(NamedTuple):
     """The position of each molecule's first embedding for `read`."""
 
 
+@with_keywords(flags_of(RotationOptions, ScoringOptions))
 def evaluate_rotation(
     embeddings: Embeddings,
     mol_blocks: Sequence[Sequence[str]],
     torsion_deg: Sequence[ArrayLike],
-    *,
-    metric_version: MetricVersion = _DEFAULT.metric_version,
-    metrics: Sequence[Space] = _DEFAULT.metrics,
-    lie_k: int | None = _DEFAULT.lie_k,
-    lie_self: Literal["include", "exclude"] | None = _DEFAULT.lie_self,
-    as_variant: AngularVariant | None = _DEFAULT.as_variant,
-    extra_metrics: bool = _DEFAULT.extra_metrics,
-    n_jobs: int = 1,
+    **keywords: Any,
 ) -> Scores:
     """Score how well the distances between embeddings follow the RMSD and the torsion angle.
 
@@ -67,7 +61,7 @@ def evaluate_rotation(
     The result's `molecule` column counts from 0. A molecule whose RMSD cannot be computed gets no row, and is
     listed in `details["failed"]`. Raises ValueError for input that does not fit or an option out of range.
     """
-    options = RotationOptions.among(locals())
+    options, job = RotationOptions.among(keywords), ScoringOptions.among(keywords)
     counts, numbers = np.array([len(blocks) for blocks in mol_blocks]), np.arange(len(mol_blocks))
     angles = [np.asarray(values, np.float64) for values in torsion_deg]
     if not len(counts) or not counts.all() or [a.shape for a in angles] != [(n,) for n in counts]:
@@ -86,7 +80,7 @@ def evaluate_rotation(
         return ScoringTask(batches.copy, rows.__getitem__, starts_of(counts[some]))
 
     firsts = range(0, len(counts), _MOLECULES_PER_BATCH)
-    results = Workers(n_jobs).map(partial(_score_task, options), map(task, firsts), len(firsts))
+    results = Workers(job.n_jobs).map(partial(_score_task, options), map(task, firsts), len(firsts))
     columns, failures = _collect_columns(results, len(counts), options)
     table, kept = pa.table({"molecule": numbers, "n_conformers": counts}), np.delete(numbers, list(failures))
     return Scores(*_tabulate(table, kept, columns, located, options), {"failed": failures})

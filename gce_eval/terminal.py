@@ -1,15 +1,12 @@
-"""Print messages, tables and progress. Text from the data is never read as markup or as escape codes."""
+"""Print messages and tables. Text from the data is never read as markup or as escape codes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 from schemas.support.output import printable
-from schemas.support.progress import showing_progress
 
 
 def _console(stderr: bool = False) -> Console:
@@ -29,11 +26,3 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: in
     console = _console()
     console.width = 1000  # A cell that is folded or cut is harder to read than a long line.
     console.print(table)
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Show one step of a job, and yield a function that takes the work done and its total."""
-    with showing_progress() as show:
-        show(label, 0, None)
-        yield partial(show, label)

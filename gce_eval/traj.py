@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,38 +15,27 @@ from gce_eval.embeddings.layouts import locate_traj
 from gce_eval.embeddings.matrices import Embeddings, checked_rows
 from gce_eval.errors import warn
 from gce_eval.metrics.energy import score_window
-from gce_eval.options import MetricVersion, TrajDistance, TrajOptions
+from gce_eval.options import ScoringOptions, TrajOptions
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
 from schemas import CannotRun, InvalidData, Release
 from schemas.errors import listed
 from schemas.loading.rows import Rows
 from schemas.models.traj_energies import TrajEnergies
 from schemas.precision import REMEDY
+from schemas.support.options import flags_of, with_keywords
 from schemas.validation.failures import rules_of
 
 CONFIG, CONFORMERS = "traj_energies", "traj_frames"
 WINDOW_COLUMNS = ("mol_type", "sample_start", "sample_end")
-_DEFAULT = TrajOptions()
 _PRECISION_CHECK = "traj_energies.float64"
 _LEGACY_ORDER = (
     "aspirin azobenzene benzene ethanol malonaldehyde toluene naphthalene paracetamol salicylic uracil"
 )
 
 
+@with_keywords(flags_of(TrajOptions, ScoringOptions, without=["molecules", "block_size"]))
 def evaluate_traj(
-    embeddings: Mapping[str, Embeddings],
-    energies: Mapping[str, ArrayLike],
-    *,
-    metric_version: MetricVersion = _DEFAULT.metric_version,
-    n_samples: int = _DEFAULT.n_samples,
-    window: int = _DEFAULT.window,
-    random_seed: int = _DEFAULT.random_seed,
-    window_scheme: Literal["legacy", "shared"] = _DEFAULT.window_scheme,
-    legacy_traj_len: int = _DEFAULT.legacy_traj_len,
-    metric_embed: TrajDistance = _DEFAULT.metric_embed,
-    time_ordered: bool = _DEFAULT.time_ordered,
-    energy_precision_check: Literal["error", "warn", "ignore"] = _DEFAULT.energy_precision_check,
-    n_jobs: int = 1,
+    embeddings: Mapping[str, Embeddings], energies: Mapping[str, ArrayLike], **keywords: Any
 ) -> Scores:
     """Score how well the distances between embeddings follow the energy gaps, in windows of frames.
 
@@ -56,7 +45,8 @@ def evaluate_traj(
     Raises ValueError for embeddings that do not fit, float32 energies or an option out of range, and
     `schemas.CannotRun` for a molecule without energies or a window that does not fit.
     """
-    options = TrajOptions.among(locals() | {"molecules": list(embeddings)})
+    options = TrajOptions.among(keywords | {"molecules": list(embeddings)})
+    job = ScoringOptions.among(keywords)
     series = {name: np.asarray(values, np.float64) for name, values in energies.items()}
     for name, values in series.items():
         if values.ndim != 1 or not np.isfinite(values).all():
@@ -70,7 +60,7 @@ def evaluate_traj(
     }
     located = LocatedEmbeddings(readers, np.zeros(len(series), np.int64))
     diagnose(_index(series, starts), located)
-    return _score(starts, series, options, located, Workers(n_jobs))
+    return _score(starts, series, options, located, Workers(job.n_jobs))
 
 
 def plan(release: Release, options: TrajOptions, skipped: Collection[str] = ()) -> ScoringPlan:

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from gce_eval.terminal import progress_bar, say, show_table
+from gce_eval.terminal import say, show_table
 from gce_eval.tools.manifest_csv import MANIFEST, disagreement, read_manifest
 from schemas import CannotRun
 from schemas.errors import listed
 from schemas.sources import is_hub_id
 from schemas.sources.hub_repo import pin
+from schemas.support.progress import showing_progress
 
 
 def verify_files(source: str, task: str | None, model: str | None) -> bool:
@@ -28,9 +29,9 @@ def verify_files(source: str, task: str | None, model: str | None) -> bool:
         groups = sorted({f"{entry.task}/{entry.model}" for entry in entries})
         raise CannotRun(f"the manifest has no file of that task and model, only {listed(groups)}")
     faults = []
-    with progress_bar("Verifying") as on_progress:
+    with showing_progress() as show:
         for done, entry in enumerate(chosen):
-            on_progress(done, len(chosen))
+            show("Verifying", done, len(chosen))
             if cause := disagreement(entry, fetch(entry.path)):
                 faults.append((entry, cause))
     totals = Counter(f"{entry.task}/{entry.model}" for entry in chosen)

@@ -5,7 +5,6 @@ import threading
 import time
 
 from checks.cli.running import executor_with_progress
-from gce_eval.terminal import progress_bar
 from schemas.support import progress
 
 
@@ -20,9 +19,10 @@ def wait_for(pattern, capsys):
 def test_a_slow_step_keeps_logging(monkeypatch, capsys):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0.01)
     before = set(threading.enumerate())
-    with progress_bar("Scoring") as on_progress:
+    with progress.showing_progress() as show:
+        show("Scoring", 0, None)
         wait_for(r"^Scoring: 0:00:\d\d elapsed$", capsys)
-        on_progress(1, 4)
+        show("Scoring", 1, 4)
         wait_for(r"^Scoring: 25% done, 0:00:\d\d elapsed$", capsys)
     with executor_with_progress(jobs=1) as executor:
         patterns = ["^auditing: 0% done", "^auditing: 75% done"]
@@ -33,6 +33,6 @@ def test_a_slow_step_keeps_logging(monkeypatch, capsys):
 
 
 def test_a_short_job_logs_nothing(capsys):
-    with progress_bar("Scoring") as on_progress:
-        on_progress(1, 4)
+    with progress.showing_progress() as show:
+        show("Scoring", 1, 4)
     assert capsys.readouterr() == ("", "")

@@ -164,12 +164,12 @@ def test_a_model_that_cannot_be_used(run_command, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "restores-the-path")
     for model, phrase in {
         "mine": "neither MODULE:FUNCTION",
-        "absent.py:embed": "cannot load absent.py",
-        "mine:absent": "mine has no function absent",
-        "mine:net.absent": "mine has no function net.absent",
+        "absent.py:embed": "absent.py to load the model from",
+        "mine:absent": "mine.py has no function absent",
+        "mine:net.absent": "mine.py has no function net.absent",
         "mine:broken": "KeyError('Xe')",
         "mine:leaves": "the model raised SystemExit",
-        "script.py:embed": "cannot load script.py: SystemExit",
+        "script.py:embed": "script.py, line 1: SystemExit",
         "control:shap": "did you mean 'shape'",
     }.items():
         assert_refused(run_command("--model", model), 2, phrase)

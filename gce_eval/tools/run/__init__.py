@@ -1,50 +1,42 @@
 """`gce-eval run`: embed the conformers that each task needs, store the embeddings, and score them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from gce_eval import results
 from gce_eval.errors import recording_warnings
 from gce_eval.evaluate import Evaluation
-from gce_eval.options import RUN_FIELDS, TASKS, EvaluateOptions, Model, ModelRunOptions, Task, warn_of_ignored
+from gce_eval.options import RUN_FLAGS, TASKS, EvaluateOptions, Model, ModelRunOptions, warn_of_ignored
 from gce_eval.plan import Scores
 from gce_eval.scored_dataset import Dataset
 from gce_eval.terminal import say
 from gce_eval.tools.run.model import ModelCaller, default_name
 from gce_eval.tools.run.store import EmbeddingStore
-from schemas.errors import unknown
+from schemas.support.options import with_keywords
 
 
+@with_keywords({name: flag for name, flag in RUN_FLAGS.items() if name != "dataset_dir"})
 def run(
-    model: Model | str,
-    source: str | os.PathLike[str],
-    output_dir: str | os.PathLike[str],
-    *,
-    tasks: Sequence[Task] | None = None,
-    **options: Any,
+    model: Model | str, source: str | os.PathLike[str], output_dir: str | os.PathLike[str], **options: Any
 ) -> dict[str, Scores]:
     """Embed a release with `model`, score it into `output_dir`, and return the scores of each task.
 
     The model takes a list of RDKit molecules and returns a row for each. `options` are the flags of
-    `gce-eval run`, such as `model_name` or `skip_failed`. With `embed_only`, no scores are returned.
+    `gce-eval run`, such as `tasks`, `model_name` or `skip_failed`. With `embed_only`, no scores are returned.
 
     Raises ValueError if an option, the data or the vectors are at fault, and `schemas.CannotRun` if the model
     raises or `output_dir` holds another model's embeddings.
     """
-    known = [*ModelRunOptions.model_fields, *RUN_FIELDS]
-    for name in options.keys() - known:
-        raise TypeError(unknown("option", name, known))
-    given = {"model": model, "dataset_dir": os.fspath(source), "output_dir": output_dir, "task": tasks}
-    card = {"card": os.fspath(options.get("card", "published"))}
-    return {evaluation.task: scores for evaluation, scores in run_tasks(options | given | card)}
+    flags = options | {"model": model, "dataset_dir": source, "output_dir": output_dir}
+    return {evaluation.task: scores for evaluation, scores in run_tasks(flags)}
 
 
 def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
     """Embed and score one task after another."""
     job = ModelRunOptions.among(flags)
     name = default_name(job.model) if job.model_name == "custom" else job.model_name
-    options = {task: group.among(flags) for task, group in TASKS.items() if task in (job.task or TASKS)}
+    options = {task: group.among(flags) for task, group in TASKS.items() if task in (job.tasks or TASKS)}
     warn_of_ignored(flags, options)
     dataset, model, stores = Dataset(job.dataset_dir, job.card), ModelCaller(job.model), []
     dataset.refuse_as_output(job.output_dir)

@@ -1,13 +1,10 @@
 """Load a user's model, call it on a batch, and find the conformers on which it fails."""
 
-import importlib
-import os
 import re
-import runpy
 import secrets
-import sys
 import traceback
-from functools import lru_cache, reduce
+from collections.abc import Callable
+from functools import lru_cache, partial, reduce
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -20,9 +17,7 @@ from gce_eval.tools.run.batches import ConformerBatch
 from gce_eval.tools.run.controls import CONTROLS
 from gce_eval.tools.run.model_output import ModelFailure, is_missing, read_output
 from schemas.errors import CannotRun, unknown
-
-_MODULES_BEFORE: dict[Path, set[str]] = {}
-"""For a folder that we added to `sys.path`, the modules that had been imported until then."""
+from schemas.support import user_code
 
 
 class BatchResult(NamedTuple):
@@ -53,56 +48,36 @@ def portable(name: str) -> str:
 
 
 @lru_cache(maxsize=1)
-def _load(spec: str, folder: Path, run_id: str) -> Model:
+def _load(source: str, name: str, folder: Path, run_id: str) -> Model:
     """Load a model. `run_id` makes a later run read the file again, since it may have been edited."""
-    home, _, name = spec.rpartition(":")
-    if home == "control":
-        if name not in CONTROLS:
-            raise CannotRun(unknown("control", name, CONTROLS))
-        return CONTROLS[name]
-    first, *attributes = name.split(".")
-    if not home or not all(part.isidentifier() for part in (first, *attributes)):
-        raise CannotRun(f"--model {spec} is neither MODULE:FUNCTION nor FILE.py:FUNCTION")
-    is_file = home.endswith(".py")
-    _import_from((folder / home).parent if is_file else folder)
-    try:
-        names = runpy.run_path(str(folder / home)) if is_file else vars(importlib.import_module(home))
-    except (Exception, SystemExit) as error:
-        raise CannotRun(f"cannot load {home}: {error!r}") from error
-    function = reduce(lambda owner, part: getattr(owner, part, None), attributes, names.get(first))
+    module = user_code.load(source, "the model", folder=folder, keep_on_path=True)
+    function = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), cast(object, module))
     if not callable(function):
-        raise CannotRun(f"{home} has no function {name}")
-    return cast(Model, function)
-
-
-def _import_from(folder: Path) -> None:
-    """Let a model import the modules beside it, and not those of the same name beside an earlier model."""
-    for earlier in [other for other in _MODULES_BEFORE if other != folder]:
-        for name in sys.modules.keys() - _MODULES_BEFORE.pop(earlier):
-            top = earlier / name.partition(".")[0]
-            file = Path(getattr(sys.modules[name], "__file__", None) or "")
-            if file == top.with_suffix(".py") or file.is_relative_to(top):
-                del sys.modules[name]
-        sys.path[:] = [entry for entry in sys.path if entry != str(earlier)]
-    if str(folder) not in sys.path:
-        # The folder comes last, so that it hides no installed package, unless the program's hides it.
-        own_folder = Path(sys.path[0] or os.curdir)
-        modules = (*folder.glob("*.py"), *folder.glob("*/__init__.py"))
-        is_hidden = any((own_folder / module.relative_to(folder)).exists() for module in modules)
-        sys.path.insert(0 if is_hidden else len(sys.path), str(folder))
-        _MODULES_BEFORE[folder] = set(sys.modules)
+        raise CannotRun(f"{source} has no function {name}")
+    return function
 
 
 class ModelCaller:
     """A callable that embeds batches in any process. A named model is loaded once per process."""
 
     def __init__(self, model: str | Model) -> None:
-        self.model, self.folder, self.run_id = model, Path.cwd(), secrets.token_hex(8)
+        self.load: Callable[[], Model]
+        if not isinstance(model, str):
+            self.load = lambda: model
+            return
+        home, _, name = model.rpartition(":")
+        if not home or not all(part.isidentifier() for part in name.split(".")):
+            raise CannotRun(f"--model {model} is neither MODULE:FUNCTION nor FILE.py:FUNCTION")
+        if home != "control":
+            self.load = partial(_load, user_code.source_name(home), name, Path.cwd(), secrets.token_hex(8))
+        elif name in CONTROLS:
+            self.load = lambda: CONTROLS[name]
+        else:
+            raise CannotRun(unknown("control", name, CONTROLS))
 
     def __call__(self, batch: ConformerBatch) -> BatchResult:
-        model = _load(self.model, self.folder, self.run_id) if isinstance(self.model, str) else self.model
         without_text = batch._replace(table=batch.table.drop_columns("text"))
-        return _embed(model, batch)._replace(batch=without_text)
+        return _embed(self.load(), batch)._replace(batch=without_text)
 
 
 def _embed(model: Model, batch: ConformerBatch) -> BatchResult:

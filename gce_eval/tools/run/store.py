@@ -17,7 +17,7 @@ from gce_eval.embeddings.origin import EmbeddingOrigin, origin_of
 from gce_eval.evaluate import Evaluation
 from gce_eval.options import ModelRunOptions
 from gce_eval.scored_dataset import same_rows
-from gce_eval.terminal import progress_bar, say
+from gce_eval.terminal import say
 from gce_eval.tools.run.batches import ConformerBatch, ConformerReader
 from gce_eval.tools.run.model import BatchResult, ModelCaller, check_width, joined_rows, portable
 from gce_eval.tools.run.model_output import ModelFailure
@@ -25,6 +25,7 @@ from gce_eval.tools.run.probes import SAMPLE_SIZE, Probes, Trial, chiral_rows, c
 from schemas import CannotRun
 from schemas.support.output import atomic_write
 from schemas.support.parallel import map_tasks
+from schemas.support.progress import showing_progress
 
 _FILE_BYTES, _FILE_SECONDS = 32 << 20, 60  # A killed run thus loses about a minute of work.
 
@@ -123,7 +124,11 @@ class EmbeddingStore:
     def _run(self, trials: list[Trial], label: str) -> None:
         """Embed the trials' batches. With several jobs, two workers keep the model out of this process."""
         batches = [batch for trial in trials for _, batch in trial.batches]
-        with progress_bar(label), closing(self._embed(batches, jobs=min(self.evaluation.jobs, 2))) as results:
+        with (
+            showing_progress() as show,
+            closing(self._embed(batches, min(self.evaluation.jobs, 2))) as results,
+        ):
+            show(label, 0, None)
             for trial in trials:
                 trial.collect(results.__next__)
 
@@ -141,10 +146,8 @@ class EmbeddingStore:
             say(f"Reusing the embeddings in {self.folder}; {total:,} remain to be made.", stderr=True)
         batches = self.reader.batches(np.flatnonzero(pending), self.job.batch_size)
         held, done, since = list[BatchResult](), 0, time.monotonic()
-        with (
-            closing(self._embed(batches, self.evaluation.jobs)) as results,
-            progress_bar(f"Embedding {self.evaluation.task}") as on_progress,
-        ):
+        with showing_progress() as show, closing(self._embed(batches, self.evaluation.jobs)) as results:
+            show(step := f"Embedding {self.folder.name}", done, total)
             try:
                 for result in results:
                     if len(result.rows):
@@ -153,7 +156,7 @@ class EmbeddingStore:
                         held.append(result)
                     for row, fault in result.faults.items():
                         self._skip(result.batch.table[0][row].as_py(), fault, skipped)
-                    on_progress(done := done + len(result.batch.table), total)
+                    show(step, done := done + len(result.batch.table), total)
                     is_full = len(held) * result.rows.nbytes > _FILE_BYTES
                     if is_full or time.monotonic() - since > _FILE_SECONDS:
                         self._write(held, self.folder)
