@@ -1,22 +1,36 @@
-"""Time a scan of a crowded cache against a bare walk of it: `python -m benchmarks.cache_scan`."""
+"""Measure the cache scan: `python -m benchmarks.cache_scan`.
+
+`crowded` times the scan of a cache of many files against a bare walk. `arrays` measures the memory that the
+scan of a named folder of large files takes.
+"""
 
 import argparse
 import hashlib
 import io
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from checks.cache import scan_caches
 from schemas.dataset import LAST_FLOAT32_REVISION, MOL_TYPES
 
 FILES_PER_REPO = 100
+MEASURED_SCAN = """
+import re, sys, time
+from checks.cache import scan_caches
+statuses = [copy.status for copy in scan_caches(sys.argv[1]).copies]
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(f"{time.process_time():.1f} s CPU, {int(peak) / 1024:.0f} MB at the peak, found {statuses}")
+"""
 
 
 def parquet_bytes(table):
@@ -55,34 +69,60 @@ def build_cache(cache, files):
     add_file(cache / "datasets--EscheWang--3dcs", name, stale, hashlib.sha256(stale).hexdigest())
 
 
-def bare_walk(cache):
-    return sum(len(names) for _, _, names in os.walk(cache))
+def crowded(folder, options):
+    build_cache(folder / "hub", options.files)
+    os.environ["HF_HOME"] = str(folder)
+    jobs = {
+        "os.walk": lambda: list(os.walk(folder)),
+        "default scan": scan_caches,
+        "named scan": lambda: scan_caches(folder),
+    }
+    times = {name: [] for name in jobs}
+    for _ in range(options.repeats):
+        for name, job in jobs.items():
+            start = time.process_time()
+            result = job()
+            times[name].append(time.process_time() - start)
+            if name != "os.walk" and (result.files, len(result.float32)) != (options.files, 1):
+                raise SystemExit(f"the {name} saw {result.files} files and found {result.copies}")
+    print(f"{options.files:,} files and as many links, in the page cache; median of {options.repeats}")
+    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    for name, seconds in medians.items():
+        print(f"{name}: {seconds:.2f} s CPU, {seconds / medians['os.walk']:.1f} times the walk")
 
 
-def timed(function, cache):
-    start = time.perf_counter()
-    result = function(cache)
-    return time.perf_counter() - start, result
+def arrays(folder, options):
+    """Scan a file of each format, in which float32 embeddings are followed by a million energies."""
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal(options.megabytes * 250_000, np.float32)
+    values[-1_000_000:] = rng.normal(-406_274, 6, 1_000_000)
+    table = pa.table({"value": values})
+    writers = {
+        "nothing.txt": lambda path: path.touch(),
+        "large.npy": lambda path: np.save(path, values),
+        "large.npz": lambda path: np.savez(path, values),
+        "large.parquet": lambda path: pq.write_table(table, path, row_group_size=len(values)),
+        "large.arrow": lambda path: path.write_bytes(arrow_bytes(table)),
+        "large.csv": lambda path: pyarrow.csv.write_csv(table.slice(len(values) * 2 // 3), path),
+    }
+    for name, write in writers.items():
+        write(folder / name)
+        print(f"{name}, {(folder / name).stat().st_size / 1e6:,.0f} MB: ", end="", flush=True)
+        subprocess.run([sys.executable, "-c", MEASURED_SCAN, folder], check=True)
+        (folder / name).unlink()
 
 
 def main():
+    steps = {"crowded": crowded, "arrays": arrays}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=100_000)
+    parser.add_argument("--step", choices=steps, help="Default: both.")
+    parser.add_argument("--files", type=int, default=40_000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--megabytes", type=int, default=1000)
     options = parser.parse_args()
-    walks, scans = [], []
-    with tempfile.TemporaryDirectory() as folder:
-        cache = Path(folder)
-        build_cache(cache, options.files)
-        for _ in range(options.repeats):
-            walks.append(timed(bare_walk, cache)[0])
-            seconds, report = timed(scan_caches, cache)
-            scans.append(seconds)
-            if (report.files, [copy.status for copy in report.copies]) != (options.files, ["float32"]):
-                raise SystemExit(f"the scan saw {report.files} files and found {report.copies}")
-    walk, scan = statistics.median(walks), statistics.median(scans)
-    print(f"{options.files:,} files and as many links, in the page cache; median of {options.repeats}")
-    print(f"os.walk {walk:.2f} s, scan {scan:.2f} s: {scan / walk:.1f} times the walk")
+    for name in [options.step] if options.step else steps:
+        with tempfile.TemporaryDirectory() as folder:
+            steps[name](Path(folder), options)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,31 @@
 """Decide from a file's bytes whether it holds traj_energies, and at what precision."""
 
-import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from checks.cache.levels import EnergyFinder
+from checks.cache.readers import READ_ERRORS, NotOpened, numbers_in
 from checks.cache.report import Status
 from checks.cache.walk import MAGICS
 from schemas.dataset import MOL_TYPES
 from schemas.precision import Precision, precision_of
-from schemas.sources.files import ARROW_FILE_MAGIC, DECODE_ERRORS, PARQUET_MAGIC, brief, probe
+from schemas.sources.files import (
+    ARROW_STREAM_MAGIC,
+    DECODE_ERRORS,
+    PARQUET_MAGIC,
+    brief,
+    open_arrow,
+    open_parquet,
+    probe,
+)
 from schemas.validation.types import LIST_TYPES
 
 HEAD_BYTES = 1 << 16
+MAX_SCHEMA_BYTES = 1 << 20
 ROWS_TO_RECOGNISE = 100
 """A table that names no rMD17 molecule in this many rows is another dataset."""
 
@@ -32,39 +41,62 @@ class Contents(NamedTuple):
 
 
 def examine(path: Path) -> Contents | None:
-    """Judge a file, or return None if it is a sound file of other data.
+    """Judge a table in the shape of traj_energies, or return None for a sound table of another shape.
 
     Raise OSError if it cannot be opened.
     """
     with path.open("rb") as stream:
-        is_parquet = stream.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
-        size = stream.seek(0, os.SEEK_END)
+        head = stream.read(8)
+        schema = _encoded_schema(stream, head)
+    if schema and b"energies" not in schema:  # Searching a schema is many times quicker than parsing it.
+        return None
+    try:
+        return _read(path, is_parquet=head.startswith(PARQUET_MAGIC))
+    except DECODE_ERRORS as error:
+        return _damaged(path, error)
+
+
+def search(path: Path, name: str) -> Contents | None:
+    """Judge the rMD17 energies among the numbers in a file of any shape, or return None if there are none.
+
+    If there are none in the part that can be read, raise what `numbers_in` raises about the rest.
+    """
+    finder = EnergyFinder()
+    try:
+        for numbers in numbers_in(path, name):
+            finder.add(numbers)
+    except (NotOpened, *READ_ERRORS) as error:
+        if not finder.molecules():
+            raise
+        is_reduced = any(precision.is_reduced for _, precision in finder.molecules())
+        if not is_reduced and not isinstance(error, NotOpened):
+            return Contents("unreadable", f"its data is damaged ({brief(error)})")
+    return _verdict(finder.molecules(), is_narrow=finder.is_narrow) if finder.molecules() else None
+
+
+def _encoded_schema(stream: BinaryIO, head: bytes) -> bytes:
+    """Return a parquet file's footer or an Arrow stream's first message, or nothing if in doubt."""
+    size = stream.seek(0, os.SEEK_END)
+    if head.startswith(ARROW_STREAM_MAGIC):
+        start, length = len(head), int.from_bytes(head[4:], "little")
+    else:
         stream.seek(max(size - 8, 0))
         tail = stream.read()
-        if is_parquet and tail.endswith(PARQUET_MAGIC):
-            # Searching a footer is many times quicker than parsing it.
-            length = int.from_bytes(tail[:4], "little")
-            stream.seek(max(size - 8 - length, 0))
-            if length < min(size, HEAD_BYTES << 4) and b"energies" not in stream.read(length):
-                return None
-        try:
-            # We map the file ourselves, because pyarrow cannot open a path that is not UTF-8.
-            return _read(pa.py_buffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)), is_parquet)
-        except DECODE_ERRORS as error:
-            return _damaged(path, error)
+        length = int.from_bytes(tail[:4], "little") if tail.endswith(PARQUET_MAGIC) else 0
+        start = size - 8 - length
+    if start < 0 or start + length > size or length > MAX_SCHEMA_BYTES:
+        return b""
+    stream.seek(start)
+    return stream.read(length)
 
 
-def _read(data: pa.Buffer, is_parquet: bool) -> Contents | None:
+def _read(path: Path, is_parquet: bool) -> Contents | None:
     if is_parquet:
-        file = pq.ParquetFile(data, pre_buffer=False, page_checksum_verification=True)
-        columns = _columns(file.schema_arrow)
-        return _judge(file.iter_batches(1, columns=columns, use_threads=False)) if columns else None
-    if data[: len(ARROW_FILE_MAGIC)].to_pybytes() == ARROW_FILE_MAGIC:
-        reader = pa.ipc.open_file(data)
-        batches = map(reader.get_batch, range(reader.num_record_batches))
-    else:
-        reader = batches = pa.ipc.open_stream(data)
-    columns = _columns(reader.schema)
+        with open_parquet(path) as file:
+            columns = _columns(file.schema_arrow)
+            return _judge(file.iter_batches(1, columns=columns, use_threads=False)) if columns else None
+    schema, batches = open_arrow(path)
+    columns = _columns(schema)
     return _judge(batch.select(columns) for batch in batches) if columns else None
 
 
@@ -97,10 +129,18 @@ def _judge(batches: Iterator[pa.RecordBatch]) -> Contents | None:
         return None
     if not any(precision.non_zero for _, precision in molecules):
         return Contents("unreadable", "it holds no energies to judge", is_named)
+    return _verdict(molecules, is_named, is_narrow)
+
+
+def _verdict(
+    molecules: Sequence[tuple[str, Precision]], is_recognised: bool = True, is_narrow: bool = False
+) -> Contents:
     reduced = [(name, precision) for name, precision in molecules if precision.is_reduced]
     name, precision = (reduced or molecules)[0]
-    evidence = f"{len(reduced)} of {len(molecules)} molecules lost precision; in {name}, {precision}"
-    return Contents("float32" if reduced else "float64", evidence, is_named, is_narrow)
+    evidence = (
+        f"{len(dict(reduced))} of {len(dict(molecules))} molecules lost precision; in {name}, {precision}"
+    )
+    return Contents("float32" if reduced else "float64", evidence, is_recognised, is_narrow)
 
 
 def _damaged(path: Path, error: Exception) -> Contents:

@@ -1,4 +1,14 @@
-"""Prove that a cached file is a download, or was built from nothing else. Its name is never proof."""
+"""Prove that a cached file is a download, or was built from nothing else. Its name is never proof.
+
+- A blob in the Hub cache hashes to the name that it was downloaded under.
+- A file in a Hub cache without symlinks hashes to its entry in the client's listing, `trees/<commit>.json`.
+  `load_dataset` and older clients keep no listing, and then there is no proof.
+- A download of `datasets` 2.x is named after the address in the note beside it, and is no newer than that.
+- A prepared Arrow file is named by `dataset_info.json`, is no newer than it, and has no added columns.
+- Each column of a map's result equals that of the prepared file beside it, the energies after a cast.
+
+`datasets` records no digest of its own files, which is why their proofs rest on modification times.
+"""
 
 import hashlib
 import re

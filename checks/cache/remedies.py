@@ -14,6 +14,10 @@ OWN_CAST = (
     '(with_format("numpy") and "torch" do, unless given a float64 dtype)'
 )
 MAYBE_CAST = 'if the new copy is float32 too, your own code casts it, as with_format("numpy") does'
+FOR_UNOPENED = (
+    "it was not opened, as the scan loads no pickle, PyTorch file or other such format, but it may hold "
+    "energies; if so, save them with numpy.save and scan that file"
+)
 
 
 def command(*words: str | Path) -> str:

@@ -82,6 +82,14 @@ class Removal:
             return self.folder
         return self.folder.with_name(f"{SET_ASIDE}{self.folder.name}-{os.getpid()}")
 
+    def lines(self) -> Iterator[str]:
+        """Describe the removal, for the plan that the user confirms."""
+        if self.folder:
+            yield f"  {self.folder}, a folder that holds"
+        yield from (f"    {path.name}" if self.folder else f"  {path}" for path in self.paths)
+        yield from (f"    ({path.name} is kept, in {self.aside})" for path in self.kept)
+        yield from (f"    (your link {link} stays, and will lead nowhere)" for link in self.orphans)
+
     def carry_out(self) -> None:
         """Remove the files. If they changed after the scan, raise CannotRun and touch nothing."""
         try:

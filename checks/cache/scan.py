@@ -1,24 +1,30 @@
 """Find the copies of traj_energies, and work out where each float32 one came from."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from checks.cache import remedies
-from checks.cache.contents import Contents, examine
+from checks.cache.contents import Contents, examine, search
 from checks.cache.forms import Origin, origin_of, read_json
 from checks.cache.proof import HUB_FORMS, doubt_about
+from checks.cache.readers import KNOWN_SUFFIXES, READ_ERRORS, NotOpened, format_of
 from checks.cache.removal import obstacle_to_removal
 from checks.cache.report import CacheReport, Cause, Copy, Form
 from checks.cache.walk import Walk, default_roots, named_roots, walk
-from schemas.dataset import LAST_FLOAT32_REVISION
-from schemas.sources.files import hash_file
+from schemas.dataset import LAST_FLOAT32_REVISION, MOL_TYPES
+from schemas.sources.files import brief, sha256_of
 from schemas.sources.naming import config_by_folder
 
 PathName = str | os.PathLike[str]
+
+PLACE_OF_ENERGIES = re.compile(r"traj[-_/\\]energies")
+HINTS_IN_FOLDER = ("energies", "md17")
+HINTS_IN_NAME = ("energ", "md17", *(name.removeprefix("rmd17_") for name in MOL_TYPES))
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,7 @@ class _Found:
 
     @cached_property
     def sha256(self) -> str | None:
-        with suppress(OSError):
-            return hash_file(self.path)
-        return None
+        return sha256_of(self.path)
 
     @cached_property
     def download_size(self) -> object:
@@ -59,34 +63,97 @@ def scan_caches(paths: PathName | Iterable[PathName] | None = None) -> CacheRepo
     """Find the copies of traj_energies and judge each by its values, offline and without changing anything.
 
     Without `paths`, this scans the Hugging Face caches in use, and `data/hf` under `$THREE_DBENCH_HOME` and
-    under the current folder. A named path that cannot be scanned raises `CannotRun`. Anything below it that
-    is out of reach goes into `unexamined`.
+    under the current folder. In named paths it also searches arrays, text and tables of any shape for rMD17
+    energies. A named path that cannot be scanned raises `CannotRun`. Anything below it that is out of reach
+    goes into `unexamined`.
     """
     named = named_roots([paths] if isinstance(paths, str | os.PathLike) else paths or ())
     roots = named or default_roots()
     walked = walk(roots)
-    found = list(_recognise(walked))
+    examiner = _Examiner(walked, [root.resolve() for root in named])
+    found = list(filter(None, map(examiner.copy_in, sorted(walked.sniffed if named else walked.candidates))))
     originals = [one for one in found if one.is_original]
-    stale = {one.path for one in found if one.contents.status == "float32"}
+    stale = {one.path for one in found if one.contents.status == "float32" and one.place.form != Form.FILE}
     absolute = [root.absolute() for root in roots]
     copies = [_describe(one, originals, walked, stale, absolute if named else ()) for one in found]
-    return CacheReport(tuple(dict.fromkeys(absolute)), len(walked.sniffed), tuple(copies), walked.gaps())
+    return CacheReport(
+        tuple(dict.fromkeys(absolute)),
+        len(walked.sniffed),
+        tuple(copies),
+        walked.gaps(),
+        tuple(examiner.unopened),
+    )
 
 
-def _recognise(walked: Walk) -> Iterator[_Found]:
-    for name in sorted(walked.candidates):
-        path = Path(name)
+@dataclass
+class _Examiner:
+    """Finds the copy in each file of a walk, and notes in the walk which files could not be examined."""
+
+    walked: Walk
+    named: Sequence[Path]
+    """The paths that the user gave, with their links resolved."""
+    unopened: list[Path] = field(default_factory=list)
+
+    def copy_in(self, real: str) -> _Found | None:
+        # A blob in the Hub cache has its name only in the links to it.
+        names = [real, *sorted(self.walked.links.get(real, ()))]
         try:
-            contents = examine(path)
+            table = _table_in(names) if real in self.walked.candidates else None
         except OSError as error:
-            walked.unexamined[name] = f"it cannot be read: {error.strerror}"
-            continue
-        if contents is None:
-            continue
-        links = tuple(sorted(map(Path, walked.links.get(name, ()))))
-        place = origin_of(path, links)
-        if _is_a_copy(path, contents, place):
-            yield _Found(path, links, contents, place)
+            self.walked.unexamined[real] = f"it cannot be read: {error.strerror}"
+            return None
+        if table and table.contents.status != "float64":
+            return table
+        # A table can hold the energies a second time, in a column of another name.
+        contents = self._search(names) if self.named or _lies_among_energies(names) else None
+        if contents is None or (table and contents.status == "float64"):
+            return table
+        path, *links = map(Path, names)
+        return _Found(path, tuple(links), contents, Origin(Form.FILE, path.parent))
+
+    def _search(self, names: Sequence[str]) -> Contents | None:
+        real, unexamined = names[0], self.walked.unexamined
+        name = next((name for name in names if format_of(name) in KNOWN_SUFFIXES), "")
+        if real.endswith(".incomplete") or real in unexamined:
+            return None
+        if not name and real not in self.walked.candidates:
+            if Path(real) in self.named:
+                unexamined[real] = "the scan does not read files of its format"
+            return None
+        try:
+            return search(Path(real), name)
+        except READ_ERRORS as error:
+            unexamined[real] = f"it cannot be read: {getattr(error, 'strerror', None) or brief(error)}"
+        except NotOpened as left:
+            self.unopened.append(Path(real))
+            if Path(real) in self.named or any(map(_suggests_energies, (*names, *left.args))):
+                unexamined[real] = remedies.FOR_UNOPENED
+        return None
+
+
+def _suggests_energies(path: str) -> bool:
+    """Say whether a file's name hints at energies, or one of its three nearest folders does.
+
+    PyTorch Geometric keeps them in float32 in files like `rmd17/aspirin/processed/data.pt`.
+    """
+    *folders, name = Path(path.lower()).parts[-4:]
+    is_folder_hinting = any(hint in folder for folder in folders for hint in HINTS_IN_FOLDER)
+    return is_folder_hinting or any(hint in name for hint in HINTS_IN_NAME)
+
+
+def _table_in(names: Sequence[str]) -> _Found | None:
+    """Return the copy in a file that has the shape of traj_energies. `names` are its path and its links."""
+    contents = examine(Path(names[0]))
+    if contents is None:
+        return None
+    path, *links = map(Path, names)
+    place = origin_of(path, links)
+    return _Found(path, tuple(links), contents, place) if _is_a_copy(path, contents, place) else None
+
+
+def _lies_among_energies(names: Sequence[str]) -> bool:
+    """Say whether a table lies where only the config's files do, so that its shape must not hide it."""
+    return any(map(PLACE_OF_ENERGIES.search, names))
 
 
 def _is_a_copy(path: Path, contents: Contents, place: Origin) -> bool:

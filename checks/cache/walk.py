@@ -1,5 +1,6 @@
 """Locate the caches, and find the files in them that start like a parquet or Arrow file."""
 
+import errno
 import os
 import stat
 from collections import defaultdict
@@ -15,6 +16,7 @@ from schemas.sources.layout import DATA_SUFFIXES
 MAGICS = (PARQUET_MAGIC, ARROW_STREAM_MAGIC, ARROW_FILE_MAGIC)
 HEAD_BYTES = max(map(len, MAGICS))
 TOOLKIT_DATA = Path("data/hf")
+LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def default_roots() -> list[Path]:
@@ -38,8 +40,8 @@ def named_roots(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     for path in paths:
         root = os.path.expanduser(path)
         try:
-            if stat.S_ISDIR(os.stat(root).st_mode):
-                os.scandir(root).close()
+            if not stat.S_ISREG(os.stat(root).st_mode):
+                os.scandir(root).close()  # This also refuses a pipe or a device.
         except OSError as error:
             raise CannotRun(f"cannot scan {root!r}: {error.strerror}") from None
         roots.append(Path(root))
@@ -79,6 +81,8 @@ class Walk:
     folders: set[str] = field(default_factory=set)
     unexamined: dict[str, str] = field(default_factory=dict)
     sniffed: set[str] = field(default_factory=set)
+    upward_links: dict[str, str] = field(default_factory=dict)
+    """The links that were not followed, each with the folder above it to which it leads."""
     _real_folders: dict[str, str] = field(default_factory=dict)
 
     def real_file(self, path: str) -> str:
@@ -86,9 +90,11 @@ class Walk:
 
         It would take most of a scan's time.
         """
-        if not os.path.islink(path):
+        try:
+            target = os.readlink(path)
+        except OSError:  # It is not a link.
             return path
-        folder, name = os.path.split(os.path.join(os.path.dirname(path), os.readlink(path)))
+        folder, name = os.path.split(os.path.join(os.path.dirname(path), target))
         if folder not in self._real_folders:
             self._real_folders[folder] = os.path.realpath(folder)
         return self.real_file(os.path.join(self._real_folders[folder], name))
@@ -123,6 +129,9 @@ def walk(roots: Iterable[Path]) -> Walk:
                         _sniff(entry.path, found)
         except OSError as error:
             found.unexamined[folder] = f"it cannot be listed: {error.strerror}"
+    for link, folder in found.upward_links.items():
+        if folder not in found.folders:
+            found.unexamined[link] = f"it leads up to {folder}, which is scanned only if you name it"
     return found
 
 
@@ -130,7 +139,7 @@ def _follow(path: str, found: Walk, pending: list[str], inside: str | None = Non
     try:
         mode = os.stat(path).st_mode
     except OSError as error:
-        if isinstance(error, PermissionError) or inside is None:  # A broken link or a loop hides nothing.
+        if error.errno not in LEADS_NOWHERE or inside is None:  # A broken link or a loop hides nothing.
             found.unexamined[path] = f"it cannot be reached: {error.strerror}"
         return
     if stat.S_ISREG(mode):
@@ -140,12 +149,12 @@ def _follow(path: str, found: Walk, pending: list[str], inside: str | None = Non
         _sniff(real, found)
         if path.endswith(DATA_SUFFIXES):
             found.candidates.add(real)
-        if inside is None and real not in found.candidates:
-            found.unexamined.setdefault(real, "only parquet and Arrow files are read, and it is neither")
     elif stat.S_ISDIR(mode):
         real = os.path.realpath(path)
         # A link upwards, to the home folder or to /, would widen the scan to all of it.
-        if not (inside and Path(inside).is_relative_to(real)):
+        if inside and Path(inside).is_relative_to(real):
+            found.upward_links[path] = real
+        else:
             pending.append(real)
 
 
@@ -169,4 +178,5 @@ def _sniff(path: str, found: Walk) -> None:
     except FileNotFoundError:
         pass  # A lock or a draft of a download that is under way.
     except OSError as error:
-        found.unexamined[path] = f"it cannot be read: {error.strerror}"
+        if not path.endswith(".lock"):  # In a shared cache, other users' locks are private, and empty.
+            found.unexamined[path] = f"it cannot be read: {error.strerror}"

@@ -22,8 +22,8 @@ def cache(
         list[str] | None,
         typer.Argument(
             metavar="PATH",
-            help="Folders or files to scan. Default: the Hugging Face caches, ./data/hf and "
-            "$THREE_DBENCH_HOME/data/hf.",
+            help="Folders or files to scan, arrays and text included. Default: the tables in the Hugging "
+            "Face caches, ./data/hf and $THREE_DBENCH_HOME/data/hf.",
             show_default=False,
         ),
     ] = None,
@@ -35,36 +35,38 @@ def cache(
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="With --fix: do not ask first.")] = False,
 ) -> None:
-    """Find float32 copies of traj_energies on this machine, offline. Exits with 1 if there is one."""
-    from checks.cache import scan_caches, text
+    """Find float32 copies of traj_energies on this machine, offline.
+
+    Exits with 1 if there is one, and with 2 if something that could hide one was not examined.
+    """
+    from checks.cache import scan_caches
 
     if yes and not fix:
         raise CannotRun("--yes only answers the question of --fix; give both, or neither")
     report = scan_caches(paths)
     if json_file and any(str(copy.path) == os.path.realpath(json_file) for copy in report.copies):
         raise CannotRun(f"--json would overwrite {json_file}, which is a copy of traj_energies")
-    _say(text.report_lines(report))
+    _say(report.lines())
     removed: list[Path] = []
     if fix and report.float32:
         removed = _fix(report, yes)
         report = scan_caches(paths)
-        _say([f"Removed {counted(len(removed), 'files')}. {text.summary(report)}"])
+        _say([f"Removed {counted(len(removed), 'files')}. {report.summary()}"])
     if json_file:
         write_text(
             json_file, json.dumps(report.to_dict() | {"removed": list(map(str, removed))}, indent=2) + "\n"
         )
-    raise typer.Exit(1 if report.float32 else 0)
+    raise typer.Exit(report.exit_code)
 
 
 def _fix(report: "CacheReport", yes: bool) -> list[Path]:
     from checks.cache.removal import plan_removals
-    from checks.cache.text import plan_lines
 
     plan = plan_removals(report)
     if not plan:
         _say(["", "--fix may remove none of these; follow each remedy."])
         return []
-    _say(["", *plan_lines(plan)])
+    _say(["", "--fix will remove:", *(line for removal in plan for line in removal.lines())])
     if not yes and not _confirmed():
         return []
     removed: list[Path] = []

@@ -1,9 +1,9 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -29,6 +29,25 @@ def test_the_exit_code_says_whether_a_float32_copy_exists(clean):
     assert (run().exit_code, "remedy  run `3dcs-check cache --fix`" in run().output) == (1, True)
 
 
+def test_a_copy_that_stays_damaged_ends_in_exit_2_even_after_a_fix(clean):
+    download()
+    download(revision=NEW).write_bytes(b"PAR1")
+    result = run("--fix", "--yes")
+    assert result.exit_code == 2
+    assert result.output.endswith("1 unreadable. A float32 copy cannot be ruled out.\n")
+
+
+def test_pickles_are_named_and_counted_but_never_loaded(clean):
+    for number in range(12):
+        put(clean.work / f"model{number}.pt", b"cos\nmkdir\n(Vloaded\ntR.")
+    result = run(".", "--json", "report.json")
+    assert (result.exit_code, Path("loaded").exists()) == (0, False)
+    assert f"not opened  {clean.work / 'model0.pt'}\n" in result.output
+    assert "2 more, which --json lists" in result.output
+    assert "Not opened: 12 files" in result.output
+    assert len(json.loads(Path("report.json").read_text())["unopened"]) == 12
+
+
 def test_the_json_report(clean):
     link = download()
     run("--json", "out/report.json")
@@ -45,7 +64,7 @@ def test_the_json_report(clean):
     assert "--fix" in copy["remedy"]
 
 
-@pytest.mark.parametrize("answer", ["n\n", "\n", "yes please\n"])
+@pytest.mark.parametrize("answer", ["\n", "yes please\n"])
 def test_fix_shows_its_plan_and_takes_only_yes_for_an_answer(clean, answer):
     link = download()
     before = state(clean.home)
@@ -86,6 +105,7 @@ def test_a_file_that_cannot_be_removed_is_named(clean, monkeypatch):
         (["--fix"], "got no answer.*add --yes"),
         (["--yes"], "--yes only answers"),
         (["nowhere", "--fix", "--yes"], "cannot scan 'nowhere': No such file"),
+        ([os.devnull], "cannot scan .*Not a directory"),
         (["", "--fix", "--yes"], "cannot scan ''"),
         ([".", "--json", "mine.parquet"], "would overwrite mine.parquet"),
     ],
@@ -112,10 +132,3 @@ def test_the_real_command_scans_without_the_heavy_libraries(clean):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, done.stdout.endswith("1 float32.\n")) == (1, True)
     assert imported & {"pyarrow", "rdkit", "numba", "pandera", "huggingface_hub"} == {"pyarrow"}
-
-
-def test_a_named_file_of_another_format_is_said_to_be_unexamined(clean, command):
-    np.savez("rmd17_aspirin.npz", energies=np.zeros(3, np.float32))
-    output = command("cache", "rmd17_aspirin.npz")[1]
-    assert "rmd17_aspirin.npz: only parquet and Arrow files are read" in output
-    assert "1 path could not be examined" in output

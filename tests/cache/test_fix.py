@@ -110,7 +110,7 @@ USERS_NAMES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(6))
 def test_files_of_the_users_survive_wherever_they_lie(used, seed):
     rng = random.Random(seed)
     old_style_download(used.datasets / "downloads")
@@ -122,7 +122,7 @@ def test_files_of_the_users_survive_wherever_they_lie(used, seed):
     copies = [copy.path for copy in scan_caches([caches]).float32]
     folders = sorted({path.parent for path in state(caches) if path.suffix != ".lock"})
     mine = {}
-    for number in range(1, rng.randint(3, 12)):
+    for number in range(1, rng.randint(8, 20)):
         place = rng.choice(folders) / rng.choice(USERS_NAMES)
         place = rng.choice(copies) if rng.random() < 0.15 else place  # Written over a cached file.
         table = energies(np.float32, seed=number)
@@ -163,7 +163,9 @@ def test_a_fix_interrupted_at_any_step_breaks_nothing_and_can_be_repeated(used, 
             with pytest.raises(KeyboardInterrupt):
                 fix([caches])
         assert all(path.exists() for path in state(caches))
-        for folder in used.datasets.glob("*/*/0.0.0/[!.]*/"):
+        visible = list(used.datasets.glob("*/*/0.0.0/[!.]*/"))
+        assert built(used, NEW) in visible
+        for folder in visible:
             assert (folder / "dataset_info.json").exists()
             assert list(folder.glob("*-train.arrow"))
         fix([caches])

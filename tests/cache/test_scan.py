@@ -74,8 +74,9 @@ def test_the_toolkits_home_is_scanned_too(clean, used_home, monkeypatch):
 
 
 def test_the_remedy_for_an_own_cast_is_not_another_download(used):
-    for copy in scan_caches([used.home]).float32:
-        assert ("downloading again will not cure it" in copy.remedy) == (copy.cause == "own-cast")
+    stale = scan_caches([used.home]).float32
+    advice = {(copy.cause, "downloading again will not cure it" in copy.remedy) for copy in stale}
+    assert advice == {("own-cast", True), ("old-revision", False)}
 
 
 def test_a_saved_copy_on_its_own_is_not_blamed_on_either_cause(used):
@@ -133,6 +134,7 @@ def test_a_partial_download_is_told_from_that_of_another_config(clean, suffix):
     put(blobs / f"{STALE_SHA}{suffix}", STALE[:1000])
     put(blobs / f"{'d' * 64}{suffix}", release()[FRAMES[0]][:1000])
     assert outline(only_copy()) == ("partial-download", "unreadable", None, None, False)
+    assert (scan_caches().exit_code, scan_caches(clean.hub).exit_code) == (0, 0)
 
 
 def test_a_clone_with_its_old_objects_and_one_with_pointers(clean):
@@ -147,6 +149,7 @@ def test_a_clone_with_its_old_objects_and_one_with_pointers(clean):
         ("lfs-pointer", "unreadable", OLD, None, False),
     ]
     assert f"`git -C {clean.work / 'a'} lfs prune`" in copies[0].remedy
+    assert scan_caches(clean.work / "b").exit_code == 0
 
 
 def with_energies(change, kind=None):
@@ -190,8 +193,7 @@ def test_other_data_is_left_out(clean):
         "scalars.parquet": parquet(pa.table({"mol_type": ["rmd17_uracil"], "energies": [1.5]})),
         "traj_energies/frames.parquet": release()[FRAMES[0]],
         "traj_energies/notes.txt": b"rmd17_aspirin energies",
-        "damaged.parquet": b"PAR1 energies \xff\xff\xff\x7fPAR1",
-        "empty.arrow": b"",
+        "._attributes.parquet": b"\x00\x05\x16\x07",
         "weights": b"\xff" * 500,
     }
     for name, content in others.items():
@@ -200,10 +202,28 @@ def test_other_data_is_left_out(clean):
     assert (report.files, report.copies, report.unexamined) == (len(others), (), ())
 
 
-@pytest.mark.parametrize("content", [b"", b"<html>", STALE[:-9], STALE[:200] + bytes(900) + STALE[1100:]])
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"<html>", STALE[:-9], STALE[:200] + bytes(900) + STALE[1100:]],
+    ids=["empty", "html", "cut", "zeroed"],
+)
 def test_a_damaged_blob_is_unreadable_not_absent(clean, content):
     download().write_bytes(content)
     assert outline(only_copy()) == ("hub-blob", "unreadable", OLD, None, False)
+    assert scan_caches().exit_code == 2
+
+
+def test_a_blob_whose_footer_no_longer_names_its_columns_is_not_taken_for_other_data(clean):
+    length = int.from_bytes(STALE[-8:-4], "little")
+    blob = download().resolve()
+    blob.write_bytes(STALE[: -8 - length] + bytes(length) + STALE[-8:])
+    assert [gap.path for gap in scan_caches().unexamined] == [blob]
+
+
+def test_a_map_result_of_another_shape_is_found_in_the_default_caches_and_left(clean):
+    table = pa.table({"target": np.random.default_rng(0).normal(-406_274, 6, 50).astype("f4")})
+    put(clean.datasets / "EscheWang___3dcs/traj_energies/0.0.0" / NEW / "cache-01.arrow", arrow(table))
+    assert outline(only_copy()) == ("file", "float32", None, "own-cast", False)
 
 
 def test_links_of_every_kind_and_odd_files_do_not_stop_the_scan(clean):
@@ -229,15 +249,16 @@ def test_links_of_every_kind_and_odd_files_do_not_stop_the_scan(clean):
         (elsewhere, (), "float64"),
         (odd, (tree / "x",), "float32"),
     ]
+    assert [gap.path for gap in report.unexamined] == [tree / "up"]
 
 
 def test_what_is_out_of_reach_is_listed(clean, monkeypatch):
     locked = [put(clean.work / "folder/x", STALE).parent, put(clean.work / "secret", STALE)]
-    put(clean.work / "open", STALE)
+    private_lock = put(clean.work / "download.lock", b"")
 
     def guarded(function):  # Modes do not stop root.
         def call(path, *args, **options):
-            if str(path) in map(str, locked):
+            if str(path) in map(str, [*locked, private_lock]):
                 raise PermissionError(13, "Permission denied", str(path))
             return function(path, *args, **options)
 
@@ -246,7 +267,7 @@ def test_what_is_out_of_reach_is_listed(clean, monkeypatch):
     monkeypatch.setattr(os, "scandir", guarded(os.scandir))
     monkeypatch.setattr(os, "open", guarded(os.open))
     report = scan_caches([clean.work])
-    assert ([gap.path for gap in report.unexamined], len(report.copies)) == (locked, 1)
+    assert ([gap.path for gap in report.unexamined], report.exit_code) == (locked, 2)
     with pytest.raises(CannotRun, match=r"cannot scan .*folder.*Permission denied"):
         scan_caches([locked[0]])
 

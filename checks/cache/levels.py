@@ -1,0 +1,102 @@
+"""Recognise rMD17 energies among any numbers, by the level at which each molecule's energies lie."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from schemas.precision import Precision, precision_of
+
+LEVELS = {
+    "rmd17_aspirin": -406_274,
+    "rmd17_azobenzene": -358_671,
+    "rmd17_benzene": -145_431,
+    "rmd17_ethanol": -97_076,
+    "rmd17_malonaldehyde": -167_305,
+    "rmd17_naphthalene": -241_638,
+    "rmd17_paracetamol": -322_826,
+    "rmd17_salicylic": -310_680,
+    "rmd17_toluene": -170_037,
+    "rmd17_uracil": -259_813,
+}
+"""The mean energy of 1,000 official frames of each molecule, in kcal/mol. None is over 25 from its mean."""
+NEAR = 100
+"""A molecule's energies lie within this many kcal/mol of its level."""
+AROUND = 1000
+LOWEST, HIGHEST = min(LEVELS.values()) - AROUND, max(LEVELS.values()) + AROUND
+
+MIN_DISTINCT = 20
+"""Fewer values near a level are strays, or constants such as a mean."""
+MIN_SHARE_OF_AROUND = 1 / 3
+"""Evenly spread numbers reach a tenth. rMD17's files reach a half, as they also hold the older energies."""
+MIN_SHARE_OF_ALL = 0.05
+"""The total energies of many other molecules have a cluster for each formula, and one may be at a level."""
+
+POOL_VALUES = 1 << 21
+"""Numbers are judged in pools of about this size, which has room for all of rMD17."""
+PRINTING_ERROR = 0.00051
+"""A number moves by no more than this when it is printed with three or more decimals."""
+
+
+class EnergyFinder:
+    """Takes the numbers of one file in any order and grouping, and judges the energies among them."""
+
+    def __init__(self) -> None:
+        self.is_narrow = False
+        """Whether some of the energies are stored in a type that is narrower than float64."""
+        self._molecules: list[tuple[str, Precision]] = []
+        # Each type has its own pool, so that a float32 subset cannot hide beside a float64 whole.
+        self._pools: defaultdict[int, bytearray] = defaultdict(bytearray)
+
+    def add(self, numbers: NDArray[Any]) -> None:
+        if not numbers.size or numbers.itemsize < 4:  # No energy fits into float16.
+            return
+        low = numbers[numbers < HIGHEST]
+        pool = self._pools[numbers.itemsize]
+        pool += low[low > LOWEST].astype(np.float64).tobytes()
+        if len(pool) >= POOL_VALUES * 8:
+            self._judge(numbers.itemsize)
+
+    def molecules(self) -> list[tuple[str, Precision]]:
+        """Return the molecules that were found, each with its precision. A name can occur several times."""
+        for itemsize in list(self._pools):
+            self._judge(itemsize)
+        return self._molecules
+
+    def _judge(self, itemsize: int) -> None:
+        found = _trajectories_in(np.frombuffer(self._pools.pop(itemsize)))
+        self._molecules += [(name, precision_of(_as_computed(energies))) for name, energies in found.items()]
+        self.is_narrow |= bool(found) and itemsize < 8
+
+
+def _trajectories_in(numbers: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
+    """Return the energies of each molecule at whose level the numbers form a cluster."""
+    if len(numbers) < MIN_DISTINCT:
+        return {}
+    found = {}
+    for name, level in LEVELS.items():
+        around = numbers[np.abs(numbers - level) <= AROUND]
+        near = around[np.abs(around - level) <= NEAR]
+        if len(near) >= MIN_SHARE_OF_AROUND * len(around) and len(np.unique(near)) >= MIN_DISTINCT:
+            found[name] = near
+    return found if sum(map(len, found.values())) >= MIN_SHARE_OF_ALL * len(numbers) else {}
+
+
+def _as_computed(energies: NDArray[np.float64]) -> NDArray[np.floating[Any]]:
+    """Undo what a file's layout does to energies, so that the one rule of precision can judge them.
+
+    Text moves a float32 value slightly. pandas writes -406274.03 for -406274.03125, which is the shortest
+    decimal that identifies it, and other programs write a fixed number of decimals.
+
+    A table may also repeat each energy, say for each atom. Repeats are a sign of lost precision only if the
+    values lie on a grid, where most neighbours are as close as the closest.
+    """
+    distinct = np.unique(energies)
+    some = distinct[:: len(distinct) // 100 + 1]
+    cast = some.astype(np.float32)
+    is_shortest = np.array_equal(cast.astype(str).astype(np.float64), some)
+    if is_shortest or np.allclose(cast, some, rtol=0, atol=PRINTING_ERROR):
+        return energies.astype(np.float32)
+    gaps = np.diff(distinct)
+    return energies if np.median(gaps) < 1.5 * gaps.min() else distinct
