@@ -25,7 +25,7 @@ from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
 import pytest
 
-from schemas.sources import rmd17_download
+from schemas.sources.rmd17 import download as rmd17_download
 
 LFS_SUFFIXES = (".parquet", ".arrow", ".npz", ".npy")
 API = re.compile(
@@ -368,4 +368,4 @@ def download_in_process(patch):
         for name in files:
             hf_hub_download(store.repo, name, repo_type="dataset", revision=commit, cache_dir=store.cache)
 
-    patch.setattr("schemas.sources.hub_repo.transfer", transfer)
+    patch.setattr("schemas.sources.hub.repo.transfer", transfer)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from checks.cache.report import Form
 from schemas.dataset import LAST_FLOAT32_REVISION, PUBLISHED_REPO
-from schemas.sources.folder import SHA1, SHA256
+from schemas.sources.local.folder import SHA1, SHA256
 
 PUBLISHED_REPOS = (PUBLISHED_REPO.lower(), f"{PUBLISHED_REPO}-traj-energies".lower())
 REPO_FOLDER = re.compile(r"(datasets|models|spaces)--(.+)")

@@ -11,7 +11,7 @@ from checks.engine.context import Context
 from checks.engine.recorder import Recorder
 from schemas.dataset import MOL_TYPES
 from schemas.loading.parts import read_index
-from schemas.sources.rmd17 import Reference
+from schemas.sources.rmd17.reference import Reference
 from schemas.validation.columns import Mask
 
 NOT_IN_RMD17 = skipped("rMD17 does not have the molecules that the card file declares")

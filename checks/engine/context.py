@@ -9,7 +9,7 @@ from typing import NamedTuple
 from checks.engine.report import Command, Level
 from schemas.card import Card
 from schemas.loading.rows import Place
-from schemas.sources.rmd17 import Reference
+from schemas.sources.rmd17.reference import Reference
 from schemas.sources.source import ListedFile, Location, Source
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.repairing.edits import WHOLE_ROW, ConfigEdits
-from schemas.sources.rmd17 import Reference
+from schemas.sources.rmd17.reference import Reference
 from schemas.validation.base import Model
 from schemas.validation.columns import Integers, Lists, to_mask
 from schemas.validation.types import convert, without_encoding

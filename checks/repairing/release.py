@@ -27,7 +27,7 @@ from schemas.loading.parts import read_index
 from schemas.loading.rows import unusable_columns
 from schemas.models import model_for
 from schemas.sources.files import DECODE_ERRORS, PARQUET_MAGIC, brief
-from schemas.sources.rmd17 import Reference
+from schemas.sources.rmd17.reference import Reference
 from schemas.sources.source import ConfigFiles, Source
 from schemas.support.output import new_folder
 

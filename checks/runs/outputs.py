@@ -9,8 +9,8 @@ from checks.options import Options, PathLike, outputs_of
 from checks.user_checks import source_names
 from schemas.errors import CannotRun
 from schemas.sources.files import probe
-from schemas.sources.folder import files_under
 from schemas.sources.layout import is_data_file
+from schemas.sources.local.folder import files_under
 from schemas.sources.naming import kind_by_columns
 from schemas.sources.served import SIDE_FILES
 from schemas.sources.source import Source

@@ -29,8 +29,7 @@ from schemas.loading.conformer_files import holds_other_conformers, is_sd_file
 from schemas.loading.parts import read_index
 from schemas.shape import Shape
 from schemas.sources import locate
-from schemas.sources.reference import open_reference
-from schemas.sources.rmd17 import Reference
+from schemas.sources.rmd17.reference import Reference, open_reference
 from schemas.sources.source import Source
 
 

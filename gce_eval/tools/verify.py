@@ -9,7 +9,7 @@ from gce_eval.tools.manifest_csv import MANIFEST, disagreement, read_manifest
 from schemas import CannotRun
 from schemas.errors import listed
 from schemas.sources import is_hub_id
-from schemas.sources.hub_repo import pin
+from schemas.sources.hub.repo import pin
 from schemas.support.progress import showing_progress
 
 

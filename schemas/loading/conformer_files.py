@@ -10,8 +10,8 @@ from schemas.loading.conformer_rows import Names
 from schemas.loading.sd_reader import open_sd_file
 from schemas.loading.table_reader import columns_of_molblocks, open_table
 from schemas.models.conformers import Conformers
-from schemas.sources.folder import files_under
 from schemas.sources.layout import DATA_SUFFIXES, is_data_file
+from schemas.sources.local.folder import files_under
 from schemas.sources.series import natural_order, number_rows
 from schemas.sources.source import ConfigFiles, Source
 

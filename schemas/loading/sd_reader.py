@@ -20,7 +20,7 @@ from schemas.errors import CannotRun, listed
 from schemas.loading.conformer_rows import Names, conformer_rows, title_of
 from schemas.loading.expansion import MB
 from schemas.sources.files import DataFile, Group, brief
-from schemas.sources.sd_files import (
+from schemas.sources.local.sd_files import (
     END_OF_BLOCK,
     field_names,
     field_pattern,

@@ -39,7 +39,7 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
 def locate(source: str | os.PathLike[str], shape: Shape = PUBLISHED_SHAPE) -> "Location":
     """Find a folder or file, or resolve a Hub id to a commit."""
     if is_hub_id(source):
-        from schemas.sources.hub import locate_on_hub
+        from schemas.sources.hub.location import locate_on_hub
 
         try:
             return locate_on_hub(str(source), shape)
@@ -47,7 +47,7 @@ def locate(source: str | os.PathLike[str], shape: Shape = PUBLISHED_SHAPE) -> "L
             if str(source).startswith(HUB_PREFIX) or "@" in str(source):
                 raise
             raise CannotRun(f"{error}. There is no local folder {source!r} either") from error
-    from schemas.sources.folder import LocalLocation
+    from schemas.sources.local.folder import LocalLocation
 
     label = os.fspath(source)
     path = Path(os.path.abspath(os.path.expanduser(label)))

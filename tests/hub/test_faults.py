@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from schemas.errors import CannotRun
-from schemas.sources import hub_repo, waiting
-from schemas.sources.hub import locate_on_hub
+from schemas.sources import waiting
+from schemas.sources.hub import repo as hub_repo
+from schemas.sources.hub.location import locate_on_hub
 from tests.hub.repos import ENERGIES, REPO, release
 
 pytestmark = pytest.mark.usefixtures("impatient")

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from schemas.errors import CannotRun
-from schemas.sources.hub import locate_on_hub
+from schemas.sources.hub.location import locate_on_hub
 from tests.hub.repos import ENERGIES, FRAMES, REPO, mirror, readme, release
 from tests.loopback_hub import set_offline
 

@@ -7,8 +7,9 @@ import sys
 import pytest
 from huggingface_hub.utils import WeakFileLock
 
-from schemas.sources import hub_repo, waiting
-from schemas.sources.hub_repo import pin
+from schemas.sources import waiting
+from schemas.sources.hub import repo as hub_repo
+from schemas.sources.hub.repo import pin
 
 REPO, NAME, CONTENT = "o/slow", "x.npz", bytes(range(250)) * 600
 BLOB = hashlib.sha256(CONTENT).hexdigest()

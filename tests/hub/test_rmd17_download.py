@@ -7,8 +7,8 @@ import checks
 from checks.kinds.traj_energies.rmd17 import ENERGIES
 from checks.kinds.traj_frames.rmd17 import COORDINATES
 from schemas.errors import CannotRun
-from schemas.sources import rmd17_download
-from schemas.sources.rmd17_download import OfficialFile, download_rmd17
+from schemas.sources.rmd17 import download as rmd17_download
+from schemas.sources.rmd17.download import OfficialFile, download_rmd17
 from tests.shared_data import shared
 
 HOSTS = ("files", "api")

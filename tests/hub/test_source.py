@@ -10,7 +10,7 @@ import pytest
 
 import schemas
 from schemas.errors import CannotRun, InvalidData
-from schemas.sources.hub import locate_on_hub
+from schemas.sources.hub.location import locate_on_hub
 from tests.hub.repos import ENERGIES, FRAMES, REPO, energies, frames, mirror, parquet, readme, release
 
 pytestmark = pytest.mark.usefixtures("quick_downloads")
@@ -46,7 +46,7 @@ def test_a_push_during_the_run_changes_nothing(hub):
 def test_only_the_configs_asked_for_are_fetched_and_only_once(hub, capsys, monkeypatch):
     files = release()
     commit = hub.commit(REPO, files)
-    monkeypatch.setattr("schemas.sources.hub_repo.PATHS_PER_REQUEST", 3)
+    monkeypatch.setattr("schemas.sources.hub.repo.PATHS_PER_REQUEST", 3)
     source = locate_on_hub(REPO).open(["traj_frames", "rotation"])
     assert [file.name for file in source.files] == FRAMES
     assert source.root == hub.cache / "datasets--EscheWang--3dcs" / "snapshots" / commit

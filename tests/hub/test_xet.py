@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import checks
-from schemas.sources.hub_repo import pin
+from schemas.sources.hub.repo import pin
 from tests.hub.repos import ENERGIES, REPO, energies, parquet
 from tests.loopback_xet import serve_xet
 

@@ -59,7 +59,7 @@ def reproduce(task: str, model: str, job: EvaluateOptions, options: MetricOption
 
 def fetch(task: str, model: str, key: str | None, molecules: MoleculeIndex) -> tuple[Path, str | None]:
     """Download and verify the files of the needed molecules. Return their path, and the entry to read."""
-    from schemas.sources.hub_repo import pin
+    from schemas.sources.hub.repo import pin
 
     known, repo = files_of(task, model), pin(REPO)
     firsts = np.flatnonzero(molecules.needed)[

@@ -13,10 +13,10 @@ from rich.filesize import decimal
 
 from schemas.errors import CannotRun
 from schemas.sources import HUB_PREFIX
-from schemas.sources.folder import SHA1
-from schemas.sources.hub_calls import GATED, bounded
-from schemas.sources.hub_store import RemoteFile, RepoCache
-from schemas.sources.hub_transfer import transfer
+from schemas.sources.hub.calls import GATED, bounded
+from schemas.sources.hub.store import RemoteFile, RepoCache
+from schemas.sources.hub.transfer import transfer
+from schemas.sources.local.folder import SHA1
 from schemas.sources.waiting import ATTEMPTS, DownloadError, announce, require_space
 from schemas.support.output import counted, printable
 

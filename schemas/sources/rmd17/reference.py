@@ -7,7 +7,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -47,6 +47,22 @@ class Reference:
         """
         path = self.folder / f"{mol_type}.{name}.npy"
         return None if name == "old_energies" and not path.exists() else np.load(path, mmap_mode="r")
+
+
+def open_reference(rmd17: str | os.PathLike[str], scratch: Path, release_frames: FrameCounts) -> Reference:
+    """Return the reference. If the download fails, the run goes on with the molecules that did arrive."""
+    if rmd17 != "download":
+        return unpack_reference(Path(rmd17).expanduser(), scratch, release_frames)
+    from schemas.sources.rmd17.download import download_rmd17, rmd17_folder
+
+    try:
+        folder = download_rmd17()
+    except CannotRun as error:
+        folder = rmd17_folder()
+        rest = Reference(str(folder), scratch, {}, {})
+        rest = unpack_reference(folder, scratch, release_frames) if folder.is_dir() else rest
+        return replace(rest, problems={name: str(error) for name in MOL_TYPES if name not in rest.frames})
+    return unpack_reference(folder, scratch, release_frames)
 
 
 def unpack_reference(path: Path, scratch: Path, release_frames: FrameCounts) -> Reference:

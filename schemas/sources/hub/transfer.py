@@ -11,7 +11,7 @@ from subprocess import PIPE, Popen
 
 from huggingface_hub import get_token
 
-from schemas.sources.hub_store import RemoteFile, RepoCache
+from schemas.sources.hub.store import RemoteFile, RepoCache
 from schemas.sources.waiting import MIN_PROGRESS_BYTES, Progress, stalled, timeout_seconds
 
 POLL_SECONDS = 0.05

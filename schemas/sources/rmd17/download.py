@@ -12,7 +12,6 @@ from rich.filesize import decimal
 from schemas.dataset import OFFICIAL_FRAMES, RMD17_ATOMS
 from schemas.errors import CannotRun
 from schemas.sources.files import brief
-from schemas.sources.rmd17 import MAX_NPZ_BYTES
 from schemas.sources.waiting import (
     DownloadError,
     Progress,
@@ -27,6 +26,7 @@ from schemas.support.output import atomic_write, printable, user_cache
 
 ADDRESSES = ("https://ndownloader.figshare.com/files/{}", "https://api.figshare.com/v2/file/download/{}")
 DOI = "https://doi.org/10.6084/m9.figshare.12672038"
+MAX_NPZ_BYTES = 1 << 30
 
 
 class OfficialFile(NamedTuple):

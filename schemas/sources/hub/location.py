@@ -12,10 +12,10 @@ from huggingface_hub import HfFileSystem
 from schemas.errors import CannotRun
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_file, probe
-from schemas.sources.folder import blob_digest
-from schemas.sources.hub_calls import bounded
-from schemas.sources.hub_repo import PinnedRepo, pin
+from schemas.sources.hub.calls import bounded
+from schemas.sources.hub.repo import PinnedRepo, pin
 from schemas.sources.layout import assemble, is_data_file, one_copy
+from schemas.sources.local.folder import blob_digest
 from schemas.sources.naming import Naming, config_by_folder, kind_by_columns
 from schemas.sources.readme import Readme, read_readme
 from schemas.sources.series import arrange, position_of

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from schemas.errors import CannotRun
 from schemas.sources.files import Digest
-from schemas.sources.folder import SHA1
+from schemas.sources.local.folder import SHA1
 from schemas.support.output import printable, write_text
 
 SHORT_COMMIT = re.compile("[0-9a-f]{7,40}")

@@ -1,0 +1,1 @@
+"""Sources on the Hugging Face Hub."""

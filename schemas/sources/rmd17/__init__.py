@@ -1,0 +1,1 @@
+"""The rMD17 files, with which the trajectories are compared."""
