@@ -9,9 +9,7 @@ import sys
 import tempfile
 from collections import Counter
 
-import pytest
-
-from tests.loopback_hub import download_in_process, running_hub
+from tests.loopback_hub import running_hub
 from tests.oracles.serving import compare
 
 
@@ -19,10 +17,8 @@ def main(cases: int = 600, first_seed: int = 0) -> int:
     with (
         tempfile.TemporaryDirectory() as home,
         running_hub(home) as hub,
-        pytest.MonkeyPatch.context() as patch,
         contextlib.redirect_stderr(io.StringIO()),
     ):
-        download_in_process(patch)
         judged = compare(hub, range(first_seed, first_seed + cases))
     for verdict, is_same, description in judged:
         if (verdict, is_same) in (("passed", False), ("failed", True)):

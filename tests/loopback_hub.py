@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlencode, urlsplit
@@ -33,6 +35,7 @@ API = re.compile(
 )
 RESOLVE = re.compile(r"/datasets/([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
 XET = re.compile(r"/(?:xet/|v1/)(token|reconstructions|xorb)/(\w+)")
+SETTING_PREFIXES = ("HF_", "HUGGING", "TRANSFORMERS_OFFLINE", "THREEDCS_", "THREE_DBENCH_")
 DATASETS_PRELUDE = "import datasets\ndatasets.config.USE_PARQUET_EXPORT = False\n"
 
 
@@ -56,7 +59,7 @@ class Fault:
     headers: dict = field(default_factory=dict)
     body: bytes | None = None
     transfer: str | None = None
-    """silence (no reply), stall or cut (half of the body), trickle, slow (80 kB/s), or flip (one byte)."""
+    """silence (no reply), stall or cut (half of the body), trickle, or flip (one byte)."""
 
 
 class Reply(NamedTuple):
@@ -111,7 +114,7 @@ class LoopbackHub:
         self.extensions = []
         """They answer first: see `loopback_xet.py` and `loopback_push.py`."""
         self.faults, self.requests = [], []
-        self.closing = threading.Event()
+        self.closing, self.stalling = threading.Event(), threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -266,14 +269,15 @@ class _Handler(BaseHTTPRequestHandler):
         closing, half = self.server.hub.closing, len(body) // 2
         if transfer == "flip":
             self.wfile.write(body[:half] + bytes([body[half] ^ 1]) + body[half + 1 :])
-        elif step := {"trickle": 1, "slow": 4096}.get(transfer):
-            for index in range(0, len(body), step):
-                self.wfile.write(body[index : index + step])
+        elif transfer == "trickle":
+            for byte in body:
+                self.wfile.write(bytes([byte]))
                 if closing.wait(0.05):
                     return
         else:
             self.wfile.write(body[:half] if transfer else body)
             if transfer == "stall":
+                self.server.hub.stalling.set()
                 closing.wait()
 
     def log_message(self, *args):
@@ -290,6 +294,33 @@ def serve_rmd17(hub, folder, monkeypatch):
         for name, data in hub.static.items()
     }
     monkeypatch.setattr(rmd17_download, "OFFICIAL_FILES", files)
+
+
+@contextmanager
+def ctrl_c_at_a_stall(hub):
+    """Interrupt the main thread as soon as the server has stopped in the middle of a body."""
+
+    def interrupt():
+        hub.stalling.wait()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    earlier_handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    threading.Thread(target=interrupt, daemon=True).start()
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier_handler)
+
+
+def use_socks_proxy(hub, monkeypatch):
+    """Name the loopback server as a SOCKS proxy, where no library for SOCKS is installed."""
+    import huggingface_hub
+
+    if any(map(find_spec, ("socks", "socksio"))):
+        pytest.skip("a SOCKS library is installed")
+    monkeypatch.delenv("NO_PROXY")
+    monkeypatch.setenv("ALL_PROXY", hub.url.replace("http", "socks5"))
+    getattr(huggingface_hub, "close_session", lambda: None)()  # Newer clients read the proxies only once.
 
 
 def set_offline(monkeypatch, offline=True):
@@ -336,7 +367,7 @@ def running_hub(home):
     }
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_OFFLINE", "THREEDCS_", "THREE_DBENCH_")):
+            if name.startswith(SETTING_PREFIXES) or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         for name, value in environment.items():
             patch.setenv(name, str(value))
@@ -358,14 +389,3 @@ def running_hub(home):
 def hub(tmp_path_factory):
     with running_hub(tmp_path_factory.mktemp("home")) as server:
         yield server
-
-
-def download_in_process(patch):
-    """Saves starting a process for each download, where the transfer itself is not under test."""
-    from huggingface_hub import hf_hub_download
-
-    def transfer(store, commit, files, endpoint, may_use_xet):
-        for name in files:
-            hf_hub_download(store.repo, name, repo_type="dataset", revision=commit, cache_dir=store.cache)
-
-    patch.setattr("schemas.sources.hub.repo.transfer", transfer)

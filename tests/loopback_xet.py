@@ -77,4 +77,5 @@ class XetStore:
 def serve_xet(hub, monkeypatch):
     hub.extensions.append(XetStore(hub))
     monkeypatch.setenv("HF_HUB_DISABLE_XET", "0")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", False)
     monkeypatch.setenv("HF_XET_TELEMETRY_ENABLED", "0")

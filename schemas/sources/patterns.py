@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from functools import cache
 
 Splits = Mapping[str, Sequence[str]]
 """The patterns of each split, or the files that they stand for."""
 
 MAX_STARS = 8
-"""The most wildcards in one pattern. `datasets` matches by backtracking, so each one multiplies its time."""
+"""The most wildcards in one pattern. It is matched by backtracking, so each one multiplies its time."""
 NEVER_DATA = ("README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json")
 SHARDED = "data/{}-" + "[0-9]" * 5 + "-of-" + "[0-9]" * 5 + "*.*"
 SPLIT_WORDS = {
@@ -49,18 +49,16 @@ def matches(name: str, pattern: str) -> bool:
     `*` stays within one folder's or file's name. `**` is any number of folders or, at the end, everything
     below.
     """
-    parts, wanted = name.split("/"), pattern.split("/")
-    if wanted[-1] == "**":
-        wanted.append("*")
-    reached = {0}
-    for piece in wanted:
-        if piece == "**":
-            reached = set(range(min(reached), len(parts)))
-        else:
-            reached = {at + 1 for at in reached if at < len(parts) and fnmatchcase(parts[at], piece)}
-        if not reached:
-            return False
-    return len(parts) in reached
+    expression = _expression_for(pattern)
+    return expression is not None and expression.match(name) is not None
+
+
+@cache
+def _expression_for(pattern: str) -> re.Pattern[str] | None:
+    """Translate a pattern as `datasets` does. A flawed one, which a file's name can give, matches nothing."""
+    from fsspec.utils import glob_translate  # The import is slow, and most processes never match a pattern.
+
+    return None if flaw_in(pattern) else re.compile(glob_translate(pattern))
 
 
 def resolve(pattern: str, names: Iterable[str]) -> list[str]:

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -20,11 +19,6 @@ from tests.loopback_hub import files_of, serve_rmd17, set_offline
 
 PULL_REQUEST = f"{REPO}@refs/pr/1"
 ROTATION = "rotation/train-00001-of-00003.parquet"
-
-
-@pytest.fixture(scope="module")
-def sample(tmp_path_factory):
-    return build_sample(tmp_path_factory.mktemp("hub") / "sample")
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +68,6 @@ def result(report, check_id):
     return next(check for check in report.checks if check.id == check_id)
 
 
-def failed(report):
-    return {check.id for check in report.checks if check.status == "failed"}
-
-
-@pytest.mark.usefixtures("quick_downloads")
 def test_the_published_repository_at_main_implies_mirrors_which_are_not_downloaded(hub, sound, options):
     commit = hub.commit(REPO, sound)
     publish_mirrors(hub, sound)
@@ -92,7 +81,6 @@ def test_the_published_repository_at_main_implies_mirrors_which_are_not_download
     assert result(pinned, "files.mirror").status == "skipped"
 
 
-@pytest.mark.usefixtures("quick_downloads")
 def test_a_named_mirror_that_was_re_encoded_fails(hub, sound, command):
     hub.commit("o/release", sound)
     hub.commit("o/same", mirror(sound, "rotation"))
@@ -107,7 +95,6 @@ def test_a_named_mirror_that_was_re_encoded_fails(hub, sound, command):
     assert (code, "only the encoding differs" in output) == (1, True)
 
 
-@pytest.mark.usefixtures("quick_downloads")
 def test_a_commit_is_not_its_own_mirror(hub, sound):
     commit = hub.commit("o/release", sound)
     mirrors = {"rotation": f"o/release@{commit}"}
@@ -116,7 +103,6 @@ def test_a_commit_is_not_its_own_mirror(hub, sound):
     assert "it is the source itself" in result(report, "files.mirror").reason
 
 
-@pytest.mark.usefixtures("quick_downloads")
 def test_a_mirror_that_cannot_be_reached_blocks_the_gate(hub, sound, options):
     hub.commit(REPO, sound)
     report = checks.gate(REPO, **options)
@@ -127,7 +113,6 @@ def test_a_mirror_that_cannot_be_reached_blocks_the_gate(hub, sound, options):
     )
 
 
-@pytest.mark.usefixtures("quick_downloads")
 def test_the_gate_passes_a_pull_request_that_restores_float64(hub, sound, legacy, options, tmp_path):
     baseline, candidate = hub.commit(REPO, legacy), hub.commit(REPO, sound, ref="refs/pr/1")
     publish_mirrors(hub, sound)
@@ -141,7 +126,6 @@ def test_the_gate_passes_a_pull_request_that_restores_float64(hub, sound, legacy
     assert [r.path for r in hub.requests if r.route == "download" and r.revision == baseline] == [ENERGIES]
 
 
-@pytest.mark.usefixtures("quick_downloads")
 def test_a_further_config_on_the_hub_is_declared_by_card_and_then_fetched_and_mirrored(hub, sound, tmp_path):
     further = {"more/train-00000-of-00001.parquet": sound[ENERGIES]}
     folders = {"traj_energies": "traj_energies", "more": "more"}
@@ -157,63 +141,35 @@ def test_a_further_config_on_the_hub_is_declared_by_card_and_then_fetched_and_mi
     )
 
 
-def test_the_gate_stops_the_reverse(hub, sound, legacy, options):
-    hub.commit(REPO, sound)
-    hub.commit(REPO, legacy, ref="refs/pr/1")
-    report = checks.gate(PULL_REQUEST, baseline=REPO, skip=["files.mirror"], **options)
-    assert (report.exit_code, failed(report)) == (1, {"traj_energies.float64", "traj_energies.rmd17"})
-
-
-def test_the_gate_stops_reordered_rows(hub, sound, options):
-    table = pq.read_table(io.BytesIO(sound[ROTATION]))
-    hub.commit(REPO, sound)
-    hub.commit(REPO, sound | {ROTATION: parquet(table.take(np.arange(len(table))[::-1]))}, ref="refs/pr/1")
-    report = checks.gate(PULL_REQUEST, baseline=REPO, configs=["rotation"], skip=["files.mirror"], **options)
-    assert (report.exit_code, "revision.compatible" in failed(report)) == (1, True)
-
-
 def test_the_gate_stops_a_byte_flipped_in_transit(hub, sound, options):
     hub.commit(REPO, sound, ref="refs/pr/1")
     hub.fail("download", path=ENERGIES, transfer="flip")
-    report = checks.gate(PULL_REQUEST, skip=["files.mirror"], **options)
+    report = checks.gate(PULL_REQUEST, configs=["traj_energies"], skip=["files.mirror"], **options)
     assert (report.exit_code, [finding.file for finding in result(report, "files.checksum").findings]) == (
         1,
         [ENERGIES],
     )
 
 
-@pytest.mark.usefixtures("impatient")
-@pytest.mark.parametrize(
-    ("route", "fault", "cause"),
-    [
-        ("revision", {"status": 401}, "401"),
-        ("paths-info", {"status": 429, "headers": {"Retry-After": "86400"}}, "429"),
-        ("head", {"status": 404, "path": ENERGIES}, "cannot fetch"),
-    ],
-)
-def test_a_fault_of_the_hub_exits_with_2_though_a_sound_revision_is_cached(
-    hub, sound, legacy, command, route, fault, cause
-):
+def test_a_fault_of_the_hub_exits_with_2_though_a_sound_revision_is_cached(hub, sound, legacy, command):
     audit = ("audit", "o/release", "--config", "traj_energies")
     hub.commit("o/release", sound)
     assert command(*audit)[0] == 0
     hub.commit("o/release", legacy)
-    hub.fail(route, **fault)
+    hub.fail("download", path=ENERGIES, status=404)
     code, output = command(*audit)
-    assert (code, cause in output.splitlines()[-1], "PASS" in output) == (2, True, False)
+    assert (code, "cannot fetch" in output.splitlines()[-1], "PASS" in output) == (2, True, False)
 
 
-@pytest.mark.usefixtures("impatient")
-def test_the_process_ends_though_the_hub_never_answers(hub, sound):
-    hub.commit(REPO, sound)
-    hub.fail("paths-info", transfer="silence")
+def test_the_process_ends_though_the_hub_never_answers(hub, monkeypatch):
+    monkeypatch.setenv("THREEDCS_TIMEOUT", "0.1")
+    hub.fail("revision", transfer="silence")
     words = [sys.executable, "-m", "checks", "audit", REPO]
     done = subprocess.run(words, capture_output=True, text=True, timeout=120, check=False)
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
-    assert done.stderr.splitlines()[-1].startswith(f"3dcs-check: cannot list {REPO}@main: it stalled")
+    assert done.stderr.splitlines()[-1].startswith(f"3dcs-check: cannot resolve {REPO}@main: it stalled")
 
 
-@pytest.mark.usefixtures("quick_downloads")
 def test_offline_a_cached_config_is_audited_and_the_others_are_not_blamed(hub, sound, command, monkeypatch):
     hub.commit("o/release", sound)
     command("audit", "o/release", "--config", "traj_energies")
@@ -229,7 +185,6 @@ def test_the_reference_can_be_downloaded(hub, sample, options, monkeypatch):
     assert (result(report, "traj_energies.rmd17").status, len(hub.requests)) == ("passed", 10)
 
 
-@pytest.mark.usefixtures("quick_downloads")
 def test_the_hubs_own_conversion_has_no_readme_to_compare(hub, sound):
     converted = {
         "traj_energies/train/0000.parquet": sound[ENERGIES],

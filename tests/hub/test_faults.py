@@ -1,40 +1,38 @@
-"""Each of these would hang, or be answered from the cache, if the client were left to itself."""
+"""Left to itself, the client would hang on many of these, or answer from its cache."""
 
 import json
 
 import huggingface_hub
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
 from schemas.errors import CannotRun
-from schemas.sources import waiting
-from schemas.sources.hub import repo as hub_repo
 from schemas.sources.hub.location import locate_on_hub
+from schemas.sources.hub.repo import pin
 from tests.hub.repos import ENERGIES, REPO, release
+from tests.loopback_hub import ctrl_c_at_a_stall, use_socks_proxy
 
-pytestmark = pytest.mark.usefixtures("impatient")
+pytestmark = pytest.mark.usefixtures("slept")
 
-DOWNLOAD = ("head", "download", "range")
+IS_OLD_CLIENT = huggingface_hub.__version__ < "1"
 REFUSALS = [
     ({"status": 401}, "401 Unauthorized; check the name and your token"),
     ({"status": 503}, "503 Service Unavailable"),
-    (
-        {"status": 429, "headers": {"Retry-After": "999999"}},
-        "429 Too Many Requests and asks to wait 999,999 s",
-    ),
+    ({"status": 429}, "429 Too Many Requests"),
+    ({"status": 429, "headers": {"Retry-After": "999999"}}, "429 .* asks to wait 999,999 s"),
 ]
 FAULTS = [
-    *((routes, *refusal) for routes in (["revision"], ["paths-info"], DOWNLOAD) for refusal in REFUSALS),
-    *(([route], {"transfer": "silence"}, "stalled") for route in ("revision", "paths-info", "head")),
-    (["paths-info"], {"status": 429, "headers": {"RateLimit": '"api";r=0;t=290'}}, "asks to wait 290 s"),
-    (["paths-info"], {"transfer": "trickle"}, "stalled"),
-    (["download"], {"transfer": "trickle"}, "stalled"),
-    (["revision"], {"status": 403, "headers": {"X-Error-Code": "GatedRepo"}}, "gated"),
-    (["revision"], {"body": b"<html>Sign in</html>"}, "not what a Hub sends"),
-    (["revision"], {"body": b'{"id": "o/n", "sha": "../up"}'}, "not what a Hub sends"),
-    (["paths-info"], {"body": b'[{"type": "file"}]'}, "not what a Hub sends"),
-    (["paths-info"], {"body": b"[]"}, "not what a Hub sends"),
-    (["head"], {"headers": {"X-Repo-Commit": "e" * 40}}, "from another commit"),
+    *((route, *refusal) for route in ("revision", "head", "download") for refusal in REFUSALS),
+    ("paths-info", {"status": 429, "headers": {"RateLimit": '"api";r=0;t=900'}}, "asks to wait 900 s"),
+    ("revision", {"status": 403, "headers": {"X-Error-Code": "GatedRepo"}}, "gated"),
+    ("revision", {"body": b"<html>Sign in</html>"}, "not what a Hub sends"),
+    ("revision", {"body": b'{"id": "o/n", "sha": "../up"}'}, "not what a Hub sends"),
+    ("paths-info", {"body": b"[]"}, "not what a Hub sends"),
+    ("head", {"headers": {"X-Repo-Commit": "e" * 40}}, "from another commit"),
+    ("head", {"status": 403, "after": 1}, "403 Forbidden"),
+    ("download", {"transfer": "cut"}, "connection to the Hub failed"),
+    ("download", {"body": b"too short"}, "not what a Hub sends"),
 ]
 
 
@@ -49,18 +47,62 @@ def stale(hub):
     huggingface_hub.hf_hub_download(REPO, ENERGIES, repo_type="dataset")
     commit = hub.commit(REPO, release())
     huggingface_hub.hf_hub_download(REPO, "README.md", repo_type="dataset", revision=commit)
-    hub.requests.clear()
     return hub
 
 
-@pytest.mark.parametrize(("routes", "fault", "message"), FAULTS)
-def test_a_fault_is_named_and_the_stale_copy_is_not_served(stale, monkeypatch, routes, fault, message):
-    monkeypatch.setattr(hub_repo, "ATTEMPTS", 1)
-    for route in routes:
-        stale.fail(route, **fault)
+@pytest.mark.parametrize(("route", "fault", "message"), FAULTS)
+def test_a_lasting_fault_is_named_and_the_stale_copy_is_not_served(stale, slept, route, fault, message):
+    stale.fail(route, **fault)
     with pytest.raises(CannotRun, match=message):
         read_energies()
-    assert list(stale.cache.rglob("*.incomplete")) == []
+    assert max(slept, default=0) <= 300
+
+
+@pytest.mark.parametrize(
+    ("route", "transfer"), [("revision", "silence"), ("paths-info", "trickle"), ("head", "silence")]
+)
+def test_a_question_that_is_not_answered_in_time_is_given_up(stale, monkeypatch, route, transfer):
+    monkeypatch.setenv("THREEDCS_TIMEOUT", "0.2")
+    stale.fail(route, transfer=transfer)
+    with pytest.raises(CannotRun, match=r"stalled for 0\.2 s"):
+        read_energies()
+
+
+@pytest.mark.parametrize("transfer", ["silence", "stall"])
+def test_a_download_that_stops_is_given_up_whatever_the_clients_timeout(stale, monkeypatch, transfer):
+    pinned = pin(REPO)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 1_500_000_000)
+    stale.fail("download", transfer=transfer)
+    with monkeypatch.context() as patch:
+        patch.setenv("THREEDCS_TIMEOUT", "0.1")
+        with pytest.raises(CannotRun, match=r"stalled for 0\.1 s"):
+            pinned.fetch([ENERGIES])
+    stale.faults.clear()
+    assert read_energies() == release()[ENERGIES]
+
+
+def test_ctrl_c_ends_a_download_and_the_next_run_gets_the_whole_file(stale, command):
+    stale.fail("download", transfer="stall", times=1)
+    with ctrl_c_at_a_stall(stale):
+        code, output, errors = command("audit", REPO, "--config", "traj_energies")
+    assert (code, output, errors.endswith("interrupted\n")) == (130, "", True)
+    assert IS_OLD_CLIENT or not list(stale.cache.rglob("*.incomplete"))  # The old one resumes its file.
+    assert read_energies() == release()[ENERGIES]
+
+
+def test_brief_faults_are_ridden_out(stale):
+    for route in ("revision", "paths-info", "head", "download"):
+        stale.fail(route, status=503, times=1)
+    stale.fail("download", transfer="cut", times=1)
+    assert read_energies() == release()[ENERGIES]
+    assert [fault.times for fault in stale.faults] == [0] * 5
+
+
+@pytest.mark.parametrize("route", ["revision", "download"])
+def test_a_wait_is_sat_out_up_to_five_minutes(stale, slept, route):
+    stale.fail(route, status=429, headers={"Retry-After": "300"}, times=1)
+    assert read_energies() == release()[ENERGIES]
+    assert max(slept) >= 300
 
 
 def test_masked_digests_mean_a_gated_dataset(hub):
@@ -72,64 +114,36 @@ def test_masked_digests_mean_a_gated_dataset(hub):
         read_energies()
 
 
-def test_a_wait_of_over_thirty_seconds_is_sat_out_up_to_five_minutes(stale, monkeypatch, capsys):
-    monkeypatch.delenv("THREEDCS_TIMEOUT")
-    slept = []
-    monkeypatch.setattr(waiting.time, "sleep", slept.append)
-    stale.fail("revision", status=429, headers={"Retry-After": "300"}, times=1)
-    locate_on_hub(REPO)
-    assert (300 in slept, "asks to wait 300 s" in capsys.readouterr().err) == (True, True)
-    stale.fail("revision", status=429, headers={"Retry-After": "301"})
-    with pytest.raises(CannotRun, match="asks to wait 301 s"):
-        locate_on_hub(REPO)
-
-
-def test_a_wait_that_a_download_is_asked_for_outlasts_the_time_out(stale):
-    for route in ("download", "range"):
-        stale.fail(route, status=429, headers={"Retry-After": "2"}, times=1)
-    assert read_energies() == release()[ENERGIES]
-
-
-def test_a_stalled_download_leaves_nothing_that_blocks_the_next_run(stale):
-    stale.fail("download", transfer="stall")
-    stale.fail("range", transfer="silence")
-    with pytest.raises(CannotRun, match="stalled"):
-        read_energies()
-    assert list(stale.cache.rglob("*.incomplete")) == []
-    stale.faults.clear()
-    assert read_energies() == release()[ENERGIES]
-
-
 def test_an_unreachable_hub_is_not_taken_for_offline_mode(stale):
     stale.close()
     with pytest.raises(CannotRun, match=r"connection to the Hub failed.*HF_HUB_OFFLINE=1"):
         read_energies()
 
 
-def test_brief_faults_are_ridden_out(stale, monkeypatch):
-    monkeypatch.setenv("THREEDCS_TIMEOUT", "5")
-    for route in ("revision", "paths-info", "head"):
-        stale.fail(route, status=503, times=1)
-    stale.fail("download", transfer="cut", times=1)
-    assert read_energies() == release()[ENERGIES]
+def test_a_socks_proxy_without_its_library_is_named(hub, monkeypatch):
+    use_socks_proxy(hub, monkeypatch)
+    with pytest.raises(CannotRun, match="SOCKS proxy, which needs `pip install"):
+        locate_on_hub(REPO)
 
 
-def test_a_slow_download_is_not_a_stalled_one(hub):
-    hub.commit("o/slow", {"x.npz": bytes(170_000)})
-    hub.fail("download", transfer="slow")  # Twice the time-out in all.
-    assert locate_on_hub("o/slow").pinned.fetch(["x.npz"])[0].read_bytes() == bytes(170_000)
-    assert len(hub.downloads) == 1
+def test_a_cache_that_cannot_be_written_is_named(hub):
+    hub.commit(REPO, release())
+    hub.cache.parent.mkdir(exist_ok=True)
+    hub.cache.write_text("in the way")
+    with pytest.raises(CannotRun, match=f"{hub.cache}.*: Not a directory"):
+        read_energies()
 
 
-def test_the_users_client_and_its_files_are_left_alone(stale):
-    session = huggingface_hub.get_session()
-    hooks = repr(getattr(session, "event_hooks", None) or session.hooks)
+def test_the_users_client_is_left_as_it_was(stale):
+    def settings():
+        return dict(vars(constants)), repr(getattr(huggingface_hub.get_session(), "event_hooks", None))
+
+    before = settings()
     read_energies()
-    assert repr(getattr(session, "event_hooks", None) or session.hooks) == hooks
-    assert list(stale.cache.glob("*/trees")) == []
+    assert settings() == before
 
 
-@pytest.mark.parametrize("value", ["soon", "0", "inf", "nan"])
+@pytest.mark.parametrize("value", ["soon", "0", "nan"])
 def test_the_time_out_must_be_a_number(hub, monkeypatch, value):
     monkeypatch.setenv("THREEDCS_TIMEOUT", value)
     with pytest.raises(CannotRun, match="THREEDCS_TIMEOUT must be a number of seconds"):

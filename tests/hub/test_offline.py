@@ -7,8 +7,6 @@ from schemas.sources.hub.location import locate_on_hub
 from tests.hub.repos import ENERGIES, FRAMES, REPO, mirror, readme, release
 from tests.loopback_hub import set_offline
 
-pytestmark = pytest.mark.usefixtures("quick_downloads")
-
 
 def cache_file_by_file(names, repo=REPO):
     """As `load_dataset` does, which keeps no listing."""

@@ -9,6 +9,7 @@ from checks.kinds.traj_frames.rmd17 import COORDINATES
 from schemas.errors import CannotRun
 from schemas.sources.rmd17 import download as rmd17_download
 from schemas.sources.rmd17.download import OfficialFile, download_rmd17
+from tests.loopback_hub import ctrl_c_at_a_stall, use_socks_proxy
 from tests.shared_data import shared
 
 HOSTS = ("files", "api")
@@ -16,7 +17,7 @@ CONTENTS = {"rmd17_aspirin.npz": b"a" * 3000, "rmd17_benzene.npz": b"b" * 2000}
 
 
 @pytest.fixture
-def figshare(hub, monkeypatch):
+def figshare(hub, monkeypatch, slept):
     hub.static |= {f"{host}/{name}": data for host in HOSTS for name, data in CONTENTS.items()}
     files = {
         name: OfficialFile(
@@ -27,7 +28,6 @@ def figshare(hub, monkeypatch):
         for name, content in CONTENTS.items()
     }
     monkeypatch.setattr(rmd17_download, "OFFICIAL_FILES", files)
-    monkeypatch.setenv("THREEDCS_TIMEOUT", "0.4")
     return hub
 
 
@@ -53,55 +53,63 @@ def test_sound_files_are_reused_and_a_damaged_one_is_replaced(figshare, capsys):
     assert [request.path for request in figshare.requests[2:]] == ["files/rmd17_benzene.npz"]
 
 
-@pytest.mark.parametrize("transfer", ["cut", "stall"])
-def test_a_broken_transfer_is_resumed(figshare, transfer):
-    figshare.fail("static", path="files/rmd17_benzene", transfer=transfer, times=1)
-    figshare.fail("static", path="files/rmd17_benzene", body=b"b" * 1000)  # Only the second half.
-    assert (contents(download_rmd17()), len(figshare.requests)) == (CONTENTS, 3)
+def test_a_cut_transfer_is_tried_again(figshare):
+    figshare.fail("static", path="files/rmd17_benzene", transfer="cut", times=2)
+    assert contents(download_rmd17()) == CONTENTS
+    assert [request.path for request in figshare.requests[1:]] == ["files/rmd17_benzene.npz"] * 3
 
 
-@pytest.mark.parametrize("fault", [{"status": 202}, {"status": 503}, {"transfer": "flip"}])
-def test_the_second_address_stands_in_for_the_first(figshare, fault):
-    figshare.fail("static", path="files/", **fault)
+def test_the_second_address_stands_in_for_the_first(figshare):
+    figshare.fail("static", path="files/", status=202)
     assert contents(download_rmd17()) == CONTENTS
 
 
 def test_a_failure_costs_the_rmd17_checks_alone(figshare, sample):
     figshare.fail("static", status=503)
-    report = checks.audit(sample.folder, card=sample.card, rmd17="download", jobs=1)
+    report = checks.audit(sample.folder, card=sample.card, rmd17="download", only=["traj_*"], jobs=1)
     not_run = [result for result in report.checks if result.status == "not_run"]
     assert [result.id for result in not_run] == [COORDINATES.id, ENERGIES.id]
-    assert (report.exit_code, "answers 503" in not_run[0].reason) == (2, True)
-
-
-def test_a_redirect_is_followed(figshare):
-    figshare.static["moved"] = figshare.static.pop("files/rmd17_benzene.npz")
-    figshare.fail("static", path="benzene", status=302, headers={"Location": "/static/moved"})
-    assert contents(download_rmd17()) == CONTENTS
+    assert (report.exit_code, "503 Server Error" in not_run[0].reason) == (2, True)
 
 
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ({"transfer": "flip"}, "its MD5 is .*, not the official"),
-        ({"transfer": "cut"}, "without sending complete message body"),
-        ({"transfer": "silence"}, "it stalled"),
-        ({"transfer": "trickle"}, "it stalled"),
-        ({"status": 202}, "answers 202"),
-        ({"status": 503}, "answers 503"),
-        ({"body": b"<html>", "headers": {"Content-Type": "text/html"}}, "an HTML page"),
-        ({"body": b"b" * 9000}, "larger than any rMD17 file"),
+        ({"transfer": "flip"}, "MD5 .* does not match"),
+        ({"transfer": "cut"}, "Connection broken"),
+        ({"status": 429, "headers": {"Retry-After": "999999"}}, "429"),
     ],
 )
-def test_a_bad_transfer_leaves_only_the_sound_files(figshare, monkeypatch, fault, message):
-    monkeypatch.setattr(rmd17_download, "MAX_NPZ_BYTES", 8000)
-    figshare.fail("static", path="benzene", **fault)
+def test_a_bad_transfer_leaves_only_the_sound_files(figshare, fault, message):
+    folder = download_rmd17()
+    (folder / "rmd17_benzene.npz").write_bytes(b"damaged")
+    figshare.fail("static", **fault)
     with pytest.raises(CannotRun, match=f"cannot fetch rmd17_benzene.npz .*{message}.*--rmd17"):
         download_rmd17()
-    assert list(contents(figshare.home / "3dcs-check" / "rmd17")) == ["rmd17_aspirin.npz"]
+    assert list(contents(folder)) == ["rmd17_aspirin.npz"]
+
+
+def test_a_server_that_stops_sending_is_given_up(figshare, monkeypatch):
+    monkeypatch.setenv("THREEDCS_TIMEOUT", "0.05")
+    figshare.fail("static", transfer="stall")
+    with pytest.raises(CannotRun, match=r"stalled for 0\.05 s"):
+        download_rmd17()
+
+
+def test_ctrl_c_leaves_no_partial_file(figshare):
+    figshare.fail("static", path="benzene", transfer="stall")
+    with pytest.raises(KeyboardInterrupt), ctrl_c_at_a_stall(figshare):
+        download_rmd17()
+    assert list(contents(rmd17_download.rmd17_folder())) == ["rmd17_aspirin.npz"]
+
+
+def test_a_socks_proxy_without_its_library_is_named(figshare, monkeypatch):
+    use_socks_proxy(figshare, monkeypatch)
+    with pytest.raises(CannotRun, match="SOCKS proxy, which needs `pip install"):
+        download_rmd17()
 
 
 def test_a_cache_that_cannot_be_written_is_named(figshare):
     (figshare.home / "3dcs-check").write_text("in the way")
-    with pytest.raises(CannotRun, match=r"cannot write .*3dcs-check"):
+    with pytest.raises(CannotRun, match="3dcs-check/rmd17: Not a directory"):
         download_rmd17()

@@ -2,13 +2,10 @@
 
 from collections import Counter
 
-import pytest
-
 import checks
+from schemas.sources.patterns import guess_patterns, resolve
 from tests.loopback_push import PushDesk
 from tests.oracles.serving import compare
-
-pytestmark = pytest.mark.usefixtures("quick_downloads")
 
 PUSH = """
 import sys
@@ -36,3 +33,9 @@ def test_what_push_to_hub_writes_passes(hub, sample):
         result = checks.audit(repo, card="none", only=["files.metadata"], jobs=1)["files.metadata"]
         assert [finding.message for finding in result.findings if finding.code != "licence"] == []
         assert (result.examined, result.is_complete) == (configs, True)
+
+
+def test_a_file_whose_name_makes_an_invalid_pattern_is_not_served_and_crashes_nothing():
+    names = ["data/a**b-00000-of-00001.parquet", "data/train-00000-of-00001.parquet"]
+    served = {split: resolve(pattern, names) for split, (pattern,) in guess_patterns(names).items()}
+    assert served == {"a**b": [], "train": names[1:]}

@@ -13,8 +13,6 @@ from schemas.errors import CannotRun, InvalidData
 from schemas.sources.hub.location import locate_on_hub
 from tests.hub.repos import ENERGIES, FRAMES, REPO, energies, frames, mirror, parquet, readme, release
 
-pytestmark = pytest.mark.usefixtures("quick_downloads")
-
 
 def test_every_kind_of_revision_is_pinned_to_its_commit(hub):
     main, branch, tag, request = (

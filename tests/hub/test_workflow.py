@@ -40,7 +40,6 @@ def published(release):
     }
 
 
-@pytest.mark.usefixtures("quick_downloads")
 def test_it_releases_a_revision_that_adds_a_row(workflow, hub, bench, draft, sample, command, monkeypatch):
     last = draft.rows["rotation"][-1]
     shifted = [with_coordinates(block, coordinates(block) + 1) for block in last["mol_blocks"]]

@@ -25,30 +25,15 @@ def fetch_cleanly(hub):
     assert (path.read_bytes(), list(hub.cache.rglob("*.incomplete"))) == (CONTENT, [])
 
 
-def test_a_sound_transfer_goes_through_xet(xet):
+def test_by_default_the_transfer_is_plain_http_which_we_can_time_out(xet, monkeypatch):
+    monkeypatch.delenv("HF_HUB_DISABLE_XET")
+    fetch_cleanly(xet)
+    assert xet.downloads == [(REPO, ENERGIES)]
+
+
+def test_a_user_can_ask_for_xet(xet):
     fetch_cleanly(xet)
     assert ("xorb" in {request.route for request in xet.requests}, xet.downloads) == (True, [])
-
-
-def test_a_transfer_that_is_cut_once_recovers_within_xet(xet):
-    xet.fail("xorb", transfer="cut", times=1)
-    fetch_cleanly(xet)
-    assert xet.downloads == []
-
-
-@pytest.mark.parametrize(
-    ("route", "fault"),
-    [
-        ("reconstructions", {"status": 503}),
-        ("reconstructions", {"status": 403}),
-        ("xorb", {"transfer": "stall"}),
-    ],
-)
-def test_a_transfer_that_xet_cannot_finish_falls_back_to_http(xet, monkeypatch, capsys, route, fault):
-    monkeypatch.setenv("THREEDCS_TIMEOUT", "2")
-    xet.fail(route, **fault)
-    fetch_cleanly(xet)
-    assert (xet.downloads, "over plain HTTP" in capsys.readouterr().err) == ([(REPO, ENERGIES)], True)
 
 
 def test_the_remedy_for_a_damaged_blob_names_the_real_file(xet):

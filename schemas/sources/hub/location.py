@@ -12,7 +12,7 @@ from huggingface_hub import HfFileSystem
 from schemas.errors import CannotRun
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_file, probe
-from schemas.sources.hub.calls import bounded
+from schemas.sources.hub.calls import ask
 from schemas.sources.hub.repo import PinnedRepo, pin
 from schemas.sources.layout import assemble, is_data_file, one_copy
 from schemas.sources.local.folder import blob_digest
@@ -159,7 +159,7 @@ class HubLocation:
             if path.is_file():
                 schema = probe(path, name).schema
             elif self.pinned.endpoint and name.endswith(".parquet"):
-                schema = bounded(f"read the footer of {name} in {self.pinned}", partial(self._footer, name))
+                schema = ask(f"read the footer of {name} in {self.pinned}", partial(self._footer, name))
             self._schemas[name] = schema
         return self._schemas[name]
 

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
-from huggingface_hub import HfApi, constants, errors, get_session, hf_hub_url, utils
+from huggingface_hub import HfApi, constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, utils
 from huggingface_hub.hf_api import RepoFile
 from rich.filesize import decimal
 
 from schemas.errors import CannotRun
 from schemas.sources import HUB_PREFIX
-from schemas.sources.hub.calls import GATED, bounded
+from schemas.sources.hub.calls import GATED, ask, transfer
 from schemas.sources.hub.store import RemoteFile, RepoCache
-from schemas.sources.hub.transfer import transfer
 from schemas.sources.local.folder import SHA1
-from schemas.sources.waiting import ATTEMPTS, DownloadError, announce, require_space
+from schemas.sources.network import announce, require_space
 from schemas.support.output import counted, printable
 
 SPEC = re.compile(r"([^/@]+/[^/@]+)(?:@(.+?))?/?")
@@ -66,7 +66,7 @@ class PinnedRepo:
                 raise CannotRun(f"{self} has no file {name!r}")
         missing = [name for name in dict.fromkeys(wanted) if not (self.root / name).is_file()]
         if self.endpoint is not None and self.tree is not None:
-            self._download({name: self.tree[name] for name in missing}, self.endpoint, quietly)
+            self._download({name: self.tree[name] for name in missing}, quietly)
             self.store.remember(self.revision, self.commit, self.tree)
         elif missing:
             others = f" and {len(missing) - 1} more files" if len(missing) > 1 else ""
@@ -77,28 +77,20 @@ class PinnedRepo:
         remedy = "unset HF_HUB_OFFLINE to fetch the rest, or ask only for what is cached"
         return CannotRun(printable(f"{self} is only partly cached: {why}; {remedy}"))
 
-    def _download(self, files: Mapping[str, RemoteFile], endpoint: str, quietly: bool) -> None:
-        size = self.store.bytes_to_fetch(self.commit, files)
+    def _download(self, files: Mapping[str, RemoteFile], quietly: bool) -> None:
+        size = self.store.bytes_to_fetch(files.values())
         if size and not quietly:
             count = counted(len(files), "files")
             announce(f"Fetching {decimal(size)} in {count} from {self} into {self.store.cache}")
         require_space(size, self.store.cache)
-        failed: list[str] = []
-        while files:
-            cause = transfer(self.store, self.commit, files, endpoint, may_use_xet=not failed)
-            files = {name: file for name, file in files.items() if not (self.root / name).is_file()}
-            if name := next(iter(files), None):
-                failed.append(name)
-                if files[name].size:  # This names a refusal, and sits out a wait that the Hub asks for.
-                    bounded(f"fetch {name} from {self}", partial(self._ask_for_a_byte, name))
-                if failed.count(name) == ATTEMPTS:
-                    raise CannotRun(printable(f"cannot fetch {name} from {self}: {cause}"))
-                announce(f"Trying {name} again, over plain HTTP: {cause}")
-
-    def _ask_for_a_byte(self, name: str) -> None:
-        url = hf_hub_url(self.repo, name, repo_type="dataset", revision=self.commit, endpoint=self.endpoint)
-        headers = utils.build_hf_headers() | {"Range": "bytes=0-0"}  # type: ignore[attr-defined]
-        utils.hf_raise_for_status(get_session().get(url, headers=headers))  # type: ignore[attr-defined]
+        place: dict[str, Any] = {"repo_type": "dataset", "revision": self.commit, "endpoint": self.endpoint}
+        for name in files:
+            task = f"fetch {name} from {self}"
+            url = hf_hub_url(self.repo, name, **place)
+            # The download starts with this question too, but would wait for its answer for seven minutes.
+            if ask(task, partial(get_hf_file_metadata, url, timeout=None)).commit_hash != self.commit:
+                raise CannotRun(printable(f"cannot {task}: the Hub would send it from another commit"))
+            transfer(task, partial(hf_hub_download, self.repo, name, cache_dir=self.store.cache, **place))
 
 
 def pin(spec: str) -> PinnedRepo:
@@ -111,11 +103,11 @@ def pin(spec: str) -> PinnedRepo:
             announce(f"Offline: {repo}@{revision} was {commit} when last fetched, and may have moved since")
         return PinnedRepo(repo, revision, commit, store, None, store.tree(commit))
     api = HfApi()
-    commit, names = bounded(f"resolve {repo}@{revision}", partial(_resolve, api, repo, revision))
+    commit, names = ask(f"resolve {repo}@{revision}", partial(_resolve, api, repo, revision))
     tree: dict[str, RemoteFile] = {}
     for start in range(0, len(names), PATHS_PER_REQUEST):
         some = names[start : start + PATHS_PER_REQUEST]
-        tree |= bounded(f"list {repo}@{revision}", partial(_describe, api, repo, commit, some))
+        tree |= ask(f"list {repo}@{revision}", partial(_describe, api, repo, commit, some))
     return PinnedRepo(repo, revision, commit, store, api.endpoint, tree)
 
 
@@ -155,5 +147,5 @@ def _describe(api: HfApi, repo: str, commit: str, names: list[str]) -> dict[str,
     files = {file.path: file for file in described if isinstance(file, RepoFile)}
     blobs = {name: files[name].lfs.sha256 if files[name].lfs else files[name].blob_id for name in names}  # type: ignore[union-attr]
     if any("*" in blob for blob in blobs.values()):  # The Hub masks digests from those without access.
-        raise DownloadError(GATED)
+        raise CannotRun(GATED)
     return {name: RemoteFile(size=files[name].size, blob=blobs[name]) for name in names}

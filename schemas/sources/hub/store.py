@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import cached_assets_path
-from huggingface_hub.utils import WeakFileLock  # type: ignore[attr-defined]
 from pydantic import BaseModel, Field, TypeAdapter
 
 from schemas.errors import CannotRun
@@ -43,36 +42,9 @@ class RepoCache:
     def snapshot(self, commit: str) -> Path:
         return self.folder / "snapshots" / commit
 
-    def has_content(self, commit: str, name: str, entry: RemoteFile) -> bool:
-        """Say whether the cache holds all of a file's bytes, under this commit or another."""
-        return (self.snapshot(commit) / name).is_file() or (self.folder / "blobs" / entry.blob).is_file()
-
-    def bytes_to_fetch(self, commit: str, files: Mapping[str, RemoteFile]) -> int:
-        """Return the size of the missing files. Partial ones count in full: new clients never resume them."""
-        return sum(entry.size for name, entry in files.items() if not self.has_content(commit, name, entry))
-
-    def partial_file_sizes(self, entries: Iterable[RemoteFile]) -> dict[Path, int]:
-        """Return the size of every unfinished download of these files, whichever process wrote it."""
-        blobs, sizes = {entry.blob for entry in entries}, {}
-        for path in self.folder.glob("blobs/*.incomplete"):
-            if path.name.partition(".")[0] in blobs:
-                with suppress(OSError):  # A download may finish, and rename its file, at any moment.
-                    sizes[path] = path.stat().st_size
-        return sizes
-
-    def delete_partial_file(self, name: str) -> None:
-        """Delete a partial file that our own download created, unless another process has taken it over.
-
-        New clients write `<blob>.<random>.incomplete`, which is theirs alone. Old clients all share
-        `<blob>.incomplete`, which belongs to whoever holds the blob's lock.
-        """
-        path = self.folder / "blobs" / name
-        if "." in path.stem:
-            path.unlink(missing_ok=True)
-        elif path.exists():
-            lock = self.cache / ".locks" / self.folder.name / f"{path.stem}.lock"
-            with suppress(TimeoutError), WeakFileLock(lock, timeout=0.1):
-                path.unlink(missing_ok=True)
+    def bytes_to_fetch(self, files: Iterable[RemoteFile]) -> int:
+        """Return the size of those files that no other commit has brought into the cache."""
+        return sum(file.size for file in files if not (self.folder / "blobs" / file.blob).is_file())
 
     def commit_of(self, revision: str) -> str:
         """Return the cached commit of exactly this revision, or raise `CannotRun`. No other one will do."""

@@ -1,32 +1,21 @@
 """Fetch the official rMD17 files into the user's cache."""
 
-import hashlib
+import sys
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-import httpx2
+import pooch
 from rich.filesize import decimal
 
 from schemas.dataset import OFFICIAL_FRAMES, RMD17_ATOMS
 from schemas.errors import CannotRun
 from schemas.sources.files import brief
-from schemas.sources.waiting import (
-    DownloadError,
-    Progress,
-    announce,
-    refusal,
-    require_space,
-    retried,
-    stalled,
-    timeout_seconds,
-)
-from schemas.support.output import atomic_write, printable, user_cache
+from schemas.sources.network import ATTEMPTS, announce, known_cause, require_space, timeout_seconds
+from schemas.support.output import printable, user_cache
 
 ADDRESSES = ("https://ndownloader.figshare.com/files/{}", "https://api.figshare.com/v2/file/download/{}")
 DOI = "https://doi.org/10.6084/m9.figshare.12672038"
-MAX_NPZ_BYTES = 1 << 30
 
 
 class OfficialFile(NamedTuple):
@@ -70,74 +59,31 @@ def download_rmd17() -> Path:
     Even if this raises `CannotRun`, each file in the folder has its official MD5.
     """
     folder = rmd17_folder()
-    missing = {name: file for name, file in OFFICIAL_FILES.items() if _md5(folder / name) != file.md5}
-    for name in missing:
-        if (folder / name).is_file():
+    for name, file in OFFICIAL_FILES.items():
+        # pooch would leave a damaged file in place if it could not replace it.
+        if (folder / name).is_file() and pooch.file_hash(folder / name, "md5") != file.md5:
             (folder / name).unlink()
+    missing = {name: file for name, file in OFFICIAL_FILES.items() if not (folder / name).is_file()}
     if missing:
         size = sum(file.size for file in missing.values())
         announce(f"Fetching about {decimal(size)} of rMD17 from figshare into {folder}")
         require_space(size, folder)
-    for number, (name, file) in enumerate(missing.items(), 1):
-        announce(f"  {number}/{len(missing)} {name}")
-        _download(file, folder / name)
+    for name, file in missing.items():
+        _download(name, file, folder)
     return folder
 
 
-def _md5(path: str | Path) -> str | None:
-    try:
-        with open(path, "rb") as stream:
-            return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-    except OSError:
-        return None
-
-
-def _download(file: OfficialFile, path: Path) -> None:
-    causes = []
-    with atomic_write(path) as draft:
-        for url in file.urls:
-            try:
-                return retried(partial(_attempt, url, file, draft))
-            except DownloadError as failure:
-                causes.append(f"from {url}: {failure}")
-        remedy = f"try again, or get the files from {DOI} and name their folder with --rmd17"
-        raise CannotRun(printable(f"cannot fetch {path.name} {', nor '.join(causes)}; {remedy}"))
-
-
-def _attempt(url: str, file: OfficialFile, draft: BinaryIO) -> None:
-    """Make one attempt to download the file, resuming at the end of what `draft` already holds."""
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={draft.tell()}-"} if draft.tell() else {})
-    try:
-        with httpx2.stream(
-            "GET", url, headers=headers, follow_redirects=True, timeout=timeout_seconds()
-        ) as reply:
-            _receive(reply, draft, file.size)
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise DownloadError(
-            stalled() if isinstance(error, httpx2.TimeoutException) else brief(error), 0
-        ) from None
-    draft.flush()
-    if (found := _md5(draft.name)) != file.md5:
-        draft.truncate(draft.seek(0))
-        raise DownloadError(f"its MD5 is {found}, not the official {file.md5}", 0)
-
-
-def _receive(response: httpx2.Response, draft: BinaryIO, size: int) -> None:
-    status = response.status_code
-    if status == 416:  # The line broke after the last byte.
-        return
-    if status not in (200, 206):
-        raise refusal(f"the server answers {status} {response.reason_phrase}", status, response.headers)
-    if response.headers.get("content-type", "").startswith("text/html"):
-        raise DownloadError("the server sent an HTML page, not the file")
-    if status == 200:
-        draft.truncate(draft.seek(0))
-    with Progress(size, draft.tell()) as progress:
-        # A time-out on each read stops neither a trickle nor an endless body.
-        for chunk in response.iter_bytes():
-            draft.write(chunk)
-            if draft.tell() > MAX_NPZ_BYTES:
-                draft.truncate(draft.seek(0))
-                raise DownloadError("it is larger than any rMD17 file")
-            if progress.has_stalled(draft.tell()):
-                raise DownloadError(stalled(), 0)
+def _download(name: str, file: OfficialFile, folder: Path) -> None:
+    downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=1 << 18, timeout=timeout_seconds())
+    registry, causes = {name: f"md5:{file.md5}"}, []
+    for url in file.urls:
+        store = pooch.Pooch(folder, "", registry, urls={name: url}, retry_if_failed=ATTEMPTS - 1)
+        try:
+            store.fetch(name, downloader=downloader)
+            return
+        except (OSError, ValueError) as error:  # These cover all errors of requests, and a wrong MD5.
+            # requests hides the reason for a failed connection at the end of a long message.
+            reason = getattr(error.__context__, "reason", error)
+            causes.append(f"from {url}: {known_cause(error) or brief(reason)}")
+    remedy = f"try again, or get the files from {DOI} and name their folder with --rmd17"
+    raise CannotRun(printable(f"cannot fetch {name} {', nor '.join(causes)}; {remedy}"))
