@@ -38,6 +38,8 @@ class Contents(NamedTuple):
     is_narrow: bool = False
     """Whether the column's type is narrower than float64, which it is in no revision of the dataset."""
     is_pointer: bool = False
+    unopened: tuple[str, ...] = ()
+    """The members of an archive that were not opened."""
 
 
 def examine(path: Path) -> Contents | None:
@@ -68,8 +70,10 @@ def search(path: Path, name: str) -> Contents | None:
     except (NotOpened, *READ_ERRORS) as error:
         if not finder.molecules():
             raise
-        is_reduced = any(precision.is_reduced for _, precision in finder.molecules())
-        if not is_reduced and not isinstance(error, NotOpened):
+        found = _verdict(finder.molecules(), is_narrow=finder.is_narrow)
+        if isinstance(error, NotOpened):
+            return found._replace(unopened=error.args)
+        if found.status != "float32":
             return Contents("unreadable", f"its data is damaged ({brief(error)})")
     return _verdict(finder.molecules(), is_narrow=finder.is_narrow) if finder.molecules() else None
 

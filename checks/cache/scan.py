@@ -121,14 +121,22 @@ class _Examiner:
                 unexamined[real] = "the scan does not read files of its format"
             return None
         try:
-            return search(Path(real), name)
+            contents = search(Path(real), name)
         except READ_ERRORS as error:
             unexamined[real] = f"it cannot be read: {getattr(error, 'strerror', None) or brief(error)}"
+            return None
         except NotOpened as left:
-            self.unopened.append(Path(real))
-            if Path(real) in self.named or any(map(_suggests_energies, (*names, *left.args))):
-                unexamined[real] = remedies.FOR_UNOPENED
-        return None
+            is_suspect = Path(real) in self.named or any(map(_suggests_energies, (*names, *left.args)))
+            self._note_unopened(real, is_suspect)
+            return None
+        if contents and contents.unopened:
+            self._note_unopened(real, is_suspect=any(map(_suggests_energies, contents.unopened)))
+        return contents
+
+    def _note_unopened(self, real: str, is_suspect: bool) -> None:
+        self.unopened.append(Path(real))
+        if is_suspect:
+            self.walked.unexamined[real] = remedies.FOR_UNOPENED
 
 
 def _suggests_energies(path: str) -> bool:

@@ -179,6 +179,12 @@ def test_a_file_that_is_not_opened_counts_if_its_name_hints_or_it_was_named(fold
     assert scan_caches(path).exit_code == 2
 
 
+def test_a_float64_member_does_not_vouch_for_one_that_was_not_opened(folder):
+    np.savez(folder / "data.npz", reference=ENERGIES, energies={"aspirin": ENERGIES[0].astype("f4")})
+    report = scan_caches(folder)
+    assert ([copy.status for copy in report.copies], report.exit_code) == (["float64"], 2)
+
+
 def test_a_named_file_of_an_unknown_format_does_not_pass(folder):
     assert scan_caches(put(folder / "energies.rds", b"unread")).exit_code == 2
 
