@@ -28,21 +28,31 @@ def prefer_own_packages() -> None:
     sys.path[:] = [folder for folder in sys.path if folder not in hiding] + hiding
 
 
-class _Pipe(io.FileIO):
-    """A pipe that ignores a reader, such as `head`, that leaves early, so that the run can still finish."""
+class _Output(io.FileIO):
+    """A file or pipe that stands for a standard stream.
+
+    A reader that leaves early, such as `head`, is ignored, so that the run can still finish. Any other
+    failure is raised only once, because Python would meet it again at exit, and then change the exit code.
+    """
+
+    has_failed = False
 
     def write(self, data: Any, /) -> int:
         try:
-            return super().write(data)
+            return len(data) if self.has_failed else super().write(data)
         except BrokenPipeError:
             return len(data)
+        except OSError:
+            self.has_failed = True
+            raise
 
 
-def _outliving_its_reader(stream: TextIO) -> TextIO:
-    if not isinstance(stream, io.TextIOWrapper) or stream.isatty() or stream.seekable():
+def _written_in_full(stream: TextIO) -> TextIO:
+    """Buffer the stream. Under PYTHONUNBUFFERED, Python does not notice a write that was cut short."""
+    if not isinstance(stream, io.TextIOWrapper) or stream.isatty():
         return stream
-    pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
-    return io.TextIOWrapper(pipe, stream.encoding, stream.errors, line_buffering=True)
+    output = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(output, stream.encoding, stream.errors, line_buffering=True)
 
 
 def fit_into_address_space(command: str) -> None:
@@ -68,7 +78,7 @@ def fit_into_address_space(command: str) -> None:
 
 def _prepare(command: str) -> None:
     prefer_own_packages()
-    sys.stdout, sys.stderr = _outliving_its_reader(sys.stdout), _outliving_its_reader(sys.stderr)
+    sys.stdout, sys.stderr = _written_in_full(sys.stdout), _written_in_full(sys.stderr)
     fit_into_address_space(command)
     from schemas.support.garbage import collect_garbage_rarely  # Only now is `schemas` sure to be ours.
 

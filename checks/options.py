@@ -85,7 +85,9 @@ class SelectiveRunOptions(RunOptions, total=False):
     """A gate lacks these two, because it always runs every check to the end."""
 
     only: Annotated[Names | None, _repeatable("--only", "ID", "Only this check; * is a wildcard.")]
-    require_complete: Annotated[bool, _switch("--require-complete", "Exit 2 if anything went unexamined.")]
+    require_complete: Annotated[
+        bool, _switch("--require-complete", "Exit 2 also if a config or rMD17 is absent.")
+    ]
 
 
 class MirrorOptions(TypedDict, total=False):

@@ -108,12 +108,12 @@ def earlier_copies(molecules: Molecules, starts: Indices) -> Indices:
 @kernel
 def bond_length_scatter(
     molecules: Molecules, starts: Indices, typical: Indices, counted: NDArray[np.bool_]
-) -> tuple[float, int]:
-    """Return the sum of squared deviations (Å²) of bond lengths in ensembles, and its degrees of freedom.
+) -> tuple[NDArray[np.float64], Indices]:
+    """Return each ensemble's sum of squared deviations (Å²) of bond lengths, and its degrees of freedom.
 
     The counted blocks must have the bonds of their ensemble's typical block.
     """
-    xyz, squares, freedom = molecules.xyz, 0.0, 0
+    xyz, squares, freedom = molecules.xyz, np.zeros(len(typical)), np.zeros(len(typical), np.int64)
     for ensemble in range(len(typical)):
         model = typical[ensemble]
         if model == NONE:
@@ -132,8 +132,8 @@ def bond_length_scatter(
                     count += 1
                     step = length - mean
                     mean += step / count
-                    squares += step * (length - mean)
-            freedom += max(count - 1, 0)
+                    squares[ensemble] += step * (length - mean)
+            freedom[ensemble] += max(count - 1, 0)
     return squares, freedom
 
 

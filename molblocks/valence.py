@@ -1,4 +1,4 @@
-"""Find atoms with more bond order than RDKit allows.
+"""Find the blocks that RDKit cannot sanitise, for too much bond order or for false aromatic bonds.
 
 A kernel clears most blocks, and RDKit judges the rest.
 """
@@ -19,11 +19,11 @@ _allowed = np.full((119, 2 * LARGEST_CHARGE + 1), NOT_ASKED)
 """The highest total bond order for each element and charge. An entry is filled in when it is first needed."""
 
 
-class Overfull(NamedTuple):
-    atom: int
-    bond_order: float
-    charge: int
-    allowed: int
+class ValenceFault(NamedTuple):
+    atoms: tuple[int, ...]
+    problem: str
+    """The words that follow the atoms' names in a message."""
+    bond_order: float | None = None
 
 
 def allowed_valence(element: int, charge: int) -> int:
@@ -72,8 +72,8 @@ def _doubtful_atoms(molecules: Molecules, allowed: NDArray[np.int64]) -> NDArray
     return doubtful
 
 
-def overfull_atoms(blocks: Blocks) -> dict[int, Overfull]:
-    """Return the first atom with too much bond order in each block that has one, by the block's index."""
+def valence_faults(blocks: Blocks) -> dict[int, ValenceFault]:
+    """Return the first fault of each block that has one, by the block's index."""
     molecules, verdicts, found = blocks.molecules, {}, {}
     while True:
         doubtful = _doubtful_atoms(molecules, _allowed)
@@ -92,7 +92,7 @@ def overfull_atoms(blocks: Blocks) -> dict[int, Overfull]:
     return found
 
 
-def _by_rdkit(text: str) -> Overfull | None:
+def _by_rdkit(text: str) -> ValenceFault | None:
     molecule = read_molecule(text)
     assert molecule is not None, "only blocks that the scanner accepts come here"
     try:
@@ -101,8 +101,15 @@ def _by_rdkit(text: str) -> Overfull | None:
     except Chem.AtomValenceException as error:
         atom = molecule.GetAtomWithIdx(error.cause.GetAtomIdx())
         order = sum(bond.GetValenceContrib(atom) for bond in atom.GetBonds()) + atom.GetNumExplicitHs()
-        allowed = allowed_valence(atom.GetAtomicNum(), atom.GetFormalCharge()) - atom.GetNumRadicalElectrons()
-        return Overfull(atom.GetIdx(), order, atom.GetFormalCharge(), allowed)
-    except (Chem.MolSanitizeException, RuntimeError):
-        pass  # A ring that cannot be kekulised has too little bond order, not too much.
+        charge = atom.GetFormalCharge()
+        allowed = allowed_valence(atom.GetAtomicNum(), charge) - atom.GetNumRadicalElectrons()
+        problem = f"has a bond order of {order:g}, but RDKit allows {allowed} at a charge of {charge}"
+        return ValenceFault((atom.GetIdx(),), problem, order)
+    except Chem.AtomKekulizeException as error:
+        return ValenceFault((error.cause.GetAtomIdx(),), "has an aromatic bond that cannot be kekulised")
+    except Chem.KekulizeException as error:
+        problem = "have aromatic bonds that cannot be kekulised; a hydrogen or a charge may be missing"
+        return ValenceFault(tuple(error.cause.GetAtomIndices()), problem)
+    except (Chem.MolSanitizeException, RuntimeError) as error:
+        return ValenceFault((), f"cannot be sanitised by RDKit ({str(error).splitlines()[0]})")
     return None

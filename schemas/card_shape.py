@@ -104,7 +104,7 @@ def _molecules(table: Section) -> Iterator[tuple[str, str]]:
 def _columns(config: str, model: type[Model], tables: Section) -> Iterator[DeclaredColumn]:
     for name in tables.values:
         column = tables.table(name)
-        column.names(("type", "per", "min", "max"))
+        column.names(("type", "per", "min", "max", "nullable"))
         kind = "".join(column.get("type", str, "").lower().split())
         per_conformer = column.choice("per", ("row", "conformer"), "`per`") == "conformer"
         low, high = (column.get(bound, float, signed=True) for bound in ("min", "max"))
@@ -123,7 +123,9 @@ def _columns(config: str, model: type[Model], tables: Section) -> Iterator[Decla
             column.fail("max" if low is None else "min", f"{kind} has no bounds: it holds no numbers")
         if (-math.inf if low is None else low) > (math.inf if high is None else high):
             column.fail("max", "max is less than min")
-        yield DeclaredColumn(config, name, kind, per_conformer, low, high)
+        yield DeclaredColumn(
+            config, name, kind, per_conformer, low, high, column.get("nullable", bool, False)
+        )
 
 
 def _can_be_declared(kind: str) -> bool:
@@ -164,6 +166,8 @@ def shape_lines(shape: Shape) -> Iterator[str]:
         yield f"type = {quoted(column.type)}"
         if column.per_conformer:
             yield 'per = "conformer"'
+        if column.nullable:
+            yield "nullable = true"
         yield from (
             f"{bound} = {getattr(column, bound)}"
             for bound in ("min", "max")

@@ -1,6 +1,7 @@
 """Decide from their values whether energies have float64 precision or were cast to float32."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,17 +27,18 @@ class Precision:
     distinct: int
 
     @property
-    def is_float32(self) -> bool:
-        return self.exact_float32 > MAX_FLOAT32_SHARE * self.non_zero
+    def loss(self) -> Literal["float32-values", "few-distinct"] | None:
+        """The code for how precision was lost, if it was.
 
-    @property
-    def is_quantised(self) -> bool:
-        """Whether too few values are distinct. This catches a cast that a later change of unit has hidden."""
-        return self.distinct < MIN_DISTINCT_SHARE * self.count
+        Too few distinct values show a cast that a later change of unit has hidden.
+        """
+        if self.exact_float32 > MAX_FLOAT32_SHARE * self.non_zero:
+            return "float32-values"
+        return "few-distinct" if self.distinct < MIN_DISTINCT_SHARE * self.count else None
 
     @property
     def is_reduced(self) -> bool:
-        return self.is_float32 or self.is_quantised
+        return self.loss is not None
 
     def __str__(self) -> str:
         return (

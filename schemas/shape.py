@@ -27,6 +27,7 @@ class DeclaredColumn(NamedTuple):
     per_conformer: bool = False
     min: float | None = None
     max: float | None = None
+    nullable: bool = False
 
 
 @dataclass(frozen=True)

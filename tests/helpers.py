@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,9 +27,20 @@ def run(*arguments, module="checks", cwd=None, env=None, **options):
     command = [sys.executable, "-m", module, *map(str, arguments)]
     outer = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     environment = outer | {"COLUMNS": "200"} | (env or {})
-    return subprocess.run(
-        command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=300, **options
-    )
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.run(command, cwd=cwd, env=environment, text=True, timeout=300, **options)
+
+
+@contextmanager
+def piped(text):
+    """A path that can be read only once, as the shell's `<(...)` gives."""
+    reader, writer = os.pipe()
+    os.write(writer, text.encode())
+    os.close(writer)
+    try:
+        yield f"/dev/fd/{reader}"
+    finally:
+        os.close(reader)
 
 
 def flags(sample):

@@ -10,7 +10,7 @@ import typer
 
 from checks.cli.flags import Source, with_flags
 from checks.options import ShowOptions
-from schemas.support.output import printable, refuse_unwritable
+from schemas.support.output import printable, refuse_unwritable, unused_name
 
 if TYPE_CHECKING:
     from checks.runs.show import ShownRow
@@ -106,5 +106,8 @@ def repair(
     lines.append(
         f"Wrote {out}; {len(done.rewritten)} of its files differ from the source's. It has not been audited."
     )
-    lines.append(f"Next: {shlex.join(['3dcs-check', 'card', str(out)])} > card.toml")
+    old_card = [] if flags["card"] in (None, "none", "published") else ["--card", flags["card"]]
+    # The shell would empty an old card file of the same name before the command reads it.
+    new_card = unused_name("card{}.toml")
+    lines.append(f"Next: {shlex.join(['3dcs-check', 'card', str(out), *old_card])} > {new_card}")
     print("\n".join(map(printable, lines)))

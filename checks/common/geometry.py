@@ -1,5 +1,6 @@
 """`<config>.geometry`: the molecules are physically possible, within limits that fit the config's recipe."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -24,7 +25,7 @@ from molblocks.geometry import (
     measure_bonds,
     with_guessed_bonds,
 )
-from molblocks.valence import overfull_atoms
+from molblocks.valence import valence_faults
 from schemas.validation.columns import Integers, Mask
 
 Unbonded = Literal["warn", "guess", "accept lone atoms"]
@@ -66,7 +67,8 @@ def geometry_check(
             "bond-length": "An optimisation tore the molecule, hydrogens were added without coordinates, "
             "or atoms were reordered without their bonds.",
             "clash": "Fragments overlap, or an atom was placed on another.",
-            "valence": "Bond orders were guessed from the geometry, or a charge was lost.",
+            "valence": "Bond orders were guessed from the geometry, or a charge or an aromatic "
+            "ring's hydrogen was lost.",
             "no-bonds": "The block was written from coordinates alone, so its geometry cannot be judged.",
         },
         widespread=("bond-length", "valence"),
@@ -116,12 +118,12 @@ def _histogram(ratios: np.ndarray) -> Integers:
     return np.bincount(np.minimum(ratios / BIN_WIDTH, BINS - 1).astype(np.int64), minlength=BINS)
 
 
-def _named(batch: Batch, block: int, atoms: Integers) -> str:
-    """Name one or two atoms, as in `atoms 3 (C) and 7 (N)`."""
-    elements = batch.blocks.elements(block)
-    return ("atoms " if len(atoms) > 1 else "atom ") + " and ".join(
-        f"{atom} ({SYMBOLS[elements[atom]]})" for atom in atoms
-    )
+def _named(batch: Batch, block: int, atoms: Iterable[int]) -> str:
+    """Name some atoms, as in `atoms 3 (C) and 7 (N)`. No atoms stand for the whole molecule."""
+    names = [f"{atom} ({SYMBOLS[batch.blocks.elements(block)[atom]]})" for atom in atoms]
+    if len(names) > 1:
+        return f"atoms {', '.join(names[:-1])} and {names[-1]}"
+    return f"atom {names[0]}" if names else "the molecule"
 
 
 def _distance(batch: Batch, block: int, pair: Integers) -> float:
@@ -181,20 +183,13 @@ def _report_clash(batch: Batch, out: Recorder, block: int, pair: Integers, limit
 
 
 def _report_valences(batch: Batch, out: Recorder) -> None:
-    """Report atoms with too much bond order.
-
-    The conformers of a row that have the same fault share a finding.
-    """
-    overfull, marked = overfull_atoms(batch.blocks), np.zeros(len(batch.blocks), np.bool_)
-    firsts = {(batch.owners[block], fault): block for block, fault in reversed(overfull.items())}
+    """Report the blocks that RDKit cannot sanitise. A row's conformers with one fault share a finding."""
+    faults, marked = valence_faults(batch.blocks), np.zeros(len(batch.blocks), np.bool_)
+    firsts = {(batch.owners[block], fault): block for block, fault in reversed(faults.items())}
     marked[list(firsts.values())] = True
     for block in batch.needing_a_message(out, "valence", marked):
-        atom, order, charge, allowed = overfull[block]
-        message = (
-            f"{_named(batch, block, np.array([atom]))} has a bond order of {order:g}, "
-            f"but RDKit allows {allowed} at a charge of {charge}"
-        )
-        batch.report(out, "valence", message, block, [atom], value=order)
+        atoms, problem, order = faults[block]
+        batch.report(out, "valence", f"{_named(batch, block, atoms)} {problem}", block, atoms, value=order)
 
 
 def _measure_margins(limits: Limits, _: Context, out: Recorder[_Ratios]) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from checks.common.trajectories import molecules_in
 from checks.engine.batch import Batch
-from checks.engine.claim import WhyNotRun, lacking, skipped
+from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
 from schemas.dataset import MOL_TYPES
@@ -14,6 +14,7 @@ from schemas.loading.parts import read_index
 from schemas.sources.rmd17.reference import Reference
 from schemas.validation.columns import Mask
 
+NO_REFERENCE = "no rMD17 reference was named (--rmd17)"
 NOT_IN_RMD17 = skipped("rMD17 does not have the molecules that the card file declares")
 
 
@@ -26,7 +27,7 @@ def without_reference(context: Context, config: str) -> WhyNotRun | None:
         index, lost = read_index(files)
         if not lost and not files.shortfall and set(index.value_counts("mol_type")) <= set(declared):
             return NOT_IN_RMD17
-    return lacking("no rMD17 reference was named (--rmd17)")
+    return WhyNotRun(NO_REFERENCE, lacks_input=context.require_complete)
 
 
 def molecules_with_reference(batch: Batch, out: Recorder) -> Iterator[tuple[str, Mask, Reference]]:

@@ -56,6 +56,8 @@ class Context:
     mirrors: Mapping[str, Mirror] = field(default_factory=dict)
     waivers: Mapping[WaiverScope, str] = field(default_factory=dict)
     """The waivers, each with its reason."""
+    called_for: frozenset[str] = frozenset()
+    """The configs whose absence leaves the run incomplete."""
     require_complete: bool = False
     strict: bool = False
     options: tuple[str, ...] = ()

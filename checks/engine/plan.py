@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from checks.engine.check import Check
-from checks.engine.claim import WhyNotRun, lacking, skipped
+from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
 from checks.engine.row_digests import RowDigests
@@ -42,6 +42,11 @@ class Plan:
         return recorder
 
 
+def why_absent(context: Context, config: str) -> WhyNotRun:
+    """Describe a check that needs a config which the source lacks. That is no gap if nothing calls for it."""
+    return WhyNotRun(f"the source has no {config}", lacks_input=config in context.called_for)
+
+
 def make_plan(context: Context, checks: Mapping[str, Check], left_out: Mapping[str, str]) -> Plan:
     """Plan the tasks of these checks. `left_out` gives the reason for each that the user does not want."""
     not_run = {}
@@ -49,7 +54,7 @@ def make_plan(context: Context, checks: Mapping[str, Check], left_out: Mapping[s
         if check.id in left_out:
             not_run[check.id] = skipped(left_out[check.id])
         elif check.config and check.config not in context.source.configs:
-            not_run[check.id] = lacking(f"the source has no {check.config}")
+            not_run[check.id] = why_absent(context, check.config)
         elif check.unless and (why := check.unless(context, check.subject)):
             not_run[check.id] = why
     active = [check for check in checks.values() if check.id not in not_run]

@@ -130,6 +130,11 @@ class CheckResult:
     by_cause: tuple[CauseCount, ...] = ()
 
     @property
+    def subject(self) -> str:
+        """The first part of the id: a config, `files` or `revision`."""
+        return self.id.partition(".")[0]
+
+    @property
     def is_complete(self) -> bool:
         return self.status != "not_run" and self.unexamined == self.unexamined_waived
 
@@ -286,7 +291,7 @@ class Report:
     def exit_code(self) -> int:
         if self.verdict == "fail":
             return 1
-        return 2 if self.problems or (self.require_complete and self.verdict == "incomplete") else 0
+        return 2 if self.problems or self.verdict == "incomplete" else 0
 
     def __getitem__(self, check_id: str) -> CheckResult:
         return {check.id: check for check in self.checks}[check_id]

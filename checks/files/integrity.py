@@ -68,9 +68,10 @@ def check_series_are_complete(context: Context, out: Recorder) -> None:
         for fault in files.faults:
             out.report(fault.code, fault.message, Place(config, fault.file))
     for folder in context.source.passed_over:
-        out.report(
-            "not-read", "this folder was not read, and the verdict does not cover it", Place(None, folder)
-        )
+        place, message = Place(None, folder), "this folder was not read, and the verdict does not cover it"
+        out.report("not-read", message, place)
+        blame = FindingKey(COMPLETE.id, "not-read", place, extent=message)
+        out.count_unexamined(1, f"the folder {folder} was not read", blame)
     # An audit of some configs makes no claim on the rest of the source; a gate does.
     for file in context.source.unknown if context.gating or context.covers_all_configs else ():
         key, owner = file.config or file.name, f"the config {file.config}" if file.config else "no config"

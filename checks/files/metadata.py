@@ -44,13 +44,14 @@ METADATA = Check(
         "features": "The columns changed, and `dataset_info` was not updated.",
         "rows": "The rows changed, and `dataset_info` was not updated; `load_dataset` will refuse the files.",
         "served-differently": "The YAML was edited by hand, or files were added that its patterns match.",
+        "wrong-figure": "A table in the README is out of date; `card --markdown` prints a new one. "
+        "A wrong size is only a warning.",
     },
     warnings={
         "unknown-config": "A config was added or misspelt.",
         "licence": "The licence tag is missing or was changed.",
         "not-modelled": "The source uses a feature of `datasets` whose effect is not known here.",
         "stale-figure": "The data changed, and the README's prose was not updated.",
-        "wrong-figure": "A table in the README is out of date; `card --markdown` prints a new one.",
         "size": "The files were written again, and `dataset_info` was not updated.",
     },
     unless=_without_yaml,
@@ -85,7 +86,8 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         for code, message in disagreements:
             out.report(code, message, place)
         for figure, message in wrong_figures(readme.prose, files):
-            out.report("wrong-figure", message, Place(config, README, key=f"{config}.{figure}"))
+            where = Place(config, README, key=f"{config}.{figure}")
+            out.report("wrong-figure", message, where, level="warning" if figure == "size" else "error")
         told = {code for code, _ in disagreements}
         for difference in differences(context.source, config):
             if difference.kind == "unknown":

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import yaml
 
-from schemas.sources.declarations import LIST_WORDS
+from schemas.sources.declarations import DEFAULT_CONFIG, Declarations, Features, features_of
+from schemas.validation.types import type_name
 
 
 class ConfigTotals(NamedTuple):
@@ -17,6 +18,7 @@ class ConfigTotals(NamedTuple):
     file_bytes: int
     is_changed: bool
     is_widened: bool
+    types: Features
 
 
 def _child(node: yaml.Node | None, name: str) -> yaml.Node | None:
@@ -44,27 +46,54 @@ def _edits(info: yaml.Node, totals: ConfigTotals) -> Iterator[tuple[yaml.Node | 
             (_child(split, "num_bytes"), totals.decoded_bytes),
             (_child(info, "dataset_size"), totals.decoded_bytes),
         )
-    if totals.is_widened:
-        feature = _named(_child(info, "features"), "energies")
-        for items in (_child(feature, wrapper) for wrapper in LIST_WORDS):
-            yield _child(items, "dtype") or items, "float64"
 
 
-def update_readme(path: Path, configs: Mapping[str, ConfigTotals]) -> bool:
-    """Update the README's `dataset_info`, and say whether anything changed.
+def _end_of(node: yaml.Node) -> int:
+    """Return where a node's own text ends. A block's end mark lies beyond the blanks that follow it."""
+    if isinstance(node, yaml.ScalarNode) or getattr(node, "flow_style", False):
+        return int(node.end_mark.index)
+    return _end_of(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
+
+
+def _new_features(entry: yaml.Node, types: Features, newline: str) -> Iterator[tuple[tuple[int, int], str]]:
+    """Yield the range of an entry's `features` in the text, and the YAML that replaces it."""
+    for key, old in (pair for pair in entry.value if pair[0].value == "features"):
+        if old.start_mark.index < key.start_mark.index:
+            raise ValueError("its `features` are out of date, and are an alias of others")
+        if getattr(entry, "flow_style", False):
+            lines = [f"features: {json.dumps(features_of(types))}"]
+        else:
+            lines = yaml.safe_dump({"features": features_of(types)}, sort_keys=False).splitlines()
+        yield (key.start_mark.index, _end_of(old)), (newline + " " * key.start_mark.column).join(lines)
+
+
+def _differ(stated: Features | None, stored: Features) -> bool:
+    """Say whether the README states features, and they are not those of the files."""
+    theirs, ours = ({name: type_name(kind) for name, kind in one.items()} for one in (stated or {}, stored))
+    return stated is not None and theirs != ours
+
+
+def update_readme(path: Path, declared: Declarations, configs: Mapping[str, ConfigTotals]) -> bool:
+    """Update the README's figures and features, and say whether anything changed.
 
     Each value is replaced in place, so that the rest of the file keeps its bytes.
     """
     text = path.read_bytes().decode()
-    edits = {}
-    for info in _members(_child(next(yaml.compose_all(text, yaml.SafeLoader), None), "dataset_info")):
-        name = getattr(_child(info, "config_name"), "value", "default")
-        name = next(iter(configs)) if name == "default" and len(configs) == 1 else str(name)
-        for node, value in _edits(info, configs[name]) if name in configs else ():
-            if isinstance(node, yaml.ScalarNode) and node.value != str(value):
-                edits[node.start_mark.index, node.end_mark.index] = str(value)
+    top, edits = next(yaml.compose_all(text, yaml.SafeLoader), None), {}
+    for section, stated in (("dataset_info", declared.infos), ("configs", declared.entries)):
+        for entry in _members(_child(top, section)):
+            name = str(getattr(_child(entry, "config_name"), "value", DEFAULT_CONFIG))
+            config = next(iter(configs)) if name == DEFAULT_CONFIG and len(configs) == 1 else name
+            if config not in configs:
+                continue
+            for node, value in _edits(entry, configs[config]):
+                if isinstance(node, yaml.ScalarNode) and node.value != str(value):
+                    edits[node.start_mark.index, node.end_mark.index] = str(value)
+            if name in stated and _differ(stated[name].features, configs[config].types):
+                edits.update(_new_features(entry, configs[config].types, "\r\n" if "\r\n" in text else "\n"))
     for (start, stop), value in sorted(edits.items(), reverse=True):
         text = text[:start] + value + text[stop:]
+    next(yaml.compose_all(text, yaml.SafeLoader), None)  # This raises if an edit has removed an anchor.
     path.write_bytes(text.encode())
     return bool(edits)
 

@@ -109,7 +109,7 @@ def drop_findings(
 
     The `rekeyed` rows are not dropped for a wrong key.
     """
-    present, warnings = Counter[str](), Counter[str]()
+    present, warnings, rigid = Counter[str](), Counter[str](), []
     for check, found in read_failures(failures.path):
         present[found.code] += 1
         is_chosen = found.code in codes if codes else found.level == "error"
@@ -117,7 +117,10 @@ def drop_findings(
             continue
         place = failures.row_of(found) if is_chosen else None
         conformer = _conformer_to_drop(found, is_named=bool(codes))
-        if place is not None and conformer is not None:
+        if place is not None and found.code == "several-conformers":
+            failures.rely_on(check, found, *place)
+            rigid.append(place)
+        elif place is not None and conformer is not None:
             failures.rely_on(check, found, *place)
             edits.configs[place[0]].drops[place[1]].add(conformer)
         elif found.level == "error" or is_chosen:
@@ -129,6 +132,9 @@ def drop_findings(
             f"{failures.path} has no finding with the code {code!r}; it has {listed(present, 40)}"
         )
     failures.verify(edits)
+    for config, row in rigid:  # A rigid molecule keeps the first of its conformers that has no other fault.
+        drops, count = edits.configs[config].drops[row], failures.indexes[config].value("n_conformers", row)
+        drops.update([conformer for conformer in range(count or 0) if conformer not in drops][1:])
     if warnings and not codes:
         counts = ", ".join(f"{code} ({count:,})" for code, count in warnings.most_common())
         edits.remarks.append(f"warnings are dropped only if --code names them: {counts}")

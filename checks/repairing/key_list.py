@@ -11,15 +11,13 @@ from checks.options import PathLike
 from checks.repairing.edits import WHOLE_ROW, Edits
 from schemas.errors import CannotRun
 from schemas.loading.rows import Rows
+from schemas.support.typed_toml import read_typed_text
 from schemas.validation.columns import to_mask
 
 
 def drop_listed_keys(path: PathLike, indexes: Mapping[str, Rows], edits: Edits) -> None:
     """Mark the row of each key in the file. A line is a key, or a config's name and a key."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise CannotRun(f"{path} is neither a failures file nor UTF-8 text; save the keys as UTF-8") from None
+    text = read_typed_text(Path(path), f"{path}, which is no failures file on disk")
     lines = enumerate(map(str.strip, text.split("\n")), 1)
     numbered = [(number, line) for number, line in lines if line and not line.startswith("#")]
     if not numbered:

@@ -54,9 +54,8 @@ class Mender:
         lengths = pc.list_value_length(batch[traits.items]).fill_null(0).to_numpy().astype(np.int64)
         for name in (name for name in self.model.aligned_columns() if name in batch.schema.names):
             own = pc.list_value_length(batch[name]).fill_null(-1).to_numpy()
-            progress.left[f"rows whose {name} is null or has another length"] += int(
-                np.count_nonzero(own != lengths)
-            )
+            is_wrong = (own != lengths) & ((own >= 0) | (not self.model.is_nullable(name)))
+            progress.left[f"rows whose {name} is null or has another length"] += int(is_wrong.sum())
         batch = _with_numbers(batch, traits.count, lengths, progress)
         if "offset" in self.model.types():
             batch = _with_numbers(batch, "offset", self._offsets(batch, lengths, progress), progress)
@@ -92,7 +91,8 @@ class Mender:
         is_even = np.ones(len(batch), np.bool_)
         for name in aligned:
             lengths = Lists.of(plain[name]).lengths
-            is_even &= (lengths == before) | ((lengths == 0) & (name in self.further_columns))
+            may_be_absent = name in self.further_columns or self.model.is_nullable(name)
+            is_even &= (lengths == before) | ((lengths == 0) & may_be_absent)
         # Where a row's lists differ in length, nothing says which of their items belong to a conformer.
         uneven = {row for row in dropped if not is_even[row] and WHOLE_ROW not in dropped[row]}
         progress.left["rows left whole, as their lists differ in length"] += len(uneven)

@@ -26,7 +26,7 @@ from schemas.loading.expansion import Oversized
 from schemas.loading.parts import read_index
 from schemas.loading.rows import unusable_columns
 from schemas.models import model_for
-from schemas.sources.files import DECODE_ERRORS, PARQUET_MAGIC, brief
+from schemas.sources.files import DECODE_ERRORS, brief, probe
 from schemas.sources.rmd17.reference import Reference
 from schemas.sources.source import ConfigFiles, Source
 from schemas.support.output import new_folder
@@ -88,12 +88,9 @@ def repair(
 
 
 def _is_failures_file(path: PathLike) -> bool:
-    """Tell a failures file from a list of keys."""
-    try:
-        with open(path, "rb") as stream:
-            return stream.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC or Path(path).suffix == ".parquet"
-    except OSError as error:
-        raise CannotRun(f"cannot read {path}: {error.strerror}") from None
+    """Tell a failures file from a list of keys. A pipe is a list of keys, and is left unread."""
+    file = Path(path)
+    return file.suffix == ".parquet" or (file.is_file() and probe(file, file.name).schema is not None)
 
 
 def _edits_for(
@@ -176,6 +173,7 @@ def _mend_config(
         sum((draft / file.name).stat().st_size for file in files.files),
         any(one.is_changed for one in written),
         any(one.is_widened for one in written),
+        {field.name: field.type for field in probe(draft / files.files[0].name, "").schema or ()},
     )
 
 
@@ -185,7 +183,9 @@ def _describe_again(source: Source, draft: Path, totals: dict[str, ConfigTotals]
             if source.readme.problem:
                 raise ValueError(source.readme.problem)
             if update_readme(
-                draft / "README.md", {c: one for c, one in totals.items() if source.configs[c].is_parquet}
+                draft / "README.md",
+                source.readme.declared,
+                {c: one for c, one in totals.items() if source.configs[c].is_parquet},
             ):
                 result.rewritten.append("README.md")
                 result.changed.append("README.md: dataset_info brought up to date; its prose is as it was")

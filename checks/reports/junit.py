@@ -9,18 +9,15 @@ from schemas.support.output import printable
 FINDINGS_PER_CHECK = 100
 
 
-def _outcome(check: CheckResult, report: Report) -> tuple[str, str] | None:
+def _outcome(check: CheckResult) -> tuple[str, str] | None:
     """Return the tag and the message of a check's outcome, or None if it passed or only warned.
 
-    An incomplete check that blocks the run is an error, so that it does not look like a harmless skip.
+    An incomplete check is an error, so that it does not look like a harmless skip.
     """
     if check.status == "failed":
         return "failure", wording.finding_line(check.findings[0])
     if not check.is_complete:
-        blocks = report.require_complete or any(
-            problem in (check.reason or "") for problem in report.problems
-        )
-        return "error" if blocks else "skipped", f"not examined in full: {check.reason}"
+        return "error", f"not examined in full: {check.reason}"
     return ("skipped", f"{check.reason}") if check.status == "skipped" else None
 
 
@@ -36,7 +33,7 @@ def render_junit(report: Report) -> str:
         details = map(
             printable, (wording.coverage(check), *wording.check_details(check, FINDINGS_PER_CHECK, report))
         )
-        if outcome := _outcome(check, report):
+        if outcome := _outcome(check):
             ElementTree.SubElement(case, outcome[0], message=printable(outcome[1])).text = "\n".join(details)
         else:
             ElementTree.SubElement(case, "system-out").text = "\n".join(details)

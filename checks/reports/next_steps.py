@@ -1,6 +1,5 @@
 """Suggest the command to run after a check has failed."""
 
-import itertools
 import os
 import shlex
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from checks.engine.claim import RELEASE_SUBJECTS
 from checks.engine.report import CheckResult, Diff, Finding, Report
 from schemas.kinds import KINDS
+from schemas.support.output import unused_name
 
 SAMPLE_LABEL = "the built-in sample"
 RECOMPUTED = ("not-running-sum", "global-offsets", "rows")
@@ -36,6 +36,8 @@ def _arguments(report: Report, check: CheckResult) -> list[str]:
         return ["repair", report.source, _new_folder(report.source), *card_file, *reference]
     if code in RECOMPUTED:
         return ["repair", report.source, _new_folder(report.source), *card_file]
+    if code == "wrong-figure":
+        return ["card", report.source, *card_file, "--markdown"]
     if code in NEEDS_A_CARD:
         return ["card", report.source, *card_file]
     if finding := next(filter(_names_a_row, check.findings), None):
@@ -99,5 +101,4 @@ def _outside(source: str, name: str) -> str:
 
 def _new_folder(source: str) -> str:
     """Return a folder for `repair`, which refuses one that is in use or lies inside the source."""
-    names = ("repaired" if number == 1 else f"repaired-{number}" for number in itertools.count(1))
-    return next(path for name in names if not os.path.lexists(path := _outside(source, name)))
+    return unused_name(_outside(source, "repaired{}"))

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from checks.common.rmd17 import NO_REFERENCE
+from checks.engine.claim import RELEASE_SUBJECTS
 from checks.engine.report import (
     CauseCount,
     CheckResult,
@@ -17,6 +19,25 @@ from schemas.kinds import KINDS
 from schemas.support.output import counted
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
+MEANINGS = {
+    "audit": {
+        "pass": "The data agrees with its card in every check that ran.",
+        "incomplete": "Nothing failed, but not everything was examined.",
+        "fail": "The data is not what its card says.",
+    },
+    "gate": {
+        "pass": "The revision may be released.",
+        "incomplete": "Do not release: not everything was examined. Supply or declare what is lacking, "
+        "waive its finding, or name its check in --skip.",
+        "fail": "Do not release: the revision breaks its card or its baseline.",
+    },
+    "conformers": {
+        "pass": "No check found an error.",
+        "incomplete": "Nothing failed, but not everything was examined.",
+        "fail": "Some conformers are faulty.",
+    },
+}
+"""What each verdict means, by command."""
 SUSPECTS = {"key": "the key is wrong", "conformer": "single conformers are wrong"}
 FIGURES = {
     "achiral": "achiral rows",
@@ -47,23 +68,36 @@ def status_counts(report: Report) -> str:
 
 
 def meaning(report: Report) -> str:
-    """Return a sentence that says what the verdict means for the reader."""
+    """Say what the verdict means for the reader. A pass also says what it does not vouch for."""
     if report.verdict == "fail" and not any(check.errors for check in report.checks):
         return "There is no error, but under --strict a warning that is not waived fails the run."
-    if report.command == "gate":
-        return {
-            "pass": "The revision may be released.",
-            "incomplete": "Do not release: not everything was examined. Supply or declare what is "
-            "lacking, waive its finding, or name its check in --skip.",
-            "fail": "Do not release: the revision breaks its card or its baseline.",
-        }[report.verdict]
-    if report.command == "conformers" and report.verdict != "incomplete":
-        return "Some conformers are faulty." if report.verdict == "fail" else "No check found an error."
-    return {
-        "pass": "The data agrees with its card in every check that ran.",
-        "incomplete": "Nothing failed, but not everything was examined.",
-        "fail": "The data is not what its card says.",
-    }[report.verdict]
+    sentence = MEANINGS[report.command][report.verdict]
+    return " ".join([sentence, *_not_vouched_for(report)]) if report.verdict == "pass" else sentence
+
+
+def _not_vouched_for(report: Report) -> Iterator[str]:
+    skipped = [check for check in report.checks if check.status == "skipped" and check.id not in report.skip]
+    absent = {
+        check.subject: None for check in skipped if check.subject not in (*report.files, *RELEASE_SUBJECTS)
+    }
+    names = {check.id.partition(".")[2] for check in skipped if check.subject not in absent}
+    lacks_mirrors = any(
+        check.id == "files.mirror" and check.id not in report.skip and check.examined < len(report.files)
+        for check in report.checks
+    )
+    references = {
+        "rMD17 (use --rmd17 download)": any(check.reason == NO_REFERENCE for check in skipped),
+        "a card file's figures": "counts" in names,
+        "mirrors": lacks_mirrors,
+        "a baseline": report.command == "gate" and "compatible" in names,
+        "SMILES (use --smiles)": "smiles" in names,
+    }
+    if lacking := [f"with {reference}" for reference, is_lacking in references.items() if is_lacking]:
+        yield f"Not compared {_in_words(lacking, 'or')}."
+    if absent:
+        yield f"The source has no {_in_words(list(absent), 'or')}."
+    if report.skip:
+        yield f"You left out {counted(len(report.skip), 'checks') if report.skip[1:] else report.skip[0]}."
 
 
 def subject(report: Report) -> str:
@@ -246,8 +280,8 @@ def embedding_advice(diff: ConfigDiff) -> str | None:
     return ", then ".join(steps) or "still right"
 
 
-def _in_words(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _in_words(names: Sequence[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def finding_changes(report: Report) -> str:

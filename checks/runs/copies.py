@@ -103,7 +103,7 @@ class StoredCopy:
             return False
         batches = decodable_rows(self.files, ["energies"])
         return any(
-            precision_of(energies_of(rows, row)).is_float32 for rows in batches for row in range(len(rows))
+            precision_of(energies_of(rows, row)).is_reduced for rows in batches for row in range(len(rows))
         )
 
 
@@ -131,7 +131,7 @@ def _is_float32(energies: pa.Array) -> bool:
         rows = convert(energies, pa.list_(pa.float64())).drop_null()
     except pa.ArrowException:
         return False
-    return any(precision_of(row.values.to_numpy(zero_copy_only=False)).is_float32 for row in rows)
+    return any(precision_of(row.values.to_numpy(zero_copy_only=False)).is_reduced for row in rows)
 
 
 def compare_rows(rows: int, content: str | None, pin: Pin, config: str) -> Likeness:

@@ -1,5 +1,6 @@
 """Make the card file of a release."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -44,14 +45,18 @@ def card_text(
     shape = with_further_configs(location.open(known), location)
     wanted = shape.configs_named(named)
     opened = open_source(source, wanted, shape)
-    card = Card(shape=needed_shape(opened, with_frames_paired(opened, shape)))
+    shape, needed = needed_shape(opened, with_frames_paired(opened, shape))
+    card = Card(shape=shape)
     comments = [f"{name} is not declared: {why}." for name, why in why_undeclared(opened).items()]
     if old:
         gone = [config for config in wanted if config not in opened.configs]
-        card = with_old_settings(card, old, wanted, gone, comments)
+        card = with_old_settings(card, old, needed, wanted, gone, comments)
     elif not as_markdown:
         card = replace(card, cip=_usual_labeller(opened, card))
-    card = _measured(source, list(opened.configs), card, executor)
+    card, with_float32 = _measured(source, list(opened.configs), card, executor)
+    for config in with_float32:
+        comments.append(f"The energies of {config} are float32 casts, and not rMD17's float64 values.")
+        print(f"3dcs-check: warning: {comments[-1]} `require` will refuse them.", file=sys.stderr)
     if as_markdown:
         return render_figures(
             replace(card, figures={config: card.figures[config] for config in opened.configs})
@@ -69,16 +74,21 @@ def _usual_labeller(source: Source, card: Card) -> str:
     )
 
 
-def _measured(source: PathLike, configs: Iterable[str], card: Card, executor: Executor) -> Card:
-    """Return the card with the release's name, figures and digests."""
-    only = ("files.readable", "files.complete", "files.checksum", "*.counts")
+def _measured(
+    source: PathLike, configs: Iterable[str], card: Card, executor: Executor
+) -> tuple[Card, list[str]]:
+    """Return the card with the release's name, figures and digests, and the configs with float32 energies."""
+    only = ("files.readable", "files.complete", "files.checksum", "*.counts", "*.float64")
     with planned(Request(source, {"configs": configs, "only": only}, wants_content=True), card) as plan:
         run_plan(collector := Collector(plan), executor)
         report = collector.report()
     if report.problems:
         raise CannotRun(report.problems[0])
-    for result in report.checks:
-        if result.errors:
+    with_float32 = []
+    for result in (result for result in report.checks if result.errors):
+        if result.id.endswith(".float64"):
+            with_float32.append(result.subject)
+        else:
             raise InvalidData(str(result.findings[0]), check=result.id, code=result.findings[0].code)
     figures, sha256, entries = {}, {}, table_entries(card.shape)
     for config in report.files:
@@ -93,10 +103,11 @@ def _measured(source: PathLike, configs: Iterable[str], card: Card, executor: Ex
         served = collector.identity.served[config].files
         sha256[config] = {PurePosixPath(file.name).name: report.digests[file.name] for file in served}
     name = f"{report.source} at {report.commit}" if report.commit else report.source
-    return replace(
+    card = replace(
         card,
         name=name,
         figures={**card.figures, **figures},
         sha256={**card.sha256, **sha256},
         content={**card.content, **report.content},
     )
+    return card, with_float32

@@ -18,6 +18,7 @@ from checks.revision.changes import compare
 from checks.revision.compatible import COMPATIBLE
 from checks.revision.findings import accept_shared_errors
 from checks.revision.hashing import digests_of
+from checks.revision.regressions import REGRESSIONS, insist_on_a_review
 from checks.revision.reuse import PartResults
 from checks.runs.audit import report_and_findings
 from checks.runs.request import Request, executor_for, planned
@@ -41,6 +42,8 @@ def run_gate(request: Request, executor: Executor) -> Report:
                 collector.identity.sha256 = digests_of(
                     plan.context.source, executor, collector.identity.sha256
                 )
+                if REGRESSIONS.id not in plan.skip:
+                    insist_on_a_review(collector.recorders.values(), collector.recorders[REGRESSIONS.id])
         except (CannotRun, KeyboardInterrupt) as error:
             _cannot_compare(collector, str(error) if isinstance(error, CannotRun) else "interrupted")
             if isinstance(error, KeyboardInterrupt):

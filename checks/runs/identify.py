@@ -86,6 +86,11 @@ def identify(
         copy = StoredCopy(files, pins, executor, altered_by_readme(served, name))
         comparisons[name] = {pin.label: compare_with_any(copy, pin, names) for pin in pins}
         remarks[name] = [FLOAT32_REMARK] if copy.has_float32_energies else []
+        for pin in (pin for pin in pins if remarks[name] and pin.label.lower() == "published"):
+            comparisons[name] = {
+                **comparisons[name],
+                pin.label: Likeness("other rows", "it has float64 energies"),
+            }
         if files.files != stored.configs[name].files:
             remarks[name].append(ORDER_REMARK)
     if config is None:

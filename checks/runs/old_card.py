@@ -12,12 +12,18 @@ Value = TypeVar("Value")
 
 
 def with_old_settings(
-    new: Card, old: Card, measured: Collection[str], gone: Collection[str], comments: list[str]
+    new: Card,
+    old: Card,
+    needed: Mapping[str, int],
+    measured: Collection[str],
+    gone: Collection[str],
+    comments: list[str],
 ) -> Card:
     """Return the new card with the old one's conventions, bounds and mirrors.
 
     The configs that are not `measured` keep their old figures and digests too. Those that are `gone` from the
-    source are left out. Whatever could not be kept, or no longer fits the data, gets a line in `comments`.
+    source are left out. `needed` has the limits that the data needs. Whatever could not be kept,
+    or no longer fits the data, gets a line in `comments`.
     """
 
     def of_other_configs(by_config: Mapping[str, Value]) -> dict[str, Value]:
@@ -26,8 +32,15 @@ def with_old_settings(
     declared = [config for config in new.shape.declared_configs if config.name not in gone]
     comments += [f"{config} is no longer in the source." for config in gone if config in old.figures]
     names = {config.name for config in declared} | set(Shape().configs)
+    # A limit that the old card states is kept even if the data now breaks it, because that may be a fault.
+    limits = {name: stated for name in LARGEST_LIMITS if (stated := getattr(old.shape, name)) is not None}
+    for name in (name for name in limits if needed[name] > limits[name]):
+        comments.append(
+            f"The data needs {name} = {needed[name]}, but the old limit of {limits[name]} was kept."
+        )
     shape = replace(
-        _with_old_limits(new.shape, old.shape, comments),
+        new.shape,
+        **limits,
         rmsd_spacing=old.shape.rmsd_spacing,
         molecules=tuple((dict(new.shape.molecules) | dict(old.shape.molecules)).items()),
         columns=_columns(new.shape, old.shape, measured, comments),
@@ -41,17 +54,6 @@ def with_old_settings(
         sha256=of_other_configs(old.sha256),
         content=of_other_configs(old.content),
     )
-
-
-def _with_old_limits(new: Shape, old: Shape, comments: list[str]) -> Shape:
-    """Keep each limit that the old card states, even if the data now breaks it: that may be a fault."""
-    for name in LARGEST_LIMITS:
-        needed, stated = getattr(new, name), getattr(old, name)
-        if stated is not None:
-            new = replace(new, **{name: stated})
-            if needed is not None and needed > stated:
-                comments.append(f"The data needs {name} = {needed}, but the old limit of {stated} was kept.")
-    return new
 
 
 def _columns(

@@ -1,19 +1,18 @@
 """Read what a card file or a manifest says about the identity of a revision."""
 
-import codecs
 import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from checks.options import PathLike
 from checks.reports.manifest import FORMAT
-from schemas.card import load_card
+from schemas.card import card_from, load_card
 from schemas.errors import CannotRun
 from schemas.shape import DeclaredConfig, Shape
+from schemas.support.typed_toml import parse_toml, read_typed_text
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,12 @@ class Pin:
 
 def load_pin(path: PathLike) -> Pin:
     """Read a manifest, which is JSON, or else a card file."""
-    if _is_json(Path(path)):
-        return _from_manifest(Path(path))
-    card = load_card(path)
+    if isinstance(path, str) and path.lower() in ("published", "none"):
+        card = load_card(path)
+    elif (text := read_typed_text(Path(path), origin := f"card file {path}")).lstrip().startswith("{"):
+        return _from_manifest(Path(path), text)
+    else:
+        card = card_from(parse_toml(text, origin), Path(path).name)
     rows = {
         config: count
         for config, figures in card.figures.items()
@@ -44,15 +46,9 @@ def load_pin(path: PathLike) -> Pin:
     return Pin(os.fspath(path), card.shape, card.sha256, card.content, rows)
 
 
-def _is_json(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as stream:
-        return stream.read(100).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
-    return False
-
-
-def _from_manifest(path: Path) -> Pin:
+def _from_manifest(path: Path, text: str) -> Pin:
     try:
-        manifest = json.loads(path.read_bytes())
+        manifest = json.loads(text)
         if manifest["format"] != FORMAT:
             raise CannotRun(
                 f"{path} has format {manifest['format']!r:.20}, and this version reads format {FORMAT}"

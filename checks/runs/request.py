@@ -29,6 +29,7 @@ from schemas.loading.conformer_files import holds_other_conformers, is_sd_file
 from schemas.loading.parts import read_index
 from schemas.shape import Shape
 from schemas.sources import locate
+from schemas.sources.local.naming import config_by_folder, folder_of
 from schemas.sources.rmd17.reference import Reference, open_reference
 from schemas.sources.source import Source
 
@@ -76,6 +77,7 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
             reference = replace(reference, label=SAMPLE_LABEL) if reference and not own_rmd17 else reference
         context = replace(
             selection.context(source, configs, card, request.command, options),
+            called_for=_called_for(request, source, card),
             reference=reference,
             content_wanted=_content_wanted(request, source, card, selection),
             mirrors={} if MIRROR.id in selection.left_out else list_mirrors(mirrors, source, card.shape),
@@ -83,6 +85,24 @@ def planned(request: Request, card: Card | None = None) -> Iterator[Plan]:
         )
         gathering = {GATHERING.id: GATHERING} if context.has_baseline else {}
         yield make_plan(context, {**selection.checks, **gathering}, selection.left_out)
+
+
+def _called_for(request: Request, source: Source, card: Card) -> frozenset[str]:
+    """Return the configs that the user, the README or the card file expects the source to have."""
+    if request.command == "gate" or request.options.get("require_complete") or request.options.get("configs"):
+        return frozenset(card.shape.configs_named(request.options.get("configs")))
+    in_readme = source.readme.config_names if source.readme else ()
+    in_card = () if is_one_config(source) else (*card.figures, *card.sha256, *card.content)
+    return frozenset((*in_readme, *in_card))
+
+
+def is_one_config(source: Source) -> bool:
+    """Say whether the source is one config by itself: its own folder, or a standalone repository."""
+    if len(source.configs) != 1:
+        return False
+    ((config, files),) = source.configs.items()
+    has_own_folder = any(config_by_folder(folder_of(file.name), files.shape) for file in files.files)
+    return not has_own_folder or config_by_folder(source.repo or source.root.name, files.shape) == config
 
 
 def _content_wanted(request: Request, source: Source, card: Card, selection: Selection) -> frozenset[str]:

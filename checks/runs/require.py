@@ -1,7 +1,8 @@
 """Stop a program unless its data is the revision that it was written for."""
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -14,12 +15,15 @@ from checks.runs.identify import FLOAT32_REMARK, identify
 from checks.runs.pins import Pin, load_pin
 from schemas.errors import CannotRun, InvalidData, listed
 from schemas.models import model_for
+from schemas.validation.types import item_name, type_name
 
 ROWS_AT_A_TIME = 1000
 CHECK, CODE = "files.content", "rows-differ"
 
 
-def require(data: Any, card: PathLike, config: str | None = None) -> None:
+def require(
+    data: Any, card: PathLike, config: str | None = None, *, allow: Iterable[str] | None = None
+) -> None:
     """Return if the data has the rows that `card` pins, and raise `schemas.InvalidData` if that is not so.
 
     `data` is a source, a `datasets.Dataset` or a `pyarrow.Table`. `card` is a card file or a manifest.
@@ -35,6 +39,7 @@ def require(data: Any, card: PathLike, config: str | None = None) -> None:
         found = identify(data, [pin], Executor(jobs=1), config)
         for name, by_pin in found.comparisons.items():
             _insist(by_pin[pin.label], pin, name, *found.remarks.get(name, ()))
+            _refuse_float32(name, found.remarks.get(name, ()), allow)
         return
     copy = LoadedCopy(_tables_of(data))
     if config is not None:
@@ -48,6 +53,33 @@ def require(data: Any, card: PathLike, config: str | None = None) -> None:
     if added := set(copy.columns) - set(model_for(configs[0], pin.shape).types()):
         remarks.append(f"it has the further columns {listed(sorted(added))}")
     _insist(compare_with_any(copy, pin, configs), pin, configs[0], *remarks)
+    _refuse_float32(configs[0], remarks, allow)
+
+
+def _refuse_float32(config: str, remarks: Iterable[str], allow: Iterable[str] | None) -> None:
+    check = f"{config}.float64"
+    if FLOAT32_REMARK in remarks and check not in ([allow] if isinstance(allow, str) else allow or ()):
+        message = f"{config} is the pinned revision, but {FLOAT32_REMARK}; to use them, pass allow={[check]}"
+        raise InvalidData(message, check=check, code="float32-values", config=config)
+
+
+def _refuse_altering_format(dataset: Any) -> None:
+    """Refuse a dataset whose output is not the stored values, which are all that can be compared."""
+    if getattr(dataset, "format", {}).get("type") == "custom":
+        problem = "the dataset has a transform, so it serves other values than it stores"
+        raise InvalidData(f"{problem}; call `require` before `with_transform`", check=CHECK, code=CODE)
+    stored, served = next(dataset.with_format("arrow").iter(1), None), next(iter(dataset), None)
+    if stored is None or not isinstance(served, Mapping):
+        return
+    for field in stored.schema:
+        served_type = str(getattr(served.get(field.name), "dtype", ""))
+        if item_name(type_name(field.type)) == "float64" and re.search("float(32|16)", served_type):
+            raise InvalidData(
+                f"the dataset's format serves {field.name} as float32, though it is stored as float64; leave "
+                'the format out, or give it a float64 dtype, as in with_format("numpy", dtype="float64")',
+                check="traj_energies.float64" if field.name == "energies" else CHECK,
+                code="float32-values" if field.name == "energies" else CODE,
+            )
 
 
 def _insist(comparison: Likeness, pin: Pin, config: str, *remarks: str) -> None:
@@ -64,6 +96,7 @@ def _tables_of(data: Any) -> Iterator[pa.Table]:
     if isinstance(data, pa.Table):
         yield from (data.slice(start, ROWS_AT_A_TIME) for start in range(0, len(data), ROWS_AT_A_TIME))
     elif hasattr(data, "with_format") and hasattr(data, "iter"):
+        _refuse_altering_format(data)
         yield from data.with_format("arrow").iter(ROWS_AT_A_TIME)
     else:
         raise CannotRun(

@@ -16,8 +16,11 @@ from schemas.shape import DeclaredColumn, Shape
 from schemas.sources.source import ConfigFiles, Source
 
 
-def needed_shape(source: Source, shape: Shape) -> Shape:
-    """Return the shape, extended to fit the data. A value past every limit is left to the audit."""
+def needed_shape(source: Source, shape: Shape) -> tuple[Shape, dict[str, int]]:
+    """Return the shape, extended to fit the data, and the least value of each limit that the data needs.
+
+    A value past what any card file may declare is left to the audit.
+    """
     needs: dict[str, list[int]] = {name: [] for name in LARGEST_LIMITS}
     molecules: dict[str, str] = {}
     for files in source.configs.values():
@@ -34,19 +37,10 @@ def needed_shape(source: Source, shape: Shape) -> Shape:
             needs["stereoisomers_per_parent"] += [int(text) + 1 for text in indices]
         if "frame_idx" in names:
             molecules |= _new_molecules(files, rows)
-    limits = {
-        name: max((n for n in needs[name] if published < n <= LARGEST_LIMITS[name]), default=None)
-        for name, published in limits_of().items()
-    }
+    needed = {name: max((n for n in needs[name] if n <= LARGEST_LIMITS[name]), default=0) for name in needs}
+    limits = {name: needed[name] for name, published in limits_of().items() if needed[name] > published}
     columns = (column for files in source.configs.values() for column in _further_columns_of(files))
-    return replace(
-        shape,
-        conformers_per_row=limits["conformers_per_row"],
-        stereoisomers_per_parent=limits["stereoisomers_per_parent"],
-        shards=limits["shards"],
-        molecules=tuple(molecules.items()),
-        columns=tuple(columns),
-    )
+    return replace(shape, **limits, molecules=tuple(molecules.items()), columns=tuple(columns)), needed  # type: ignore[arg-type]
 
 
 def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
@@ -76,8 +70,12 @@ def _further_columns_of(files: ConfigFiles) -> Iterator[DeclaredColumn]:
     columns = further_columns(files.config, model, (file.schema for file in files.files))
     files, count = files.shaped(replace(files.shape, columns=columns)), model.traits().count
     for column in files.shape.columns:
-        aligned = 0
-        if count and column.type.startswith("list"):
-            for rows in decodable_rows(files, [count, column.name]):
-                aligned += int(np.count_nonzero(rows.lists(column.name).lengths == rows.integers(count)))
-        yield column._replace(per_conformer=aligned > files.rows / 2)
+        aligned = present = 0
+        has_nulls = False
+        for rows in decodable_rows(files, [*filter(None, [count]), column.name]):
+            lists, is_present = rows.lists(column.name), rows.present(column.name)
+            present += int(np.count_nonzero(is_present))
+            has_nulls |= not is_present.all() or lists.values.null_count > 0
+            if count and column.type.startswith("list"):
+                aligned += int(np.count_nonzero(is_present & (lists.lengths == rows.integers(count))))
+        yield column._replace(per_conformer=aligned > present / 2, nullable=has_nulls)

@@ -20,7 +20,7 @@ from schemas.dataset import MOL_TYPES
 from schemas.keys import ACHIRAL
 from schemas.kinds import release_kinds
 from schemas.models import model_for
-from schemas.validation.types import type_name
+from schemas.sources.declarations import features_of
 
 SEED = 2026
 ROWS_PER_SHARD = 3
@@ -114,12 +114,6 @@ class Draft:
             edit(folder)
 
     def _metadata(self) -> dict[str, Any]:
-        def feature(kind: pa.DataType) -> dict[str, Any]:
-            if not pa.types.is_list(kind):
-                return {"dtype": type_name(kind)}
-            item = feature(kind.value_type)
-            return {"list": item.get("dtype", item)}
-
         return {
             "license": "cc-by-sa-4.0",
             "configs": [
@@ -129,10 +123,7 @@ class Draft:
             "dataset_info": [
                 {
                     "config_name": config,
-                    "features": [
-                        {"name": name} | feature(kind)
-                        for name, kind in model_for(config, self.card.shape).types().items()
-                    ],
+                    "features": features_of(model_for(config, self.card.shape).types()),
                     "splits": [
                         {"name": "train", "num_bytes": self.table(config).nbytes, "num_examples": len(rows)}
                     ],

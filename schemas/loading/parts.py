@@ -75,9 +75,9 @@ def decodable_rows(files: ConfigFiles, columns: Sequence[str] | None = None) -> 
 
 
 def read_index(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
-    """Return the index columns of a whole config, and the ranges of rows that could not be decoded."""
+    """Return the columns of a config that the rules across rows need, and the rows that cannot be decoded."""
     model = model_for(files.config, files.shape)
-    columns = model.index_columns()
+    columns = model.columns_read_whole()
     pieces = [piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns)]
     decoded = [piece for piece in pieces if isinstance(piece, Rows)]
     nothing = model.working_columns(model.empty(), columns).table
@@ -95,7 +95,7 @@ def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:
     stored = None if columns is None else [name for name in wanted if name not in unusable]
     reader = GroupReader(file, stored, is_small=set(wanted) <= set(model.index_columns()))
     # A config's index is held in memory whole, so all its batches together count towards the size limit.
-    index_columns = () if stands_alone(file.config) else model.index_columns()
+    index_columns = () if stands_alone(file.config) else model.columns_read_whole()
     indexed = [name for name in index_columns if name in wanted and name not in unusable]
     stop = held = 0
     for index, group in enumerate(file.groups):

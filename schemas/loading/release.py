@@ -71,7 +71,9 @@ class Release:
         """Return the same rows as `table`, as a stream of batches of a few megabytes."""
         model, allowed = self._model(config), _allowed(allow, self._shape)
         names, rows = _columns(model, columns), self._index(model.traits().name, allowed)
-        if set(names) <= set(model.index_columns()):
+        lists = set(model.columns_read_whole()) - set(model.index_columns())
+        enforce(rows, [name for name in names if name in lists], allowed)
+        if set(names) <= set(model.columns_read_whole()):
             return (batch for batch in _in_card_types(rows, names, allowed).to_batches(MAX_BATCH_ROWS))
         return (
             batch for part in self.parts(rows.config, allowed) for batch in read_part(part, names, allowed)

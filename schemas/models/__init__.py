@@ -54,7 +54,9 @@ def extended(model: type[Model], config: str, shape: Shape) -> type[Model]:
     for number, column in enumerate(declared):
         # The field takes an alias, since a column may be called anything: `validate`, say.
         annotations[f"declared_{number}"] = arrow_type(column.type)
-        body[f"declared_{number}"] = items(ge=column.min, le=column.max, alias=column.name)
+        body[f"declared_{number}"] = items(
+            ge=column.min, le=column.max, alias=column.name, nullable=column.nullable
+        )
     if (aligned := [column.name for column in declared if column.per_conformer]) and (count := traits.count):
 
         @rule(
@@ -64,8 +66,8 @@ def extended(model: type[Model], config: str, shape: Shape) -> type[Model]:
             claim=f"Each declared column per conformer has `{count}` items.",
             codes=LENGTH_MISMATCH,
         )
-        def is_as_long_as_the_row(_: type[Model], rows: Columns, column: str) -> Answer:
-            return as_long_as(rows, column, count)
+        def is_as_long_as_the_row(own: type[Model], rows: Columns, column: str) -> Answer:
+            return as_long_as(rows, column, count, nullable=own.is_nullable(column))
 
         body[is_as_long_as_the_row.__name__] = is_as_long_as_the_row
     return type(model.__name__, (model,), body | {"__annotations__": annotations}) if body else model

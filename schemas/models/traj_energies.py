@@ -3,15 +3,24 @@
 from typing import Annotated
 
 import narwhals.stable.v1 as nw
+import numpy as np
+import pyarrow as pa
 from pandera.dtypes import Int64
 from pandera.pyarrow import Field
 
 from schemas.dataset import MOL_TYPES
 from schemas.validation.base import Model
 from schemas.validation.columns import Columns
-from schemas.validation.rule import Answer, rule
+from schemas.validation.rule import Answer, Broken, rule
 from schemas.validation.traits import Traits
-from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, full_precision, unique
+from schemas.validation.values import (
+    DUPLICATE,
+    LENGTH_MISMATCH,
+    as_long_as,
+    first_occurrences,
+    full_precision,
+    unique,
+)
 
 
 class TrajEnergies(Model):
@@ -44,6 +53,27 @@ class TrajEnergies(Model):
     )
     def has_an_item_for_each_frame(cls, rows: Columns, column: str) -> Answer:
         return as_long_as(rows, column, "n_frames")
+
+    @rule(
+        "lengths",
+        "energies",
+        reads=["mol_type"],
+        across_rows=True,
+        claim="No two molecules have the same energies.",
+        codes={"same-energies": "One molecule's file was read under several names."},
+    )
+    def differs_between_molecules(cls, rows: Columns, column: str) -> Answer:
+        """A molecule that is there twice has a finding of its own, and so has an empty list."""
+        starts, values = rows.lists(column)
+        energies = np.split(values.to_numpy(zero_copy_only=False), starts[1:])[:-1]
+        first = first_occurrences(pa.array([one.tobytes() or None for one in energies], pa.large_binary()))
+        molecules = first_occurrences(rows.column("mol_type"))
+        is_copy = molecules != molecules[first]
+        return Answer(
+            Broken(is_copy, "same-energies", "its {value:,} energies are those of {other}, another molecule"),
+            value=np.diff(starts),
+            other=first,
+        )
 
     @rule(
         "float64",

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from schemas.errors import listed
 from schemas.sources.patterns import Splits, flaw_in
-from schemas.validation.types import SCALAR_TYPES
+from schemas.validation.types import LIST_TYPES, SCALAR_TYPES, type_name
 
 DEFAULT_CONFIG = "default"
 LIST_WORDS = ("list", "sequence", "large_list")
@@ -241,3 +241,17 @@ def _count(value: Any, setting: str) -> int | None:
     if value is not None and (type(value) not in (int, float) or value % 1):
         raise BadSetting(setting, "a whole number")
     return None if value is None else int(value)
+
+
+def features_of(types: Features) -> list[dict[str, Any]]:
+    """Return the `features` that a README states for these columns, which must be numbers, text or lists."""
+
+    def feature(kind: pa.DataType) -> dict[str, Any]:
+        if isinstance(kind, LIST_TYPES):
+            item = feature(kind.value_type)
+            return {"list": item.get("dtype", item)}
+        if type_name(kind) not in SCALAR_TYPES:
+            raise ValueError(f"`features` cannot be written for a column of the type {kind}")
+        return {"dtype": type_name(kind)}
+
+    return [{"name": name} | feature(kind) for name, kind in types.items()]

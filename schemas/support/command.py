@@ -23,7 +23,10 @@ def run_command(command: Callable[[], object], prefix: str) -> None:
     # Treat a batch system's SIGTERM like Ctrl-C, so that scratch files and workers are cleaned up.
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        command()
+        try:
+            command()
+        finally:
+            sys.stdout.flush()  # An answer that could not be written must not end with exit code 0.
     except InvalidData as error:
         stop(str(error), DATA_AT_FAULT)
     except CannotRun as error:

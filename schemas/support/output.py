@@ -1,5 +1,6 @@
 """Write files atomically, and escape text from the data so that it cannot act as a command or formula."""
 
+import itertools
 import os
 import secrets
 import shutil
@@ -65,6 +66,13 @@ def new_folder(path: Path) -> Iterator[Path]:
                 draft.rename(path)
     except OSError as error:
         raise CannotRun(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def unused_name(pattern: str) -> str:
+    """Return a path that does not exist. The pattern's last `{}` is left out, or becomes `-2` or higher."""
+    before, _, after = pattern.rpartition("{}")
+    names = (f"{before}{'' if number == 1 else f'-{number}'}{after}" for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def user_cache() -> Path:

@@ -107,16 +107,20 @@ def parse_toml(text: str, origin: str) -> Section:
     return top
 
 
-def read_toml(path: Path, kind: str) -> Section:
-    origin = f"{kind} {path}"
+def read_typed_text(path: Path, origin: str) -> str:
+    """Read a file that a person may have typed. `origin` names it in an error."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise CannotRun(f"cannot read {origin}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise CannotRun(f"{origin}, line {line}: the text is not UTF-8; save it as UTF-8") from None
-    return parse_toml(text, origin)
+
+
+def read_toml(path: Path, kind: str) -> Section:
+    origin = f"{kind} {path}"
+    return parse_toml(read_typed_text(path, origin), origin)
 
 
 def quoted(text: str) -> str:

@@ -111,6 +111,21 @@ class Model(pandera.DataFrameModel):
         )
 
     @classmethod
+    @cache
+    def columns_read_whole(cls) -> tuple[str, ...]:
+        """Return the index columns, and any list of numbers that a rule compares across rows."""
+        return tuple(
+            name
+            for name, column in cls.to_schema().columns.items()
+            if name in cls.index_columns()
+            or any(rule and rule.across_rows for rule in map(stated_rule, column.checks))
+        )
+
+    @classmethod
+    def is_nullable(cls, column: str) -> bool:
+        return bool(cls.to_schema().columns[column].nullable)
+
+    @classmethod
     def holds_lists(cls) -> bool:
         """Internal: say whether a row holds a list of conformers or energies, rather than a single one."""
         return bool(pa.types.is_list(cls.types()[cls._traits.items]))
@@ -174,7 +189,7 @@ class Model(pandera.DataFrameModel):
         built = super().build_schema_(**kwargs)
         for column in built.columns.values():
             kind, tests = column.dtype.type, list[Test]()
-            if kind == nw.List:
+            if kind == nw.List and not column.nullable:
                 tests.append(holds_no_null)
             while kind == nw.List:
                 kind = kind.inner

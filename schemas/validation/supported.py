@@ -86,8 +86,9 @@ def _column_problems(
         yield "`unique` with `nullable`", WRITE_A_RULE
     for check in column.checks:
         if stated := stated_rule(check):
-            if stated.across_rows and column.name not in index_columns:
-                yield "a rule across rows", small_only
+            holds_numbers = empty[column.name].type == pa.list_(pa.float64())
+            if stated.across_rows and column.name not in index_columns and not holds_numbers:
+                yield "a rule across rows", f"{small_only}; and on a list<float64>"
             if not set(stated.reads) <= set(index_columns):
                 yield f"reads={list(stated.reads)}", small_only
         elif check.native or check.element_wise or check.name not in ROW_WISE_CHECKS:

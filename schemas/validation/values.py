@@ -33,12 +33,12 @@ def unique(rows: Columns, column: str) -> Answer:
     return Answer(repeats, unknown=~rows.present(column), extent=[earlier_repeats], other=first)
 
 
-def as_long_as(rows: Columns, column: str, count: str) -> Answer:
-    """Check that each list in `column` has as many items as the column `count` states."""
+def as_long_as(rows: Columns, column: str, count: str, *, nullable: bool = False) -> Answer:
+    """Check that each list in `column` has as many items as `count` states, unless it may be null and is."""
     known, lengths, stated = rows.present(count, column), rows.lists(column).lengths, rows.integers(count)
     message = f"{count} is {{stated}}, but {{column}} holds {{value}}"
     wrong = Broken(known & (lengths != stated), "length-mismatch", message)
-    return Answer(wrong, unknown=~known, value=lengths, stated=stated)
+    return Answer(wrong, unknown=~rows.present(count) if nullable else ~known, value=lengths, stated=stated)
 
 
 def _bad_values(values: pa.Array, is_bad: Callable[[pa.Array], pa.Array]) -> Mask:
@@ -97,8 +97,10 @@ def full_precision(rows: Columns, column: str) -> Answer:
     found = [precision_of(some) for some in np.split(values.to_numpy(zero_copy_only=False), starts[1:])[:-1]]
     message = "the energies have lost precision: {value}"
     return Answer(
-        Broken(np.array([one.is_float32 for one in found], np.bool_), "float32-values", message),
-        Broken(np.array([one.is_quantised for one in found], np.bool_), "few-distinct", message),
+        *(
+            Broken(np.array([one.loss == code for one in found], np.bool_), code, message)
+            for code in ("float32-values", "few-distinct")
+        ),
         unknown=np.array([one.count == 0 for one in found], np.bool_),
         value=pa.array(map(str, found), pa.string()),
     )

@@ -95,14 +95,6 @@ def test_another_width_fails_the_schema_with_its_cause_and_the_rest_still_runs(b
     }
 
 
-def test_a_missing_config_is_not_run_but_an_unasked_one_is_skipped(sample):
-    alone = checks.audit(sample.folder / "chirality", card=sample.card)
-    assert (alone.verdict, alone.exit_code, alone["rotation.key"].status) == ("incomplete", 0, "not_run")
-    assert checks.audit(sample.folder / "chirality", card=sample.card, require_complete=True).exit_code == 2
-    asked = checks.audit(sample.folder, card=sample.card, configs=["chirality"])
-    assert (asked.verdict, asked["rotation.key"].status) == ("pass", "skipped")
-
-
 def test_a_run_in_which_everything_is_skipped_does_not_pass(sample):
     assert checks.audit(sample.folder, only=["files.mirror"]).verdict == "incomplete"
 
@@ -237,7 +229,7 @@ def test_a_check_that_was_gathered_but_never_judged_does_not_pass(sample, monkey
         report = checks.audit(sample.folder, card=sample.card, configs=["chirality"], jobs=1)
     except KeyboardInterrupt as interrupted:
         report = interrupted.report
-    statuses = [report[f"chirality.{name}"].status for name in ("cip", "noise", "parents", "counts")]
+    statuses = [report[f"chirality.{name}"].status for name in ("cip", "duplicates", "parents", "counts")]
     assert (statuses, report.exit_code) == (["passed", "not_run", "not_run", "not_run"], 2)
 
 

@@ -128,6 +128,7 @@ def test_a_damaged_gzip_stream_leaves_the_rest_unexamined(tmp_path, records, spo
         ("a.parquet", b"PAR1 and no more", "truncated"),
         ("a.sdf", b"x" * 30_000, "without `$$$$`"),
     ],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else value,
 )
 def test_other_content_is_named(tmp_path, monkeypatch, name, content, cause):
     monkeypatch.setattr("schemas.loading.sd_reader.MAX_RECORD_BYTES", 20_000)

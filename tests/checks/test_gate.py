@@ -223,7 +223,6 @@ def test_a_new_warning_fails_and_an_old_one_does_not(bench, draft, sample):
         ["revision.regressions"],
         [("new-warning", row)],
     )
-    assert gate(torn, configs=["rotation"]).verdict == "pass"
     # Even where its row and its conformers are in other places now.
     for name in ("mol_blocks", "torsion_deg"):
         draft.rows["rotation"][row][name].reverse()

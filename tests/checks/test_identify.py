@@ -16,7 +16,7 @@ from checks.sample import plant
 from schemas import CannotRun, InvalidData
 from schemas.sources.files import hash_file
 from tests.builders.rewrites import REWRITES
-from tests.helpers import CONFIGS, found, run
+from tests.helpers import CONFIGS, found, piped, run
 
 
 @pytest.fixture(scope="module")
@@ -229,7 +229,7 @@ def test_require_accepts_the_rows_in_every_form(sample, loaded, pins, tmp_path, 
         loaded[config],
         datasets.load_from_disk(tmp_path / "saved"),
         data.with_format("numpy", columns=data.column_names[:1]),
-        data.with_transform(lambda batch: {}),
+        data.with_format("pandas"),
         data.select(order).select(np.argsort(order)),
         pq.read_table(sample.folder / config),
         tmp_path / "saved",
@@ -247,13 +247,45 @@ def test_require_accepts_the_rows_in_every_form(sample, loaded, pins, tmp_path, 
         (lambda data: data.select([]), "no rows"),
         (lambda data: data.add_column("fold", [0] * 10), "further columns fold"),
         (lambda data: data.remove_columns("n_frames"), "no config has only the columns mol_type, energies"),
-        (lambda data: data.with_format("numpy").map(lambda row: {"energies": row["energies"]}), "float32"),
+        (lambda data: data.with_format("numpy").map(lambda row: row).with_format(None), "float32 casts"),
+        (lambda data: data.with_format("numpy"), "serves energies as float32"),
+        (lambda data: data.to_iterable_dataset().with_format("numpy"), "serves energies as float32"),
+        (lambda data: data.with_transform(lambda batch: batch), "call `require` before"),
     ],
 )
 def test_require_refuses_other_rows_and_says_why(loaded, pins, change, cause):
     with pytest.raises(InvalidData, match=cause) as caught:
         checks.require(change(loaded["traj_energies"]["train"]), pins.card)
-    assert len(str(caught.value).replace(str(pins.card), "")) < 200
+    assert len(str(caught.value).replace(str(pins.card), "")) < 220
+
+
+def test_the_format_that_require_suggests_is_accepted(loaded, pins):
+    data = loaded["traj_energies"]["train"].with_format("numpy", dtype="float64")
+    assert (checks.require(data, pins.card), data[0]["energies"].dtype) == (None, np.float64)
+
+
+def test_pinned_float32_energies_are_never_accepted_in_silence(bench, draft, command, tmp_path):
+    plant(draft, "float32-energies")
+    folder = bench.write(draft).folder / "traj_energies"
+    code, text, errors = command("card", folder)
+    assert (code, "float32" in errors, "\n# The energies of traj_energies are float32" in text) == (
+        0,
+        True,
+        True,
+    )
+    (tmp_path / "v1.toml").write_text(text)
+    for data in (folder, pq.read_table(folder)):
+        with pytest.raises(InvalidData, match="is the pinned revision, but") as caught:
+            checks.require(data, "v1.toml")
+        assert checks.require(data, "v1.toml", allow=[caught.value.check]) is None
+    assert caught.value.check == "traj_energies.float64"
+    assert command("identify", folder, "published")[0] == 1
+
+
+def test_a_pin_may_come_through_a_pipe(sample, pins, command):
+    for pin in (pins.card, pins.manifest):
+        with piped(pin.read_text()) as path:
+            assert command("identify", sample.folder / "chirality", path)[0] == 0
 
 
 def test_require_never_passes_for_want_of_a_digest(sample, loaded, pins, tmp_path):

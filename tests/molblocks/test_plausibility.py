@@ -25,7 +25,7 @@ from molblocks.geometry import distances_from_plane, find_clashes, measure_bonds
 from molblocks.scanner import scan
 from molblocks.shapes import are_alike, describe_shapes, occur_among
 from molblocks.slow_grammar import read_molecule
-from molblocks.valence import overfull_atoms
+from molblocks.valence import valence_faults
 from tests.builders.trials import sound_draft
 from tests.helpers import sdf_blocks
 from tests.oracles.fuzzing import seed_blocks
@@ -121,7 +121,7 @@ def assert_valences_are_rdkits(raw_blocks, at_least):
     expected = [
         block for block in np.flatnonzero(blocks.ok) if rdkit_finds_a_valence_error(blocks.text(block))
     ]
-    assert (sorted(overfull_atoms(blocks)), len(expected) >= at_least) == (expected, True)
+    assert (sorted(valence_faults(blocks)), len(expected) >= at_least) == (expected, True)
 
 
 def test_valences_of_edited_blocks():

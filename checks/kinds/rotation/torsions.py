@@ -115,9 +115,9 @@ def _report_stray_scan(
     if in_radians:
         message = f"torsion_deg is in radians: {name} follows it once it is converted to degrees"
     elif 0 < stray_count <= len(blocks) / 3:
-        conformer = batch.conformer(blocks[np.argmax(turned)])
+        conformer, misfit = batch.conformer(blocks[np.argmax(turned)]), float(turned.max())
         message = (
-            f"{name} is {turned.max():.1f}° from where torsion_deg puts it; "
+            f"{name} is {misfit:.1f}° from where torsion_deg puts it; "
             f"{len(blocks) - stray_count} of the {len(blocks)} conformers are within {TOLERANCE:.0f}°"
         )
     else:

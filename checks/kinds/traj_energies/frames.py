@@ -3,6 +3,7 @@
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, lacking, skipped
 from checks.engine.context import Context
+from checks.engine.plan import why_absent
 from checks.engine.recorder import Recorder
 from schemas.loading.parts import read_index
 from schemas.loading.rows import Place
@@ -19,9 +20,10 @@ def without_frames(context: Context, config: str) -> WhyNotRun | None:
     name = frames_config(context, config)
     if name not in context.configs:
         return skipped(f"{name} was left out by --config")
-    frames = context.source.configs.get(name)
-    reason = frames.shortfall if frames else f"the source has no {name}"
-    return lacking(reason) if reason else None
+    if name not in context.source.configs:
+        return why_absent(context, name)
+    shortfall = context.source.configs[name].shortfall
+    return lacking(shortfall) if shortfall else None
 
 
 FRAMES = Check(

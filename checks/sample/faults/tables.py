@@ -229,3 +229,12 @@ def _lose_energy(draft: Draft, config: str, rng: Random) -> int:
     row["energies"].pop()
     row["n_frames"] -= 1
     return index
+
+
+@fault("same-energies", "traj_energies.lengths", also=["traj_energies.rmd17"], code="same-energies")
+def copy_energies(draft: Draft, config: str, rng: Random) -> int:
+    """One molecule has the energies of the first."""
+    first = draft.rows[config][0]
+    index, row = pick(draft, config, rng, lambda row: row["n_frames"] == first["n_frames"], first=1)
+    row["energies"] = list(first["energies"])
+    return index
