@@ -20,7 +20,7 @@ from rdkit.Chem import rdCIPLabeler
 import checks
 from benchmarks.usage import usage_of
 from checks.engine.executor import Executor
-from checks.runs.describe import card_text
+from checks.pinning.card import card_text
 from schemas.keys import parse_chirality_key
 
 RDKIT_LOOP_BLOCKS = 200_000

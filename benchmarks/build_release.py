@@ -18,13 +18,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from rdkit import Chem
 
-from checks.sample import block_edits, recipes
-from checks.sample.molecules import FIRST_PARENT_ID, PARENTS, RINGS
-from checks.sample.recipes import MAX_CONFORMERS, SHARDS
+from checks.sample import recipes
+from checks.sample.recipes import FIRST_PARENT_ID, MAX_CONFORMERS, PARENTS, RINGS, SHARDS
 from schemas.card import Card, load_card, render_card
 from schemas.kinds import KINDS
 from schemas.support.parallel import map_tasks
 from tests.builders.block_writer import Templates, posed
+from tests.faults.block_edits import overwritten
 
 PUBLISHED = load_card("published").figures
 PARENT_POOL, BIARYL_POOL = 400, 2000
@@ -208,7 +208,7 @@ def plant(folder, options):
     rows, total = table.slice(len(table) - 3).to_pylist(), sum(pq.read_metadata(p).num_rows for p in paths)
     rows[0]["offset"] += 1
     rows[1]["key"] = pq.read_table(paths[0], columns=["key"])["key"][0].as_py()
-    rows[2]["mol_blocks"][-1] = block_edits.overwritten(rows[2]["mol_blocks"][-1], 5, 20, "       nan")
+    rows[2]["mol_blocks"][-1] = overwritten(rows[2]["mol_blocks"][-1], 5, 20, "       nan")
     table = pa.concat_tables([table.slice(0, len(table) - 3), pa.Table.from_pylist(rows, table.schema)])
     pq.write_table(table, paths[-1], options.row_group or len(table))
     return {"rotation.offsets": total - 3, "rotation.key": total - 2, "rotation.molblocks": total - 1}

@@ -12,11 +12,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from checks.sample import FAULTS
 from schemas.kinds import release_kinds
 from schemas.support.parallel import map_tasks
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import try_fault, try_rewrite
+from tests.faults import FAULTS
 
 
 def _run(function, trials, jobs):

@@ -19,7 +19,7 @@ from rdkit import Chem, rdBase
 
 import checks
 from checks.sample import recipes
-from checks.sample.block_edits import mirrored
+from checks.sample.faults import mirrored
 from molblocks.cip import pinned_stereo_settings
 from molblocks.geometry import NON_METALS
 from schemas.keys import chirality_key

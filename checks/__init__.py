@@ -4,16 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from checks.auditing.audit import audit
+    from checks.auditing.conformers import audit_conformers
+    from checks.auditing.show import show
+    from checks.auditing.waive import waive
     from checks.cache import scan_caches
-    from checks.engine.report import CheckResult, Finding, Report, load_report
+    from checks.engine.results import CheckResult, Finding
+    from checks.gating.gate import gate
+    from checks.pinning.require import require
     from checks.repairing.release import repair
-    from checks.runs.audit import audit
-    from checks.runs.conformers import audit_conformers
-    from checks.runs.gate import gate
-    from checks.runs.require import require
-    from checks.runs.show import show
-    from checks.runs.waive import waive
-    from checks.user_checks import row_check
+    from checks.reports.report import Report, load_report
+    from checks.rules.user_checks import row_check
 
 __all__ = [
     "CheckResult",
@@ -32,16 +33,24 @@ __all__ = [
 ]
 
 # These are imported on first use, so that a command's --help waits for neither pandera nor RDKit.
-_HOMES = {name: f"runs.{name}" for name in ("audit", "gate", "require", "show", "waive")}
-_HOMES |= {
-    "audit_conformers": "runs.conformers",
+_HOMES = {
+    "CheckResult": "engine.results",
+    "Finding": "engine.results",
+    "Report": "reports.report",
+    "audit": "auditing.audit",
+    "audit_conformers": "auditing.conformers",
+    "gate": "gating.gate",
+    "load_report": "reports.report",
     "repair": "repairing.release",
-    "row_check": "user_checks",
+    "require": "pinning.require",
+    "row_check": "rules.user_checks",
     "scan_caches": "cache",
+    "show": "auditing.show",
+    "waive": "auditing.waive",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'engine.report')}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

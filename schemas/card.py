@@ -1,10 +1,11 @@
 """Read and write card files, which hold the shape, figures, digests and mirrors of one revision."""
 
 import os
+import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from schemas.card_shape import SETTINGS, read_shape, shape_lines
 from schemas.dataset import MOL_TYPES
@@ -34,9 +35,23 @@ class Card:
     figures: Mapping[str, Figures] = field(default_factory=dict)
     mirrors: Mapping[str, str] = field(default_factory=dict)
     sha256: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """The digests of the files, by config and then by file name. The folder is left out to fit any layout."""
+    """The digests of the files, by config and then by the name that `names_within_config` gives."""
     content: Mapping[str, str] = field(default_factory=dict)
     """The content digest of each config."""
+    unknown_files: Mapping[str, str] = field(default_factory=dict)
+    """The digests of the data files of no known config, by path. Only a manifest pins these."""
+
+
+def names_within_config(paths: Iterable[str]) -> list[str]:
+    """Return the names by which one config's files are pinned, whatever folder the config lies in.
+
+    They are the bare names or, where those repeat, the paths below the folder that the files share.
+    """
+    parsed = [PurePosixPath(path.lstrip("/")) for path in paths]
+    if len({path.name for path in parsed}) == len(parsed):
+        return [path.name for path in parsed]
+    shared = posixpath.commonpath([path.parent for path in parsed])
+    return [str(path.relative_to(shared)) for path in parsed]
 
 
 def figure_names(config: str, shape: Shape) -> tuple[str, ...]:
@@ -130,12 +145,11 @@ def _figure(section: Section, name: str, entries: Mapping[str, list[str]]) -> Fi
 
 
 def _digests(table: Section) -> dict[str, str]:
-    digests = {}
     for name, digest in table.values.items():
         if not isinstance(digest, str) or not SHA256.fullmatch(digest.strip()):
             table.fail(name, f'expected "FILE NAME" = "64 hexadecimal digits", both in quotes, for {name!r}')
-        digests[name.rsplit("/", 1)[-1]] = digest.strip().lower()
-    return digests
+    digests = (digest.strip().lower() for digest in table.values.values())
+    return dict(zip(names_within_config(table.values), digests, strict=True))
 
 
 def render_card(card: Card) -> str:

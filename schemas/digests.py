@@ -4,6 +4,7 @@ Users keep these digests in card files, manifests and waivers, so the definition
 change. This module computes it for a whole batch of rows at a time.
 """
 
+import hashlib
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
@@ -68,6 +69,14 @@ class Digests:
         """The records of all rows, one after the other."""
         data, offsets = _buffers(self.records)
         return data[offsets[0] : offsets[-1]].tobytes()
+
+
+def content_digest(contents: Iterable[bytes]) -> str:
+    """Return a config's content digest, given the `content` of all its batches of rows in order."""
+    digest = hashlib.sha256()
+    for content in contents:
+        digest.update(content)
+    return digest.hexdigest()
 
 
 class _Encoded(NamedTuple):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Kind:
     name: str
     model_path: str
-    """The model's class, as `MODULE:CLASS`. Its further checks are in the package `checks.kinds.<name>`."""
+    """The model's class, as `MODULE:CLASS`. Its further checks are in the package `checks.rules.<name>`."""
     frames: str | None = None
     """For a kind that holds energies, the kind that holds the frames which they belong to."""
     in_release: bool = True

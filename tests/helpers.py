@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from checks.registry import release_checks
+from checks.rules.registry import release_checks
 from schemas.kinds import KINDS, Kind, release_kinds
 
 CHECKOUT = Path(__file__).resolve().parents[1]

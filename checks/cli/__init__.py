@@ -6,19 +6,15 @@ from typing import Annotated
 import typer
 
 from checks.cli.cache import cache
-from checks.cli.helpers import explain, sample
-from checks.cli.pinning import card, identify
+from checks.cli.helpers import card, explain, identify, sample
 from checks.cli.reporting import audit, conformers, gate
 from checks.cli.triage import repair, show, waive
 from schemas.support.command import run_command
+from schemas.support.options import new_command
 
-app = typer.Typer(
-    help="Check the 3DCS conformer dataset against its card.",
-    epilog="Exit codes: 0 no check failed; 1 the data is at fault; 2 the job could not be done.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+app = new_command(
+    "Check the 3DCS conformer dataset against its card.",
+    "Exit codes: 0 yes; 1 the data is at fault; 2 the job could not be done, or not in full.",
 )
 for command in (audit, gate, conformers, identify, show, waive, repair, cache, card, explain, sample):
     app.command()(command)

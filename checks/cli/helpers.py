@@ -1,17 +1,61 @@
-"""The commands that help a user to get started: `explain` and `sample`."""
+"""The commands that pin and recognise a revision, `card` and `identify`, and `explain` and `sample`."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from checks.cli.flags import Faults, with_flags
+from checks.cli.reporting import Faults, Source
+from checks.options import Options, flags_named
 from schemas.errors import CannotRun
+from schemas.support.options import with_flags
 from schemas.support.output import printable
 
 
-@with_flags("checks", "card")
+@with_flags(flags_named("configs", "jobs"))
+def card(
+    source: Source,
+    old: Annotated[
+        str | None,
+        typer.Option("--card", metavar="OLD", help="Keep what was set by hand in this card file."),
+    ] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print the figures for the dataset's README instead.")
+    ] = False,
+    **flags: Any,
+) -> None:
+    """Print a card file with this release's configs, shape, figures and digests."""
+    from checks.cli.running import executor_with_progress
+    from checks.pinning.card import card_text
+
+    with executor_with_progress(Options.among(flags)) as executor:
+        text = card_text(source, flags["configs"] or (), executor, old, as_markdown=markdown)
+    sys.stdout.buffer.write(text.encode())  # TOML is UTF-8 in any locale.
+
+
+@with_flags(flags_named("jobs"))
+def identify(
+    source: Source,
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Card files or manifests.", show_default=False)
+    ],
+    **flags: Any,
+) -> None:
+    """Say which revision a copy is. Exits with 0 on a match, with 1 on none, and with 2 if it cannot tell."""
+    from checks.cli.running import executor_with_progress
+    from checks.pinning.identify import identify as compare_with
+    from checks.pinning.identify import load_pin
+
+    pins = {file: load_pin(file) for file in files}
+    with executor_with_progress(Options.among(flags)) as executor:
+        found = compare_with(source, pins, executor)
+    print("\n".join(map(printable, found.lines())))
+    raise typer.Exit(found.exit_code)
+
+
+@with_flags(flags_named("checks", "card"))
 def explain(
     name: Annotated[
         str | None,
@@ -22,8 +66,8 @@ def explain(
     **flags: Any,
 ) -> None:
     """List the checks, or say what one holds and what makes it fail."""
-    from checks.registry import built_in_checks, ids_matching, with_user_checks
     from checks.reports.catalogue import explanation
+    from checks.rules.registry import built_in_checks, ids_matching, with_user_checks
     from schemas.card import load_card
 
     shape = load_card(flags["card"] or "published").shape
@@ -47,10 +91,15 @@ def sample(
     ] = False,
 ) -> None:
     """Write a small synthetic release, with its card file, an rMD17 stand-in and toy embeddings."""
-    from checks.sample import FAULTS, build_sample
+    from checks.sample import build_sample
+    from checks.sample.faults import SAMPLE_FAULTS
 
     if list_faults:
-        print("\n".join(f"{name:<27}{found.check:<23}{found.description}" for name, found in FAULTS.items()))
+        print(
+            "\n".join(
+                f"{name:<20}{check:<23}{plant.__doc__}" for name, (check, plant) in SAMPLE_FAULTS.items()
+            )
+        )
         return
     if folder is None:
         raise CannotRun("name the folder to write the sample into")

@@ -5,12 +5,21 @@ from typing import Annotated, Any
 
 import typer
 
-from checks.cli.flags import SOURCE_HELP, Faults, Source, with_flags
-from checks.options import AuditOptions, GateOptions, ReportOptions, SelectiveRunOptions, as_options
+from checks.options import AuditOptions, ConformerOptions, GateOptions, Options, ReportOptions
 from schemas.errors import CannotRun
+from schemas.support.options import flags_of, with_flags
+
+SOURCE_HELP = "A folder, a parquet or Arrow file, or OWNER/NAME[@REVISION] on the Hugging Face Hub."
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]
+Faults = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--fault", metavar="NAME", help="Plant this defect in the sample. Repeatable.", show_default=False
+    ),
+]
 
 
-@with_flags(AuditOptions, ReportOptions)
+@with_flags(flags_of(AuditOptions, ReportOptions))
 def audit(
     source: Annotated[
         str | None, typer.Argument(metavar="[SOURCE]", help=SOURCE_HELP, show_default=False)
@@ -26,30 +35,22 @@ def audit(
         raise CannotRun("name one SOURCE, or pass --sample")
     if faults and not sample:
         raise CannotRun("--fault goes with --sample")
+    from checks.auditing.audit import run_audit
     from checks.cli.running import run_and_report
-    from checks.runs.audit import run_audit
-    from checks.runs.request import Request
 
-    request = Request(source, as_options(flags), faults=faults or ())
-    run_and_report(partial(run_audit, request), request.options)
+    run_and_report(partial(run_audit, source, faults=faults or ()), Options.among(flags))
 
 
-@with_flags(GateOptions, ReportOptions)
+@with_flags(flags_of(GateOptions, ReportOptions))
 def gate(source: Source, **flags: Any) -> None:
     """Decide whether a revision may be released. Whatever could not be examined blocks it."""
     from checks.cli.running import run_and_report
-    from checks.runs.gate import run_gate
-    from checks.runs.request import Request
+    from checks.gating.gate import run_gate
 
-    request = Request(source, as_options(flags), "gate")
-    run_and_report(partial(run_gate, request), request.options)
+    run_and_report(partial(run_gate, source), Options.among(flags))
 
 
-def _name_option(text: str) -> Any:
-    return typer.Option(metavar="NAME", help=text, show_default=False)
-
-
-@with_flags(SelectiveRunOptions, ReportOptions)
+@with_flags(flags_of(ConformerOptions, ReportOptions))
 def conformers(
     files: Annotated[
         list[str],
@@ -57,21 +58,10 @@ def conformers(
             metavar="FILE...", help=".sdf, .sdf.gz, .mol, parquet, or a folder of these.", show_default=False
         ),
     ],
-    column: Annotated[
-        str | None, _name_option("The parquet column of MolBlocks, if several hold them.")
-    ] = None,
-    key: Annotated[
-        str | None, _name_option("The SD field or column that names a row. Default: the title.")
-    ] = None,
-    smiles: Annotated[
-        str | None, _name_option("Compare each conformer with the SMILES in this field or column.")
-    ] = None,
     **flags: Any,
 ) -> None:
     """Check the chemistry of any file of conformers, such as an SDF."""
+    from checks.auditing.conformers import run_conformers
     from checks.cli.running import run_and_report
-    from checks.runs.conformers import run_conformers
-    from schemas.loading.conformer_rows import Names
 
-    options = as_options(flags)
-    run_and_report(partial(run_conformers, files, Names(column, key, smiles), options), options)
+    run_and_report(partial(run_conformers, files), Options.among(flags))

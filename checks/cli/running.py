@@ -4,19 +4,19 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 import typer
 from rich.console import Console
 
-from checks.engine.executor import Executor, Interrupted
-from checks.engine.report import Report
-from checks.options import Options, outputs_of
+from checks.engine.collector import Interrupted
+from checks.engine.executor import Executor
+from checks.options import FLAGS, Options
 from checks.reports.junit import render_junit
 from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
+from checks.reports.report import Report, report_of
 from checks.reports.terminal import print_summary
 from schemas.errors import CannotRun
 from schemas.support.output import printable, refuse_unwritable, write_text
@@ -30,7 +30,7 @@ def _render_html(report: Report) -> str:
 
 
 RENDERERS: dict[str, Callable[[Report], str]] = {
-    "json": Report.to_json,
+    "json_file": Report.to_json,
     "html": _render_html,
     "junit": render_junit,
     "markdown": render_markdown,
@@ -39,9 +39,9 @@ RENDERERS: dict[str, Callable[[Report], str]] = {
 
 
 @contextmanager
-def executor_with_progress(jobs: int | None, scheduler: str | None = None) -> Iterator[Executor]:
+def executor_with_progress(options: Options) -> Iterator[Executor]:
     with showing_progress() as show:
-        yield Executor(jobs, scheduler, show)
+        yield Executor(options.jobs, options.scheduler, show)
 
 
 def _refuse_bad_outputs(outputs: Mapping[str, Path]) -> None:
@@ -50,24 +50,19 @@ def _refuse_bad_outputs(outputs: Mapping[str, Path]) -> None:
     for name, path in outputs.items():
         refuse_unwritable(path)
         if (other := seen.setdefault(os.path.realpath(path), name)) != name and not path.is_char_device():
-            raise CannotRun(f"--{other} and --{name} both name {path}")
+            raise CannotRun(f"{FLAGS[other].name} and {FLAGS[name].name} both name {path}")
 
 
-def _command_flags(options: Options) -> tuple[str, ...]:
-    values = {**outputs_of(options), "jobs": options.get("jobs"), "scheduler": options.get("scheduler")}
-    return tuple(f"--{name}={value}" for name, value in values.items() if value is not None)
-
-
-def run_and_report(run: Callable[[Executor], Report], options: Options) -> NoReturn:
+def run_and_report(run: Callable[[Options, Executor], Report], options: Options) -> NoReturn:
     """Do the run, write its reports, print its summary and exit with its exit code."""
-    outputs = outputs_of(options)
+    outputs = options.outputs
     _refuse_bad_outputs(outputs)
     try:
-        with executor_with_progress(options.get("jobs"), options.get("scheduler")) as executor:
-            report = replace(run(executor), command_flags=_command_flags(options))
+        with executor_with_progress(options) as executor:
+            report = run(options, executor)
     except Interrupted as interrupted:
         # An older report left in place would pass for this run's.
-        _write(interrupted.report, outputs)
+        _write(report_of(interrupted.audit, options), outputs)
         raise
     written = _write(report, outputs)
     print_summary(report, Console(highlight=False))

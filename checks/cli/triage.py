@@ -8,26 +8,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from checks.cli.flags import Source, with_flags
-from checks.options import ShowOptions
+from checks.cli.reporting import Source
+from checks.options import Options, ShowOptions, flags_named
+from schemas.support.options import flags_of, with_flags
 from schemas.support.output import printable, refuse_unwritable, unused_name
 
 if TYPE_CHECKING:
-    from checks.runs.show import ShownRow
+    from checks.auditing.show import ShownRow
 
 ITEMS_SHOWN = 20
 
 
-@with_flags(ShowOptions)
+@with_flags(flags_of(ShowOptions))
 def show(
     source: Source,
     key: Annotated[str, typer.Argument(metavar="KEY", help="As a finding gives it.", show_default=False)],
     **flags: Any,
 ) -> None:
     """Print one row's values and findings. Exits with 1 if it has an error."""
-    from checks.runs.show import show as rows_named
+    from checks.auditing.show import show as rows_named
 
-    if sdf := flags["sdf"]:
+    if sdf := Options.among(flags).sdf:
         refuse_unwritable(sdf)
     rows = rows_named(source, key, **flags)
     print("\n\n".join("\n".join(map(printable, _lines(row))) for row in rows))
@@ -72,12 +73,12 @@ def waive(
     ] = None,
 ) -> None:
     """Print a waiver file that covers these findings, and no others."""
-    from checks.runs.waive import waive as waivers_for
+    from checks.auditing.waive import waive as waivers_for
 
     sys.stdout.buffer.write(waivers_for(failures, reason=reason, check=check, code=code).encode())
 
 
-@with_flags("rmd17", "card")
+@with_flags(flags_named("rmd17", "card"))
 def repair(
     source: Source,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.", show_default=False)],

@@ -1,6 +1,6 @@
 """The input of most checks: a few megabytes of rows, whose MolBlocks are parsed once for all of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import SupportsFloat
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from checks.engine.context import Context, FindingKey
 from checks.engine.recorder import Recorder
-from checks.engine.report import Depiction, Suspect
+from checks.engine.results import Depiction, Suspect
 from molblocks.blocks import Blocks, Problem
 from molblocks.cip import Structure
 from molblocks.constitution import signatures_within_rows
@@ -19,6 +19,7 @@ from molblocks.geometry import distances_from_plane
 from molblocks.scanner import scan
 from schemas.loading.rows import Place, Rows
 from schemas.validation.columns import Integers, Lists, Mask
+from schemas.validation.failures import Failure, rules_of
 from schemas.validation.traits import Traits
 
 UNUSABLE_BLOCKS = "some MolBlocks are missing or faulty"
@@ -70,6 +71,12 @@ class Batch:
     @cached_property
     def geometry_signatures(self) -> NDArray[np.uint64]:
         return geometry_signatures(self.blocks.molecules)
+
+    @cached_property
+    def row_signatures(self) -> NDArray[np.uint64]:
+        """A hash of each row's heavy atoms and coordinates. As a sum, it ignores the conformers' order."""
+        of_blocks = self.geometry_signatures * (self.signature.heavy_atoms | 1)
+        return np.diff(np.cumsum(np.concatenate([[np.uint64(0)], of_blocks]))[self.starts])
 
     @cached_property
     def signature(self) -> Signature:
@@ -200,7 +207,7 @@ class Batch:
         return len(null)
 
     def _count_unusable(self, out: Recorder, blocks: Integers) -> None:
-        if not self.context.waivers:
+        if not self.context.traces_gaps:
             out.count_unexamined(len(blocks), UNUSABLE_BLOCKS)
             return
         for block in blocks.tolist():
@@ -209,3 +216,17 @@ class Batch:
             if not problem and not self.blocks.ok[block]:
                 name, code = "schema", "null"
             out.count_unexamined(1, UNUSABLE_BLOCKS, self.fault(f"{self.rows.config}.{name}", code, block))
+
+
+@dataclass
+class ValidatedRows:
+    """Rows to validate. A config's whole index gets the rules across rows, and a part gets the others."""
+
+    rows: Rows
+    check_ids: Collection[str]
+    across_rows: bool
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        asked = (rule for rule in rules_of(self.rows.model) if self.rows.check_id(rule) in self.check_ids)
+        return self.rows.failures([rule for rule in asked if rule.across_rows == self.across_rows])

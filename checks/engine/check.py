@@ -7,11 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
-from checks.engine.batch import Batch
+from checks.engine.batch import Batch, ValidatedRows
 from checks.engine.claim import Claim, WhyNotRun
 from checks.engine.context import Context
 from checks.engine.identity import Identity
-from checks.engine.inputs import ValidatedRows
 from checks.engine.recorder import Recorder, Totals, TotalsT
 from checks.engine.row_digests import RowDigests
 from schemas.loading.parts import Lost
@@ -61,7 +60,7 @@ class Check(Claim, Generic[TotalsT]):
         return step
 
     def on_identity(self, step: Step[Identity, TotalsT]) -> Step[Identity, TotalsT]:
-        """Register a step that is called once, at the end, when every file has been hashed."""
+        """Register a step that is called once, at the end, and may ask for the digests of files and rows."""
         self.identity_step, self.judged_at_end = step, True
         return step
 

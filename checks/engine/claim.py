@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from checks.engine.report import Level
+from checks.engine.results import Level
 from schemas.card_shape import CONFIG_NAME
 
 WIDESPREAD = "widespread"
@@ -45,15 +45,13 @@ class Claim:
 
     widespread: tuple[str, ...] = ()
     """The warnings that become an error when most rows have them, because no valid release would."""
-    is_listed: bool = True
-    """False for a check that only gathers data for other checks, and so has no line in the report."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"{CONFIG_NAME.pattern}\.[a-z0-9_]+", self.id):
             raise DeclarationError(
                 f"{self.id!r} is not CONFIG.name, in lower case, such as rotation.no_iodine"
             )
-        if (self.is_listed and not self.causes) or set(self.errors) & set(self.warnings):
+        if not self.causes or set(self.errors) & set(self.warnings):
             raise DeclarationError(f"{self.id} needs at least one code, and each code one level")
         if self.widespread:
             self.errors = {

@@ -1,12 +1,12 @@
 """The inputs and settings of a run, which are pickled and sent to every worker."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from checks.engine.report import Command, Level
+from checks.engine.results import Command, Level
 from schemas.card import Card
 from schemas.loading.rows import Place
 from schemas.sources.rmd17.reference import Reference
@@ -46,12 +46,32 @@ class Mirror(NamedTuple):
     """The reason why the mirror's files could not be listed, if they could not."""
 
 
+class Kept(NamedTuple):
+    """What a run keeps beyond the counts and the first findings of each check."""
+
+    all_findings: bool = False
+    digested_levels: tuple[Level, ...] = ()
+    """The findings of these levels get their digests, which may cost a second reading of their rows."""
+    blames: bool = False
+    """Whether to note the finding behind each unexamined unit, so that it can still be waived later."""
+    content: frozenset[str] = frozenset()
+    """The configs whose rows are hashed for their content digest while they are checked."""
+    signatures: frozenset[str] = frozenset()
+    """The configs whose rows get the signatures by which a gate compares two revisions."""
+    shared_files: frozenset[str] = frozenset()
+    """The files that the other revision has too, byte for byte. Their parts' results serve both audits."""
+
+
+NOTHING_MORE = Kept()
+
+
 @dataclass(frozen=True)
 class Context:
     source: Source
     configs: tuple[str, ...]
     """The configs that were asked for, whether the source has them or not."""
     card: Card
+    command: Command = "audit"
     reference: Reference | None = None
     mirrors: Mapping[str, Mirror] = field(default_factory=dict)
     waivers: Mapping[WaiverScope, str] = field(default_factory=dict)
@@ -60,19 +80,13 @@ class Context:
     """The configs whose absence leaves the run incomplete."""
     require_complete: bool = False
     strict: bool = False
-    options: tuple[str, ...] = ()
-    command: Command = "audit"
     has_baseline: bool = False
     has_smiles: bool = False
-    keep_all_findings: bool = False
-    digested_levels: tuple[Level, ...] = ()
-    """The findings of these levels get their digests, which may cost a second reading of their rows."""
-    content_wanted: frozenset[str] = frozenset()
-    """The configs whose content digest is computed while their rows are checked."""
-    known_sha256: Mapping[str, str] = field(default_factory=dict)
-    """The digests of the files that this run has hashed already, by name."""
-    shared_files: frozenset[str] = frozenset()
-    """The names of the files that the other revision of a gate has too, byte for byte."""
+    kept: Kept = NOTHING_MORE
+
+    def keeping(self, **more: Any) -> "Context":
+        """Return this context with these fields of `kept` set."""
+        return replace(self, kept=self.kept._replace(**more))
 
     @cached_property
     def keys_waived_by_digest(self) -> frozenset[tuple[str, str, str | None]]:
@@ -83,6 +97,11 @@ class Context:
     def waived_files(self) -> frozenset[str]:
         """The names of the files that some waiver is limited to."""
         return frozenset(scope.file for scope in self.waivers if scope.file)
+
+    @property
+    def traces_gaps(self) -> bool:
+        """Whether unexamined units must be counted one by one, because a waiver may cover some of them."""
+        return bool(self.waivers) or self.kept.blames
 
     @property
     def gating(self) -> bool:

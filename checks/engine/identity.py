@@ -1,57 +1,110 @@
-"""What a run learns about the identity of its source: the digests of its files and of its configs' rows."""
+"""The digests that identify a source: the SHA-256 of its files, and the content digest of its configs.
 
-import hashlib
-from collections import Counter, defaultdict
+This is the one place that decides when files and rows are hashed. Nothing is hashed twice.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path
 
-from checks.engine.context import Context
-from schemas.loading.content import Undecodable, content_digest
+from checks.engine.executor import Executor
+from checks.engine.spill import SpilledBytes
+from schemas.card import Card, names_within_config
+from schemas.digests import content_digest
+from schemas.loading.parts import Undecodable, content_of, plan_parts
+from schemas.loading.rows import Span
+from schemas.sources.files import DataFile, hash_file, sha256_of
 from schemas.sources.served import as_served
+from schemas.sources.source import Source
+from schemas.support.parallel import worker_count
+
+SECONDS_PER_DECODED_BYTE = 3e-9
+BYTES_AT_A_TIME = 1 << 18
 
 
 class Identity:
-    """Tasks fill this in the order of the plan. The checks that pin a revision read it at the end."""
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.sha256: dict[str, str] = {}
-        """The SHA-256 of each file that was hashed, by the file's name."""
-        self.contents: dict[str, str] = {}
-        """The content digests that are known so far, by config."""
-        self.served = as_served(context.source).configs
+    def __init__(self, source: Source, executor: Executor) -> None:
+        self.source, self.executor = source, executor
+        self.served = as_served(source).configs
         """Each config's files in the order in which `load_dataset` serves them, which digests follow."""
-        self._running: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
-        self._rows_hashed: Counter[str] = Counter()
+        self.known_sha256: dict[str, str] = {}
+        """The digests of the files that have been hashed, by name."""
+        self.known_content: dict[str, str] = {}
+        """The content digests that have been computed, by config."""
+        self._contents = SpilledBytes()
+        self._numbers: dict[tuple[str, int, int], int] = {}
 
-    def add_rows(self, config: str, rows: int, content: bytes) -> None:
-        """Add the next rows of a config to its content digest."""
-        files = self.context.source.configs[config]
-        self._running[config].update(content)
-        self._rows_hashed[config] += rows
-        is_whole = self._rows_hashed[config] == files.rows and not files.shortfall
-        if is_whole and self.served[config] is files:
-            self.contents[config] = self._running[config].hexdigest()
+    def sha256(self, files: Sequence[DataFile], copy_of: "Identity | None" = None) -> list[str | None]:
+        """Return the SHA-256 of each file, or None for one that cannot be opened.
 
-    def content(self, config: str) -> str | None:
-        """Return the config's content digest, or None if some of its rows are missing or unreadable.
-
-        The rows are read now, unless the tasks have hashed them already.
+        A file that has the size of one that `copy_of` has hashed is first compared with it, which is quicker.
         """
-        files = self.served[config]
-        if config not in self.contents and not files.shortfall:
-            with suppress(Undecodable):
-                self.contents[config] = content_digest(files.files)
-        return self.contents.get(config)
+        lookalikes = {file.size: file for file in copy_of.source.files} if copy_of else {}
 
-    def has_the_cards_bytes(self, config: str) -> bool:
+        def digest_of(file: DataFile) -> str | None:
+            other = lookalikes.get(file.size)
+            if copy_of and other and _have_same_bytes(file.path, other.path):
+                return copy_of.sha256([other])[0]
+            # A file of no known config is not fetched from the Hub, whose listing has its digest.
+            listed = [one.value for one in file.digests if one.algorithm == "sha256"]
+            is_unfetched = self.source.repo and file in self.source.unknown
+            return listed[0] if is_unfetched and listed else sha256_of(file.path)
+
+        pending = [file for file in files if file.name not in self.known_sha256]
+        # Threads are enough, because hashing releases Python's lock.
+        with ThreadPoolExecutor(worker_count(self.executor.jobs)) as pool:
+            for done, digest in enumerate(pool.map(digest_of, pending)):
+                self.known_sha256 |= {pending[done].name: digest} if digest else {}
+                self.executor.progress("hashing", done + 1, len(pending))
+        return [self.known_sha256.get(file.name) for file in files]
+
+    def digest(self, file: DataFile, algorithm: str) -> str | None:
+        """Return a file's SHA-256, or the Git id by which the Hub lists a small file."""
+        return self.sha256([file])[0] if algorithm == "sha256" else hash_file(file.path, algorithm)
+
+    def has_pinned_bytes(self, config: str, card: Card) -> bool:
         """Say whether the config's files are exactly those that the card file pins, in its order."""
-        found = [
-            (PurePosixPath(file.name).name, self.sha256.get(file.name)) for file in self.served[config].files
-        ]
-        return found == list(self.context.card.sha256.get(config, {}).items())
+        files, pinned = self.served[config], card.sha256.get(config, {})
+        # Older versions gave the files of one name in several folders a single digest, so the rows count too.
+        has_pinned_rows = card.figures.get(config, {}).get("rows", files.rows) == files.rows
+        if not (pinned and has_pinned_rows) or names_within_config(file.name for file in files.files) != [
+            *pinned
+        ]:
+            return False
+        # A copy that was written again differs in its first file, so the rest is hashed only if that agrees.
+        digests = list(pinned.values())
+        return self.sha256(files.files[:1]) == digests[:1] and self.sha256(files.files) == digests
 
-    def has_the_cards_rows(self, config: str) -> bool:
-        """Say whether the card file gives a content digest for the config, and the rows match it."""
-        pinned = self.context.card.content.get(config)
-        return pinned is not None and self.content(config) == pinned
+    def keep_content(self, span: Span, content: bytes) -> None:
+        """Keep what one part adds to its config's content digest, so that it need not be read again."""
+        self._numbers[span.file.name, span.start, span.stop] = len(self._contents)
+        self._contents.append(content)
+
+    def content(self, config: str) -> str:
+        """Return the config's content digest, or raise `Undecodable` if rows are missing or unreadable."""
+        files = self.served[config]
+        if files.shortfall:
+            raise Undecodable(files.shortfall)
+        if config not in self.known_content:
+            parts = {(span.file.name, span.start, span.stop): span for span in plan_parts(files)}
+            unread = [span for key, span in parts.items() if key not in self._numbers]
+            costs = [span.stored_bytes * SECONDS_PER_DECODED_BYTE for span in unread]
+            contents = self.executor.run(f"reading {config}", content_of, unread, costs)
+            for content, span in zip(contents, unread, strict=True):
+                self.keep_content(span, content)
+            self.known_content[config] = content_digest(
+                self._contents.read(self._numbers[key]) for key in parts
+            )
+        return self.known_content[config]
+
+
+def _have_same_bytes(first: Path, second: Path) -> bool:
+    """Compare two files. `filecmp` reads such small pieces that it is no quicker than hashing."""
+    with suppress(OSError):
+        if first.is_file() and second.is_file():
+            with first.open("rb") as one, second.open("rb") as other:
+                while (piece := one.read(BYTES_AT_A_TIME)) == other.read(BYTES_AT_A_TIME):
+                    if not piece:
+                        return True
+    return False

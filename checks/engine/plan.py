@@ -1,7 +1,8 @@
 """Decide which checks run on a source, and split them into tasks, regardless of the number of workers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
@@ -16,8 +17,18 @@ from schemas.models import model_for
 from schemas.sources.source import ConfigFiles, Source
 
 SECONDS_PER_PART = 1.2
-SECONDS_PER_HASHED_BYTE = 7e-10
 SECONDS_PER_INDEX_ROW = 1e-6
+
+
+class Selection(NamedTuple):
+    checks: Mapping[str, Check]
+    """All checks of a run by id, whether they are left out or not, in the order of the report."""
+    left_out: Mapping[str, str]
+    """The reason for each check that the user does not want."""
+
+    @classmethod
+    def of(cls, checks: Iterable[Check]) -> "Selection":
+        return cls({check.id: check for check in checks}, {})
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,15 @@ class Plan:
     not_run: Mapping[str, WhyNotRun]
     skip: tuple[str, ...]
     """The checks that the user left out."""
+
+    def without(self, check_ids: Collection[str], reason: str) -> "Plan":
+        """Return the plan with these checks left out too. The tasks keep their numbers."""
+        return replace(
+            self,
+            tasks=tuple(task.keeping(self.checks.keys() - check_ids) for task in self.tasks),
+            not_run={**self.not_run, **dict.fromkeys(check_ids, skipped(reason))},
+            skip=tuple(name for name in self.checks if name in check_ids or name in self.skip),
+        )
 
     def first_recorder(self, check: Check, row_digests: RowDigests) -> Recorder:
         """Return the recorder with which a check starts, holding what is known before any task runs."""
@@ -47,9 +67,8 @@ def why_absent(context: Context, config: str) -> WhyNotRun:
     return WhyNotRun(f"the source has no {config}", lacks_input=config in context.called_for)
 
 
-def make_plan(context: Context, checks: Mapping[str, Check], left_out: Mapping[str, str]) -> Plan:
-    """Plan the tasks of these checks. `left_out` gives the reason for each that the user does not want."""
-    not_run = {}
+def make_plan(context: Context, selection: Selection) -> Plan:
+    (checks, left_out), not_run = selection, {}
     for check in checks.values():
         if check.id in left_out:
             not_run[check.id] = skipped(left_out[check.id])
@@ -58,8 +77,15 @@ def make_plan(context: Context, checks: Mapping[str, Check], left_out: Mapping[s
         elif check.unless and (why := check.unless(context, check.subject)):
             not_run[check.id] = why
     active = [check for check in checks.values() if check.id not in not_run]
-    tasks = tuple(task for task in _tasks(context.source, active) if task.checks)
+    tasks = tuple(
+        task for task in _tasks(context.source, active) if task.checks or _keeps_rows(context, task)
+    )
     return Plan(context, checks, tasks, not_run, tuple(name for name in checks if name in left_out))
+
+
+def _keeps_rows(context: Context, task: Task) -> bool:
+    """Say whether a part must be read even if no check looks at it."""
+    return task.part is not None and task.config in context.kept.signatures
 
 
 def _parts(files: ConfigFiles, usual_bytes: float) -> Iterator[Part]:
@@ -89,8 +115,3 @@ def _tasks(source: Source, active: Sequence[Check]) -> Iterator[Task]:
         for number, part in enumerate(_parts(files, usual_bytes)):
             cost = SECONDS_PER_PART * sum(span.stored_bytes for span in part.spans) / usual_bytes
             yield Task(f"{config}-part{number}", on_parts, config, part, cost)
-    # The files are hashed last, because those tasks are short and fill the gaps between the others.
-    for config, files in source.configs.items():
-        on_files = having(config, lambda check: check.identity_step)
-        for number, file in enumerate(files.files):
-            yield Task(f"{config}-file{number}", on_files, config, file, file.size * SECONDS_PER_HASHED_BYTE)

@@ -17,10 +17,11 @@ from xxhash import xxh3_128_hexdigest
 
 from checks.engine.claim import WIDESPREAD, Claim, WhyNotRun
 from checks.engine.context import Context, FindingKey, WaiverScope
-from checks.engine.finding_log import pack
-from checks.engine.report import CauseCount, CheckResult, Depiction, Finding, Level, Status, Suspect
+from checks.engine.finding_log import moved, pack
+from checks.engine.results import CauseCount, CheckResult, Depiction, Finding, Level, Status, Suspect
 from checks.engine.row_digests import RowDigests
 from schemas.loading.rows import Place
+from schemas.sources.files import DataFile
 from schemas.sources.series import natural_order
 from schemas.validation.columns import Integers
 
@@ -28,6 +29,7 @@ MAX_FINDINGS = 100
 MAX_DEPICTIONS = 8
 MIN_WIDESPREAD_ROWS = 10
 MAX_KEY_LENGTH = 1000
+MAX_BLAMES = 100_000
 PACK_SIZE = 20_000
 KINDS = ("error", "warning", "waived")
 NOWHERE = Place()
@@ -42,6 +44,13 @@ class Totals:
     def add(self, other: Self) -> None:
         for name in (field.name for field in fields(self)):
             setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    def moved_to(self, file: DataFile) -> Self:
+        """Return one part's totals as they are for another file that has the same bytes.
+
+        Totals that hold a file's name, or the number of a row in its config, must override this.
+        """
+        return self
 
 
 TotalsT = TypeVar("TotalsT", bound=Totals, default=Totals, covariant=True)
@@ -60,12 +69,14 @@ def _shortened(key: str | None) -> str | None:
 class Recorder(Generic[TotalsT]):
     def __init__(self, check: Claim, totals: TotalsT, context: Context, row_digests: RowDigests) -> None:
         self.check, self.id, self.totals = check, check.id, totals
-        self._context, self._row_digests = context, row_digests
+        self.context, self._row_digests = context, row_digests
         shape = context.card.shape
         self._config_order = {config: number for number, config in enumerate(shape.configs)}
         self._declared_kinds = {config.name: config.like for config in shape.declared_configs}
         self.examined = self.unexamined = self.unexamined_waived = 0
         self.reasons: dict[str, None] = {}
+        self.blamed: Counter[FindingKey] = Counter()
+        """The unexamined units that no waiver covers, by the finding behind them, for the first findings."""
         self.counts: Counter[str] = Counter()
         self.findings_by_cause: Counter[Cause] = Counter()
         self.rows_by_cause: Counter[Cause] = Counter()
@@ -80,27 +91,32 @@ class Recorder(Generic[TotalsT]):
         self.measurements: dict[str, Any] = {}
         self.notes: list[str] = []
         self._examples: dict[Cause, Finding] = {}
-        self._last_row: dict[Cause, Place] = {}
+        self._last_row: dict[Cause, object] = {}
         self._unpacked: list[Finding] = []
-        self._packed: list[bytes] = []
+        self.packed: list[bytes] = []
+        """All findings, if the run keeps them, until they move to its log."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle without the run's inputs, which a recorder does not need in order to be merged."""
-        return {name: value for name, value in vars(self).items() if name not in ("_context", "_row_digests")}
+        return {name: value for name, value in vars(self).items() if name not in ("context", "_row_digests")}
 
-    def spare(self) -> "Recorder":
-        """Return an empty recorder of the same run, for counting something that is not to be reported."""
-        return Recorder(self.check, Totals(), self._context, self._row_digests)
+    def spare(self, context: Context | None = None) -> "Recorder":
+        """Return an empty recorder of the same check, for this run or for one with other waivers."""
+        return Recorder(self.check, Totals(), context or self.context, self._row_digests)
 
     def count_examined(self, units: SupportsInt) -> None:
         self.examined += int(units)
 
     def count_unexamined(self, units: SupportsInt, reason: str, blame: FindingKey | None = None) -> None:
         """Count units that could not be examined. Waiving the finding to `blame` covers them too."""
-        if int(units):
-            self.unexamined += int(units)
-            self.unexamined_waived += int(units) if blame and self._waiver_of(blame) else 0
-            self.reasons[reason] = None
+        if not int(units):
+            return
+        self.unexamined += int(units)
+        self.reasons[reason] = None
+        if blame and self._waiver_of(blame):
+            self.unexamined_waived += int(units)
+        elif blame:
+            self.blamed[blame] += int(units)
 
     def report(
         self,
@@ -126,15 +142,10 @@ class Recorder(Generic[TotalsT]):
         fault = FindingKey(self.id, code, place, conformer, None if extent is None else str(extent))
         waiver = self._waiver_of(fault, message)
         row_digest, digest = (
-            self._digests(fault, message) if level in self._context.digested_levels else (None, None)
+            self._digests(fault, message) if level in self.context.kept.digested_levels else (None, None)
         )
-        cause = Cause("waived" if waiver else level, code, suspect)
-        is_new_row = place.file_row is not None and self._last_row.get(cause) != place
-        self._last_row[cause] = place
-        self._count(cause, 1, is_new_row)
         if waiver:
             self.waivers_used[waiver] += 1
-        is_drawn = depict and is_new_row and self.rows_by_cause[cause] <= MAX_DEPICTIONS
         finding = Finding(
             level,
             code,
@@ -145,8 +156,8 @@ class Recorder(Generic[TotalsT]):
             _shortened(place.key),
             conformer,
             message,
-            waiver and self._context.waivers[waiver],
-            depict() if depict and is_drawn else None,
+            waiver and self.context.waivers[waiver],
+            None,
             None if value is None or not math.isfinite(value) else float(value),
             suspect,
             self._declared_kinds.get(place.config or ""),
@@ -154,14 +165,31 @@ class Recorder(Generic[TotalsT]):
             row_digest,
             digest,
         )
+        self.add(finding, depict)
+        if self.context.kept.all_findings:
+            self._unpacked.append(finding)
+            if len(self._unpacked) >= PACK_SIZE:
+                self.compact()
+
+    def add(self, finding: Finding, depict: Callable[[], Depiction | None] | None = None) -> None:
+        """Count a finding, and keep it if it is among the first. Each cause's first few rows are drawn."""
+        cause = Cause("waived" if finding.waiver else finding.level, finding.code, finding.suspect)
+        row = finding.file, finding.file_row, finding.key
+        is_new_row = finding.file_row is not None and self._last_row.get(cause) != row
+        self._last_row[cause] = row
+        self._count(cause, 1, is_new_row)
+        if depict and is_new_row and self.rows_by_cause[cause] <= MAX_DEPICTIONS:
+            finding = replace(finding, depiction=depict())
         self.first[cause.kind].append(finding)
         self._note_example(cause, finding)
         if len(self.first[cause.kind]) > 10 * MAX_FINDINGS:
             self._trim()
-        if self._context.keep_all_findings:
-            self._unpacked.append(finding)
-            if len(self._unpacked) >= PACK_SIZE:
-                self.compact()
+
+    def forget_errors(self) -> None:
+        """Drop the errors that no waiver covers, so that they can be added again under other waivers."""
+        self.first["error"], self.counts["error"] = [], 0
+        for cause in [cause for cause in self.findings_by_cause if cause.kind == "error"]:
+            del self.findings_by_cause[cause], self.rows_by_cause[cause], self._examples[cause]
 
     def needing_a_message(self, code: str, rows: Integers, level: Level | None = None) -> Iterator[int]:
         """Yield the positions of the findings that need a message. `rows` has the row of each, sorted.
@@ -169,8 +197,8 @@ class Recorder(Generic[TotalsT]):
         The rest could never be shown, and wording millions of them would take minutes. They are counted
         once the iterator is exhausted.
         """
-        all_of_them = self._context.keep_all_findings or (
-            len(rows) > MAX_FINDINGS and any(one.check == self.id for one in self._context.waivers)
+        all_of_them = self.context.kept.all_findings or (
+            len(rows) > MAX_FINDINGS and any(one.check == self.id for one in self.context.waivers)
         )
         yield from range(len(rows) if all_of_them else min(len(rows), MAX_FINDINGS))
         if not all_of_them and len(rows) > MAX_FINDINGS:
@@ -204,10 +232,10 @@ class Recorder(Generic[TotalsT]):
         self.rows_by_cause[cause] += rows
 
     def _waiver_of(self, fault: FindingKey, message: str = "") -> WaiverScope | None:
-        if not (waivers := self._context.waivers):
+        if not (waivers := self.context.waivers):
             return None
         name = fault.check, fault.code, _shortened(fault.place.key)
-        digest = self._digests(fault, message)[1] if name in self._context.keys_waived_by_digest else None
+        digest = self._digests(fault, message)[1] if name in self.context.keys_waived_by_digest else None
         scope = WaiverScope(*name, fault.place.file, fault.conformer, digest)
         return next((one for one in scope.and_wider() if one in waivers), None)
 
@@ -237,22 +265,19 @@ class Recorder(Generic[TotalsT]):
         """Drop surplus findings and compress the rest, before the recorder is sent to another process."""
         self._trim()
         if self._unpacked:
-            self._packed.append(pack(self.id, self._unpacked))
+            self.packed.append(pack(self.id, self._unpacked))
             self._unpacked = []
 
-    def add_packed(self, findings: bytes) -> None:
-        self._packed.append(findings)
-
-    def take_packed(self) -> list[bytes]:
-        self.compact()
-        packed, self._packed = self._packed, []
-        return packed
+    def move_to(self, file: DataFile) -> None:
+        """Make the totals and the packed findings of one part those of another file with the same bytes."""
+        self.totals, self.packed = self.totals.moved_to(file), [moved(one, file) for one in self.packed]
 
     def merge(self, other: Self) -> None:
         self.examined += other.examined
         self.unexamined += other.unexamined
         self.unexamined_waived += other.unexamined_waived
         self.reasons |= other.reasons
+        self.blamed.update(other.blamed if len(self.blamed) < MAX_BLAMES else ())
         self.problems |= {cause: text for cause, text in other.problems.items() if cause not in self.problems}
         self.counts += other.counts
         self.findings_by_cause += other.findings_by_cause
@@ -316,7 +341,7 @@ class Recorder(Generic[TotalsT]):
         )
 
     def _status(self) -> Status:
-        if self.counts["error"] or (self._context.strict and self.counts["warning"]):
+        if self.counts["error"] or (self.context.strict and self.counts["warning"]):
             return "failed"
         if self.problems:
             return "not_run"

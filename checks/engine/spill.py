@@ -1,8 +1,12 @@
 """Keep data in a temporary file, so that a run's memory does not grow with the size of the release."""
 
 import tempfile
+from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 
 def packed(table: pa.Table, compression: str | None = None) -> bytes:
@@ -39,9 +43,18 @@ class SpilledBytes:
         self._file.seek(self._starts[number])
         return self._file.read(self._starts[number + 1] - self._starts[number])
 
+    def records(self, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Map all items as one array. Map it again for each use, so that its pages do not stay in memory."""
+        self._file.flush()
+        size = self._starts[-1] // dtype.itemsize
+        return np.memmap(self._file, dtype, "r", shape=size) if size else np.zeros(0, dtype)
+
 
 class SpilledTables(SpilledBytes):
     """A list of tables that lives on disk. They are appended in the form that `packed` gives."""
 
     def __getitem__(self, number: int) -> pa.Table:
         return unpacked(self.read(number))
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        return map(self.__getitem__, range(len(self)))

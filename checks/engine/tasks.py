@@ -1,20 +1,20 @@
 """Tasks are the independent units of work. Serial, parallel, pytest and Dask runs all use the same ones."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from checks.engine.batch import Batch
+from checks.engine.batch import Batch, ValidatedRows
 from checks.engine.check import Check, Step
 from checks.engine.context import Context
-from checks.engine.inputs import ValidatedRows
 from checks.engine.recorder import Recorder, TotalsT
 from checks.engine.row_digests import RowDigests
+from checks.engine.signatures import BatchSignatures, signatures_of
 from schemas.errors import CannotRun
 from schemas.loading.parts import Lost, read_index, read_spans
 from schemas.loading.rows import Rows, Span, gathered
-from schemas.sources.files import DataFile, brief, sha256_of
+from schemas.sources.files import brief
 
 Input = TypeVar("Input")
 
@@ -38,11 +38,8 @@ class Task:
     name: str
     checks: tuple[Check, ...]
     config: str | None = None
-    subject: Part | DataFile | None = None
-    """The part to check or the file to hash.
-
-    If this is None, the task covers the index columns of its config or, without a config, the whole release.
-    """
+    part: Part | None = None
+    """Without a part, the task covers the index columns of its config or, without that, the whole release."""
     cost: float = 0.01
     """The estimated time in seconds, for the progress bar and for deciding whether to start workers."""
 
@@ -52,17 +49,21 @@ class Task:
 
 @dataclass(frozen=True)
 class TaskResult:
+    """What a task found. That of a part depends only on the file's bytes, the rows and the checks."""
+
     recorders: Mapping[str, Recorder] = field(default_factory=dict)
-    digests: Mapping[str, str] = field(default_factory=dict)
     cpu_seconds: float = 0.0
     content: bytes | None = None
     """What a part adds to its config's content digest, if the run wants that and every row was decoded."""
+    signatures: Sequence[BatchSignatures] = ()
 
 
 def run_step(step: Step[Input, TotalsT] | None, given: Input, out: Recorder[TotalsT]) -> None:
     try:
         if step:
             step(given, out)
+    except CannotRun as error:
+        out.cannot_run(str(error))
     except Exception as error:  # noqa: BLE001  (a crash must spoil this check alone, and never pass)
         out.cannot_run(f"{out.id} crashed: {type(error).__name__}: {brief(error)}")
 
@@ -70,7 +71,7 @@ def run_step(step: Step[Input, TotalsT] | None, given: Input, out: Recorder[Tota
 def run_task(context: Context, task: Task) -> TaskResult:
     """Run the task's checks. A crash is recorded against those checks, and is never raised."""
     started, row_digests = time.process_time(), RowDigests(context.source)
-    digests = {}
+    signatures: list[BatchSignatures] = []
     content: list[bytes] = []
     rows_hashed = 0
     recorders = {check.id: check.recorder(context, row_digests) for check in task.checks}
@@ -92,19 +93,19 @@ def run_task(context: Context, task: Task) -> TaskResult:
                 count_lost(piece)
             else:
                 row_digests.batch = piece
-                run(lambda check: check.batch_step, Batch(context, piece))
-                if task.config in context.content_wanted:
+                run(lambda check: check.batch_step, batch := Batch(context, piece))
+                if task.config in context.kept.signatures:
+                    signatures.append(signatures_of(batch))
+                del batch  # Its arrays must be freed before the next rows are decoded.
+                if task.config in context.kept.content:
                     content.extend(digests.content for digests in piece.digests)
                     rows_hashed += len(piece)
                 yield piece.without_text()
 
     try:
-        if isinstance(task.subject, Part):
-            for rows in gathered(batches_checked(task.subject), BYTES_PER_VALIDATION):
+        if task.part:
+            for rows in gathered(batches_checked(task.part), BYTES_PER_VALIDATION):
                 run(lambda check: check.rows_step, ValidatedRows(rows, recorders, across_rows=False))
-        elif task.subject:
-            sha256 = context.known_sha256.get(task.subject.name) or sha256_of(task.subject.path)
-            digests = {task.subject.name: sha256} if sha256 else {}
         elif task.config:
             index, losses = read_index(context.source.configs[task.config])
             run(lambda check: check.index_step, ValidatedRows(index, recorders, across_rows=True))
@@ -118,7 +119,5 @@ def run_task(context: Context, task: Task) -> TaskResult:
             recorder.cannot_run(str(error) if isinstance(error, CannotRun) else crash)
     for recorder in recorders.values():
         recorder.compact()
-    is_hashed = isinstance(task.subject, Part) and rows_hashed == task.subject.rows
-    return TaskResult(
-        recorders, digests, time.process_time() - started, b"".join(content) if is_hashed else None
-    )
+    whole_content = b"".join(content) if task.part and rows_hashed == task.part.rows else None
+    return TaskResult(recorders, time.process_time() - started, whole_content, signatures)

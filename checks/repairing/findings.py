@@ -4,18 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
 from checks.engine.check import Check
-from checks.engine.collector import Collector
-from checks.engine.context import Context
-from checks.engine.executor import Executor, run_plan
-from checks.engine.failures_file import audited_sizes, read_failures
-from checks.engine.finding_log import findings_in
-from checks.engine.plan import make_plan
-from checks.engine.report import Finding
+from checks.engine.collector import run_checks
+from checks.engine.context import Context, Kept
+from checks.engine.executor import Executor
+from checks.engine.finding_log import audited_sizes, read_failures
+from checks.engine.plan import Selection
+from checks.engine.results import Finding
 from checks.engine.row_digests import RowDigests
 from checks.options import PathLike
-from checks.registry import release_checks
 from checks.repairing.edits import WHOLE_ROW, Edits
 from checks.reports.next_steps import RECOMPUTED
+from checks.rules.registry import release_checks
 from schemas.card import Card
 from schemas.errors import CannotRun, listed
 from schemas.kinds import KINDS
@@ -83,14 +82,9 @@ class FailuresFile:
         """Run again each check that compares rows, because the other row may have been mended since."""
         if not (check_ids := {check for check, _, _ in self._about_other_rows}):
             return
-        context = Context(self._source, tuple(self._source.configs), self._card, keep_all_findings=True)
-        collector = Collector(make_plan(context, {check: self._checks[check] for check in check_ids}, {}))
-        run_plan(collector, Executor())
-        current = {
-            (check, one.code, one.row)
-            for table in collector.log.tables()
-            for check, one in findings_in(table)
-        }
+        context = Context(self._source, tuple(self._source.configs), self._card, kept=Kept(all_findings=True))
+        audit = run_checks(context, Selection.of(self._checks[check] for check in check_ids), Executor())
+        current = {(check, one.code, one.row) for check, one in audit.log.findings()}
         for check, code, row in sorted(self._about_other_rows - current):
             raise self._stale(f"row {row} no longer has the finding {code} of {check}")
 

@@ -6,7 +6,7 @@ from itertools import permutations
 
 from rdkit import Chem, rdBase
 
-from checks.engine.failures_file import read_failures
+from checks.engine.finding_log import read_failures
 from checks.repairing.edits import Edits
 from checks.repairing.findings import FailuresFile
 from schemas.errors import CannotRun

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from checks.auditing.request import open_source, reference_for
 from checks.options import PathLike
 from checks.repairing.descriptions import ConfigTotals, update_readme, update_saved_info, update_saved_state
 from checks.repairing.edits import Edits
@@ -19,7 +20,6 @@ from checks.repairing.key_list import drop_listed_keys
 from checks.repairing.mending import MendedSoFar, Mender
 from checks.repairing.rekeying import expected_keys, rekey_rows
 from checks.reports.next_steps import FLOAT32, RECOMPUTED
-from checks.runs.request import open_source, reference_for
 from schemas.card import Card, load_card
 from schemas.errors import CannotRun
 from schemas.loading.expansion import Oversized

@@ -4,8 +4,8 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from checks.engine.report import Report
-from checks.kinds.traj_energies.alignment import ALIGNMENT, MIN_R_SQUARED
+from checks.reports.report import Report
+from checks.rules.traj_energies.alignment import ALIGNMENT, MIN_R_SQUARED
 from schemas.kinds import stands_alone
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE

@@ -8,7 +8,7 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import rdDepictor
 from rdkit.Chem.Draw import rdMolDraw2D
 
-from checks.engine.report import Depiction
+from checks.engine.results import Depiction
 from molblocks.blocks import HYDROGEN
 from molblocks.cip import pinned_stereo_settings
 from molblocks.slow_grammar import read_molecule

@@ -5,11 +5,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from checks.engine.report import Report
 from checks.reports import wording
 from checks.reports.charts import charts_of
 from checks.reports.drawings import pictures_of
 from checks.reports.next_steps import next_command
+from checks.reports.report import Report
 from schemas.support.output import printable
 
 FINDINGS_OPEN = 3

@@ -2,8 +2,9 @@
 
 from xml.etree import ElementTree
 
-from checks.engine.report import CheckResult, Report
+from checks.engine.results import CheckResult
 from checks.reports import wording
+from checks.reports.report import Report
 from schemas.support.output import printable
 
 FINDINGS_PER_CHECK = 100

@@ -1,9 +1,13 @@
-"""The record of a revision that passed the gate."""
+"""Write and read the manifest, which records a revision that passed the gate."""
 
 import json
 from dataclasses import asdict
+from itertools import groupby
 
-from checks.engine.report import Report
+from checks.reports.report import Report
+from schemas.card import Card, names_within_config
+from schemas.errors import CannotRun
+from schemas.shape import DeclaredConfig, Shape
 
 FORMAT = 1
 
@@ -44,3 +48,29 @@ def render_manifest(report: Report) -> str:
         "versions": dict(report.versions),
     }
     return json.dumps(manifest, indent=2) + "\n"
+
+
+def card_of_manifest(text: str, path: str) -> Card:
+    """Return the digests that a manifest pins, as the card file that would pin the same."""
+    try:
+        manifest = json.loads(text)
+        if manifest["format"] != FORMAT:
+            raise CannotRun(
+                f"{path} has format {manifest['format']!r:.20}, and this version reads format {FORMAT}"
+            )
+        sha256 = {}
+        for config, files in groupby(manifest["files"], lambda file: file["config"]):
+            digests = {file["path"]: file["sha256"] for file in files}
+            sha256[config] = dict(zip(names_within_config(digests), digests.values(), strict=True))
+        configs = manifest.get("configs", {})
+        declared = tuple(DeclaredConfig(name, one["like"]) for name, one in configs.items() if one["like"])
+        return Card(
+            shape=Shape(declared_configs=declared),
+            sha256=sha256,
+            content={name: one["content"] for name, one in configs.items() if one["content"]},
+            unknown_files={file["path"]: file["sha256"] for file in manifest.get("unknown_files", ())},
+        )
+    except ValueError as error:
+        raise CannotRun(f"cannot read the manifest {path}: {error}") from None
+    except (KeyError, TypeError, AttributeError):
+        raise CannotRun(f"{path} is JSON, but not a manifest; `gate` writes one with --manifest") from None

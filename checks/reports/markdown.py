@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from checks.engine.report import CheckResult, Report
+from checks.engine.results import CheckResult
 from checks.reports import wording
 from checks.reports.next_steps import next_command
 from checks.reports.release_notes import code_span, release_notes
+from checks.reports.report import Report
 from schemas.support.output import counted, printable
 
 FINDINGS_PER_CHECK = 3

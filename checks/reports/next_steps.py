@@ -5,7 +5,8 @@ import shlex
 from pathlib import Path
 
 from checks.engine.claim import RELEASE_SUBJECTS
-from checks.engine.report import CheckResult, Diff, Finding, Report
+from checks.engine.results import CheckResult, Finding
+from checks.reports.outcome import Diff, Outcome
 from schemas.kinds import KINDS
 from schemas.support.output import unused_name
 
@@ -17,14 +18,14 @@ NEEDS_A_CARD = ("differs", "extra-column")
 """The codes of faults that a new card file mends, if the change was intended."""
 
 
-def next_command(report: Report, check: CheckResult) -> str | None:
+def next_command(report: Outcome, check: CheckResult) -> str | None:
     """Return a shell command that helps with the check's first error, or None if it did not fail."""
     if check.status != "failed" or not check.findings:
         return None
     return shlex.join(["3dcs-check", *_arguments(report, check)])
 
 
-def _arguments(report: Report, check: CheckResult) -> list[str]:
+def _arguments(report: Outcome, check: CheckResult) -> list[str]:
     code, card_file = check.findings[0].code, _card_file(report)
     # The other commands need a release, and the sample is gone when its audit ends.
     if report.command == "conformers" or report.source == SAMPLE_LABEL:
@@ -45,24 +46,24 @@ def _arguments(report: Report, check: CheckResult) -> list[str]:
     return _explain(report, check)
 
 
-def _flags(report: Report, *names: str) -> list[str]:
+def _flags(report: Outcome, *names: str) -> list[str]:
     """Return those of the run's flags that have these names."""
     return [flag for flag in report.options if flag.removeprefix("--").partition("=")[0] in names]
 
 
-def _card_file(report: Report) -> list[str]:
+def _card_file(report: Outcome) -> list[str]:
     return [
         flag for flag in _flags(report, "card") if flag.lower() not in ("--card=none", "--card=published")
     ]
 
 
-def _explain(report: Report, check: CheckResult) -> list[str]:
+def _explain(report: Outcome, check: CheckResult) -> list[str]:
     # A config that the card file declares is unknown to a command that is not given that file.
     is_declared = check.id.partition(".")[0] not in (*KINDS, *RELEASE_SUBJECTS)
     return ["explain", check.id, *(_card_file(report) if is_declared else ()), *_flags(report, "checks")]
 
 
-def _gate_again(report: Report, diff: Diff, check: CheckResult) -> list[str]:
+def _gate_again(report: Outcome, diff: Diff, check: CheckResult) -> list[str]:
     """Repeat the gate with all its flags, allow the changes that it found, and write a remap for them."""
     codes = [*diff.allow, *(cause.code for cause in check.by_cause if cause.kind == "error")]
     switches = {
@@ -84,7 +85,7 @@ def _names_a_row(finding: Finding) -> bool:
     return finding.file_row is not None and finding.key not in (None, "", finding.config)
 
 
-def _show(report: Report, finding: Finding) -> list[str]:
+def _show(report: Outcome, finding: Finding) -> list[str]:
     flags = [*_flags(report, "card", "rmd17", "waivers", "checks"), f"--config={finding.config}"]
     if finding.kind != "traj_energies":
         flags.append("--sdf=row.sdf")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from checks.engine.report import ConfigDiff, Diff, FigureChange, RowChanges
 from checks.reports import wording
+from checks.reports.outcome import ConfigDiff, Diff, FigureChange, RowChanges
 from schemas.support.output import counted, printable
 
 KEYS_SHOWN = 5

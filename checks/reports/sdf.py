@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.engine.finding_log import FindingLog, findings_in
-from checks.engine.report import Finding
+from checks.engine.results import Finding
 from checks.engine.spill import SpilledTables, packed
 from molblocks.scanner import scan
 from schemas.loading.parts import plan_parts, read_span

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
-from checks.engine.report import CheckResult, Report
+from checks.engine.results import CheckResult
 from checks.reports import wording
 from checks.reports.next_steps import next_command
+from checks.reports.outcome import Outcome
 from schemas.support.output import counted, printable
 
 STYLES = {"failed": "bold red", "warned": "yellow", "not_run": "magenta", "passed": "green", "skipped": "dim"}
@@ -28,7 +29,7 @@ def _by_reason(checks: Iterable[CheckResult]) -> Iterable[tuple[str, list[CheckR
     return groups.items()
 
 
-def summary_text(report: Report) -> str:
+def summary_text(report: Outcome) -> str:
     """Return the summary as it is printed to a file or a pipe."""
     text = io.StringIO()
     print_summary(report, Console(file=text, highlight=False, force_terminal=False, force_jupyter=False))
@@ -59,7 +60,7 @@ class _Printer:
             self.console.print(Text(f"{' ' * LABEL_WIDTH}Next: {printable(command)}"), soft_wrap=True)
 
 
-def print_summary(report: Report, console: Console) -> None:
+def print_summary(report: Outcome, console: Console) -> None:
     out = _Printer(console)
     out.say(wording.subject(report), "checked" if report.command == "conformers" else report.command, "bold")
     _print_passed(report, out)
@@ -75,7 +76,7 @@ def print_summary(report: Report, console: Console) -> None:
     console.print(verdict.append(f". {wording.meaning(report)}"), soft_wrap=not console.is_terminal)
 
 
-def _print_passed(report: Report, out: _Printer) -> None:
+def _print_passed(report: Outcome, out: _Printer) -> None:
     """Print one line for each config, with the checks that passed and how much they examined."""
     by_subject = defaultdict(list)
     for check in report.checks:
@@ -91,7 +92,7 @@ def _print_passed(report: Report, out: _Printer) -> None:
         out.say_status(f"{subject}: {names}" + (f" ({', '.join(sizes)})" if sizes else ""), "passed")
 
 
-def _print_unexamined(report: Report, out: _Printer) -> None:
+def _print_unexamined(report: Outcome, out: _Printer) -> None:
     # A check that passed has a reason only if a part of it was skipped.
     for statuses in (("skipped", "passed"), ("not_run",)):
         for reason, checks in _by_reason(check for check in report.checks if check.status in statuses):
@@ -103,7 +104,7 @@ def _print_unexamined(report: Report, out: _Printer) -> None:
         out.say_status(f"partly unexamined: {listed}: {reason}", "warned")
 
 
-def _print_findings(report: Report, out: _Printer) -> None:
+def _print_findings(report: Outcome, out: _Printer) -> None:
     """Print the warnings and then the failures. The more checks failed, the less is said about each."""
     warned = [check for check in report.checks if check.status == "warned" and check.findings]
     failed = [check for check in report.checks if check.status == "failed"]
@@ -138,7 +139,7 @@ def _print_check(check: CheckResult, lines: Iterable[str], out: _Printer) -> Non
         out.say(line)
 
 
-def _print_diff(report: Report, out: _Printer) -> None:
+def _print_diff(report: Outcome, out: _Printer) -> None:
     if report.diff is None:
         return
     out.say(f"{report.diff.baseline}; findings: {wording.finding_changes(report)}", "baseline", "bold")

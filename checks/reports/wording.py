@@ -3,18 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from checks.common.rmd17 import NO_REFERENCE
 from checks.engine.claim import RELEASE_SUBJECTS
-from checks.engine.report import (
-    CauseCount,
-    CheckResult,
-    ConfigDiff,
-    Finding,
-    Report,
-    Status,
-    UncomparedConfig,
-)
+from checks.engine.results import CauseCount, CheckResult, Finding, Status
 from checks.reports.next_steps import next_command
+from checks.reports.outcome import ConfigDiff, Outcome, UncomparedConfig
+from checks.rules.shared.trajectories import NO_REFERENCE
 from schemas.kinds import KINDS
 from schemas.support.output import counted
 
@@ -51,7 +44,7 @@ MEASURES = {"size_mb": "size in MB", "single_conformer_percent": "percentage of 
 """The words for the card's figures that are not counts."""
 
 
-def troubled_and_clear(report: Report) -> tuple[list[CheckResult], list[CheckResult]]:
+def troubled_and_clear(report: Outcome) -> tuple[list[CheckResult], list[CheckResult]]:
     """Return the checks that need attention, failures first, and those that passed or were skipped."""
     checks = sorted(report.checks, key=lambda check: STATUSES.index(check.status))
     troubled = [check for check in checks if check.status not in ("passed", "skipped")]
@@ -62,12 +55,12 @@ def status_word(status: str) -> str:
     return status.replace("_", " ")
 
 
-def status_counts(report: Report) -> str:
+def status_counts(report: Outcome) -> str:
     counts = Counter(check.status for check in report.checks)
     return ", ".join(f"{counts[status]} {status_word(status)}" for status in STATUSES if status in counts)
 
 
-def meaning(report: Report) -> str:
+def meaning(report: Outcome) -> str:
     """Say what the verdict means for the reader. A pass also says what it does not vouch for."""
     if report.verdict == "fail" and not any(check.errors for check in report.checks):
         return "There is no error, but under --strict a warning that is not waived fails the run."
@@ -75,7 +68,7 @@ def meaning(report: Report) -> str:
     return " ".join([sentence, *_not_vouched_for(report)]) if report.verdict == "pass" else sentence
 
 
-def _not_vouched_for(report: Report) -> Iterator[str]:
+def _not_vouched_for(report: Outcome) -> Iterator[str]:
     skipped = [check for check in report.checks if check.status == "skipped" and check.id not in report.skip]
     absent = {
         check.subject: None for check in skipped if check.subject not in (*report.files, *RELEASE_SUBJECTS)
@@ -100,7 +93,7 @@ def _not_vouched_for(report: Report) -> Iterator[str]:
         yield f"You left out {counted(len(report.skip), 'checks') if report.skip[1:] else report.skip[0]}."
 
 
-def subject(report: Report) -> str:
+def subject(report: Outcome) -> str:
     if report.command == "conformers":
         return report.source
     commit = f" at {report.commit[:12]}" if report.commit else ""
@@ -185,7 +178,7 @@ def likely_causes(check: CheckResult, shown: Sequence[Finding]) -> Iterator[str]
         yield f"Likely cause of {code}: {check.causes[code]}"
 
 
-def check_details(check: CheckResult, most: int, report: Report | None = None) -> Iterator[str]:
+def check_details(check: CheckResult, most: int, report: Outcome | None = None) -> Iterator[str]:
     """Yield lines on the first `most` rows with findings, their likely causes, and what to do next."""
     groups = by_row(check.findings)[:most]
     shown = [finding for group in groups for finding in group]
@@ -204,7 +197,7 @@ def check_details(check: CheckResult, most: int, report: Report | None = None) -
         yield f"Next: {command}"
 
 
-def remarks(report: Report, said: str = "") -> Iterator[str]:
+def remarks(report: Outcome, said: str = "") -> Iterator[str]:
     """Yield remarks on the whole run: its problems, except those already in `said`, and unused waivers."""
     yield from (f"Could not finish: {problem}" for problem in report.problems if problem not in said)
     for waiver in report.waivers:
@@ -284,7 +277,7 @@ def _in_words(names: Sequence[str], conjunction: str = "and") -> str:
     return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def finding_changes(report: Report) -> str:
+def finding_changes(report: Outcome) -> str:
     """Say how many findings are new, kept, about something else, and fixed. The first three add up to all."""
     assert report.diff is not None
     new, kept = report.diff.new_findings.count, report.diff.kept_findings

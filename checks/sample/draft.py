@@ -13,8 +13,7 @@ import yaml
 from numpy.typing import NDArray
 
 from checks.sample import recipes
-from checks.sample.molecules import FIRST_PARENT_ID, PARENTS
-from checks.sample.recipes import Row
+from checks.sample.recipes import FIRST_PARENT_ID, PARENTS, Row
 from schemas.card import Card, Figures, render_card
 from schemas.dataset import MOL_TYPES
 from schemas.keys import ACHIRAL

@@ -74,6 +74,25 @@ def decodable_rows(files: ConfigFiles, columns: Sequence[str] | None = None) -> 
     return (piece for piece in pieces if isinstance(piece, Rows))
 
 
+class Undecodable(Exception):
+    """Some rows are missing or cannot be read, so nothing can be said about the content."""
+
+
+def digests_in(span: Span) -> Iterator[Digests]:
+    """Yield the digests of these rows, a batch at a time."""
+    if span.file.damage:
+        raise Undecodable(f"{span.file.name} cannot be read: {span.file.damage.detail}")
+    for rows in read_span(span):
+        if isinstance(rows, Lost):
+            raise Undecodable(f"{span.file.name} cannot be read: {rows.damage.detail}")
+        yield from rows.digests
+
+
+def content_of(span: Span) -> bytes:
+    """Return what these rows add to their config's content digest."""
+    return b"".join(digests.content for digests in digests_in(span))
+
+
 def read_index(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
     """Return the columns of a config that the rules across rows need, and the rows that cannot be decoded."""
     model = model_for(files.config, files.shape)

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from schemas.card import load_card
+from schemas.digests import content_digest
 from schemas.errors import CannotRun, InvalidData, unknown
-from schemas.loading.content import Undecodable, content_digest
 from schemas.loading.groups import MAX_BATCH_ROWS
-from schemas.loading.parts import Lost, plan_parts, read_index, read_span
+from schemas.loading.parts import Lost, Undecodable, content_of, plan_parts, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span, place_in, type_faults_of
 from schemas.models import extended, model_for
 from schemas.models.rotation import RotationWithGlobalOffsets
@@ -116,17 +116,17 @@ class Release:
         for fault in (fault for fault in files.faults if fault.code == "missing-file"):
             raise _invalid("files.complete", fault.code, fault.message, Place(files.config))
         try:
-            return content_digest(files.files)
+            return content_digest(content_of(Span(file, 0, file.rows)) for file in files.files)
         except Undecodable as error:
-            raise _unreadable(error.lost) from None
+            raise _invalid("files.readable", "damaged", str(error), Place(files.config)) from None
 
     def parts(self, config: str, allow: Names = None) -> list[Span]:
-        """Internal: check the rules across rows, and return the ranges of rows that `read_part` takes."""
+        """Check the rules across rows, and return the ranges of rows that `read_part` takes."""
         self._index(config, _allowed(allow, self._shape))
         return plan_parts(self._open(config))
 
     def check_offsets(self, *, global_offsets: bool) -> None:
-        """Internal: enforce `rotation.offsets` alone, for the evaluator's --offset-mode."""
+        """Enforce `rotation.offsets` alone, for the evaluator's --offset-mode."""
         rows = self._index("rotation", frozenset(["rotation.offsets"]))
         if global_offsets:
             rows = replace(rows, model=extended(RotationWithGlobalOffsets, "rotation", self._shape))
@@ -191,7 +191,7 @@ class Release:
 
 
 def read_part(part: Span, columns: Names = None, allow: Names = None) -> Iterator[pa.RecordBatch]:
-    """Internal: yield the validated batches of one of `Release.parts`. This works in any process."""
+    """Yield the validated batches of one of `Release.parts`. This works in any process."""
     model, allowed = model_for(part.file.config, part.file.shape), _allowed(allow, part.file.shape)
     names = _columns(model, columns)
     large = [name for name in names if name not in model.index_columns()]
@@ -203,7 +203,7 @@ def read_part(part: Span, columns: Names = None, allow: Names = None) -> Iterato
 
 
 def enforce(rows: Rows, columns: Sequence[str], allowed: frozenset[str]) -> None:
-    """Internal: raise on the first row that breaks a rule on these columns."""
+    """Raise on the first row that breaks a rule on these columns."""
     rules = [rule for rule in rules_of(rows.model) if not rule.warns and rows.check_id(rule) not in allowed]
     broken = [failure for failure in rows.failures(rules, columns) if failure.broken.any()]
     if broken:

@@ -1,5 +1,6 @@
 """Put a config's files in order by their `-NNNNN-of-MMMMM` names, and see what is missing or extra."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,6 +28,16 @@ def natural_order(name: str) -> list[str]:
     return [piece.zfill(12) if piece.isdigit() else piece for piece in re.split(r"([0-9]+)", name)]
 
 
+def _is_saved(file: DataFile) -> bool:
+    """Say whether the `state.json` beside the file, which `save_to_disk` writes, lists it."""
+    try:
+        return {"filename": file.path.name} in json.loads(file.path.with_name("state.json").read_bytes())[
+            "_data_files"
+        ]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
 def arrange(
     config: str, files: Sequence[DataFile], faults: Sequence[LayoutFault], *, alone: bool
 ) -> ConfigFiles:
@@ -44,8 +55,17 @@ def arrange(
         ordered = sorted(files, key=lambda file: natural_order(file.name))
         return ConfigFiles(config, number_rows(config, dict(enumerate(ordered))), tuple(faults))
 
-    # An upload with another file count leaves the old series behind: read the most complete one.
-    total, suffix = max(series, key=lambda key: (len(series[key]) / key[0], key[1] == ".parquet", key[0]))
+    def rank(key: tuple[int, str]) -> tuple[float, ...]:
+        return (
+            any(map(_is_saved, series[key].values())),
+            len(series[key]) / key[0],
+            key[1] == ".parquet",
+            key[0],
+        )
+
+    # Writing another number of files leaves the old series behind. We read the one that `load_from_disk`
+    # would, or else the most complete one.
+    total, suffix = max(series, key=rank)
     chosen = dict(sorted(series[total, suffix].items()))
     found, example = list(faults), next(iter(chosen.values())).name
     for number in range(0 if alone else total):

@@ -95,20 +95,20 @@ def as_served(source: Source) -> Source:
     for config, files in source.configs.items():
         by_name = {file.name: file for file in files.files}
         order = served_order(source.readme, config, list(by_name))
-        if order != list(by_name) and not files.shortfall:
+        # A file that is served twice is a difference of its own, and no order.
+        if order != list(by_name) and len(set(order)) == len(order) and not files.shortfall:
             served = number_rows(config, {number: by_name[name] for number, name in enumerate(order)})
             configs[config] = replace(files, files=served)
     return replace(source, configs=configs)
 
 
-def altered_by_readme(source: Source, config: str, *, rows_only: bool = False) -> str | None:
-    """Say how the README makes `load_dataset` serve other rows or types than the files hold, if it does.
+def altered_by_readme(source: Source, config: str) -> str | None:
+    """Say how the README makes `load_dataset` serve other rows than the files hold, if it does.
 
     The source must be `as_served`, so that the order of its files is no difference.
     """
-    found = differences(source, config, rows_only=rows_only) if source.readme else []
-    kinds = ("rows",) if rows_only else ("rows", "types")
-    return next((one.message for one in found if one.kind in kinds), None)
+    found = differences(source, config, rows_only=True) if source.readme else []
+    return next((one.message for one in found if one.kind == "rows"), None)
 
 
 def is_read_out_of_order(files: ConfigFiles) -> bool:

@@ -84,7 +84,9 @@ class Flag(NamedTuple):
         """Return a caller's value in the form that the field is declared with, where paths are text."""
 
         def plain(one: Any) -> Any:
-            return os.fspath(one) if isinstance(one, os.PathLike) else one
+            # Where both are allowed, a `Path` stays one, so that it is never taken for a name on the Hub.
+            may_be_path = isinstance(one, Path) and Path in _types_in(self.field.annotation)
+            return os.fspath(one) if isinstance(one, os.PathLike) and not may_be_path else one
 
         if not self.is_repeatable or isinstance(value, Mapping):
             return plain(value)

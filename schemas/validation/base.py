@@ -77,7 +77,7 @@ class Model(pandera.DataFrameModel):
     @classmethod
     @cache
     def require_auditable(cls) -> None:
-        """Internal: raise `SchemaInitError` if the model uses a feature that the audit cannot honour."""
+        """Raise `SchemaInitError` if the model uses a feature that the audit cannot honour."""
         refuse_unsupported(cls.__name__, cls.to_schema(), cls.empty(), cls.index_columns())
 
     @classmethod
@@ -127,7 +127,7 @@ class Model(pandera.DataFrameModel):
 
     @classmethod
     def holds_lists(cls) -> bool:
-        """Internal: say whether a row holds a list of conformers or energies, rather than a single one."""
+        """Say whether a row holds a list of conformers or energies, rather than a single one."""
         return bool(pa.types.is_list(cls.types()[cls._traits.items]))
 
     @classmethod
@@ -146,7 +146,7 @@ class Model(pandera.DataFrameModel):
     @classmethod
     @cache
     def unchecked_text(cls) -> str | None:
-        """Internal: return the column of MolBlocks, unless one of pandera's own checks needs its text."""
+        """Return the column of MolBlocks, unless one of pandera's own checks needs its text."""
         name = cls._traits.mol_blocks
         return name if name and all(map(stated_rule, cls.to_schema().columns[name].checks)) else None
 

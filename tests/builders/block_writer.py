@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from checks.sample.block_edits import FIRST_ATOM, coordinates
+from checks.sample.faults import FIRST_ATOM, coordinates
 from molblocks.jit import kernel
 
 ATOM_LINE = 70

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import checks
-from checks.sample import FAULTS, Sample, plant
+from checks.sample import Sample
 from checks.sample.draft import Draft, draft_sample
 from tests.builders.rewrites import REWRITES
+from tests.faults import FAULTS, plant
 from tests.helpers import BUILT_IN
 
 sound_draft = cache(draft_sample)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from rdkit import Chem
 
-from checks.sample.block_edits import with_coordinates
 from checks.sample.draft import trajectory_rows
+from checks.sample.faults import with_coordinates
 from schemas.dataset import MOL_TYPES
 from tests.shared_data import shared
 

@@ -7,14 +7,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from checks.engine import executor
 from checks.engine.check import Check
 from checks.engine.claim import DeclarationError
+from checks.engine.plan import make_plan
 from checks.engine.tasks import run_task
-from checks.kinds.chirality.rmsd import RMSD
-from checks.runs import request
-from checks.sample import plant
+from checks.options import Options
+from checks.reports.report import report_of
+from checks.rules.chirality.rmsd import RMSD
 from schemas import CannotRun
+from tests.faults import plant
 from tests.helpers import failed, found, small_parts, waiver_file
 
 
@@ -197,13 +198,13 @@ def test_a_faulty_declaration_is_refused(check_id):
 
 
 def test_a_file_that_vanishes_during_the_run_is_not_blamed_on_the_data(bench, draft, monkeypatch):
-    written, make_plan = bench.write(draft), request.make_plan
+    written = bench.write(draft)
 
     def plan_and_remove(*arguments):
         shutil.rmtree(written.folder / "rotation")
         return make_plan(*arguments)
 
-    monkeypatch.setattr(request, "make_plan", plan_and_remove)
+    monkeypatch.setattr("checks.engine.collector.make_plan", plan_and_remove)
     report = checks.audit(written.folder, card=written.card, jobs=1)
     assert (report.exit_code, failed(report), report["chirality.cip"].status) == (2, [], "passed")
     assert "every worker must see it" in report["rotation.molblocks"].reason
@@ -219,16 +220,16 @@ def test_a_waived_block_does_not_leave_the_hydrogen_count_unknown(bench, draft, 
 
 @pytest.mark.parametrize("ending", [CannotRun("a worker died"), KeyboardInterrupt()], ids=["death", "ctrl-c"])
 def test_a_check_that_was_gathered_but_never_judged_does_not_pass(sample, monkeypatch, ending):
-    def run_until_the_files(context, task):
-        if task.name == "chirality-file0":
+    def run_until_rotation(context, task):
+        if task.name == "rotation-part0":
             raise ending
         return run_task(context, task)
 
-    monkeypatch.setattr(executor, "run_task", run_until_the_files)
+    monkeypatch.setattr("checks.engine.collector.run_task", run_until_rotation)
     try:
-        report = checks.audit(sample.folder, card=sample.card, configs=["chirality"], jobs=1)
+        report = checks.audit(sample.folder, card=sample.card, configs=["chirality", "rotation"], jobs=1)
     except KeyboardInterrupt as interrupted:
-        report = interrupted.report
+        report = report_of(interrupted.audit, Options())
     statuses = [report[f"chirality.{name}"].status for name in ("cip", "duplicates", "parents", "counts")]
     assert (statuses, report.exit_code) == (["passed", "not_run", "not_run", "not_run"], 2)
 

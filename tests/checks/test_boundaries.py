@@ -6,12 +6,12 @@ from rdkit import Chem
 from rdkit.Chem import rdMolTransforms
 
 import checks
-from checks.kinds.chirality import rmsd
-from checks.sample import plant
-from checks.sample.block_edits import coordinates, with_coordinates
+from checks.rules.chirality import rmsd
+from checks.sample.faults import coordinates, with_coordinates
 from molblocks.geometry import CONTACT_RADII, COVALENT_RADII
 from schemas.precision import precision_of
 from tests.checks.test_chirality import one_row
+from tests.faults import plant
 from tests.helpers import found, waiver_file
 
 
@@ -129,7 +129,7 @@ def test_the_share_of_the_other_sign(bench, draft, negated, expected):
 def test_the_share_of_float32_values(cast, is_float32):
     energies = np.random.default_rng(0).normal(-97_000, 5, 1000)
     energies[:cast] = energies[:cast].astype(np.float32)
-    assert precision_of(energies).is_float32 == is_float32
+    assert precision_of(energies).is_reduced == is_float32
 
 
 @pytest.mark.parametrize(("noise", "fit", "errors"), [(0.85, 0.55, 0), (0.98, 0.45, 1)])

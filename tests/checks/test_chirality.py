@@ -7,9 +7,10 @@ import pytest
 from rdkit import Chem
 
 from checks.sample import recipes
-from checks.sample.block_edits import coordinates, mirrored, overwritten, with_coordinates
+from checks.sample.faults import coordinates, mirrored, with_coordinates
 from molblocks import cip, rmsd
 from schemas.keys import chirality_key, parse_chirality_key
+from tests.faults.block_edits import overwritten
 from tests.helpers import failed, found
 from tests.shared_data import shared
 
@@ -141,7 +142,7 @@ def test_what_rdkit_cannot_label_is_unexamined_until_waived(bench, draft, tmp_pa
     else:
         monkeypatch.setattr(cip, "MAX_CIP_ITERATIONS", 1)
     report = bench.audit(draft, only=["chirality.cip"])
-    assert (report.verdict, report["chirality.cip"].unexamined, report.exit_code) == ("incomplete", 1, 0)
+    assert (report.verdict, report["chirality.cip"].unexamined, report.exit_code) == ("incomplete", 1, 2)
     waiver = f'check = "chirality.cip"\ncode = "unlabelled"\nkey = "{row["key"]}"\nreason = "known"'
     (tmp_path / "waivers.toml").write_text(f"format = 1\n[[waiver]]\n{waiver}\n")
     assert (

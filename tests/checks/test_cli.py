@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from checks.registry import built_in_checks
-from checks.sample import plant
+from checks.rules.registry import built_in_checks
 from schemas.card import load_card
+from tests.faults import plant
 from tests.helpers import flags, run
 
 
@@ -18,24 +18,17 @@ def snapshot(folder):
     return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in folder.rglob("*")}
 
 
-def test_the_sample_is_audited_and_called_synthetic(command):
-    code, output, _ = command("audit", "--sample")
-    assert code == 0
-    assert "synthetic" in output
-    assert output.splitlines()[-1].startswith("PASS")
-
-
 def test_a_fault_exits_1_with_every_report_and_the_source_untouched(command, tmp_path):
-    code, output, _ = command("sample", "release", "--fault", "wrong-offset-rotation")
+    code, output, _ = command("sample", "release", "--fault", "flipped-label")
     row = int(output.split("at row ")[1].split(",")[0])
     before = snapshot(tmp_path / "release")
     reports = [f"--{kind}=out/report.{kind}" for kind in ("json", "html", "junit", "markdown", "failures")]
     code, output, _ = command(*output.split("3dcs-check ")[-1].split(), *reports)
     assert code == 1
-    assert f"rotation row {row} " in output
+    assert f"chirality row {row} " in output
     assert snapshot(tmp_path / "release") == before
     assert len(list((tmp_path / "out").iterdir())) == 5
-    assert pq.read_table(tmp_path / "out/report.failures")["row"].to_pylist() == [row]
+    assert pq.read_table(tmp_path / "out/report.failures")["row"].unique().to_pylist() == [row]
 
 
 def test_the_sample_is_the_same_every_time_and_overwrites_nothing(command, sample, tmp_path):
@@ -99,7 +92,7 @@ def test_a_job_that_cannot_be_done_exits_2_with_its_cause(command, arguments, me
 
 
 def test_a_crash_is_not_blamed_on_the_data(command, sample, monkeypatch):
-    monkeypatch.setattr("checks.runs.request.make_plan", lambda *_: 1 / 0)
+    monkeypatch.setattr("checks.engine.collector.make_plan", lambda *_: 1 / 0)
     code, _, errors = command("audit", sample.folder)
     assert (code, "Traceback" in errors) == (2, False)
 

@@ -9,9 +9,9 @@ import pytest
 from rdkit import Chem
 
 import checks
-from checks import user_checks
 from checks.engine import executor
-from checks.sample.block_edits import coordinates, with_coordinates
+from checks.rules.user_checks import user_checks
+from checks.sample.faults import coordinates, with_coordinates
 from schemas import CannotRun
 from tests.builders.trials import sound_draft
 from tests.helpers import failed, found, small_parts, waiver_file

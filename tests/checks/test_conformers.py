@@ -8,7 +8,7 @@ from rdkit import Chem
 from rdkit.Chem import AllChem
 
 import checks
-from checks.common import duplicates
+from checks.rules.shared import duplicates
 from molblocks import smiles as smiles_module
 from tests.helpers import failed, found
 from tests.oracles.stereo_smiles import mirror_image, trial
@@ -202,7 +202,7 @@ def test_an_unreadable_smiles_leaves_its_row_unexamined(audit):
     report = audit(*map(embedded, ["CCO", "CCN", "CCS"]), smiles=["C(", "", "CCS"])
     result = report["conformers.smiles"]
     assert (found(result), result.unexamined) == ([("unreadable", 0), ("unreadable", 1)], 2)
-    assert (report.verdict, report.exit_code) == ("incomplete", 0)
+    assert (report.verdict, report.exit_code) == ("incomplete", 2)
 
 
 @pytest.mark.parametrize(

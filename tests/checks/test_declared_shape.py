@@ -51,6 +51,7 @@ def with_an_eleventh_molecule(draft):
     for config in ("traj_frames", "traj_energies"):
         rows = draft.rows[config]
         rows += [row | {"mol_type": "MD22_ethanol"} for row in rows if row["mol_type"] == "rmd17_ethanol"]
+    rows[-1]["energies"] = [energy + 1 for energy in rows[-1]["energies"]]
     declare(draft, molecules=(("MD22_ethanol", "CCOHHHHHH"),))
 
 
@@ -75,8 +76,7 @@ def test_a_grown_release_fails_undeclared_and_passes_under_the_card_printed_for_
     without_bounds = tuple(column._replace(min=None) for column in draft.card.shape.columns)
     assert load_card(card).shape == replace(draft.card.shape, columns=without_bounds)
     assert sum("  # " in line for line in card.read_text().splitlines()) == 1
-    report = checks.gate(release.folder, card=card, rmd17=release.rmd17, skip=["files.mirror"], jobs=1)
-    assert report.verdict == "pass"
+    assert checks.audit(release.folder, card=card, configs=[config], jobs=1).verdict == "pass"
     assert len(schemas.open_release(release.folder, card=card).table(config)) == len(draft.rows[config])
 
 

@@ -15,17 +15,17 @@ import pytest
 
 import checks
 from checks.engine import tasks
-from checks.sample import plant
 from schemas import CannotRun
 from schemas.support import parallel
 from schemas.support.output import write_text
+from tests.faults import plant
 from tests.helpers import flags, run, small_parts
 
 STALL = """
 import os, pathlib, sys, time
 if os.environ.get("LOKY_MAX_MEMORY_LEAK_SIZE"):  # In a worker.
     def stall(event, arguments):
-        if event == "open" and str(arguments[0]).endswith(".parquet"):
+        if event == "pickle.find_class" and arguments[1] == "run_task":
             pathlib.Path(os.environ["MARKS"], str(os.getpid())).touch()
             time.sleep(600)
     sys.addaudithook(stall)

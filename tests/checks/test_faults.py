@@ -3,10 +3,10 @@
 import pytest
 
 import checks
-from checks.sample import FAULTS
 from checks.sample.draft import SEED
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import try_fault, try_rewrite
+from tests.faults import FAULTS
 from tests.helpers import BUILT_IN, CONFIGS
 
 

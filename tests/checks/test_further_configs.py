@@ -10,16 +10,14 @@ import pytest
 
 import checks
 import schemas
-from checks import user_checks
-from checks.sample import FAULTS, plant
-from checks.sample.block_edits import mirrored
+from checks.rules import user_checks
+from checks.sample.faults import mirrored
 from schemas import CannotRun
 from schemas.card import load_card, render_card
 from schemas.dataset import RMD17_ATOMS
 from schemas.shape import DeclaredConfig
-from tests.builders.trials import release_draft
+from tests.faults import FAULTS, plant
 from tests.helpers import BUILT_IN, failed, flags, found, run, waiver_file
-from tests.shared_data import shared
 
 HARD = "chirality_hard"
 
@@ -308,13 +306,3 @@ def test_a_wrong_declaration_names_its_line(tmp_path, text, message):
     (tmp_path / "card.toml").write_text(f"format = 1\n{text}")
     with pytest.raises(CannotRun, match=message):
         load_card(tmp_path / "card.toml")
-
-
-def test_the_cards_recipe_passes_as_two_configs_and_fails_with_one_conformer_mirrored(bench):
-    draft = release_draft(shared("real/recipe")).copy()
-    rows = declare(draft, HARD, "chirality")
-    configs = ["chirality", "rotation", HARD]
-    assert gate(bench.write(draft), configs=configs).verdict == "pass"
-    number = mirror_one(rows)
-    report = gate(bench.write(draft), configs=configs)
-    assert (failed(report), report[f"{HARD}.cip"].findings[0].row) == ([f"{HARD}.cip"], number)

@@ -10,12 +10,12 @@ import pytest
 
 import checks
 from checks.reports import wording
-from checks.sample import plant
-from checks.sample.block_edits import coordinates, mirrored, with_coordinates
+from checks.sample.faults import coordinates, mirrored, with_coordinates
 from schemas import CannotRun
 from schemas.sources.files import hash_file
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import sound_draft
+from tests.faults import plant
 from tests.helpers import CONFIGS, failed, found
 
 
@@ -88,7 +88,9 @@ def remove_a_row(rows):
 
 
 def add_a_row(rows):
-    rows.append(rows[0] | {"key": rows[0]["key"].replace("900000001", "7"), "mol_id": "CHEMBL7"})
+    shifted = [with_coordinates(block, coordinates(block) + 1) for block in rows[0]["mol_blocks"]]
+    key = rows[0]["key"].replace("900000001", "7")
+    rows.append(rows[0] | {"key": key, "mol_id": "CHEMBL7", "mol_blocks": shifted})
     return [("row-added", len(rows) - 1)]
 
 

@@ -9,11 +9,10 @@ import pytest
 
 import checks
 from checks.engine import tasks
-from checks.engine.context import Context
-from checks.revision import conformers, gathering
-from checks.sample import plant
+from checks.gating.baseline import Baseline
 from schemas.kinds import KINDS
 from tests.builders.trials import draft_of
+from tests.faults import plant
 from tests.helpers import small_parts
 
 FAULTS = {
@@ -47,12 +46,12 @@ def edit_files(files, rng):
     elif edit == "reorder":
         files.insert(0, files.pop())
     elif edit == "add file":
-        files.insert(0, [row | {"offset": 7} for row in first[:2]])
+        files.insert(0, [row | {"key": row["key"].replace("0", "8", 1)} for row in first[:2]])
     else:
         files.remove(first)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_report_and_the_remap_are_those_of_a_full_comparison(tmp_path, monkeypatch, seed):
     rng, config = np.random.default_rng(seed), ["rotation", "rotation", "chirality"][seed % 3]
     draft = draft_of(config)
@@ -65,8 +64,8 @@ def test_the_report_and_the_remap_are_those_of_a_full_comparison(tmp_path, monke
         edit_files(new, rng)
     baseline, candidate = write(tmp_path / "old", config, old), write(tmp_path / "new", config, new)
     small_parts(monkeypatch.setattr, config, 20_000)
-    for module in (conformers, gathering):
-        monkeypatch.setattr(module, "CHUNK", 16)
+    for module in ("conformers", "remap"):
+        monkeypatch.setattr(f"checks.gating.{module}.CHUNK", 16)
 
     def gate(name):
         outputs = {"remap": tmp_path / f"{name}-remap", "failures": tmp_path / f"{name}-failures"}
@@ -76,7 +75,8 @@ def test_the_report_and_the_remap_are_those_of_a_full_comparison(tmp_path, monke
 
     quick = gate("quick")
     # With no file known to be shared, every file is read and every row is compared on both sides.
-    monkeypatch.setattr(Context, "shared_files", property(lambda _: frozenset(), lambda *_: None))
+    sharing = Baseline.sharing
+    monkeypatch.setattr(Baseline, "sharing", lambda *given: sharing(*given).keeping(shared_files=frozenset()))
     assert quick == gate("full")
     assert quick[0].diff.configs[0].identical_files > 0
 

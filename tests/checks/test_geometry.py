@@ -9,13 +9,12 @@ from rdkit import Chem
 
 import checks
 from checks.reports.charts import charts_of
-from checks.sample import plant
-from checks.sample.block_edits import coordinates, mirrored, with_coordinates
 from checks.sample.draft import SEED
-from checks.sample.faults import FAULTS
+from checks.sample.faults import coordinates, mirrored, with_coordinates
 from molblocks.cip import Structure, pinned_stereo_settings
 from schemas.keys import parse_chirality_key
 from tests.builders.trials import release_draft, try_fault
+from tests.faults import FAULTS, plant
 from tests.helpers import failed, flags, found, run, waiver_file
 from tests.shared_data import shared
 

@@ -10,12 +10,11 @@ import pytest
 
 import checks
 from checks.engine.executor import Executor
-from checks.runs import copies
-from checks.runs.describe import card_text
-from checks.sample import plant
+from checks.pinning.card import card_text
 from schemas import CannotRun, InvalidData
 from schemas.sources.files import hash_file
 from tests.builders.rewrites import REWRITES
+from tests.faults import plant
 from tests.helpers import CONFIGS, found, piped, run
 
 
@@ -47,7 +46,7 @@ def reverse_conformers(draft):
 
 
 def test_the_original_bytes_are_only_hashed(sample, pins, command, monkeypatch):
-    monkeypatch.delattr(copies, "content_of")
+    monkeypatch.delattr("checks.engine.identity.content_of")
     code, output, _ = command("identify", sample.folder, pins.card, pins.manifest)
     assert (code, output.count("same bytes"), "float32" in output) == (0, 8, False)
     assert output.endswith(f"is the revision of {pins.card} and of {pins.manifest}.\n")
@@ -87,12 +86,12 @@ def test_every_config_must_match_the_same_file(bench, draft, pins, command, tmp_
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("missing-file", "is missing"), ("damaged-rotation", "cannot be read"), ("lfs-pointer", "unreadable")],
+    [("missing-file", "is missing"), ("damaged-rotation", "cannot be read"), ("lfs-pointer", "git lfs pull")],
 )
 def test_a_copy_with_lost_rows_cannot_be_identified(bench, draft, pins, command, fault, cause):
     plant(draft, fault)
     folder = bench.write(draft).folder
-    code, output, _ = command("identify", folder, pins.card, "--jobs=2" if "damaged" in fault else "--jobs=1")
+    code, output, _ = command("identify", folder, pins.card, "--jobs=1")
     assert (code, cause in output, "UNKNOWN" in output) == (2, True, True)
     with pytest.raises(InvalidData, match=f"cannot be shown to be .*{cause}"):
         checks.require(folder, pins.card)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from checks.sample import plant
+from tests.faults import plant
 from tests.helpers import flags
 
 ENERGIES = "traj_energies/train-00000-of-00001.parquet"

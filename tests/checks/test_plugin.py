@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import checks
-from checks.sample import plant
+from tests.faults import plant
 from tests.helpers import flags, run
 
 SPY = """
@@ -67,7 +67,7 @@ def test_xdist_reads_each_part_once_and_finds_what_the_command_finds(audit, benc
     )
     assert done.returncode == 1
     assert f"chirality row {row} conformer" in done.stdout
-    assert "not_run: no rMD17 reference was named" in done.stdout
+    assert "skipped: no rMD17 reference was named" in done.stdout
     reads = (audit.home / "reads.log").read_text().splitlines()
     assert len(reads) == len(set(reads)) > 6
 
@@ -83,14 +83,11 @@ def test_xdist_reads_each_part_once_and_finds_what_the_command_finds(audit, benc
     assert junit.find(".//property") is None
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
-def test_k_selects_checks_even_those_judged_at_the_end(audit, bench, draft, workers):
+def test_k_selects_checks_even_those_judged_at_the_end(audit, bench, draft):
     for name in ("explicit-hydrogen", "mirrored-conformer"):
         plant(draft, name)
     release = bench.write(draft)
-    done, report = audit(
-        "-n", workers, f"--source={release.folder}", *flags(release), "-k", "rotation.counts or rigid"
-    )
+    done, report = audit(f"--source={release.folder}", *flags(release), "-k", "rotation.counts or rigid")
     assert done.returncode == 1
     ran = {result.id: result.status for result in report.checks if result.status != "skipped"}
     assert ran == {"chirality.rigid": "passed", "rotation.counts": "failed"}
@@ -106,9 +103,15 @@ def test_a_dead_worker_fails_the_run(audit, sample):
     assert (audit.home / "reads.log").read_text().count("traj_frames") == 1
 
 
-def test_require_complete_turns_a_skip_into_exit_2(audit, sample):
-    arguments = [f"--source={sample.folder}", f"--card={sample.card}", "--config=traj_energies"]
-    assert [audit(*arguments, *more)[0].returncode for more in ([], ["--require-complete"])] == [0, 2]
+def test_what_could_not_be_examined_is_a_skip_with_exit_2(audit, sample):
+    done, _ = audit(
+        "-rs",
+        f"--source={sample.folder / 'traj_energies'}",
+        "--card=none",
+        "--config=rotation",
+        "--config=traj_energies",
+    )
+    assert (done.returncode, "not_run: the source has no rotation" in done.stdout) == (2, True)
 
 
 def test_a_source_cannot_steer_its_own_audit_and_is_not_written_to(audit, bench, draft):

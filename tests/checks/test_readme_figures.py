@@ -17,9 +17,9 @@ def wrong_figures(bench, draft, text):
 
     draft.folder_edits.append(append)
     result = bench.audit(draft, *draft.rows, only=["files.metadata"], rmd17=None)["files.metadata"]
-    return [
-        found.key for found in result.findings if (found.level, found.code) == ("warning", "wrong-figure")
-    ]
+    wrong = [found for found in result.findings if found.code == "wrong-figure"]
+    assert [found.level for found in wrong] == ["warning" if "size" in f.key else "error" for f in wrong]
+    return [found.key for found in wrong]
 
 
 @pytest.mark.parametrize(

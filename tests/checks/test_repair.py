@@ -10,15 +10,15 @@ import pytest
 from packaging.version import Version
 
 import checks
+from checks.gating import conformers, remap
 from checks.repairing import files as repairing_files
-from checks.revision import conformers, gathering
-from checks.sample import plant
-from checks.sample.block_edits import coordinates, with_coordinates
+from checks.sample.faults import coordinates, with_coordinates
 from schemas import CannotRun, open_release
 from schemas.sources import locate
 from schemas.sources.files import hash_file
 from tests.builders.rewrites import REWRITES
 from tests.checks.test_declared_shape import with_energies
+from tests.faults import plant
 from tests.helpers import failed, run
 
 
@@ -140,7 +140,7 @@ def test_what_cannot_be_mended_is_said(bench, draft, command):
         ("key\n", "out", "line 1: no chirality or rotation row has the key 'key'"),
         ("\n\nchembl900000001::en0\n", "out", "line 3: .*did you mean 'CHEMBL900000001::en0_"),
         ("\n", "out", "names no key"),
-        ("\udcff", "out", "nor UTF-8"),
+        ("\udcff", "out", "is not UTF-8"),
         (None, "full", "not an empty folder"),
         (None, "source/chirality/inside", "lies inside the source"),
     ],
@@ -202,7 +202,7 @@ def edit_at_random(rows, rng):
 def test_the_remap_follows_every_conformer_through_random_edits(
     bench, draft, sample, tmp_path, monkeypatch, seed
 ):
-    for module in (conformers, gathering):
+    for module in (conformers, remap):
         monkeypatch.setattr(module, "CHUNK", 50)
     monkeypatch.setattr(conformers, "CONFORMERS_AT_A_TIME", 100)
     draft.rows, draft.reference = {"rotation": draft.rows["rotation"]}, {}

@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from checks.sample import plant
-from checks.sample.block_edits import mirrored
+from checks.sample.faults import mirrored
 from checks.sample.recipes import stereoisomer_rows
 from schemas import CannotRun
 from tests.builders.rewrites import REWRITES
+from tests.faults import plant
 from tests.helpers import failed
 
 

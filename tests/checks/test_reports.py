@@ -16,10 +16,11 @@ from checks.reports.html import render_html
 from checks.reports.junit import render_junit
 from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary
-from checks.sample import FAULTS, Sample, plant
-from checks.sample.block_edits import with_loose_hydrogen
+from checks.sample import Sample
 from schemas import CannotRun
 from tests.builders.trials import sound_draft
+from tests.faults import FAULTS, plant
+from tests.faults.block_edits import with_loose_hydrogen
 from tests.helpers import BUILT_IN
 
 HOSTILE = "=cmd|<script>alert(1)</script>``[bold red]x[/]\x1b[2J\x00\u202e\n# ![i](//h) @all |"

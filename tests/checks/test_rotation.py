@@ -3,7 +3,7 @@ import pytest
 from rdkit import Chem
 
 from checks.sample import recipes
-from checks.sample.block_edits import with_loose_hydrogen
+from tests.faults.block_edits import with_loose_hydrogen
 from tests.helpers import found
 
 

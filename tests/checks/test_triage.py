@@ -12,9 +12,9 @@ from rdkit import Chem
 import checks
 from checks.reports.html import render_html
 from checks.reports.markdown import render_markdown
-from checks.sample import plant
-from checks.sample.block_edits import coordinates, mirrored
+from checks.sample.faults import coordinates, mirrored
 from schemas import CannotRun
+from tests.faults import plant
 from tests.helpers import flags
 
 

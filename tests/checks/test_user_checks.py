@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import checks
-from checks import user_checks
 from checks.engine.claim import DeclarationError
+from checks.rules import user_checks
 from schemas import CannotRun
 from tests.helpers import failed, found, run, waiver_file
 

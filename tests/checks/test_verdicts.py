@@ -13,11 +13,11 @@ from rdkit.Chem import AllChem
 
 import checks
 import schemas
-from checks.sample import FAULTS, plant
-from checks.sample.block_edits import coordinates, mirrored, with_coordinates
+from checks.sample.faults import coordinates, mirrored, with_coordinates
 from schemas.card import load_card
 from schemas.shape import DeclaredColumn
 from tests.builders.trials import draft_of
+from tests.faults import FAULTS, plant
 from tests.helpers import BUILT_IN, CONFIGS, failed, found, piped, run, waiver_file
 from tests.shared_data import shared
 

@@ -9,9 +9,9 @@ import pytest
 
 import checks
 from checks.reports import wording
-from checks.sample import FAULTS, plant
-from checks.sample.block_edits import mirrored
+from checks.sample.faults import mirrored
 from tests.builders.trials import draft_of
+from tests.faults import FAULTS, plant
 from tests.helpers import BUILT_IN, CONFIGS
 
 

@@ -11,7 +11,7 @@ import pytest
 import checks
 from checks.cli import main
 from checks.engine.executor import Executor
-from checks.runs.describe import card_text
+from checks.pinning.card import card_text
 from checks.sample import build_sample
 from tests.helpers import CONFIGS
 from tests.hub.repos import ENERGIES, REPO, mirror, parquet, readme

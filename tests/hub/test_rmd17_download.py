@@ -4,8 +4,8 @@ import json
 import pytest
 
 import checks
-from checks.kinds.traj_energies.rmd17 import ENERGIES
-from checks.kinds.traj_frames.rmd17 import COORDINATES
+from checks.rules.traj_energies.rmd17 import ENERGIES
+from checks.rules.traj_frames import COORDINATES
 from schemas.errors import CannotRun
 from schemas.sources.rmd17 import download as rmd17_download
 from schemas.sources.rmd17.download import OfficialFile, download_rmd17

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from checks.sample.block_edits import coordinates, with_coordinates
+from checks.sample.faults import coordinates, with_coordinates
 from tests.helpers import CHECKOUT
 from tests.hub.repos import REPO
 from tests.loopback_hub import files_of, serve_rmd17

@@ -11,15 +11,8 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 from sklearn.linear_model import Ridge
 
-from checks.common.geometry import SCANNED
-from checks.sample.block_edits import (
-    FIRST_ATOM,
-    atom_count,
-    coordinates,
-    mirrored,
-    overwritten,
-    with_coordinates,
-)
+from checks.rules.shared.geometry import SCANNED
+from checks.sample.faults import FIRST_ATOM, atom_count, coordinates, mirrored, with_coordinates
 from molblocks import energy_fit
 from molblocks.geometry import distances_from_plane, find_clashes, measure_bonds
 from molblocks.scanner import scan
@@ -27,6 +20,7 @@ from molblocks.shapes import are_alike, describe_shapes, occur_among
 from molblocks.slow_grammar import read_molecule
 from molblocks.valence import valence_faults
 from tests.builders.trials import sound_draft
+from tests.faults.block_edits import overwritten
 from tests.helpers import sdf_blocks
 from tests.oracles.fuzzing import seed_blocks
 from tests.shared_data import shared
@@ -108,12 +102,8 @@ def test_a_shape_survives_a_rigid_motion_but_not_a_mirror(texts):
 
 
 def rdkit_finds_a_valence_error(text):
-    try:
-        with rdBase.BlockLogs():
-            Chem.SanitizeMol(read_molecule(text))
-    except Chem.MolSanitizeException as error:
-        return isinstance(error, Chem.AtomValenceException)
-    return False
+    with rdBase.BlockLogs():
+        return Chem.MolFromMolBlock(text) is None
 
 
 def assert_valences_are_rdkits(raw_blocks, at_least):

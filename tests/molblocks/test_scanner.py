@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from checks.sample.block_edits import BREAKAGES, overwritten
 from molblocks.scanner import scan
+from tests.faults.block_edits import BREAKAGES, overwritten
 from tests.helpers import sdf_blocks
 from tests.oracles import fuzzing as fuzz
 from tests.oracles.scanner import assert_order_changes_nothing, verdict

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import schemas
-from checks.sample import FAULTS, plant
 from schemas.digests import Digests
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import sound_draft
+from tests.faults import FAULTS, plant
 from tests.helpers import CONFIGS
 from tests.oracles import digests as plain
 

@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import schemas
-from checks.sample import plant
 from schemas import CannotRun, InvalidData, open_release
 from schemas.kinds import KINDS
 from tests.builders.rewrites import REWRITES
+from tests.faults import plant
 from tests.helpers import CONFIGS, run
 
 

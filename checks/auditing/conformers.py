@@ -1,0 +1,66 @@
+"""Run the chemistry checks on any files of conformers."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from checks.auditing.audit import report_and_findings
+from checks.auditing.outputs import refuse_to_overwrite
+from checks.auditing.request import kept_for_outputs
+from checks.engine.collector import run_checks
+from checks.engine.context import Context
+from checks.engine.executor import Executor
+from checks.engine.waivers import load_waivers
+from checks.options import ConformerOptions, Options, PathLike
+from checks.reports.report import Report
+from checks.rules.files.integrity import READABLE
+from checks.rules.registry import select_checks
+from checks.rules.shared.kind import checks_of
+from schemas.card import Card
+from schemas.loading.conformer_files import CONFIG, open_conformer_files
+from schemas.loading.conformer_rows import Names
+from schemas.support.options import flags_of, with_keywords
+
+
+@with_keywords(flags_of(ConformerOptions))
+def audit_conformers(
+    files: PathLike | Iterable[PathLike],
+    column: str | None = None,
+    key: str | None = None,
+    smiles: str | None = None,
+    **options: Any,
+) -> Report:
+    """Check SD files, molfiles, parquet files of MolBlocks, or folders of these.
+
+    The arguments are the flags of `3dcs-check conformers`. Faulty data gives a report; `schemas.CannotRun`
+    means that the checks could not start.
+    """
+    given = Options.among(options | {"column": column, "key": key, "smiles": smiles})
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    return run_conformers(paths, given, Executor(given.jobs, given.scheduler))
+
+
+def run_conformers(files: Iterable[PathLike], options: Options, executor: Executor) -> Report:
+    card = Card()
+    ours = {check.id: check for check in (READABLE, *checks_of(CONFIG, card.shape))}
+    selection = select_checks(ours, card.shape, [CONFIG], options)
+    waivers = load_waivers(options.waivers, selection.checks) if options.waivers else {}
+    with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
+        source = open_conformer_files(
+            files, Names(options.column, options.key, options.smiles), Path(scratch)
+        )
+        refuse_to_overwrite(options, source)
+        context = Context(
+            source,
+            (CONFIG,),
+            card,
+            "conformers",
+            waivers=waivers,
+            require_complete=options.require_complete,
+            strict=options.strict,
+            has_smiles=bool(options.smiles),
+            kept=kept_for_outputs(options),
+        )
+        return report_and_findings(run_checks(context, selection, executor), options)

@@ -1,0 +1,146 @@
+"""Prepare a run on a release: read the user's files, open the source and fetch the references."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from checks.auditing.mirrors import list_mirrors, named_mirrors
+from checks.auditing.outputs import refuse_to_overwrite, without_own_outputs
+from checks.engine.context import Context, Kept
+from checks.engine.plan import Selection
+from checks.engine.results import Command
+from checks.engine.waivers import load_waivers
+from checks.options import Options, PathLike
+from checks.rules.files.mirror import MIRROR
+from checks.rules.files.pinned import CONTENT
+from checks.rules.registry import release_checks, select_checks
+from checks.rules.shared.trajectories import without_reference
+from schemas.card import Card, load_card, names_within_config
+from schemas.errors import CannotRun
+from schemas.loading.conformer_files import holds_other_conformers, is_sd_file
+from schemas.loading.parts import read_index
+from schemas.shape import Shape
+from schemas.sources import locate
+from schemas.sources.naming import config_by_folder, folder_of
+from schemas.sources.rmd17.reference import Reference, open_reference
+from schemas.sources.source import Source
+
+
+@contextmanager
+def prepared(
+    spec: PathLike, options: Options, command: Command = "audit", card: Card | None = None
+) -> Iterator[tuple[Context, Selection]]:
+    """Yield a run's inputs and its checks. They are valid inside the block, which keeps rMD17 unpacked."""
+    # Whatever the user typed is checked first, so that a mistake is reported before any download.
+    card = card or load_card(options.card or "published")
+    configs = card.shape.configs_named(options.configs)
+    selection = select_checks(release_checks(card.shape), card.shape, configs, options)
+    waivers = load_waivers(options.waivers, selection.checks) if options.waivers else {}
+    mirrors = named_mirrors(options.mirrors, card)
+
+    source = open_source(spec, configs, card.shape)
+    refuse_to_overwrite(options, source, mirrors.values())
+    if command == "audit":  # A gate must see every file that would be released.
+        source = without_own_outputs(source, options)
+    require_complete = options.require_complete or command == "gate"
+    with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
+        reference = None
+        if options.rmd17 is not None and _needs_rmd17(selection, source):
+            reference = reference_for(options.rmd17, Path(scratch), source, card)
+        context = Context(
+            source,
+            configs,
+            card,
+            command,
+            reference,
+            mirrors={} if MIRROR.id in selection.left_out else list_mirrors(mirrors, source, card.shape),
+            waivers=waivers,
+            called_for=frozenset(configs if require_complete or options.configs else _expected(source, card)),
+            require_complete=require_complete,
+            strict=options.strict,
+            has_baseline=options.baseline is not None,
+            kept=kept_for_outputs(options)._replace(
+                content=_content_needed(source, card, selection, options)
+            ),
+        )
+        yield context, selection
+
+
+def kept_for_outputs(options: Options) -> Kept:
+    """Return what a run must keep for the outputs that hold every finding."""
+    return Kept(bool(options.failures or options.sdf), ("error", "warning") if options.failures else ())
+
+
+def _expected(source: Source, card: Card) -> list[str]:
+    """Return the configs that the README or the card file expects the source to have."""
+    in_readme = source.readme.config_names if source.readme else ()
+    return [*in_readme, *(() if _is_one_config(source) else (*card.figures, *card.sha256, *card.content))]
+
+
+def _is_one_config(source: Source) -> bool:
+    """Say whether the source is one config by itself: its own folder, or a standalone repository."""
+    if len(source.configs) != 1:
+        return False
+    ((config, files),) = source.configs.items()
+    has_own_folder = any(config_by_folder(folder_of(file.name), files.shape) for file in files.files)
+    return not has_own_folder or config_by_folder(source.repo or source.root.name, files.shape) == config
+
+
+def _content_needed(source: Source, card: Card, selection: Selection, options: Options) -> frozenset[str]:
+    """Return the configs whose content digest is sure to be needed, so that one pass over the rows serves."""
+    if options.manifest:
+        return frozenset(source.configs)
+    return frozenset(
+        config
+        for config, files in source.configs.items()
+        if config in card.content
+        and CONTENT.id not in selection.left_out
+        and set(names_within_config(file.name for file in files.files)) != set(card.sha256.get(config, ()))
+    )
+
+
+def _needs_rmd17(selection: Selection, source: Source) -> bool:
+    return any(
+        check.unless is without_reference
+        and check.config in source.configs
+        and name not in selection.left_out
+        for name, check in selection.checks.items()
+    )
+
+
+def open_source(spec: PathLike, configs: Sequence[str], shape: Shape) -> Source:
+    source = locate(spec, shape).open(configs)
+    if not source.configs and (not source.unidentified or is_sd_file(os.fspath(spec))):
+        problem = f"{source.label} holds no parquet or Arrow data of {', '.join(configs)}"
+        if not source.repo and holds_other_conformers(source):
+            command = shlex.join(["3dcs-check", "conformers", source.label])
+            problem += f"; to check conformers that are not a 3DCS release, run: {command}"
+        raise CannotRun(problem)
+    return source
+
+
+def reference_for(rmd17: PathLike, scratch: Path, source: Source, card: Card) -> Reference:
+    """Open rMD17. A molecule's file must have the official number of frames, or the release's."""
+
+    @cache
+    def all_counts() -> list[Mapping[str, int]]:
+        tables = [figures.get("frames_per_molecule") for figures in card.figures.values()]
+        counts: list[Mapping[str, int]] = [table for table in tables if isinstance(table, Mapping)]
+        for config, files in source.configs.items():
+            columns = card.shape.kind_of(config).model.types()
+            if "n_frames" in columns:
+                table = read_index(files)[0].table
+                counts.append(
+                    dict(zip(table["mol_type"].to_pylist(), table["n_frames"].to_pylist(), strict=True))
+                )
+            elif "frame_idx" in columns:
+                counts.append(read_index(files)[0].value_counts("mol_type"))
+        return counts
+
+    return open_reference(
+        rmd17, scratch, lambda name: {count for c in all_counts() if (count := c.get(name))}
+    )

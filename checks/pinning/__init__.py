@@ -1,0 +1,1 @@
+"""Pin a revision in a card file, and recognise it again: `card`, `identify` and `require`."""

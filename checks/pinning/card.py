@@ -1,0 +1,186 @@
+"""Make the card file of a release, and carry over what was set by hand in an old one."""
+
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from checks.auditing.request import open_source, prepared
+from checks.engine.collector import run_checks
+from checks.engine.executor import Executor
+from checks.options import Options, PathLike
+from checks.pinning.shapes import needed_shape, why_undeclared, with_frames_paired, with_further_configs
+from checks.reports.card_markdown import render_figures
+from checks.reports.report import report_of
+from checks.rules.chirality.cip import keys_that_hold
+from schemas.card import (
+    CIP_LABELLERS,
+    Card,
+    Figure,
+    load_card,
+    names_within_config,
+    render_card,
+    table_entries,
+)
+from schemas.card_shape import LARGEST_LIMITS
+from schemas.errors import CannotRun, InvalidData
+from schemas.shape import DeclaredColumn, Shape
+from schemas.sources import locate
+from schemas.sources.source import Source
+from schemas.support.output import printable
+
+DECIMALS = {"size_mb": 1, "single_conformer_percent": None}
+
+
+def card_text(
+    source: PathLike,
+    configs: Iterable[str],
+    executor: Executor,
+    old_card: PathLike | None = None,
+    *,
+    as_markdown: bool = False,
+) -> str:
+    """Return the card file of a release. It records what is there, and does not vouch for it.
+
+    What was set by hand in `old_card` is kept. With `as_markdown`, only the figures are returned.
+    """
+    old = None if old_card is None else load_card(old_card)
+    location = locate(source, Shape(declared_configs=old.shape.declared_configs if old else ()))
+    named, declared = [name.strip().lower() for name in configs], list(location.shape.configs)
+    known = [config for config in declared if config in named or not named]
+    if set(named) - set(declared) and not location.is_remote:
+        known = declared  # Without a README, a further config is only told apart beside the published ones.
+    shape = with_further_configs(location.open(known), location)
+    wanted = shape.configs_named(named)
+    opened = open_source(source, wanted, shape)
+    shape, needed = needed_shape(opened, with_frames_paired(opened, shape))
+    card = Card(shape=shape)
+    comments = [f"{name} is not declared: {why}." for name, why in why_undeclared(opened).items()]
+    if old:
+        gone = [config for config in wanted if config not in opened.configs]
+        card = with_old_settings(card, old, needed, wanted, gone, comments)
+    elif not as_markdown:
+        card = replace(card, cip=_usual_labeller(opened, card))
+    card, with_float32 = _measured(source, list(opened.configs), card, executor)
+    for config in with_float32:
+        comments.append(f"The energies of {config} are float32 casts, and not rMD17's float64 values.")
+        print(f"3dcs-check: warning: {comments[-1]} `require` will refuse them.", file=sys.stderr)
+    if as_markdown:
+        return render_figures(
+            replace(card, figures={config: card.figures[config] for config in opened.configs})
+        )
+    return render_card(card) + "".join(f"\n# {printable(comment)}\n" for comment in comments)
+
+
+def _usual_labeller(source: Source, card: Card) -> str:
+    """Return the CIP labeller that most keys follow."""
+    labelled = [
+        source.configs[name] for name in card.shape.configs_like("chirality") if name in source.configs
+    ]
+    return max(
+        CIP_LABELLERS, key=lambda labeller: sum(sum(keys_that_hold(one, labeller)) for one in labelled)
+    )
+
+
+def _measured(
+    source: PathLike, configs: Iterable[str], card: Card, executor: Executor
+) -> tuple[Card, list[str]]:
+    """Return the card with the release's name, figures and digests, and the configs with float32 energies."""
+    only = ("files.readable", "files.complete", "files.checksum", "*.counts", "*.float64")
+    options = Options.among({"configs": configs, "only": only})
+    with prepared(source, options, card=card) as (context, selection):
+        audit = run_checks(context.keeping(content=frozenset(context.source.configs)), selection, executor)
+    report = report_of(audit, options)
+    if report.problems:
+        raise CannotRun(report.problems[0])
+    with_float32 = []
+    for result in (result for result in report.checks if result.errors):
+        if result.id.endswith(".float64"):
+            with_float32.append(result.subject)
+        else:
+            raise InvalidData(str(result.findings[0]), check=result.id, code=result.findings[0].code)
+    figures, sha256, entries = {}, {}, table_entries(card.shape)
+    for config in report.files:
+        measured: dict[str, Figure] | None = report[f"{config}.counts"].measurements.get("figures")
+        if measured is None:
+            raise CannotRun(f"a card needs all files of {config}: {report['files.complete'].reason}")
+        figures[config] = {
+            name: round(value, DECIMALS[name]) if isinstance(value, float) else value
+            for name, value in measured.items()
+            if not isinstance(value, Mapping) or set(value) <= set(entries[name])
+        }
+        served = [file.name for file in audit.identity.served[config].files]
+        sha256[config] = dict(
+            zip(names_within_config(served), map(report.digests.__getitem__, served), strict=True)
+        )
+    name = f"{report.source} at {report.commit}" if report.commit else report.source
+    card = replace(
+        card,
+        name=name,
+        figures={**card.figures, **figures},
+        sha256={**card.sha256, **sha256},
+        content={**card.content, **report.content},
+    )
+    return card, with_float32
+
+
+Value = TypeVar("Value")
+
+
+def with_old_settings(
+    new: Card,
+    old: Card,
+    needed: Mapping[str, int],
+    measured: Collection[str],
+    gone: Collection[str],
+    comments: list[str],
+) -> Card:
+    """Return the new card with the old one's conventions, bounds and mirrors.
+
+    The configs that are not `measured` keep their old figures and digests too. Those that are `gone` from the
+    source are left out. `needed` has the limits that the data needs. Whatever could not be kept,
+    or no longer fits the data, gets a line in `comments`.
+    """
+
+    def of_other_configs(by_config: Mapping[str, Value]) -> dict[str, Value]:
+        return {config: value for config, value in by_config.items() if config not in measured}
+
+    declared = [config for config in new.shape.declared_configs if config.name not in gone]
+    comments += [f"{config} is no longer in the source." for config in gone if config in old.figures]
+    names = {config.name for config in declared} | set(Shape().configs)
+    # A limit that the old card states is kept even if the data now breaks it, because that may be a fault.
+    limits = {name: stated for name in LARGEST_LIMITS if (stated := getattr(old.shape, name)) is not None}
+    for name in (name for name in limits if needed[name] > limits[name]):
+        comments.append(
+            f"The data needs {name} = {needed[name]}, but the old limit of {limits[name]} was kept."
+        )
+    shape = replace(
+        new.shape,
+        **limits,
+        rmsd_spacing=old.shape.rmsd_spacing,
+        molecules=tuple((dict(new.shape.molecules) | dict(old.shape.molecules)).items()),
+        columns=_columns(new.shape, old.shape, measured, comments),
+        declared_configs=tuple(one if one.frames in names else one._replace(frames=None) for one in declared),
+    )
+    return replace(
+        old,
+        shape=shape,
+        mirrors={config: mirror for config, mirror in old.mirrors.items() if config in names},
+        figures=of_other_configs(old.figures),
+        sha256=of_other_configs(old.sha256),
+        content=of_other_configs(old.content),
+    )
+
+
+def _columns(
+    new: Shape, old: Shape, measured: Collection[str], comments: list[str]
+) -> tuple[DeclaredColumn, ...]:
+    columns = {(column.config, column.name): column for column in new.columns}
+    for column in old.columns:
+        found = columns.get((column.config, column.name))
+        if column.config not in measured or (found and found.type == column.type):
+            columns[column.config, column.name] = column
+        else:
+            change = f"is now {found.type}, so its old settings were not kept" if found else "is gone"
+            comments.append(f"The column {column.name} of {column.config} {change}.")
+    return tuple(columns.values())

@@ -1,0 +1,175 @@
+"""The half of the plugin that plans the audit once, gathers the workers' results and makes the report."""
+
+import pickle
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import pytest
+
+from checks.auditing.audit import prepared_sample
+from checks.auditing.request import prepared
+from checks.engine.collector import Collector
+from checks.engine.executor import Executor
+from checks.engine.identity import Identity
+from checks.engine.plan import make_plan
+from checks.engine.spill import SpilledBytes
+from checks.engine.tasks import TaskResult, run_task
+from checks.options import Options
+from checks.plugin.items import (
+    PLAN,
+    ROOT,
+    TASK_RESULT,
+    Case,
+    Runner,
+    TestOutcome,
+    cases_of,
+    judge_at_end,
+    tasks_for,
+)
+from checks.reports.report import Report, report_of
+from schemas.errors import CannotRun
+from schemas.support.command import CANNOT_RUN
+from schemas.support.output import printable, refuse_unwritable, write_text
+
+NO_RESULT = "some tests gave no result: a worker died, or the run was stopped"
+
+
+def _name(node_id: str) -> str | None:
+    """Return the name of one of our tests, without the `@group` that xdist appends, or None for any other."""
+    root, _, name = node_id.partition("::")
+    return name.partition("@")[0] if root == ROOT else None
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, runner: Runner, alone: bool) -> None:
+        self.config, self.runner, self.alone = config, runner, alone
+        self.resources = ExitStack()
+        self.selected: list[Case] = []
+        self.answered: set[str | None] = set()
+        self.results = SpilledBytes()
+        """The tasks' pickled results, which wait on disk because they arrive in any order."""
+        self.result_numbers: dict[int, int] = {}
+        self.report: Report | None = None
+        self.write_error: str | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        given = {
+            name.removeprefix("audit_"): value
+            for name, value in vars(self.config.option).items()
+            if name.startswith("audit_")
+        }
+        # `--strict` is pytest's own flag, which version 9 turns into an ini setting.
+        settings = self.config.option.override_ini or ()
+        given["strict"] = "strict=true" in settings or bool(self.config.getoption("strict", False))
+        try:
+            self.options = Options.among(given)
+            for path in self.options.outputs.values():
+                refuse_unwritable(path)
+            source = given["source"]
+            run = prepared_sample(self.options) if source is None else prepared(source, self.options)
+            self.runner.plan = make_plan(*self.resources.enter_context(run))
+        except CannotRun as error:
+            pytest.exit(printable(f"3dcs-check: {error}"), CANNOT_RUN)
+
+    def pytest_unconfigure(self) -> None:
+        self.resources.close()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[PLAN] = cloudpickle.dumps(self.runner.plan)
+
+    def _select(self, node_ids: Iterable[str]) -> None:
+        names = set(map(_name, node_ids))
+        self.selected = [case for case in cases_of(self.runner.plan) if case.name in names]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._select(item.nodeid for item in session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._select(ids)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call":
+            self.answered.add(_name(report.nodeid))
+        if sent := report.__dict__.pop(TASK_RESULT, None):
+            self._keep(*sent)
+
+    def _keep(self, task: int, pickled_result: bytes) -> None:
+        self.result_numbers[task] = len(self.results)
+        self.results.append(pickled_result)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        finished = False
+        try:
+            result = yield
+            finished = True
+            return result
+        finally:
+            if self.selected and not self.config.option.collectonly:
+                self._conclude(finished)
+
+    def _conclude(self, finished: bool) -> None:
+        plan = self.runner.plan
+        tasks = tasks_for(plan, self.selected)
+        silent = {
+            case.task for case in self.selected if case.task is not None and case.name not in self.answered
+        }
+        if finished and not silent:
+            # A task that only whole-check tests need has no test of its own, so no worker has run it.
+            left = {
+                at: task for at, task in enumerate(tasks) if task.checks and at not in self.result_numbers
+            }
+            costs = [task.cost for task in left.values()]
+            with suppress(CannotRun):  # What is missing is counted below.
+                results = Executor().run("", partial(run_task, plan.context), list(left.values()), costs)
+                for result, index in zip(results, left, strict=True):
+                    self._keep(index, cloudpickle.dumps(result))
+
+        chosen = plan.without(set(plan.checks) - {case.check for case in self.selected}, "deselected")
+        collector = Collector(chosen, Identity(plan.context.source, Executor()))
+        for index, task in enumerate(tasks):
+            number = self.result_numbers.get(index)
+            kept = None if number is None else pickle.loads(self.results.read(number))
+            if task.checks and (kept is None or index in silent):
+                collector.add_partial(kept, NO_RESULT)
+            else:
+                collector.add(kept or TaskResult())
+        audit = collector.concluded()
+        self.report = report_of(audit, self.options)
+        for case in (case for case in self.selected if case.task is None):
+            could_not_run = bool(audit.recorders[case.check].problems)
+            self._announce(case, *judge_at_end(case, self.report[case.check], could_not_run))
+        if self.options.json_file:
+            try:
+                write_text(self.options.json_file, self.report.to_json())
+            except CannotRun as error:
+                self.write_error = str(error)
+
+    def _announce(self, case: Case, outcome: TestOutcome, text: str) -> None:
+        hook, node_id, location = self.config.hook, f"{ROOT}::{case.name}", (ROOT, 0, case.name)
+        details = (ROOT, 1, f"Skipped: {text}") if outcome == "skipped" else text or None
+        hook.pytest_runtest_logstart(nodeid=node_id, location=location)
+        phase = partial(pytest.TestReport, node_id, location, {})
+        hook.pytest_runtest_logreport(report=phase("passed", None, "setup"))
+        hook.pytest_runtest_logreport(report=phase(outcome, details, "call"))
+        hook.pytest_runtest_logreport(report=phase("passed", None, "teardown"))
+        hook.pytest_runtest_logfinish(nodeid=node_id, location=location)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        code = (self.report.exit_code if self.report else 0) or (CANNOT_RUN if self.write_error else 0)
+        if code and (self.alone or not session.exitstatus):
+            session.exitstatus = code
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self.report:
+            terminalreporter.section("3dcs-check")
+            terminalreporter.line(str(self.report))
+        if self.write_error:
+            terminalreporter.line(printable(f"3dcs-check: {self.write_error}"), red=True)

@@ -1,0 +1,319 @@
+"""`chirality.cip`: the CIP labels that each conformer's coordinates give are those of its key."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from checks.engine.batch import Batch
+from checks.engine.check import Check
+from checks.engine.context import Context, FindingKey
+from checks.engine.recorder import Recorder, Totals
+from checks.engine.results import Suspect
+from molblocks.cip import LabelCache, Structure, Unlabelled, pinned_stereo_settings
+from molblocks.scanner import scan
+from molblocks.torsions import dihedral
+from schemas.card import CIP_LABELLERS
+from schemas.keys import chirality_key, parse_chirality_key
+from schemas.loading.parts import decodable_rows
+from schemas.sources.source import ConfigFiles
+
+Labels = Mapping[int, str]
+
+FLAT_CENTRE = 0.2
+"""A centre is flat if its unit bond vectors span a smaller mean volume. Noise can then decide its label."""
+
+
+@dataclass
+class _Labellers(Totals):
+    rows_of_the_other: int = 0
+    """The number of rows that fail, but would pass under the labeller that the card file does not name."""
+    rows_of_neither: int = 0
+
+
+CIP = Check(
+    "chirality.cip",
+    unit="conformers",
+    claim="Every conformer has the R/S labels of its key, perceived from its coordinates alone.",
+    errors={
+        "opposite-label": "A conformer was mirrored, or is another stereoisomer's; if all disagree, "
+        "the key is wrong.",
+        "legacy-labels": "The key was made with RDKit's older labeller, which the card file does not name; "
+        "or the row is mirrored, and its centre is one that the older labeller inverts, as in sulfoxides.",
+        "not-a-centre": "Atoms were renumbered after the key was made, or the key counts from 1.",
+        "no-such-atom": "The key belongs to a larger molecule.",
+    },
+    warnings={
+        "omitted-centre": "The parent left this centre unspecified.",
+        "pyramidal-centre": "RDKit does not perceive a three-coordinate N or P from 3D, so its label "
+        "is not checked.",
+        "flat-centre": "The centre is so distorted that its label depends on which neighbours are compared.",
+        "double-bond-differs": "The E and Z forms were filed as conformers of one stereoisomer.",
+        "unlabelled": "A valence is unusual, or the molecule is a cage that exceeds the labeller's bound.",
+    },
+    widespread=("omitted-centre",),
+    totals=_Labellers,
+)
+
+
+@CIP.on_batch
+def check_labels_follow_from_coordinates(batch: Batch, out: Recorder[_Labellers]) -> None:
+    batch.count_unexamined_blocks(out, ~batch.usable)
+    with pinned_stereo_settings():
+        for row, key in enumerate(batch.rows.column("key").to_pylist()):
+            blocks, parsed = batch.usable_blocks(row), parse_chirality_key(key)
+            if parsed is None or parsed.repeated_atom is not None:
+                code = "repeated-atom" if parsed else "malformed"
+                blame = FindingKey(f"{batch.rows.config}.key", code, batch.rows.place(row))
+                out.count_unexamined(len(blocks), "some keys cannot be understood", blame)
+            elif blocks:
+                _RowOfConformers(batch, out, dict(parsed.centres), blocks).check()
+                report_mixed_double_bonds(batch, out, row)
+
+
+@CIP.at_end
+def say_if_the_other_labeller_holds(context: Context, out: Recorder[_Labellers]) -> None:
+    (other,) = set(CIP_LABELLERS) - {context.card.cip}
+    explains_every_error = out.totals.rows_of_the_other and not out.totals.rows_of_neither
+    # The rows that pass were not put to the other labeller, which might fail them.
+    if explains_every_error and all(keys_that_hold(context.source.configs[out.check.subject], other)):
+        out.notes.append(
+            f'Every key would hold under the other labeller; if it made them, set cip = "{other}" '
+            "in the card file."
+        )
+
+
+@dataclass
+class _RowOfConformers:
+    """Compares the labels of one row's conformers with its key, and reports the differences."""
+
+    batch: Batch
+    out: Recorder[_Labellers]
+    listed: Labels
+    """The labels that the key lists, by atom."""
+    blocks: list[int]
+    expected: dict[int, Labels] = field(default_factory=dict)
+    """For each block, those of the key's labels that can be judged."""
+    found: dict[int, Labels] = field(default_factory=dict)
+    reported: dict[tuple[str, int], int] = field(default_factory=dict)
+
+    @property
+    def legacy(self) -> bool:
+        return self.batch.context.card.cip == "legacy"
+
+    def check(self) -> None:
+        cache: LabelCache = {}
+        for block in self.blocks:
+            self._label(block, cache)
+        wrong = [block for block in self.found if self.found[block] != self.expected[block]]
+        other_holds = bool(wrong) and all(map(self._other_labeller_agrees, self.found))
+        errors = self.out.counts["error"]
+        for block in wrong:
+            atoms = self._differing(block)
+            if other_holds and not self.legacy and len(self._flat_centres(block)) < len(atoms):
+                message = f"only RDKit's legacy labeller agrees with the key at {_named(atoms)}"
+                self._report("legacy-labels", message, block, atoms, "key")
+                break
+            self._report_differences(block, len(wrong))
+        if self.out.counts["error"] > errors or any(code == "no-such-atom" for code, _ in self.reported):
+            self.out.totals.add(_Labellers(int(other_holds), int(not other_holds)))
+        for block in self.found:
+            self._report_misread_centres(block)
+        if self.found:
+            self._look_for_omitted_centres(next(iter(self.found)))
+
+    def _report_once(self, code: str, message: str, block: int, atom: int) -> int:
+        """Report a finding only for the first conformer that has it, and return that conformer's block.
+
+        This is for findings that follow from the key and the bonds, which are the same in every conformer.
+        """
+        if (code, atom) not in self.reported:
+            self.reported[code, atom] = block
+            marked = [] if code in ("no-such-atom", "unlabelled") else [atom]
+            self._report(code, message, block, marked, "key" if code in CIP.errors else None)
+        return self.reported[code, atom]
+
+    def _label(self, block: int, cache: LabelCache) -> None:
+        structure, xyz, judged = self.batch.structure(block), self.batch.blocks.xyz(block), {}
+        for atom, label in self.listed.items():
+            if atom >= len(xyz):
+                self._report_once(
+                    "no-such-atom", f"the key lists atom {atom}, but there are only {len(xyz)}", block, atom
+                )
+            elif structure.is_pyramidal(atom):
+                self._report_once(
+                    "pyramidal-centre", f"atom {atom} is a three-coordinate N or P", block, atom
+                )
+            else:
+                judged[atom] = label
+        try:
+            self.found[block] = structure.labels(xyz, judged, cache, legacy=self.legacy)
+            self.expected[block] = judged
+            self.out.count_examined(1)
+        except Unlabelled as error:
+            blame = self.batch.fault(
+                self.out.id, "unlabelled", self._report_once("unlabelled", str(error), block, 0)
+            )
+            self.out.count_unexamined(1, "RDKit cannot sanitise or label some conformers", blame)
+
+    def _other_labeller_agrees(self, block: int) -> bool:
+        structure, expected = self.batch.structure(block), self.expected[block]
+        try:
+            return (
+                structure.labels(self.batch.blocks.xyz(block), expected, legacy=not self.legacy) == expected
+            )
+        except Unlabelled:
+            return False
+
+    def _differing(self, block: int) -> list[int]:
+        return [atom for atom, label in self.expected[block].items() if self.found[block].get(atom) != label]
+
+    def _flat_centres(self, block: int) -> dict[int, float]:
+        """Return the centres whose label is not the key's but is in doubt, each with its pyramidality."""
+        structure, xyz = self.batch.structure(block), self.batch.blocks.xyz(block)
+        volumes = {
+            atom: structure.pyramidality(xyz, atom)
+            for atom in self._differing(block)
+            if atom in self.found[block] or atom in structure.possible_centres
+        }
+        return {atom: volume for atom, volume in volumes.items() if volume < FLAT_CENTRE}
+
+    def _report_differences(self, block: int, wrong: int) -> None:
+        found, flat, opposite = self.found[block], self._flat_centres(block), []
+        for atom in self._differing(block):
+            if atom in flat:
+                self._report_flat_centre(block, atom, flat[atom])
+            elif atom in found:
+                opposite.append(atom)
+            else:
+                self._report_once(
+                    "not-a-centre", f"the key lists atom {atom}, which is no stereocentre", block, atom
+                )
+        if opposite:
+            gaps = "; ".join(
+                f"atom {atom} is {found[atom]}, but the key says {self.listed[atom]}" for atom in opposite
+            )
+            message = f"{gaps} ({wrong} of {len(self.found)} conformers disagree with the key)"
+            self._report("opposite-label", message, block, opposite, self._suspect(opposite))
+
+    def _report_misread_centres(self, block: int) -> None:
+        """Warn where RDKit's label is the key's, but all four neighbours show the opposite one.
+
+        That happens in three-membered rings, where the three bonds that RDKit compares may be nearly in one
+        plane. It is no error, because the card claims only that RDKit reproduces the labels.
+        """
+        structure, xyz = self.batch.structure(block), self.batch.blocks.xyz(block)
+        for atom, label in self.found[block].items():
+            if label == self.listed[atom] and atom in structure.three_ring_atoms:
+                volume = structure.pyramidality(xyz, atom)
+                if volume <= -FLAT_CENTRE:
+                    self._report_flat_centre(block, atom, volume)
+
+    def _report_flat_centre(self, block: int, atom: int, volume: float) -> None:
+        label = self.found[block].get(atom)
+        reading, doubt = f"RDKit reads atom {atom} as {label}", "it is nearly flat"
+        if label is None:
+            reading, doubt = f"RDKit gives atom {atom} no label", "its bonds are too distorted to decide"
+        elif volume <= -FLAT_CENTRE:
+            doubt = "all four of its neighbours show the opposite"
+        message = f"{reading} and the key says {self.listed[atom]}, but {doubt}"
+        self.batch.report(self.out, "flat-centre", message, block, [atom], value=abs(volume))
+
+    def _report(self, code: str, message: str, block: int, atoms: list[int], suspect: Suspect | None) -> None:
+        expected_key = self._expected_key if suspect == "key" else None
+        self.batch.report(self.out, code, message, block, atoms, suspect=suspect, expected_key=expected_key)
+
+    @cached_property
+    def _expected_key(self) -> str | None:
+        """The key with the labels that all conformers have, or None if they differ or cannot be labelled.
+
+        If every listed atom is a centre, the key keeps its atoms. Otherwise it lists all centres.
+        """
+        row, keys = int(self.batch.owners[self.blocks[0]]), set()
+        parsed = parse_chirality_key(self.batch.rows.key(row))
+        assert parsed is not None, "a row whose key cannot be parsed is not labelled"
+        for block in self.blocks:
+            structure, xyz = self.batch.structure(block), self.batch.blocks.xyz(block)
+            present = {atom: label for atom, label in self.listed.items() if atom < len(xyz)}
+            labels = {atom: label for atom, label in present.items() if structure.is_pyramidal(atom)}
+            try:
+                labels |= structure.labels(xyz, present.keys() - labels.keys(), legacy=self.legacy)
+                if len(labels) < len(self.listed):
+                    labels |= structure.other_centres(xyz, labels, legacy=self.legacy)
+            except Unlabelled:
+                return None
+            keys.add(chirality_key(parsed.mol_id, parsed.en_id, labels))
+        return keys.pop() if len(keys) == 1 else None
+
+    def _suspect(self, atoms: list[int]) -> Suspect | None:
+        """Say whether the key or a conformer is more likely wrong at these atoms.
+
+        Conformers that agree with each other outvote the key. A row with a single conformer gives None.
+        """
+        if len(self.found) == 1:
+            return None
+        agree = all(len({labels.get(atom) for labels in self.found.values()}) == 1 for atom in atoms)
+        return "key" if agree else "conformer"
+
+    def _look_for_omitted_centres(self, block: int) -> None:
+        batch, out = self.batch, self.out
+        try:
+            omitted = sorted(
+                batch.structure(block).other_centres(batch.blocks.xyz(block), self.listed, legacy=self.legacy)
+            )
+        except Unlabelled as error:
+            batch.report(out, "unlabelled", f"its other centres were not looked for: {error}", block)
+            return
+        # A key that keeps only its first centre looks sound in a molecule that has just one.
+        out.rows_at_risk += bool(omitted) or len(self.listed) > 1
+        if omitted:
+            batch.report(
+                out, "omitted-centre", f"the key omits the stereocentre at {_named(omitted)}", block, omitted
+            )
+
+
+def _named(atoms: list[int]) -> str:
+    return f"{'atoms' if len(atoms) > 1 else 'atom'} {', '.join(map(str, atoms))}"
+
+
+CIS_UNDER, TRANS_OVER = 45.0, 135.0
+"""A dihedral is cis or trans beyond these angles, in degrees. Between them the bond is too twisted to say."""
+
+
+def report_mixed_double_bonds(batch: Batch, out: Recorder, row: int) -> None:
+    """Report each double bond that is cis in one conformer and trans in another. Blame the rarer form."""
+    blocks = np.array([block for block in batch.usable_blocks(row) if batch.like_typical[block]])
+    for atoms in batch.structure(blocks[0]).double_bond_dihedrals() if len(blocks) > 1 else ():
+        angles = np.abs([dihedral(batch.blocks.xyz(block), *atoms) for block in blocks])
+        cis, trans = np.flatnonzero(angles < CIS_UNDER), np.flatnonzero(angles > TRANS_OVER)
+        if len(cis) and len(trans):
+            odd, usual = (side[0] for side in sorted((cis, trans), key=lambda side: (len(side), -side[0])))
+            message = (
+                f"the dihedral of atoms {'-'.join(map(str, atoms))}, across a double bond, is "
+                f"{angles[odd]:.0f}°, but {angles[usual]:.0f}° in conformer {batch.conformer(blocks[usual])} "
+                f"(under {CIS_UNDER:.0f}° and over {TRANS_OVER:.0f}° are two isomers)"
+            )
+            batch.report(out, "double-bond-differs", message, blocks[odd], atoms[1:3], value=angles[odd])
+
+
+def keys_that_hold(files: ConfigFiles, labeller: str) -> Iterator[bool]:
+    """Yield, for each row that can be labelled, whether its first conformer has the labels of its key."""
+    for rows in decodable_rows(files, ["key", "mol_blocks"]):
+        starts, texts = rows.lists("mol_blocks")
+        blocks = scan(texts)
+        for key, block, stop in zip(rows.column("key").to_pylist(), starts, starts[1:], strict=False):
+            parsed = parse_chirality_key(key)
+            if not (parsed and block < stop and blocks.ok[block]):
+                continue
+            structure, xyz, holds = Structure(blocks.text(block)), blocks.xyz(block), None
+            listed = {
+                atom: label
+                for atom, label in parsed.centres
+                if atom < len(xyz) and not structure.is_pyramidal(atom)
+            }
+            with pinned_stereo_settings(), suppress(Unlabelled):
+                holds = structure.labels(xyz, listed, legacy=labeller == "legacy") == listed
+            if holds is not None:
+                yield holds

@@ -1,0 +1,82 @@
+"""`chirality.noise`: estimate the noise on the atoms from the scatter of bond lengths within rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from checks.engine.batch import Batch
+from checks.engine.check import Check
+from checks.engine.claim import skipped
+from checks.engine.context import Context
+from checks.engine.recorder import Recorder, Totals
+from checks.rules.shared.geometry import NOISY
+from molblocks.ensembles import bond_length_scatter
+from molblocks.geometry import measure_bonds
+from schemas.loading.rows import Place
+
+NOISE_RANGE = (0.07, 0.11)
+"""The accepted range of the noise's standard deviation, in Å. The card says "about 0.09"."""
+
+LEAST_ROW_NOISE, LEAST_FREEDOM = 0.02, 20
+"""A row has no noise if its own estimate, from this many degrees of freedom, is under this many Å.
+
+The lowest estimate among 325 valid rows was 0.072 Å.
+"""
+
+
+@dataclass
+class _Scatter(Totals):
+    squares: float = 0.0
+    freedom: int = 0
+
+
+NOISE = Check(
+    "chirality.noise",
+    unit="rows",
+    claim="Atoms carry Gaussian noise of about 0.09 Å, as the scatter of bond lengths within rows shows.",
+    warnings={
+        "sigma": "The conformers were optimised afterwards, or made by another recipe.",
+        "no-noise": "The row was added without the card's noise, or was optimised afterwards.",
+    },
+    widespread=("no-noise",),
+    totals=_Scatter,
+)
+
+
+@NOISE.on_batch
+def check_rows_have_noise(batch: Batch, out: Recorder[_Scatter]) -> None:
+    batch.count_rows(out)
+    # A torn or rescaled conformer is for `chirality.geometry`; its bonds say nothing of the noise.
+    bonds = measure_bonds(batch.blocks.molecules, NOISY)
+    counted = batch.like_typical & (bonds.outside == 0) & np.isnan(bonds.wrong_scale)
+    squares, freedom = bond_length_scatter(batch.blocks.molecules, batch.starts, batch.typical, counted)
+    out.totals.add(_Scatter(float(squares.sum()), int(freedom.sum())))
+    for row in np.flatnonzero(freedom >= LEAST_FREEDOM).tolist():
+        out.rows_at_risk += 1
+        if (sigma := _noise(squares[row], freedom[row])) < LEAST_ROW_NOISE:
+            message = (
+                f"its bond lengths imply a noise of {sigma:.3f} Å, under {LEAST_ROW_NOISE}; "
+                "the card says about 0.09"
+            )
+            out.report("no-noise", message, batch.rows.place(row), value=sigma)
+
+
+def _noise(squares: float, freedom: int) -> float:
+    """Return the standard deviation of one coordinate. A bond's length takes the noise of both its atoms."""
+    return math.sqrt(squares / freedom / 2)
+
+
+@NOISE.at_end
+def check_noise_is_the_cards(_: Context, out: Recorder[_Scatter]) -> None:
+    if not out.totals.freedom:
+        if not out.unexamined and out.examined:
+            out.examined, out.why_not_run = 0, skipped("no row has two plausible conformers to compare")
+        return
+    sigma = out.measurements["sigma"] = _noise(out.totals.squares, out.totals.freedom)
+    low, high = NOISE_RANGE
+    if not low <= sigma <= high:
+        message = (
+            f"bond lengths imply a noise of {sigma:.3f} Å, outside {low} to {high}; the card says about 0.09"
+        )
+        out.report("sigma", message, Place(out.check.config), value=sigma, extent=f"{sigma:.3f}")

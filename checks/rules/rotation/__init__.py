@@ -1,0 +1,91 @@
+"""The checks of the kind `rotation`, and the figures of `rotation.counts`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from checks.engine.batch import Batch
+from checks.engine.check import Check
+from checks.engine.context import FindingKey
+from checks.engine.recorder import Recorder
+from checks.rules.rotation.torsions import TORSIONS
+from checks.rules.shared.counts import Counts
+from checks.rules.shared.duplicates import duplicates_check
+from checks.rules.shared.geometry import SCANNED, geometry_check
+from checks.rules.shared.kind import KindChecks
+from checks.rules.shared.structures import (
+    BLOCK_ERRORS,
+    BLOCK_WARNINGS,
+    COPY_WARNINGS,
+    ROW_ERRORS,
+    ROW_WARNINGS,
+    check_rows_hold_one_molecule,
+    report_copies_within_rows,
+)
+from molblocks.blocks import HYDROGEN
+from schemas.card import Figure
+
+MOLBLOCKS = Check(
+    "rotation.molblocks",
+    unit="conformers",
+    claim="Each conformer is one well-formed V2000 block with 3D coordinates and its row's heavy atoms.",
+    errors=BLOCK_ERRORS | ROW_ERRORS,
+    warnings=BLOCK_WARNINGS
+    | ROW_WARNINGS
+    | {"explicit-hydrogen": "A hydrogen could not be removed; the card counts 11 such blocks."}
+    | COPY_WARNINGS,
+)
+
+
+@MOLBLOCKS.on_batch
+def check_scans_hold_one_molecule(batch: Batch, out: Recorder) -> None:
+    check_rows_hold_one_molecule(batch, out)
+    for block in np.flatnonzero(batch.signature.hydrogens).tolist():
+        atoms = np.flatnonzero(batch.blocks.elements(block) == HYDROGEN).tolist()
+        batch.report(
+            out,
+            "explicit-hydrogen",
+            f"it has {len(atoms)} explicit H, first at atom {atoms[0]}",
+            block,
+            atoms,
+        )
+    report_copies_within_rows(batch, out)
+
+
+@dataclass
+class RotationCounts(Counts):
+    in_words = "rows, conformers, files, rows per shard and blocks with an explicit hydrogen"
+    table_columns = (("rows_per_shard", "shard"),)
+
+    rows_per_shard: Counter[int] = field(default_factory=Counter)
+    blocks_with_hydrogen: int = 0
+    unread_blocks: list[FindingKey] = field(default_factory=list)
+
+    def count(self, batch: Batch, out: Recorder) -> None:
+        super().count(batch, out)
+        self.rows_per_shard.update(batch.rows.value_counts("shard"))
+        self.blocks_with_hydrogen += int(np.count_nonzero(batch.signature.hydrogens))
+        # A faulty block leaves the total unknown, unless it is waived: then it counts as having no hydrogen.
+        unread = out.spare()
+        batch.count_unexamined_blocks(unread, ~batch.blocks.ok)
+        self.unread_blocks += islice(unread.blamed, 1)
+        if unread.unexamined > unread.unexamined_waived:
+            self.unknown["blocks_with_hydrogen"] += 1
+
+    def blame_for(self, figure: str, stated: Figure) -> FindingKey | None:
+        """One faulty block stands for all, because any other that is not waived fails the run anyway."""
+        is_right_without = (figure, stated) == ("blocks_with_hydrogen", self.blocks_with_hydrogen)
+        return self.unread_blocks[0] if is_right_without and self.unread_blocks else None
+
+    def figures(self, rows: int) -> dict[str, Any]:
+        own = {"blocks_with_hydrogen": self.blocks_with_hydrogen, "rows_per_shard": self.rows_per_shard}
+        return super().figures(rows) | own
+
+
+CHECKS = KindChecks(
+    [MOLBLOCKS, geometry_check("rotation", SCANNED), duplicates_check("rotation"), TORSIONS],
+    counts=RotationCounts,
+)

@@ -1,0 +1,164 @@
+"""`rotation.torsions`: the stated scan angles describe the conformers' coordinates."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from checks.engine.batch import Batch
+from checks.engine.check import Check
+from checks.engine.context import Context
+from checks.engine.recorder import Recorder, Totals
+from molblocks.torsions import Floats, closest_dihedral, fit_inter_ring_dihedrals
+from schemas.loading.rows import Place
+from schemas.sources.files import DataFile
+from schemas.validation.columns import Mask
+
+TOLERANCE = 35.0
+"""The largest gap, in degrees, that is allowed between a dihedral and its stated angle.
+
+xtb's default restraint lets a valid scan lag by 32°, while shuffled angles stray 136° or more.
+"""
+GRID_STEP, GRID_TOLERANCE = 2.5, 0.01
+SMALLEST_SIGN_GAP = 0.25
+"""A file departs from the rest only if its share of one sign differs from theirs by more than this."""
+SIGN_STANDARD_ERRORS = 4
+"""The gap must also exceed this many standard errors, so that a small file does not depart by chance."""
+
+
+@dataclass
+class _Angles(Totals):
+    finite: int = 0
+    on_grid: int = 0
+    rows_in_radians: int = 0
+    signed_rows: Counter[str] = field(default_factory=Counter)
+    """For each file, the number of rows whose scan shows the sign of `torsion_deg`."""
+    negative_rows: Counter[str] = field(default_factory=Counter)
+    """For each file, the number of rows whose dihedral shrinks as `torsion_deg` grows."""
+
+    def moved_to(self, file: DataFile) -> Self:
+        signed, negative = (
+            Counter({file.name: rows.total()}) for rows in (self.signed_rows, self.negative_rows)
+        )
+        return replace(self, signed_rows=signed, negative_rows=negative)
+
+
+TORSIONS = Check(
+    "rotation.torsions",
+    unit="rows",
+    claim="Some dihedral about an inter-ring bond follows `torsion_deg` within 35°, up to sign and a "
+    "constant. The files agree on the sign.",
+    warnings={
+        "not-followed": "The angles and the conformers were reordered apart, or the angles are in radians.",
+        "no-inter-ring-bond": "The molecule is no bi-aryl, or its bonds were perceived wrongly.",
+        "sign-differs": "This file's angles were negated, or its conformers were mirrored.",
+    },
+    widespread=("not-followed",),
+    totals=_Angles,
+)
+
+
+@TORSIONS.on_batch
+def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -> None:
+    angles, counted = _read_angles(batch, out)
+    fit_scans = partial(fit_inter_ring_dihedrals, batch.blocks.molecules, batch.starts, batch.typical)
+    fit = fit_scans(counted, angles, TOLERANCE)
+    has_no_bond = np.isinf(fit.misfit)
+    is_scan = np.bincount(batch.owners[counted], minlength=len(batch.rows)) > 1
+    out.rows_at_risk += int(np.count_nonzero(is_scan & ~has_no_bond))
+    if fit.sign.any():
+        file = batch.rows.place(0).file or ""
+        out.totals.signed_rows[file] += int(np.count_nonzero(fit.sign))
+        out.totals.negative_rows[file] += int(np.count_nonzero(fit.sign < 0))
+
+    for row in np.flatnonzero(has_no_bond).tolist():
+        depict = partial(batch.depiction, batch.typical[row])
+        out.report(
+            "no-inter-ring-bond", "no acyclic bond joins two rings", batch.rows.place(row), depict=depict
+        )
+    strays = (fit.misfit > TOLERANCE) & ~has_no_bond
+    if not strays.any():
+        return
+    in_radians = strays.copy()
+    in_radians[batch.owners[np.abs(angles) > 2 * np.pi]] = False
+    in_radians &= (
+        fit_scans(counted & in_radians[batch.owners], np.degrees(angles), TOLERANCE).misfit <= TOLERANCE
+    )
+    out.totals.rows_in_radians += int(np.count_nonzero(in_radians))
+    rows = np.flatnonzero(strays)
+    for position in out.needing_a_message("not-followed", rows):
+        row = int(rows[position])
+        _report_stray_scan(batch, out, row, angles, fit.misfit[row], in_radians[row])
+
+
+def _read_angles(batch: Batch, out: Recorder[_Angles]) -> tuple[Floats, Mask]:
+    """Count the rows and angles. Return the stated angle of each block, and which blocks can be judged."""
+    stated = batch.rows.lists("torsion_deg")
+    values = stated.values.to_numpy(zero_copy_only=False)
+    finite = np.isfinite(values)
+    out.totals.finite += int(np.count_nonzero(finite))
+    steps = values[finite] / GRID_STEP
+    out.totals.on_grid += int(np.count_nonzero(np.abs(steps - np.rint(steps)) * GRID_STEP <= GRID_TOLERANCE))
+
+    aligned = stated.lengths == np.diff(batch.starts)
+    aligned[stated.owners[~finite]] = False
+    batch.count_rows(out, aligned)
+    out.count_unexamined(np.count_nonzero(~aligned), "some rows lack a finite angle for each conformer")
+    angles = np.zeros(len(batch.blocks))
+    angles[aligned[batch.owners]] = values[aligned[stated.owners]]
+    return angles, batch.usable & aligned[batch.owners]
+
+
+def _report_stray_scan(
+    batch: Batch, out: Recorder[_Angles], row: int, angles: Floats, misfit: float, in_radians: bool
+) -> None:
+    """Report a row that does not follow its angles. If most of its conformers do, blame the furthest one."""
+    blocks, model = np.array(batch.usable_blocks(row)), int(batch.typical[row])
+    stated = np.degrees(angles[blocks]) if in_radians else angles[blocks]
+    atoms, turned = closest_dihedral(batch.blocks.molecules, blocks, model, stated)
+    name = f"the inter-ring dihedral of atoms {'-'.join(map(str, atoms))}"
+    stray_count, conformer = int(np.count_nonzero(turned > TOLERANCE)), None
+    if in_radians:
+        message = f"torsion_deg is in radians: {name} follows it once it is converted to degrees"
+    elif 0 < stray_count <= len(blocks) / 3:
+        conformer, misfit = batch.conformer(blocks[np.argmax(turned)]), float(turned.max())
+        message = (
+            f"{name} is {misfit:.1f}° from where torsion_deg puts it; "
+            f"{len(blocks) - stray_count} of the {len(blocks)} conformers are within {TOLERANCE:.0f}°"
+        )
+    else:
+        message = (
+            f"no inter-ring dihedral follows torsion_deg: the best strays {misfit:.1f}°, "
+            f"and the limit is {TOLERANCE:.0f}°"
+        )
+    depict = partial(batch.depiction, model, atoms)
+    out.report("not-followed", message, batch.rows.place(row), conformer, depict=depict, value=misfit)
+
+
+@TORSIONS.at_end
+def check_files_agree_on_the_sign(_: Context, out: Recorder[_Angles]) -> None:
+    """Warn of files whose angles have the other sign, and record what was measured over the whole config."""
+    totals = out.totals
+    if totals.finite:
+        out.measurements["share_on_grid"] = totals.on_grid / totals.finite
+    if totals.rows_in_radians:
+        out.notes.append("Convert torsion_deg from radians to degrees.")
+        out.widespread_hints["not-followed"] = f"in {totals.rows_in_radians:,}, the angles are in radians"
+    if not totals.signed_rows:
+        return
+    negative = totals.negative_rows.total() / totals.signed_rows.total()
+    out.measurements |= {"share_positive_sign": 1 - negative, "share_negative_sign": negative}
+    shares = {file: totals.negative_rows[file] / rows for file, rows in totals.signed_rows.items()}
+    # The median file stands for the rest, because the file that departs would pull a mean towards itself.
+    weights = list(totals.signed_rows.values())
+    usual = np.quantile(list(shares.values()), 0.5, weights=weights, method="inverted_cdf")
+    for file, rows in totals.signed_rows.items():
+        largest_standard_error = 0.5 / np.sqrt(rows)
+        if abs(shares[file] - usual) > max(SMALLEST_SIGN_GAP, SIGN_STANDARD_ERRORS * largest_standard_error):
+            message = (
+                f"the dihedral turns against torsion_deg in {totals.negative_rows[file]:,} of its {rows:,} "
+                f"scans that show a sign, but in {usual:.0%} of those of a typical file"
+            )
+            out.report("sign-differs", message, Place(out.check.config, file), value=shares[file])

@@ -1,0 +1,134 @@
+"""`<config>.duplicates`: no row repeats the conformers of another row under a second key."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from checks.engine.batch import Batch
+from checks.engine.check import Check
+from checks.engine.context import Context
+from checks.engine.recorder import Recorder, Totals
+from checks.engine.spill import SpilledTables, packed
+from molblocks.ensembles import NONE
+from schemas.loading.rows import Rows, Span
+from schemas.models import model_for
+from schemas.sources.files import DataFile
+from schemas.validation.columns import Integers
+
+Signatures = NDArray[np.uint64]
+
+ROWS_AT_A_TIME = 4_000_000
+"""More rows than this are compared in several rounds, each of which takes a share of the signatures."""
+NOT_JUDGED = 0
+SIGNATURE = "check_signature"
+
+
+class _Origin(NamedTuple):
+    """A range of rows in the file of this name."""
+
+    file: str
+    start: int
+    stop: int
+
+
+@dataclass
+class _Structures(Totals):
+    """The key and a signature of every decoded row, a batch at a time."""
+
+    origins: list[list[_Origin]] = field(default_factory=list)
+    in_transit: list[bytes] = field(default_factory=list)
+    """The tables that a task has made. Adding the tasks up moves them to disk."""
+    on_disk: SpilledTables | None = None
+
+    def add(self, other: Self) -> None:
+        self.on_disk = SpilledTables() if self.on_disk is None else self.on_disk
+        self.origins += other.origins
+        for table in other.in_transit:
+            self.on_disk.append(table)
+
+    def moved_to(self, file: DataFile) -> Self:
+        return replace(self, origins=[[one._replace(file=file.name) for one in of] for of in self.origins])
+
+
+def duplicates_check(kind: str) -> Check[_Structures]:
+    return Check(
+        f"{kind}.duplicates",
+        claim="No row has the atoms and coordinates of another.",
+        unit="rows",
+        warnings={"same-structure": "A join or a cache gave one molecule's conformers to several keys."},
+        widespread=("same-structure",),
+        totals=_Structures,
+        judged_at_end=True,
+        batch_step=_gather_signatures,
+        end_step=check_rows_differ,
+    )
+
+
+def _gather_signatures(batch: Batch, out: Recorder[_Structures]) -> None:
+    batch.count_rows(out)
+    judged = batch.typical != NONE
+    # A lone atom has no geometry of its own: every ion lies at the origin.
+    is_lone_atom = np.diff(batch.blocks.molecules.atom_start) == 1
+    judged[batch.owners[~batch.usable | is_lone_atom]] = False
+    out.rows_at_risk += int(np.count_nonzero(judged))
+    signatures = pa.array(np.where(judged, batch.row_signatures, NOT_JUDGED))
+    out.totals.in_transit.append(
+        packed(batch.rows.table.select(batch.traits.key).append_column(SIGNATURE, signatures))
+    )
+    out.totals.origins.append([_Origin(span.file.name, span.start, span.stop) for span in batch.rows.spans])
+
+
+def check_rows_differ(context: Context, out: Recorder[_Structures]) -> None:
+    tables, origins = out.totals.on_disk, out.totals.origins
+    if not tables:
+        return
+    config = context.source.configs[out.check.subject]
+    model, files = model_for(config.config, config.shape), {file.name: file for file in config.files}
+    starts = np.cumsum([0, *(sum(one.stop - one.start for one in batch) for batch in origins)])
+
+    @lru_cache(maxsize=8)
+    def rows_of(batch: int) -> Rows:
+        spans = tuple(Span(files[name], start, stop) for name, start, stop in origins[batch])
+        return Rows(tables[batch], model, spans)
+
+    copies_so_far = np.zeros(starts[-1], np.int32)
+    for batch, repeats, originals in _repeats(tables, starts):
+        for at in out.needing_a_message("same-structure", repeats):
+            earlier_batch = int(np.searchsorted(starts, originals[at], side="right")) - 1
+            earlier = rows_of(earlier_batch).place(int(originals[at] - starts[earlier_batch]))
+            name = f"{earlier.name} ({earlier.key:.120})" if earlier.key else earlier.name
+            place = rows_of(batch).place(int(repeats[at]))
+            copies_so_far[originals[at]] += 1
+            message = f"it has the atoms and coordinates of {name}"
+            out.report("same-structure", message, place, extent=copies_so_far[originals[at]])
+
+
+def _repeats(tables: SpilledTables, starts: Integers) -> Iterator[tuple[int, Integers, Integers]]:
+    """Yield a batch's number, its rows that repeat an earlier one, and where those are among all rows."""
+    rounds = 1 + int(starts[-1]) // ROWS_AT_A_TIME
+
+    def share_of(batch: int, this_round: int) -> tuple[Integers, Signatures]:
+        signatures = tables[batch][SIGNATURE].to_numpy()
+        rows = np.flatnonzero((signatures != NOT_JUDGED) & (signatures % rounds == this_round))
+        return rows, signatures[rows]
+
+    for this_round in range(rounds):
+        seen, positions, total = [], [], 0
+        for batch in range(len(tables)):
+            rows, signatures = share_of(batch, this_round)
+            distinct, first = np.unique(signatures, return_index=True)
+            seen.append(distinct)
+            positions.append(starts[batch] + rows[first])
+            total += len(rows)
+        distinct, first = np.unique(np.concatenate(seen), return_index=True)
+        first_positions = np.concatenate(positions)[first]
+        for batch in range(len(tables)) if len(distinct) < total else ():
+            rows, signatures = share_of(batch, this_round)
+            originals = first_positions[np.searchsorted(distinct, signatures)]
+            is_repeat = originals != starts[batch] + rows
+            yield batch, rows[is_repeat], originals[is_repeat]
