@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 
-from gce_eval.tools.compare.bootstrap import interval
+from gce_eval.tools.compare import interval
 
 
 def trajectories(count, effects):

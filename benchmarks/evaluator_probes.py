@@ -1,4 +1,4 @@
-"""The probe distances of RDKit descriptors and small PyTorch networks, from which the thresholds were chosen.
+"""The probe distances and `mirror_acc` of RDKit descriptors and small PyTorch networks.
 
     python -m benchmarks.evaluator_probes DATASET [chirality] [rotation] [traj]
 
@@ -25,7 +25,11 @@ QUICK = {"unsup_kmax": 2, "window": 30, "n_samples": 1, "window_scheme": "shared
 
 
 class Network(torch.nn.Module):
-    """One round of messages over interatomic distances. It can also be shown `volumes` or `coordinates`."""
+    """One round of messages over interatomic distances.
+
+    It can also be shown `coordinates`, the signed volume of each atom's `bonds`, or that of its wider `shells`
+    of neighbours, which also changes with the conformation.
+    """
 
     def __init__(self, dtype, sees="distances", dropout=0.0):
         super().__init__()
@@ -45,12 +49,24 @@ class Network(torch.nn.Module):
         shells, atoms = shells * is_atom[:, None], self.elements(numbers)
         messages = self.filters(shells.to(self.dtype)) * (atoms * is_atom)[:, None]
         atoms = atoms + messages.sum(dim=2) / 4
-        if self.sees == "volumes":
+        if self.sees == "bonds":
+            volumes = pad_sequence([bond_volumes(one) for one in molecules], batch_first=True).to(self.dtype)
+            atoms = atoms + self.extra(volumes[..., None].expand_as(xyz))
+        if self.sees == "shells":
             axes = torch.einsum("bijc,bijr->birc", bonds.float(), shells[..., 2:7:2])
             atoms = atoms + self.extra(torch.linalg.det(axes).tanh()[..., None].expand_as(xyz).to(self.dtype))
         if self.sees == "coordinates":
             atoms = atoms + self.extra(xyz)
         return (self.head(atoms) * is_atom).sum(dim=1) / is_atom.sum(dim=1)
+
+
+def bond_volumes(molecule):
+    """Return the signed volume of each atom's first three bonds, or 0 if it has fewer."""
+    xyz, volumes = molecule.GetConformer().GetPositions(), torch.zeros(molecule.GetNumAtoms())
+    for at, atom in enumerate(molecule.GetAtoms()):
+        if len(neighbours := [one.GetIdx() for one in atom.GetNeighbors()]) >= 3:
+            volumes[at] = np.linalg.det(xyz[neighbours[:3]] - xyz[at])
+    return volumes
 
 
 def described_by(function, change=lambda rows: rows):
@@ -70,7 +86,7 @@ def models():
     yield "USR, dropout", described_by(descriptors.GetUSR, lambda rows: rows * (rng.random(rows.shape) > 0.1))
     yield "control:pose", "control:pose"
     for dtype in (torch.float32, torch.bfloat16):
-        for sees in ("distances", "volumes", "coordinates"):
+        for sees in ("distances", "bonds", "shells", "coordinates"):
             yield f"{sees}, {dtype}", Network(dtype, sees)
         yield f"dropout, {dtype}", Network(dtype, dropout=0.1)
 
@@ -79,15 +95,16 @@ def main(dataset, *tasks):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     for task in tasks or ("chirality", "rotation"):
-        print(f"{task:<28}  rounding  repeated    turned  mirrored")
+        print(f"{task:<28}  rounding  repeated    turned  mirrored  mirror_acc")
         for name, model in models():
             with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-                gce_eval.run(model, dataset, folder, tasks=[task], batch_size=32, **QUICK)
+                scores = gce_eval.run(model, dataset, folder, tasks=[task], batch_size=32, **QUICK)
                 config = json.loads(Path(folder, task, "config.json").read_text())
             probes = config["probes"]
             distances = (probes[name] for name in ("rounding", "repeated", "turned", "mirrored"))
             shares = "".join(f"{distance / probes['between_conformers']:10.2g}" for distance in distances)
-            print(f"{name:<28}{shares}", *(warning["code"] for warning in config["warnings"]))
+            accuracy = scores[task].summary.to_pylist()[0].get("mirror_acc_mean", np.nan)
+            print(f"{name:<28}{shares}{accuracy:12.3f}", *(warning["code"] for warning in config["warnings"]))
 
 
 if __name__ == "__main__":

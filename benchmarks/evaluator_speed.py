@@ -52,7 +52,7 @@ def report(label, plain_seconds, our_seconds, agreement):
 
 def energy(_):
     rows, energies = inputs.trajectory(np.random.default_rng(0), 2001)
-    for version in ("paper", "v2"):
+    for version in ("v2", "paper"):
         options = {"metric_version": version, "n_samples": 1, "window_scheme": "shared"}
         score = partial(gce_eval.evaluate_traj, {"m": rows}, {"m": energies}, **options)
         rounds = []
@@ -76,7 +76,7 @@ def geometry(_):
             mol_blocks, torsions, np.split(rows, np.cumsum(counts)), strict=False
         ):
             rmsd = plain.best_rms(blocks)
-            yield from (plain.geometry(rmsd, some, angles, True, space) for space in ("cosine", "euclidean"))
+            yield from (plain.geometry(rmsd, some, angles, False, space) for space in ("cosine", "euclidean"))
 
     def run(root):
         flags = ["--dataset-dir", root, "--embeddings", root / "flat.npy", "--output-dir", root / ".out"]
@@ -106,7 +106,7 @@ def chirality(arguments):
     parents, labels = np.array([key.split("::") for key in np.repeat(keys, counts)]).T
     found = [row for row in scores.rows.to_pylist() if row["n_en_classes"] > 1]
     members = [parents == row["mol_id"] for row in found]
-    theirs, expected = timed(list, (plain.chirality_parent(rows[m], labels[m], True) for m in members))
+    theirs, expected = timed(list, (plain.chirality_parent(rows[m], labels[m], False) for m in members))
     same = sum(largest_gap([a], [b]) <= 1e-6 for a, b in zip(found, expected, strict=True))
     agreement = f"{same} of {len(found)} agree to 1e-6; mean size {len(rows) / arguments.parents:.1f}"
     report(

@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from gce_eval.errors import EvaluationWarning
-from gce_eval.options import RUN_FLAGS, TASK_FLAGS, TASKS, EvaluateOptions, warn_of_ignored
-from gce_eval.terminal import say
+from gce_eval.messages import EvaluationWarning, WarningLog, say
+from gce_eval.options import RUN_FLAGS, TASK_FLAGS, TASKS, EvaluateOptions, ScoringOptions, warn_of_ignored
 from schemas.support.command import DATA_AT_FAULT, run_command
 from schemas.support.options import flags_of, new_command, with_flags
 
@@ -65,29 +64,30 @@ def compare(
     transpose: Annotated[bool, typer.Option("--transpose", help="Put the models in rows.")] = False,
 ) -> None:
     """Compare models: means with 95% intervals, and paired differences from the first."""
-    from gce_eval.tools.compare import compare, tables
-    from gce_eval.tools.compare.plot import plot as draw
+    from gce_eval.tools import comparison
+    from gce_eval.tools.compare import compare
 
     comparisons = compare(folders, published, metric or [])
     if plot:
-        draw(comparisons, plot)
-    tables.show(comparisons, style, transpose)
+        comparison.plot(comparisons, plot)
+    comparison.show(comparisons, style, transpose)
 
 
 @app.command()
+@with_flags(flags_of(ScoringOptions, without=["n_jobs"]))
 def realign(
-    embeddings: Annotated[
-        Path, typer.Argument(help="A flat array, or keyed embeddings, of the old revision.")
-    ],
+    embeddings: Annotated[Path, typer.Argument(help="The old revision's flat or keyed embeddings.")],
     remap: Annotated[Path, typer.Option(help="The file of `3dcs-check gate --remap`.")],
     config: Annotated[str, typer.Option(help="chirality, rotation or traj_frames.")],
     out: Annotated[Path, typer.Option(help="The .npy file to write; for keyed embeddings, a .parquet.")],
     embedding_key: Annotated[str | None, typer.Option(help="The array or entry to read.")] = None,
+    **flags: Any,
 ) -> None:
     """Carry embeddings over to a new revision, and say how many must be made again."""
     from gce_eval.tools.realign import realign
 
-    say(realign(embeddings, embedding_key, remap, config, out))
+    with WarningLog(ScoringOptions.among(flags).allow).recording():
+        say(realign(embeddings, embedding_key, remap, config, out))
 
 
 @app.command()

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
-from gce_eval.errors import warn
+from gce_eval.messages import warn
 from schemas.support.options import REQUIRED, OptionGroup, flags_of, option
 
 Task = Literal["chirality", "rotation", "traj"]
@@ -17,6 +17,9 @@ Space = Literal["cosine", "euclidean"]
 AngularVariant = Literal[
     "mean_delta_circular", "median_delta_circular", "median_halfdelta_circular", "median_dz_linear"
 ]
+_WrongRows = Literal["other-dataset", "readme-rows", "unused-column", "same-embeddings", "mixed-embeddings"]
+_EmptyScores = Literal["zero-vectors", "constant-vectors", "tanimoto-on-floats", "failed-molecules"]
+Refusal = Literal[_WrongRows, _EmptyScores]
 _input, _output = partial(option, panel="What to score"), partial(option, panel="Results")
 _running, _protocol = partial(option, panel="Where to run"), partial(option, panel="Protocol")
 _chirality, _rotation, _traj = (partial(option, panel=task) for task in ("chirality", "rotation", "traj"))
@@ -25,6 +28,7 @@ _chirality, _rotation, _traj = (partial(option, panel=task) for task in ("chiral
 class ScoringOptions(OptionGroup):
     """The options of every way to score, the Python functions included."""
 
+    allow: list[Refusal] = _input([], "Only warn about this refusal, such as zero-vectors.", "CODE")
     n_jobs: int = _running(1, "Worker processes; -1 uses every core.", ge=-1)
 
 
@@ -34,6 +38,7 @@ class JobOptions(ScoringOptions):
     dataset_dir: str = _input(REQUIRED, "A folder, a parquet or Arrow file, or a Hub id.", "SOURCE")
     card: str = _input("published", "A card file, for a revision with another shape.", "FILE")
     model_name: str = _output("custom", "Names the model in the output.", "NAME")
+    overwrite: bool = _output(False, "Replace the results in the folder. `run` also embeds again.")
     scheduler: str | None = _running(None, "Run on this Dask cluster.", "ADDRESS")
 
     @field_validator("model_name")
@@ -47,7 +52,7 @@ class JobOptions(ScoringOptions):
 class EvaluateOptions(JobOptions):
     embeddings: Path = _input(REQUIRED, "A file, a folder of files, or published:MODEL.", "PATH")
     embedding_key: str | None = _input(None, "The array, entry or column to read.", "NAME")
-    output_dir: Path | None = _output(None, "Default: results/TASK/MODEL.", "DIR")
+    output_dir: Path | None = _output(None, "Default: [$THREE_DBENCH_HOME/]results/TASK/MODEL.", "DIR")
     dry_run: bool = _running(False, "Check the data and the embeddings, then stop.")
 
     @property
@@ -58,21 +63,29 @@ class EvaluateOptions(JobOptions):
 
 
 class ModelRunOptions(JobOptions):
-    model: str | Model = _input(
-        REQUIRED, "FILE.py:NAME, MODULE:NAME, control:random, control:pose or control:shape.", "FUNCTION"
-    )
+    model: str | Model = _input(REQUIRED, "FILE.py:NAME, MODULE:NAME, or control:random|pose|shape.", "NAME")
     output_dir: Path = _output(REQUIRED, "Gets a folder for each task, and one of embeddings.", "DIR")
     tasks: list[Task] | None = _input(None, "Only this axis.", "TASK", flag="--task")
     batch_size: int = _running(256, "Most molecules in one call of the model.", ge=1)
-    random_pose: int | None = _protocol(None, "Centre and turn conformers, by this seed.", "SEED", ge=0)
+    resume: bool = _output(False, "Reuse a finished task's embeddings; the model has not changed.")
+    random_pose: int = _protocol(0, "Centre and turn each conformer, by this seed.", "SEED", ge=0)
+    stored_pose: bool = _protocol(False, "Leave conformers where they lie, as the paper did.")
     skip_failed: bool = _input(False, "Leave out molecules on which the model fails.")
     embed_only: bool = _running(False, "Store the embeddings, and leave scoring for later.")
+
+    @model_validator(mode="after")
+    def _has_no_contradiction(self) -> Self:
+        if self.resume and self.overwrite:
+            raise ValueError("pass --resume or --overwrite, not both")
+        if self.stored_pose and "random_pose" in self.model_fields_set:
+            raise ValueError("pass --random-pose or --stored-pose, not both")
+        return self
 
 
 class MetricOptions(OptionGroup):
     """The base of each task's own options."""
 
-    metric_version: Literal["paper", "v2"] = _protocol("paper", "As published, or as revised.")
+    metric_version: Literal["paper", "v2"] = _protocol("v2", "As published, or as revised since.")
 
     @property
     def paper(self) -> bool:

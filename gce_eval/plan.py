@@ -3,7 +3,7 @@
 Each axis makes a plan, which names the molecules that it needs and turns their embeddings into scores.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,15 +12,19 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.linalg  # noqa: F401  (This loads SciPy's BLAS before `_thread_pools` looks for it.)
 from threadpoolctl import ThreadpoolController
 
 from gce_eval.arrays import Array
+from schemas.keys import ACHIRAL
 from schemas.support.parallel import map_tasks
 
 Work = TypeVar("Work")
 Outcome = TypeVar("Outcome")
 Reader = Callable[[slice | Array], Array]
+ANY_OFFSETS = ["rotation.offsets"]
+"""The loaders must allow any offsets, because --offset-mode decides which rule holds."""
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -51,9 +55,13 @@ class MoleculeIndex(NamedTuple):
     parents: Array
     """A number for each row, which is equal for the stereoisomers of one compound."""
 
-    def count_parents(self) -> int:
-        """Count the compounds that will be scored."""
-        return len(np.unique(self.parents[self.needed]))
+    def quartets(self) -> "MoleculeIndex":
+        """Index the first two conformers of each chiral stereoisomer, and then their two mirror images."""
+        return self._replace(counts=np.full_like(self.counts, 4), needed=self.chiral() & (self.counts > 1))
+
+    def chiral(self) -> Array:
+        """Mark the selected rows whose key does not call them achiral."""
+        return np.asarray(self.needed & ~np.asarray(pc.ends_with(self.keys, ACHIRAL)))
 
     def take(self, rows: Array) -> "MoleculeIndex":
         return MoleculeIndex(self.keys.take(rows), *(column[rows] for column in self[1:]))
@@ -67,6 +75,8 @@ class LocatedEmbeddings(NamedTuple):
     starts: Array
     """The position of each molecule's first embedding for its shard's reader, or -1 if it has none."""
     layout: str = "flat"
+    quartets: "LocatedEmbeddings | None" = None
+    """The embeddings behind `mirror_acc`, which only `run` can make. See `MoleculeIndex.quartets`."""
 
 
 @dataclass(frozen=True)
@@ -104,3 +114,7 @@ class ScoringPlan(NamedTuple):
     score: Callable[[LocatedEmbeddings, Workers], Scores]
     check_rest: Callable[[LocatedEmbeddings, Workers], None] = lambda located, workers: None
     """A dry run calls this instead of `score`, to make the checks that scoring would have made on its way."""
+    check: Callable[[LocatedEmbeddings], None] = lambda located: None
+    """This refuses embeddings by the rules of this axis alone."""
+    details: Mapping[str, Any] = {}
+    """What config.json records of the selection, as far as it is known before scoring."""

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,19 +18,32 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array
-from gce_eval.errors import warn
 from gce_eval.metrics import Metric, energy, geometry, stereoisomers
 from gce_eval.options import TASKS
-from gce_eval.scored_dataset import same_rows
 from schemas.errors import CannotRun
 from schemas.support.output import atomic_write, refuse_unwritable, spreadsheet_safe
 
 FORMAT, CONFIG = 1, "config.json"
+ABOUT_DIAGNOSTICS = "Noise or a constant can win a diagnostic, so do not rank models by one."
+_RECORDED = {"format", "task", "dataset", "model_name", "embeddings"}  # Every version has written these.
 DRIFTED = ("H_LIE@k__offset_drift", "AS__offset_drift")
 """The two columns that the paper printed with its offset drift."""
-# These options change no score. Those that select molecules are judged by the molecules that they gave.
-_INERT = {"layout", "offset_mode", "shard_file_pattern", "block_size", "energy_precision_check"}
-_INERT |= {"extra_metrics", "replicate_offset_drift", "molecule_list", "molecules"}
+# These options choose molecules or columns. They do not keep two runs from being compared where they overlap.
+_EXTENT = ("molecule_list", "molecules", "extra_metrics", "replicate_offset_drift")
+_INERT = ("layout", "offset_mode", "shard_file_pattern", "block_size", "energy_precision_check", *_EXTENT)
+_METRICS: list[Metric[Any]] = [*stereoisomers.METRICS, *geometry.ALL_METRICS, *energy.METRICS]
+
+
+def metric_of(label: str) -> Metric[Any]:
+    """Return the declaration behind a label such as `AS__offset_drift (cosine)`."""
+    return next(one for one in _METRICS if one.name == label.split()[0].removesuffix("__offset_drift"))
+
+
+def pose_of(config: Mapping[str, Any]) -> str:
+    """Say how the conformers lay when they were embedded, which only `run` can know."""
+    if "random_pose" not in config:
+        return "unknown pose"
+    return "stored pose" if config["random_pose"] is None else f"random pose {config['random_pose']}"
 
 
 def as_csv(rows: Iterable[dict[str, Any]]) -> str:
@@ -39,9 +52,8 @@ def as_csv(rows: Iterable[dict[str, Any]]) -> str:
     for number, row in enumerate(rows):
         if number == 0:
             writer.writerow(row)
-        writer.writerow(
-            spreadsheet_safe(v) if isinstance(v, str) else "" if math.isnan(v) else v for v in row.values()
-        )
+        cells = ("" if isinstance(value, float) and math.isnan(value) else value for value in row.values())
+        writer.writerow(spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue()
 
 
@@ -77,9 +89,9 @@ class RowFile(NamedTuple):
     read: Callable[[Path], pa.Table]
 
     @property
-    def directions(self) -> dict[str, str]:
-        """The headline metrics, each with whether higher or lower is better."""
-        return {metric.name: metric.better for metric in self.metrics if metric.better}
+    def headlines(self) -> list[str]:
+        """The names of the metrics that `compare` shows."""
+        return [metric.name for metric in self.metrics if metric.better]
 
 
 ROW_FILES = {
@@ -134,12 +146,13 @@ class Result:
             for name in self.rows.column_names[self.rows.column_names.index("space") + 1 :]:
                 yield f"{name} ({space})", self.rows[name].to_numpy()[at :: len(self._spaces)]
         if not self._spaces:
-            yield from ((name, self.rows[name].to_numpy()) for name in ROW_FILES[self.task].directions)
+            names = [name for name in ROW_FILES[self.task].headlines if name in self.rows.column_names]
+            yield from ((name, self.rows[name].to_numpy()) for name in names)
 
     def comparable_metrics(self) -> Iterator[tuple[str, Array]]:
         """Yield the headline metrics. As in the paper, Tanimoto scores stand in for each requested space."""
         for label, values in self.metrics():
-            if label.split()[0] in (*ROW_FILES[self.task].directions, *DRIFTED):
+            if label.split()[0] in (*ROW_FILES[self.task].headlines, *DRIFTED):
                 asked = self.config["metrics"] if self._spaces == ["tanimoto"] else ["tanimoto"]
                 yield from ((label.replace("tanimoto", space), values) for space in asked)
 
@@ -165,7 +178,7 @@ def write(result: Result, summary: pa.Table) -> None:
 
 def read(folder: Path) -> Result:
     try:
-        config = json.loads((folder / CONFIG).read_bytes())
+        config = stored_config(folder)
         if config["format"] != FORMAT:
             raise ValueError(f"its format is {config['format']}, and this version reads {FORMAT}")
         row_file = ROW_FILES[config["task"]]
@@ -178,6 +191,11 @@ def read(folder: Path) -> Result:
         raise CannotRun(f"{folder} does not hold whole results of gce-eval: {cause}") from error
 
 
+def same_rows(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """Compare two results of `Dataset.identity`. Version 0.1.0 recorded only the digest of the bytes."""
+    return any(first.get(name) and first[name] == second.get(name) for name in ("digest", "content"))
+
+
 def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
     """Return the reasons why the scores of two runs cannot be compared, given their config.json."""
     if not same_rows(first["dataset"], second["dataset"]):
@@ -185,28 +203,44 @@ def differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
     frames = [config["dataset"].get("frames") for config in (first, second)]
     if all(frames) and not same_rows(*frames):
         return ["other frames"]
-    return [
-        f"--{name.replace('_', '-')} {first.get(name)}, not {second.get(name)}"
-        for name in (*TASKS[first["task"]].model_fields, "random_pose")
-        if name not in _INERT and first.get(name) != second.get(name)
-    ]
+    decisive = [name for name in TASKS[first["task"]].model_fields if name not in _INERT]
+    changes = _changed(decisive, first, second)
+    if "random_pose" in first.keys() & second.keys() and pose_of(first) != pose_of(second):
+        changes.append(f"{pose_of(first)}, not {pose_of(second)}")
+    return changes
+
+
+def _changed(options: Iterable[str], first: dict[str, Any], second: dict[str, Any]) -> list[str]:
+    changed = (name for name in options if first.get(name) != second.get(name))
+    return [f"--{name.replace('_', '-')} {first.get(name)}, not {second.get(name)}" for name in changed]
 
 
 def refuse_as_output(folder: Path) -> None:
     """Refuse a folder that cannot be written, or whose config.json belongs to something else."""
     refuse_unwritable(path := folder / CONFIG)
     with suppress(ValueError, AttributeError):
-        if not path.is_file() or {"format", "task", "dataset"} <= json.loads(path.read_bytes()).keys():
+        if not path.is_file() or stored_config(folder).keys() >= _RECORDED:
             return
     raise CannotRun(f"{path} was not written by gce-eval, and is left alone; choose another --output-dir")
 
 
-def warn_if_replacing(folder: Path, config: dict[str, Any]) -> None:
-    with suppress(OSError, ValueError, KeyError, TypeError):  # In these cases there are no results to lose.
-        old = json.loads((folder / CONFIG).read_bytes())
-        changes = differences(old, config)
-        if old["model_name"] != config["model_name"]:
-            changes.insert(0, f"the model {old['model_name']}")
-        if changes:
-            found = f"this run replaces the results in {folder}"
-            warn("overwrites", f"{found}, which are of {'; '.join(changes)}")
+def stored_config(folder: Path) -> dict[str, Any]:
+    """Return a folder's config.json, which is empty if the folder has no results."""
+    return json.loads((folder / CONFIG).read_bytes()) if (folder / CONFIG).is_file() else {}
+
+
+def what_would_be_lost(folder: Path, config: dict[str, Any]) -> str:
+    """Say how the results in a folder differ from those of this run, or return nothing if they do not."""
+    if not (old := stored_config(folder)):
+        return ""
+    if old["task"] != config["task"]:
+        return f"the task {old['task']}"
+    is_same_file = Path(old["embeddings"]).resolve() == Path(config["embeddings"]).resolve()
+    options = ["model_name", "embedding_key", *_EXTENT] + ([] if is_same_file else ["embeddings"])
+    return "; ".join(differences(old, config) + _changed(options, old, config))
+
+
+def discard(folder: Path, task: str, model: str) -> None:
+    """Delete the three files of a model's results."""
+    for name in (ROW_FILES[task].name.format(model=model), "summary.csv", CONFIG):
+        (folder / name).unlink(missing_ok=True)

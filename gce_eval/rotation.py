@@ -1,7 +1,12 @@
-"""Score the molecules of `rotation`. Each worker streams its own MolBlocks and embeddings."""
+"""Select and score the molecules of `rotation`. Each worker streams its own MolBlocks and embeddings."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import gzip
+import hashlib
+import math
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +15,13 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from gce_eval.arrays import Array, finite, is_fingerprint, mean_and_median, starts_of
-from gce_eval.embeddings.diagnosis import in_memory
 from gce_eval.embeddings.layouts import locate_rotation
-from gce_eval.embeddings.matrices import Embeddings
-from gce_eval.errors import warn
-from gce_eval.metrics.geometry import chosen_metrics, score_stack, spaces
-from gce_eval.metrics.rmsd import rmsd_matrices
+from gce_eval.embeddings.matrices import Embeddings, in_memory
+from gce_eval.messages import WarningLog, refuse, warn
+from gce_eval.metrics.geometry import chosen_metrics, rmsd_matrices, score_stack, spaces
 from gce_eval.options import RotationOptions, RotationSelection, ScoringOptions
-from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
-from gce_eval.rotation_selection import select_molecules
-from gce_eval.scored_dataset import ANY_OFFSETS
-from schemas.errors import InvalidData
+from gce_eval.plan import ANY_OFFSETS, LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
+from schemas.errors import CannotRun, InvalidData, listed
 from schemas.loading.release import Release, read_part
 from schemas.loading.rows import Span
 from schemas.support.options import flags_of, with_keywords
@@ -29,6 +30,8 @@ CONFIG = CONFORMERS = "rotation"
 _MOLECULES_PER_TASK, _MOLECULES_PER_BATCH, _MOLECULES_PER_STACK = 8192, 1024, 256
 Failures = dict[int, str]
 """This maps a molecule's position among the selected ones to the reason why it has no RMSD."""
+Columns = dict[str, Array]
+"""This maps each metric to its values, of shape (molecule, space)."""
 
 
 class MoleculeBatch(NamedTuple):
@@ -68,9 +71,8 @@ def evaluate_rotation(
         raise ValueError("each molecule needs one or more MolBlocks, and a torsion angle for each")
     if not np.isfinite(np.concatenate(angles)).all():
         raise ValueError("torsion_deg holds a value that is not finite")
-    located = in_memory(
-        embeddings, MoleculeIndex(pa.array(numbers), counts, counts > 0, np.zeros_like(numbers), numbers)
-    )
+    molecules = MoleculeIndex(pa.array(numbers), counts, counts > 0, np.zeros_like(numbers), numbers)
+    located = in_memory(embeddings, molecules, job.allow)
 
     def task(first: int) -> ScoringTask:
         some, start = slice(first, first + _MOLECULES_PER_BATCH), located.starts[first]
@@ -82,38 +84,31 @@ def evaluate_rotation(
     firsts = range(0, len(counts), _MOLECULES_PER_BATCH)
     results = Workers(job.n_jobs).map(partial(_score_task, options), map(task, firsts), len(firsts))
     columns, failures = _collect_columns(results, len(counts), options)
+    with WarningLog(job.allow).recording():
+        _report_failures(failures, len(counts))
     table, kept = pa.table({"molecule": numbers, "n_conformers": counts}), np.delete(numbers, list(failures))
     return Scores(*_tabulate(table, kept, columns, located, options), {"failed": failures})
 
 
 def plan(release: Release, options: RotationSelection, skipped: Collection[str] = ()) -> ScoringPlan:
-    molecules, details = select_molecules(release, options)
+    molecules, details = _select_molecules(release, options)
     molecules.needed[np.asarray(pc.is_in(molecules.keys, pa.array(list(skipped), pa.string())))] = False
     parts, rows = release.parts("rotation", ANY_OFFSETS), np.flatnonzero(molecules.needed)
 
-    def score_rows(
-        some: Array, located: LocatedEmbeddings, workers: Workers
-    ) -> tuple[dict[str, Array], Failures]:
+    def score_rows(some: Array, located: LocatedEmbeddings, workers: Workers) -> tuple[Columns, Failures]:
         tasks = list(_tasks(parts, some, molecules.shards, located))
-        return _collect_columns(
-            workers.map(partial(_score_task, options), tasks, len(tasks)), len(some), options
-        )
+        pieces = workers.map(partial(_score_task, options), tasks, len(tasks))
+        return _collect_columns(pieces, len(some), options)
 
     def score(located: LocatedEmbeddings, workers: Workers) -> Scores:
         columns, failures = score_rows(rows, located, workers)
         causes = {molecules.keys[rows[at]].as_py(): cause for at, cause in failures.items()}
         details["selection"] |= {"n_failed": len(causes), "failed_keys": causes}
-        if causes:
-            example = "such as {} ({})".format(*next(iter(causes.items())))
-            if len(causes) == len(rows):
-                raise _nothing_to_score(example)
-            warn("failed-molecules", f"no RMSD, and so no row, for {len(causes):,} molecules, {example}")
+        _report_failures(causes, len(rows))
         if options.replicate_offset_drift:
             shifts, details["selection"]["offset_drift"] = _drift(molecules, located, rows[list(failures)])
-            moved = shifts[rows] > 0
-            shifted_scores, _ = score_rows(
-                rows[moved], located._replace(starts=located.starts - shifts), workers
-            )
+            moved, shifted = shifts[rows] > 0, located._replace(starts=located.starts - shifts)
+            shifted_scores, _ = score_rows(rows[moved], shifted, workers)
             for name in list(columns):
                 drifted = columns[f"{name}__offset_drift"] = columns[name].copy()
                 drifted[moved] = shifted_scores.get(name, np.nan)
@@ -132,6 +127,16 @@ def plan(release: Release, options: RotationSelection, skipped: Collection[str] 
 
     locate = partial(locate_rotation, options=options)
     return ScoringPlan(f"{len(rows):,} molecules", molecules, locate, score, check_rest)
+
+
+def _report_failures(causes: Mapping[Any, str], total: int) -> None:
+    """Warn about molecules without an RMSD, of which the published data has two. Refuse if most have none."""
+    if causes:
+        example = "such as {} ({})".format(*next(iter(causes.items())))
+        if len(causes) == total:
+            raise _nothing_to_score(example)
+        found = f"no RMSD, and so no row, for {len(causes):,} of {total:,} molecules, {example}"
+        (refuse if len(causes) > total / 2 else warn)("failed-molecules", found)
 
 
 def _nothing_to_score(example: str) -> InvalidData:
@@ -182,26 +187,22 @@ def _score_task(options: RotationOptions, task: ScoringTask) -> tuple[Array, Fai
 
 def _why_unscorable(task: ScoringTask) -> str | None:
     """Validate every batch. If no molecule has an RMSD, return the first one's reason, and otherwise None."""
-    first_cause, scorable = None, False
+    found: list[Array | str] = []
     for batch in task.batches():
-        if not scorable:
-            causes = [
-                cause for cause in rmsd_matrices(batch.mol_blocks, batch.counts) if isinstance(cause, str)
-            ]
-            scorable = len(causes) < len(batch.counts)
-            first_cause = None if scorable else first_cause or causes[0]
-    return first_cause
+        if all(isinstance(one, str) for one in found):
+            found += rmsd_matrices(batch.mol_blocks, batch.counts)
+    return str(found[0]) if all(isinstance(one, str) for one in found) else None
 
 
 def _collect_columns(
-    pieces: Iterable[tuple[Array, Failures]], total: int, options: RotationOptions
-) -> tuple[dict[str, Array], Failures]:
-    """Collect the results into a (molecule, space) array for each metric, without holding them twice."""
-    columns: dict[str, Array] = {}
+    pieces: Iterable[tuple[Array, Failures]], rows: int, options: RotationOptions
+) -> tuple[Columns, Failures]:
+    """Collect the results of all tasks, without holding them twice."""
+    columns: Columns = {}
     failures: Failures = {}
     done = 0
     for values, failed in pieces:
-        columns = columns or {one.name: np.empty((total, values.shape[1])) for one in chosen_metrics(options)}
+        columns = columns or {one.name: np.empty((rows, values.shape[1])) for one in chosen_metrics(options)}
         for at, column in enumerate(columns.values()):
             column[done : done + len(values)] = values[..., at]
         failures |= {done + at: cause for at, cause in failed.items()}
@@ -210,11 +211,7 @@ def _collect_columns(
 
 
 def _tabulate(
-    molecules: pa.Table,
-    kept: Array,
-    columns: dict[str, Array],
-    located: LocatedEmbeddings,
-    options: RotationOptions,
+    molecules: pa.Table, kept: Array, columns: Columns, located: LocatedEmbeddings, options: RotationOptions
 ) -> tuple[pa.Table, pa.Table]:
     """Return a row for each kept molecule and space, and the summary. This empties `columns`."""
     names = spaces(is_fingerprint(next(iter(located.readers.values()))(slice(1))), options)
@@ -254,3 +251,73 @@ def _drift(
             "max_shift_rows": int(shifts[in_shard].max()),
         }
     return shifts, record
+
+
+def _select_molecules(release: Release, choice: RotationSelection) -> tuple[MoleculeIndex, dict[str, Any]]:
+    """Return an index of all rows with the chosen ones marked, and a record of it for config.json."""
+    table = release.table("rotation", ["key", "shard", "n_conformers", "offset"], ANY_OFFSETS)
+    shards, counts, offsets = (table[name].to_numpy().astype(np.int64) for name in table.column_names[1:])
+    mode = choice.offset_mode
+    if mode == "auto":
+        mode = "global" if np.ptp(shards) and (offsets == starts_of(counts)).all() else "per-shard"
+        if mode == "global":
+            message = "the offsets run through the config, against the card"
+            warn("global-offsets", f"{message}; reading them as --offset-mode global")
+    release.check_offsets(global_offsets=mode == "global")
+    keys, numbers = table["key"].combine_chunks(), np.arange(len(counts))
+    rows, record = _choose(keys, shards, counts, choice)
+    molecules = MoleculeIndex(keys, counts, np.isin(numbers, rows), shards, numbers)
+    return molecules, {"offset_mode": mode, "selection": record | {"n_selected": len(rows)}}
+
+
+def _choose(
+    keys: pa.Array, shards: Array, counts: Array, choice: RotationSelection
+) -> tuple[Array, dict[str, Any]]:
+    keep = np.ones(len(counts), bool)
+    record: dict[str, Any] = {"n_rows_dataset": len(keep)}
+    if choice.shards:
+        present = np.unique(shards).tolist()
+        if absent := sorted(set(choice.shards) - set(present)):
+            raise CannotRun(f"the dataset has no shard {listed(absent)}, only {listed(present)}")
+        keep &= np.isin(shards, choice.shards)
+        record["shards"] = sorted(set(choice.shards))
+    if choice.molecule_list:
+        named, about_list = _match_key_list(keys, choice.molecule_list)
+        keep &= named
+        record |= about_list
+    record["skipped_min_conformers"] = int((keep & (counts < choice.min_conformers)).sum())
+    rows = np.flatnonzero(keep & (counts >= choice.min_conformers))
+    if not len(rows):
+        raise CannotRun(f"no selected molecule has {choice.min_conformers} or more conformers")
+    if choice.sample_ratio:
+        record |= {"sample_ratio": choice.sample_ratio, "sample_seed": choice.sample_seed}
+        samples = []
+        for shard in np.unique(shards[rows]).tolist():
+            members, rng = rows[shards[rows] == shard], np.random.default_rng(choice.sample_seed + shard)
+            samples.append(rng.choice(members, math.ceil(len(members) * choice.sample_ratio), replace=False))
+        rows = np.sort(np.concatenate(samples))
+    return rows[: choice.max_keys], record
+
+
+def _match_key_list(keys: pa.Array, path: Path) -> tuple[Array, dict[str, Any]]:
+    """Return which keys the file names, in any letter case, and what config.json records about the file."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read()
+    except (UnicodeError, OSError, EOFError, zlib.error) as error:
+        raise CannotRun(f"cannot read the molecule list {path} as UTF-8 text: {error}") from error
+    lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1)}
+    numbers = list({line: n for n, line in lines.items() if line and not line.startswith("#")}.values())
+    wanted, known = pc.utf8_lower(pa.array([lines[n] for n in numbers], pa.string())), pc.utf8_lower(keys)
+    unknown = np.flatnonzero(~np.asarray(pc.is_in(wanted, known)))
+    example = f"; line {numbers[unknown[0]]} is {lines[numbers[unknown[0]]]!r:.80}" if len(unknown) else ""
+    if len(unknown) == len(numbers):
+        raise CannotRun(f"{path} should hold one key a line, but names no molecule of the dataset{example}")
+    if len(unknown):
+        warn("unknown-keys", f"the dataset lacks {len(unknown):,} of the keys in {path}{example}")
+    return np.asarray(pc.is_in(known, wanted)), {
+        "molecule_list_size": len(numbers),
+        "molecule_list_missing": len(unknown),
+        # Hashing the text, not the bytes, recognises a copy that was gzipped or given other line endings.
+        "molecule_list_sha256": hashlib.sha256(text.encode()).hexdigest(),
+    }

@@ -10,24 +10,22 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from gce_eval.arrays import Array, finite, is_fingerprint
-from gce_eval.embeddings.diagnosis import diagnose
 from gce_eval.embeddings.layouts import locate_traj
-from gce_eval.embeddings.matrices import Embeddings, checked_rows
-from gce_eval.errors import warn
+from gce_eval.embeddings.matrices import Embeddings, checked_rows, diagnose
+from gce_eval.messages import WarningLog, refuse, warn
 from gce_eval.metrics.energy import score_window
 from gce_eval.options import ScoringOptions, TrajOptions
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
 from schemas import CannotRun, InvalidData, Release
 from schemas.errors import listed
-from schemas.loading.rows import Rows
-from schemas.models.traj_energies import TrajEnergies
-from schemas.precision import REMEDY
+from schemas.precision import REMEDY, precision_of
 from schemas.support.options import flags_of, with_keywords
-from schemas.validation.failures import rules_of
 
 CONFIG, CONFORMERS = "traj_energies", "traj_frames"
 WINDOW_COLUMNS = ("mol_type", "sample_start", "sample_end")
 _PRECISION_CHECK = "traj_energies.float64"
+_FRAMES_COMPARED = 1000
+"""Trajectories differ in length, so a copy of another's embeddings is recognised by its first frames."""
 _LEGACY_ORDER = (
     "aspirin azobenzene benzene ethanol malonaldehyde toluene naphthalene paracetamol salicylic uracil"
 )
@@ -59,7 +57,9 @@ def evaluate_traj(
         if name in given
     }
     located = LocatedEmbeddings(readers, np.zeros(len(series), np.int64))
-    diagnose(_index(series, starts), located)
+    with WarningLog(job.allow).recording():
+        diagnose(molecules := _index(series, starts), located)
+        _check_embeddings(molecules, options, located)
     return _score(starts, series, options, located, Workers(job.n_jobs))
 
 
@@ -68,10 +68,11 @@ def plan(release: Release, options: TrajOptions, skipped: Collection[str] = ()) 
     starts = {name: some for name, some in _draw_windows(energies, options).items() if name not in skipped}
     return ScoringPlan(
         f"{sum(map(len, starts.values())):,} windows of {len(starts)} molecules",
-        _index(energies, starts),
+        molecules := _index(energies, starts),
         partial(locate_traj, release=release),
         partial(_score, starts, energies, options),
-        lambda located, workers: _warn_if_not_bits(located, options),
+        check=partial(_check_embeddings, molecules, options),
+        details={"molecules": list(starts)},
     )
 
 
@@ -82,11 +83,21 @@ def _index(energies: dict[str, Array], selected: Collection[str]) -> MoleculeInd
     return MoleculeIndex(pa.array(names), counts, np.isin(names, list(selected)), numbers, numbers)
 
 
-def _warn_if_not_bits(located: LocatedEmbeddings, options: TrajOptions) -> None:
-    samples = (read(slice(options.window)) for read in located.readers.values())
-    if options.metric_embed == "tanimoto" and any((rows % 1).any() for rows in samples):
+def _check_embeddings(molecules: MoleculeIndex, options: TrajOptions, located: LocatedEmbeddings) -> None:
+    """Refuse embeddings that two trajectories share, or that the chosen distance cannot read."""
+    count, owners = min(_FRAMES_COMPARED, molecules.counts[molecules.needed].min()), dict[bytes, str]()
+    for shard, read in located.readers.items():
+        rows, name = read(located.starts[shard] + np.arange(count)), molecules.keys[shard].as_py()
+        refuse_fractions(rows, options)
+        if (first := owners.setdefault(hashlib.sha256(rows.tobytes()).digest(), name)) != name:
+            refuse("same-embeddings", f"{name} has the embeddings of {first}, frame for frame")
+
+
+def refuse_fractions(rows: Array, options: TrajOptions) -> None:
+    """Refuse vectors that are to be read as bits, but are not whole numbers."""
+    if options.metric_embed == "tanimoto" and (rows % 1).any():
         message = "--metric-embed tanimoto takes whatever is not zero for a set bit"
-        warn("tanimoto-on-floats", f"{message}, but these vectors hold fractions; use cosine or euclidean")
+        refuse("tanimoto-on-floats", f"{message}, but these vectors hold fractions; use cosine or euclidean")
 
 
 def _full_name(name: str, energies: Mapping[str, Array]) -> str:
@@ -98,9 +109,7 @@ def _full_name(name: str, energies: Mapping[str, Array]) -> str:
 
 def _draw_windows(energies: Mapping[str, Array], options: TrajOptions) -> dict[str, list[int]]:
     """Draw the first frame of each window as the toolkit does, and return the molecules in its order."""
-    names = (
-        [_full_name(name, energies) for name in options.molecules] if options.molecules else list(energies)
-    )
+    names = [_full_name(name, energies) for name in options.molecules or energies]
     for name in names:
         _check_precision(name, energies[name], options)
     window, legacy = options.window, options.window_scheme == "legacy"
@@ -126,24 +135,14 @@ def _draw_windows(energies: Mapping[str, Array], options: TrajOptions) -> dict[s
 
 def _check_precision(name: str, energies: Array, options: TrajOptions) -> None:
     """Apply the loaders' rule against float32 energies to one molecule, as an error or as a warning."""
-    if options.energy_precision_check == "ignore":
+    if options.energy_precision_check == "ignore" or not (precision := precision_of(energies)).is_reduced:
         return
-    row = Rows(pa.table({"mol_type": [name], "energies": [energies]}), TrajEnergies)
-    for failure in row.failures(
-        [rule for rule in rules_of(TrajEnergies) if row.check_id(rule) == _PRECISION_CHECK]
-    ):
-        for failed in failure.rows():
-            message = f"{name}: {row.message(failed)}; {REMEDY}"
-            if options.energy_precision_check == "error":
-                message += ", or score them as they are with --energy-precision-check warn"
-                raise InvalidData(
-                    message, check=_PRECISION_CHECK, code=failed.code, config=row.config, key=name
-                )
-            warn("float32-energies", message)
-
-
-def _score_window(options: TrajOptions, task: tuple[Array, Array]) -> dict[str, float]:
-    return score_window(*task, options)
+    message = f"{name}: the energies have lost precision: {precision}; {REMEDY}"
+    if options.energy_precision_check == "error":
+        message += ", or score them as they are with --energy-precision-check warn"
+        code = "float32-values" if precision.is_float32 else "few-distinct"
+        raise InvalidData(message, check=_PRECISION_CHECK, code=code, config=CONFIG, key=name)
+    warn("float32-energies", message)
 
 
 def _score(
@@ -157,10 +156,10 @@ def _score(
         shard = list(energies).index(name)
         return located.readers[shard](slice(located.starts[shard] + start, located.starts[shard] + end))
 
-    _warn_if_not_bits(located, options)
     windows = [(name, start, start + options.window) for name in starts for start in starts[name]]
     tasks = ((read(name, start, end), energies[name][start:end]) for name, start, end in windows)
-    results = zip(windows, workers.map(partial(_score_window, options), tasks, len(windows)), strict=True)
+    scores = workers.map(lambda task: score_window(*task, options), tasks, len(windows))
+    results = zip(windows, scores, strict=True)
     rows = pa.Table.from_pylist([dict(zip(WINDOW_COLUMNS, at, strict=True)) | one for at, one in results])
     summary = []
     for metric in sorted(set(rows.column_names) - set(WINDOW_COLUMNS)):

@@ -3,10 +3,12 @@
 import errno
 import math
 import os
+import pickle
 import re
 import shutil
 import struct
 import zipfile
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,10 +16,10 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from rdkit.DataStructs import ExplicitBitVect
 from safetensors import safe_open
 
 from gce_eval.arrays import Array
-from gce_eval.embeddings import pickles
 from gce_eval.embeddings.matrices import (
     BFLOAT16,
     Matrix,
@@ -27,13 +29,15 @@ from gce_eval.embeddings.matrices import (
     holds_fingerprints,
     is_matrix,
 )
-from gce_eval.errors import bad_embeddings
+from gce_eval.messages import bad_embeddings
 from schemas.errors import CannotRun, InvalidData, listed
 from schemas.support.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header
 
 SUFFIXES = (".npz", ".npy", ".safetensors", ".pkl")
 NPZ_DEFAULTS = ("arr_0", "embeddings", "gemnet", "mol_feature")
 DICT_DEFAULTS = ("e3fp", "embeddings", "arr_0")
+KEY_NAMES, NUMBER_NAMES = ("key", "mol_type", "keys"), ("conformer", "frame_idx")
+"""The names of the entries or columns that say which conformer each row of keyed embeddings belongs to."""
 FINGERPRINTS = "fingerprints"
 UNNAMED = ""
 """The key of the only entry in a file that has no names, such as an .npy file."""
@@ -42,6 +46,9 @@ _TENSOR_TYPES = {"BF16": BFLOAT16, "BOOL": np.dtype(bool)} | {
     for kind, sizes in (("f", (2, 4, 8)), ("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)))
     for size in sizes
 }
+_FROM_TORCH = "saved by PyTorch; convert it with np.save('a.npy', tensor.detach().float().cpu().numpy())"
+# torch.save writes a zip archive. Before PyTorch 1.6, it wrote a file that starts with this pickled number.
+_TORCH_HEADS = (b"PK\x03\x04", pickle.dumps(0x1950A86A20F9469CFC6C, 2))
 
 
 class EmbeddingFile:
@@ -116,7 +123,7 @@ class EmbeddingFile:
 
     def _may_be_embeddings(self, key: str) -> bool:
         if isinstance(self._content, dict):
-            return key.lower() not in ("keys", "conformer", "frame_idx")
+            return key.lower() not in (*KEY_NAMES, *NUMBER_NAMES)
         return is_matrix(*self.describe(key))
 
     def require(self, key: str) -> str:
@@ -140,11 +147,9 @@ class EmbeddingFile:
             return pa.chunked_array([list(self._content[key])])
         with self._array(key) as ((shape, _, dtype), stream):
             if len(shape) != 1 or not shape[0]:
-                raise bad_embeddings(
-                    "shape", f"{self._name(key)} has shape {shape}, not a value for each row"
-                )
+                raise bad_embeddings("shape", f"{self._name(key)} has shape {shape}, not one value a row")
             if dtype.hasobject:
-                return pa.chunked_array([pickles.load(stream, self._name(key)).tolist()])
+                return pa.chunked_array([_unpickle(stream, self._name(key)).tolist()])
             sizes = ((some.stop - some.start) * dtype.itemsize for some in chunks(shape[0], dtype.itemsize))
             return pa.chunked_array([np.frombuffer(stream.read(size), dtype).tolist() for size in sizes])
 
@@ -214,7 +219,7 @@ def open_embeddings(path: Path) -> Iterator[EmbeddingFile]:
     if not path.is_file():
         raise CannotRun(f"there is no embedding file at {path}")
     if suffix in (".pt", ".pth"):
-        raise CannotRun(f"{path} is {pickles.FROM_TORCH}")
+        raise CannotRun(f"{path} is {_FROM_TORCH}")
     if suffix not in SUFFIXES:
         raise CannotRun(f"{path} is not a file of a known kind: {listed(SUFFIXES)} or keyed .parquet")
     with naming_damage(path):
@@ -223,7 +228,7 @@ def open_embeddings(path: Path) -> Iterator[EmbeddingFile]:
                 yield EmbeddingFile(path, archive)
         elif suffix == ".pkl":
             with path.open("rb") as file:
-                value = pickles.load(file, str(path))
+                value = _unpickle(file, str(path))
             entries = value if isinstance(value, dict) else {UNNAMED: value}
             yield EmbeddingFile(path, {str(key): entry for key, entry in entries.items()})
         else:
@@ -235,6 +240,75 @@ def is_parquet(path: Path) -> bool:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """List a folder's embedding files. A parquet file beside other kinds is taken for a result."""
+    """List a folder's embedding files, or the one file. Parquet beside other kinds is taken for a result."""
+    if not folder.is_dir():
+        return [folder]
     visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     return [path for path in visible if path.suffix.lower() in SUFFIXES] or list(filter(is_parquet, visible))
+
+
+class _Dtype:
+    """A stand-in for NumPy's dtype that restores only the byte order.
+
+    The real class also restores flags, with which a pickle could make NumPy treat its data as pointers.
+    """
+
+    def __init__(self, name: str, *_: Any) -> None:
+        self.real = np.dtype(name)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.real = self.real.newbyteorder(state[1])
+
+
+class _Array(np.ndarray[Any, Any]):
+    """An array that is restored with a `_Dtype`, and only if its items fill its shape."""
+
+    def __setstate__(self, state: Any) -> None:
+        _, shape, dtype, fortran_order, data = state
+        if dtype.real.hasobject and len(data) != math.prod(shape):
+            raise ValueError("an array's shape does not fit its items")
+        super().__setstate__((1, shape, dtype.real, fortran_order, data))
+
+
+def _from_buffer(data: bytes, dtype: _Dtype, shape: Any = (), order: Any = "C") -> Any:
+    return np.frombuffer(data, dtype.real).reshape(shape, order=order).view(_Array)
+
+
+_ADMITTED: dict[str, Any] = {
+    "rdkit.DataStructs.cDataStructs.ExplicitBitVect": ExplicitBitVect,
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": None,  # This is never called, but only passed to `_reconstruct`.
+    "numpy.core.multiarray._reconstruct": lambda *_: _Array(0, np.int8),
+    "numpy.core.multiarray.scalar": lambda dtype, data: _from_buffer(data, dtype).item(),
+    "numpy.core.numeric._frombuffer": _from_buffer,
+    "_codecs.encode": lambda text, _: text.encode("latin1"),  # Protocol 2 stores bytes in this way.
+    "collections.OrderedDict": OrderedDict,
+    "collections.defaultdict": defaultdict,
+    **{f"builtins.{kind.__name__}": kind for kind in (dict, list, tuple, set, frozenset)},
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy._core.", "numpy.core.").replace("__builtin__", "builtins")
+        known_as = f"{module}.{name}"
+        if module.partition(".")[0] == "torch":
+            raise pickle.UnpicklingError(f"it holds a tensor {_FROM_TORCH}")
+        if known_as not in _ADMITTED:
+            raise pickle.UnpicklingError(
+                f"it refers to {module}.{name}, and only NumPy arrays, RDKit ExplicitBitVect and plain "
+                "containers are admitted; save the embeddings with numpy.save"
+            )
+        return _ADMITTED[known_as]
+
+
+def _unpickle(stream: IO[bytes], name: str) -> Any:
+    """Read a pickle of embeddings without running the code that it may name."""
+    start = stream.tell()
+    if stream.read(32).startswith(_TORCH_HEADS):
+        raise bad_embeddings("unreadable", f"{name} is no plain pickle, and was probably {_FROM_TORCH}")
+    stream.seek(start)
+    try:
+        return _Unpickler(stream).load()
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        raise bad_embeddings("unreadable", f"{name} cannot be unpickled: {error}") from error

@@ -10,17 +10,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array, expand, is_fingerprint, starts_of
-from gce_eval.embeddings.array_files import EmbeddingFile, naming_damage
+from gce_eval.embeddings.array_files import KEY_NAMES, NUMBER_NAMES, EmbeddingFile, naming_damage
 from gce_eval.embeddings.matrices import Matrix, checked_rows
-from gce_eval.embeddings.origin import origin_of
-from gce_eval.errors import bad_embeddings, warn
+from gce_eval.messages import bad_embeddings, refuse
 from gce_eval.metrics.distances import pack_bits
 from gce_eval.plan import MoleculeIndex
 from schemas.errors import CannotRun, listed
 from schemas.sources.files import open_parquet
 
-_KEYS = ("keys",)
-_KEY_COLUMNS, _NUMBER_COLUMNS = ("key", "mol_type"), ("conformer", "frame_idx")
 _BATCH_ROWS = 4096
 
 
@@ -31,13 +28,51 @@ class Labels(NamedTuple):
     numbers: pa.ChunkedArray | None
 
 
+class EmbeddingOrigin(NamedTuple):
+    """What `run` records in each parquet file about the conformers and the model behind its embeddings."""
+
+    dataset: dict[str, str]
+    """The digests of the conformers, as `Dataset.identity` gives them."""
+    model_name: str
+    model_id: str
+    """A random mark, shared by the files of jobs whose models behaved alike. Version 0.1.0 left none."""
+    random_pose: int | None
+
+    def as_metadata(self) -> dict[str, str]:
+        return {
+            "format": "1",
+            "dataset": self.dataset["digest"],
+            "content": self.dataset["content"],
+            "model name": self.model_name,
+            "model id": self.model_id,
+            "random pose": "" if self.random_pose is None else str(self.random_pose),
+        }
+
+    def describe_other_dataset(self) -> str:
+        if self.dataset["content"]:
+            return "another dataset, whose rows differ"
+        return "another dataset, or the same rows in other files (version 0.1.0 recorded only the bytes)"
+
+
+def origin_of(path: Path) -> EmbeddingOrigin | None:
+    """Return the origin of a parquet file, or None if `run` did not write it."""
+    with naming_damage(path):
+        stored = pq.read_schema(path).metadata or {}
+        if not {b"dataset", b"model name"} <= stored.keys():
+            return None
+        names = (b"dataset", b"content", b"model name", b"model id", b"random pose")
+        digest, content, name, model_id, pose = (stored.get(name, b"").decode() for name in names)
+        dataset = {"digest": digest, "content": content}
+        return EmbeddingOrigin(dataset, name, model_id, int(pose) if pose else None)
+
+
 def label_names(config: str) -> list[str]:
     """Return the names of the two columns that say which conformer of this config a row belongs to."""
     return ["mol_type", "frame_idx"] if config == "traj_frames" else ["key", "conformer"]
 
 
 def is_keyed(file: EmbeddingFile) -> bool:
-    return _find(_KEYS, file.keys) is not None
+    return _find(KEY_NAMES, file.keys) is not None
 
 
 def from_parquet(
@@ -62,9 +97,8 @@ def from_arrays(file: EmbeddingFile, entry: str, molecules: MoleculeIndex, scrat
     owners = _owners(matrix.name, keys, molecules)
     if len(keys) < matrix.shape[0] == molecules.counts[owners].sum():  # Each molecule is named just once.
         owners = owners.repeat(molecules.counts[owners])
-    places = _places(
-        matrix.name, owners, conformer_numbers(matrix.name, owners, numbers, matrix.shape[0]), molecules
-    )
+    in_molecule = conformer_numbers(matrix.name, owners, numbers, matrix.shape[0])
+    places = _places(matrix.name, owners, in_molecule, molecules)
     _check_coverage(matrix.name, places, molecules)
     return _in_order(matrix.name, places, matrix.batches(), molecules, scratch)
 
@@ -81,7 +115,7 @@ def labels_in_parquet(paths: list[Path]) -> Labels:
     for path in paths:
         with naming_damage(path):
             schema = pq.read_schema(path)
-            key = _column(path, schema, _KEY_COLUMNS)
+            key = _column(path, schema, KEY_NAMES)
             integers = [field.name for field in schema if pa.types.is_integer(field.type)]
             number = _number_column(_name_of(paths), schema.names, integers)
             file = pq.ParquetFile(path, read_dictionary=[key])
@@ -93,7 +127,7 @@ def labels_in_parquet(paths: list[Path]) -> Labels:
 
 def labels_in_arrays(file: EmbeddingFile) -> Labels:
     number = _number_column(str(file.path), file.keys, filter(file.is_integer_column, file.keys))
-    return Labels(file.column(str(_find(_KEYS, file.keys))), file.column(number) if number else None)
+    return Labels(file.column(str(_find(KEY_NAMES, file.keys))), file.column(number) if number else None)
 
 
 def is_one_model(paths: list[Path]) -> bool:
@@ -130,9 +164,7 @@ def as_column(rows: Array) -> pa.Array:
 def conformer_numbers(name: str, owners: Array, given: pa.ChunkedArray | None, rows: int) -> Array:
     """Return each row's conformer number. If none are given, the rows of each key count from 0."""
     if len(owners) != rows or (given is not None and len(given) != rows):
-        raise bad_embeddings(
-            "row-count", f"{name} has {rows:,} rows, and needs a key and conformer number for each"
-        )
+        raise bad_embeddings("row-count", f"{name} has {rows:,} rows, and needs a key and number for each")
     if given is None:
         numbers, sizes = np.empty_like(owners), np.bincount(owners)
         numbers[np.argsort(owners, kind="stable")] = expand(np.zeros_like(sizes), sizes)
@@ -160,11 +192,11 @@ def _column(path: Path, schema: pa.Schema, names: Sequence[str]) -> str:
 
 
 def _number_column(source: str, names: Collection[str], integer_columns: Iterable[str]) -> str | None:
-    """Return the column of conformer numbers. If there is none, name the columns that might be meant."""
-    number = _find(_NUMBER_COLUMNS, names)
+    """Return the column of conformer numbers. If there is none, refuse columns that might be meant."""
+    number = _find(NUMBER_NAMES, names)
     if not number and (unused := list(integer_columns)):
         found = f"{source} has no column conformer or frame_idx, so the rows of each key count in file order"
-        warn("unused-column", f"{found}; if {listed(unused)} numbers the conformers, rename it to conformer")
+        refuse("unused-column", f"{found}; if {listed(unused)} numbers the conformers, call it conformer")
     return number
 
 
@@ -188,9 +220,8 @@ def _owners(name: str, keys: pa.ChunkedArray, molecules: MoleculeIndex) -> Array
     distinct = pa.chunked_array([chunk.dictionary.cast(pa.string()) for chunk in encoded], pa.string())
     found, owners, first, done = pc.index_in(distinct, molecules.keys), np.empty(len(keys), np.int32), 0, 0
     for chunk in encoded:
-        owners[done : done + len(chunk)] = (
-            found[first:][: len(chunk.dictionary)].take(chunk.indices).fill_null(-1)
-        )
+        rows = found[first:][: len(chunk.dictionary)].take(chunk.indices)
+        owners[done : done + len(chunk)] = rows.fill_null(-1)
         first, done = first + len(chunk.dictionary), done + len(chunk)
     if len(unknown := np.flatnonzero(owners < 0)):
         some = listed({str(keys[at].as_py()): None for at in unknown[:3]})
@@ -214,21 +245,20 @@ def _check_coverage(
 ) -> None:
     """Refuse rows that repeat a conformer, or that leave out a needed one."""
 
-    def refuse(code: str, verb: str, faulty: Array) -> None:
+    def reject(code: str, verb: str, faulty: Array) -> None:
         if faulty.any():
             first, starts = np.flatnonzero(faulty)[:3], starts_of(molecules.counts)
             owners = np.searchsorted(starts, first, "right") - 1
-            some = [
-                f"{molecules.keys[m]} conformer {at - starts[m]}" for m, at in zip(owners, first, strict=True)
-            ]
+            pairs = zip(molecules.keys.take(owners), first - starts[owners], strict=True)
+            some = [f"{key} conformer {number}" for key, number in pairs]
             raise bad_embeddings(code, f"{name} {verb} {faulty.sum():,} conformers, such as {listed(some)}")
 
     pa.default_memory_pool().release_unused()  # Arrow still holds the memory that reading the keys took.
     times = np.zeros(molecules.counts.sum(), np.uint32)
     np.add.at(times, places, np.uint32(1))
     if not allow_repeats:
-        refuse("repeated-rows", "repeats", times > 1)
-    refuse("missing-rows", "lacks", molecules.needed.repeat(molecules.counts) & (times == 0))
+        reject("repeated-rows", "repeats", times > 1)
+    reject("missing-rows", "lacks", molecules.needed.repeat(molecules.counts) & (times == 0))
 
 
 def _in_order(

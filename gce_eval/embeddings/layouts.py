@@ -35,16 +35,25 @@ _SHARD_PATTERNS = (
 
 def locate_flat(path: Path, key: str | None, molecules: MoleculeIndex, scratch: Path) -> LocatedEmbeddings:
     """Read a single file, a folder that holds just one file, or a folder of keyed parquet files."""
-    files = files_in(path) if path.is_dir() else [path]
+    files = files_in(path)
     if len(files) != 1 and not _all_parquet(path):
         raise CannotRun(f"{path} should hold one embedding file, but has {listed([p.name for p in files])}")
     return _one_matrix(*_load(files, key, molecules, scratch / "flat", DICT_DEFAULTS), molecules)
 
 
-def locate_verified(files: list[Path], molecules: MoleculeIndex, scratch: Path) -> LocatedEmbeddings:
-    """Read keyed parquet files that are known to come from one model."""
-    matrix = keyed.from_parquet(files, None, molecules, scratch / "flat", verified=True)
-    return _one_matrix(matrix, molecules.needed, molecules)
+def locate_verified(
+    files: Sequence[Path], quartets: Sequence[Path], molecules: MoleculeIndex, scratch: Path
+) -> LocatedEmbeddings:
+    """Read keyed parquet files that are known to come from one model, and its files for `mirror_acc`."""
+
+    def read(some: Sequence[Path], index: MoleculeIndex, name: str) -> LocatedEmbeddings:
+        matrix = keyed.from_parquet(list(some), None, index, scratch / name, verified=True)
+        return _one_matrix(matrix, index.needed, index)
+
+    located = read(files, molecules, "flat")
+    if quartets and molecules.quartets().needed.any():
+        return located._replace(quartets=read(quartets, molecules.quartets(), "quartets"))
+    return located
 
 
 def locate_rotation(
@@ -75,9 +84,8 @@ def locate_traj(
     if _all_parquet(path):
         return locate_flat(path, key, molecules, scratch)
     if path.is_dir():
-        return _by_shard(
-            {at: (_file_named(path, name), key) for at, name in names.items()}, molecules, scratch
-        )
+        files = {shard: (_file_named(path, name), key) for shard, name in names.items()}
+        return _by_shard(files, molecules, scratch)
     with open_embeddings(path) as file:
         by_name = UNNAMED not in file.keys and not keyed.is_keyed(file)
         order = frame_order(release, molecules) if UNNAMED in file.keys else molecules.shards
@@ -99,7 +107,7 @@ def frame_order(release: Release, molecules: MoleculeIndex) -> Array:
 
 
 def _all_parquet(path: Path) -> bool:
-    return set(map(is_parquet, files_in(path) if path.is_dir() else [path])) == {True}
+    return set(map(is_parquet, files_in(path))) == {True}
 
 
 def _load(
@@ -121,9 +129,8 @@ def _load(
 
 def _one_matrix(matrix: Matrix, held: Array, molecules: MoleculeIndex) -> LocatedEmbeddings:
     shards = np.unique(molecules.shards[molecules.needed]).tolist()
-    return LocatedEmbeddings(
-        dict.fromkeys(shards, matrix.read), np.where(held, starts_of(molecules.counts * held), -1)
-    )
+    starts = np.where(held, starts_of(molecules.counts * held), -1)
+    return LocatedEmbeddings(dict.fromkeys(shards, matrix.read), starts)
 
 
 def _by_shard(

@@ -15,3 +15,6 @@ class Metric(Generic[Subject]):
     better: Literal["higher", "lower"] | None
     """Which values are better, or None for a figure that describes a model without ranking it."""
     compute: Callable[[Subject], Any]
+    bounds: tuple[float, float] = (0, 1)
+    is_diagnostic: bool = False
+    """Whether noise or a constant can win it. Tables then set it apart, and never star a difference."""

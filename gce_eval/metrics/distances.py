@@ -24,6 +24,13 @@ def pairs(matrices: Array) -> Array:
     return matrices.reshape(*matrices.shape[:-2], n * n).take(_upper_triangle(n), axis=-1)
 
 
+def are_equal(rows: Array) -> Array:
+    """Mark the pairs of equal rows. Rounding leaves them a little apart, and `v2` sets that distance to 0."""
+    flat = np.ascontiguousarray(rows + 0).reshape(-1, rows.shape[-1])  # Adding 0 turns -0.0 into 0.0.
+    labels = np.unique(flat.view(f"V{flat[0].nbytes}"), return_inverse=True)[1].reshape(rows.shape[:-1])
+    return np.asarray(labels[..., :, None] == labels[..., None, :])
+
+
 def unit(vectors: Array) -> Array:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + EPS))
 
@@ -36,9 +43,8 @@ def cosine(vectors: Array) -> Array:
 def squared_euclidean(vectors: Array) -> Array:
     """Return |a|² + |b|² - 2ab. As in the toolkit, the diagonal keeps the dtype's rounding error."""
     squares = np.square(vectors).sum(axis=-1)
-    return np.asarray(
-        np.maximum(squares[..., :, None] + squares[..., None, :] - 2 * (vectors @ vectors.mT), 0)
-    )
+    products = vectors @ vectors.mT
+    return np.asarray(np.maximum(squares[..., :, None] + squares[..., None, :] - 2 * products, 0))
 
 
 def euclidean(vectors: Array) -> Array:

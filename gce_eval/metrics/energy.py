@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from gce_eval.arrays import EPS, Array, is_fingerprint
-from gce_eval.kernels import passes, ranks, sorting
+from gce_eval.kernels import passes, ranks
 from gce_eval.metrics import Metric, distances
 from gce_eval.metrics import statistics as stats
 from gce_eval.options import TrajOptions
@@ -34,8 +34,11 @@ class Window:
     def __init__(self, rows: Array, energies: Array, options: TrajOptions) -> None:
         self.n, self.paper, self.time_ordered = len(energies), options.paper, options.time_ordered
         delta, self.gaps = _embedding_distances(rows, options), pdist(energies[:, None], "cityblock")
-        delta = round_to_float16(delta) if self.paper else delta
-        sorted_gaps, delta_by_gap = sorting.sort_by(self.gaps[None], delta[None])
+        if self.paper:
+            delta = round_to_float16(delta)
+        elif np.count_nonzero(equal := distances.are_equal(rows)) > self.n:
+            delta[distances.pairs(equal)] = 0
+        sorted_gaps, delta_by_gap = ranks.sort_by(self.gaps[None], delta[None])
         # `paper` computes its correlations from gaps that are rounded to float32.
         precision = np.float32 if self.paper else np.float64
         rounded_gaps = sorted_gaps.astype(precision, copy=False)
@@ -142,7 +145,7 @@ def _embedding_distances(rows: Array, options: TrajOptions) -> Array:
 
 
 def _sorted(values: Array) -> Array:
-    return np.asarray(sorting.sort_with_order(values.astype(np.float64)[None])[0][0])
+    return np.asarray(ranks.sort_with_order(values.astype(np.float64)[None])[0][0])
 
 
 def _isotonic_r2(window: Window) -> float:
@@ -201,16 +204,16 @@ def _cdf_distances(a: Array, b: Array) -> tuple[float, float]:
 
 
 METRICS: tuple[Metric[Window], ...] = (
-    Metric("spearman", "higher", lambda window: window.ranking.spearman[0]),
-    Metric("kendall", "higher", lambda window: window.ranking.kendall[0]),
+    Metric("spearman", "higher", lambda window: window.ranking.spearman[0], (-1, 1)),
+    Metric("kendall", "higher", lambda window: window.ranking.kendall[0], (-1, 1)),
     Metric("iso_R2", "higher", _isotonic_r2),
-    Metric("dCor", "higher", _distance_correlation),
-    Metric("cka_rbf", "higher", _kernel_alignment),
+    Metric("dCor", "higher", _distance_correlation, is_diagnostic=True),
+    Metric("cka_rbf", "higher", _kernel_alignment, is_diagnostic=True),
     Metric("EJS", "higher", _jump_sensitivity),
     Metric("ROC_AUC", "higher", lambda window: window.curve_areas[0]),
     Metric("PR_AUC", "higher", lambda window: window.curve_areas[1]),
-    Metric("TS", "higher", lambda window: _mean_decay(window, *window.large_gaps)),
-    Metric("Smoothness", "higher", _smoothness),
-    Metric("KS", "lower", lambda window: window.cdf_distances[0]),
-    Metric("W1", "lower", lambda window: window.cdf_distances[1]),
+    Metric("TS", "higher", lambda window: _mean_decay(window, *window.large_gaps), is_diagnostic=True),
+    Metric("Smoothness", "higher", _smoothness, is_diagnostic=True),
+    Metric("KS", "lower", lambda window: window.cdf_distances[0], is_diagnostic=True),
+    Metric("W1", "lower", lambda window: window.cdf_distances[1], (0, np.inf), is_diagnostic=True),
 )

@@ -1,18 +1,29 @@
 """The geometry axis: how well embedding distances follow RMSD, for a stack of molecules of one size."""
 
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
+from rdkit import Chem, rdBase
 
 from gce_eval.arrays import EPS, Array, is_fingerprint
-from gce_eval.kernels import ranks, sorting
+from gce_eval.kernels import ranks
 from gce_eval.metrics import Metric, distances
 from gce_eval.metrics import statistics as stats
 from gce_eval.options import RotationOptions
+from molblocks.blocks import HYDROGEN, Blocks
+from molblocks.rmsd import superposed_matrix
+from molblocks.scanner import scan
+from molblocks.symmetry import TooSymmetric, automorphisms
 
 _PAPER_MIN_KENDALL_CONFORMERS = 11
 _MIN_STEP_RADIANS = 1e-9
 _PERMUTATIONS, _TRIPLETS = 199, 100_000
+# These sanitising steps are skipped for speed, because they neither fail nor change which atoms match.
+_SKIPPED_STEPS = (
+    Chem.SANITIZE_SETCONJUGATION | Chem.SANITIZE_SETHYBRIDIZATION | Chem.SANITIZE_CLEANUPATROPISOMERS
+)
 
 
 class Stack:
@@ -25,6 +36,8 @@ class Stack:
             self.delta = distances.tanimoto(rows, np.float32).astype(np.float64)
         else:
             self.delta = distances.cosine(rows) if space == "cosine" else distances.euclidean(rows)
+        if not options.paper:
+            self.delta[distances.are_equal(rows)] = 0
         self.rmsd_pairs, self.delta_pairs = distances.pairs(rmsd), distances.pairs(self.delta)
         self.ranking = ranks.rank(self.delta_pairs, self.rmsd_pairs)
 
@@ -35,11 +48,13 @@ class Stack:
         count, sum_x, sum_y = x.shape[1], x.sum(axis=1), y.sum(axis=1)
         sum_xx, sum_xy = np.square(x).sum(axis=1), (x * y).sum(axis=1)
         determinant = count * sum_xx - sum_x**2 + 1e-24
+        if not self.options.paper:  # Without two different distances, the line would be rounding noise.
+            determinant[np.ptp(x, axis=1) == 0] = np.nan
         return (count * sum_xy - sum_x * sum_y) / determinant, (sum_xx * sum_y - sum_x * sum_xy) / determinant
 
 
 def chosen_metrics(options: RotationOptions) -> tuple[Metric[Stack], ...]:
-    return (*METRICS, *EXTRA_METRICS) if options.extra_metrics else METRICS
+    return ALL_METRICS if options.extra_metrics else METRICS
 
 
 def spaces(fingerprint: bool, options: RotationOptions) -> list[str]:
@@ -108,15 +123,17 @@ def _angular_sensitivity(stack: Stack) -> Array:
         change = np.linalg.norm(np.diff(rows[molecule, order].astype(np.float64), axis=1), axis=2)
     else:
         change = delta[molecule, here, there] / (2 if change_of == "halfdelta" else 1)
-    rates = np.sort(
-        change / np.where(step > _MIN_STEP_RADIANS, step, np.nan)
-    )  # Dropped steps are NaN, and sort last.
+    # Dropped steps are NaN, and sort last.
+    rates = np.sort(change / np.where(step > _MIN_STEP_RADIANS, step, np.nan))
     kept = (step > _MIN_STEP_RADIANS).sum(axis=1)
     if average == "mean":
         return np.asarray(np.nansum(rates, axis=1) / np.where(kept, kept, np.nan))
-    return np.asarray(
-        stats.quantile(rates.ravel(), 0.5, molecule[:, 0] * rates.shape[1], np.maximum(kept, 1))
-    )
+    row_starts = molecule[:, 0] * rates.shape[1]
+    return np.asarray(stats.quantile(rates.ravel(), 0.5, row_starts, np.maximum(kept, 1)))
+
+
+def _distance_correlation(stack: Stack) -> Array:
+    return stats.distance_correlation(stack.rmsd_pairs, stack.delta_pairs, stack.n)
 
 
 def _stress(stack: Stack) -> Array:
@@ -144,7 +161,7 @@ def _mantel_p(stack: Stack) -> Array:
     # Shuffling leaves the spread of the ranks alone, so integer products compare the correlations exactly.
     d, x = (
         ranks.gather(ranks.centred_ranks(ordered), order.argsort()).astype(np.int64)
-        for ordered, order in map(sorting.sort_with_order, (stack.rmsd_pairs, stack.delta_pairs))
+        for ordered, order in map(ranks.sort_with_order, (stack.rmsd_pairs, stack.delta_pairs))
     )
     shuffled = _shuffled_pairs(stack.n)
     as_strong = np.array([(abs(b[shuffled] @ a) >= abs(b @ a)).sum() for a, b in zip(d, x, strict=True)])
@@ -174,21 +191,69 @@ def _triplet_order(stack: Stack) -> Array:
     return shares
 
 
+def rmsd_matrices(mol_blocks: pa.Array, counts: Array) -> list[Array | str]:
+    """Return each molecule's RMSD matrix, or the reason why it has none. `counts` splits up the MolBlocks."""
+    blocks, borders = scan(mol_blocks), np.concatenate([[0], np.cumsum(counts)])
+    atom_start, xyz = blocks.molecules.atom_start, blocks.molecules.xyz
+    # A molecule's blocks nearly always differ only in their coordinates. RDKit then parses just the first.
+    like_first = blocks.chemistry == blocks.chemistry[borders[:-1]].repeat(counts)
+    plain = blocks.ok & ~blocks.declared_2d & like_first
+    hydrogens = np.flatnonzero(blocks.molecules.elements == HYDROGEN)
+    plain[np.searchsorted(atom_start, hydrogens, "right") - 1] = False
+    all_plain = np.logical_and.reduceat(plain, borders[:-1]).tolist()
+    firsts = iter(mol_blocks.take(borders[:-1][all_plain]).cast(pa.large_binary()).to_pylist())
+    results: list[Array | str] = []
+    with rdBase.BlockLogs():
+        for (start, stop), is_plain in zip(pairwise(borders.tolist()), all_plain, strict=True):
+            try:
+                if is_plain:
+                    Chem.SanitizeMol(molecule := _parse(next(firsts)), Chem.SANITIZE_ALL ^ _SKIPPED_STEPS)
+                    conformers = xyz[atom_start[start] : atom_start[stop]].reshape(stop - start, -1, 3)
+                else:
+                    molecule, conformers = _merge(blocks, start, stop)
+                results.append(superposed_matrix(conformers, automorphisms(molecule)))
+            except (ValueError, RuntimeError, TooSymmetric) as error:  # RDKit raises the first two.
+                results.append(f"{type(error).__name__}: {error}")
+    return results
+
+
+def _merge(blocks: Blocks, start: int, stop: int) -> tuple[Chem.Mol, Array]:
+    """Return the first conformer's graph and every conformer's coordinates, all without hydrogens."""
+    for block in range(start, stop):
+        if not blocks.ok[block]:
+            cause = blocks.problems[block].detail if block in blocks.problems else "it is missing"
+            raise ValueError(f"conformer {block - start} cannot be read: {cause}")
+    molecules = [Chem.RemoveHs(_parse(blocks.text(block))) for block in range(start, stop)]
+    if len({molecule.GetNumAtoms() for molecule in molecules}) > 1:
+        raise ValueError("Failed to merge conformers: atom counts do not match")  # The toolkit's words.
+    if not all(molecule.GetConformer().Is3D() for molecule in molecules):
+        raise ValueError("a conformer is not 3D")
+    return molecules[0], np.array([molecule.GetConformer().GetPositions() for molecule in molecules])
+
+
+def _parse(text: str | bytes) -> Chem.Mol:
+    molecule = Chem.MolFromMolBlock(text, removeHs=False, sanitize=False)
+    if molecule is None:
+        raise ValueError("RDKit cannot read a conformer")
+    return molecule
+
+
 METRICS: tuple[Metric[Stack], ...] = (
-    Metric("A1_spearman", "higher", lambda stack: stack.ranking.spearman),
-    Metric("A2_kendall", "higher", _kendall),
-    Metric("G_cka_rbf", "higher", _kernel_alignment),
-    Metric("H_LIE@k", "lower", _local_isometry_error),
+    Metric("A1_spearman", "higher", lambda stack: stack.ranking.spearman, (-1, 1)),
+    Metric("A2_kendall", "higher", _kendall, (-1, 1)),
+    Metric("G_cka_rbf", "higher", _kernel_alignment, is_diagnostic=True),
+    Metric("H_LIE@k", "lower", _local_isometry_error, (0, np.inf), is_diagnostic=True),
     Metric("J_isotonic_R2", "higher", _isotonic_r2),
-    Metric("torsion_sp", "higher", _torsion_spearman),
-    Metric("AS", "higher", _angular_sensitivity),
+    Metric("torsion_sp", "higher", _torsion_spearman, (-1, 1)),
+    Metric("AS", "higher", _angular_sensitivity, (0, np.inf), is_diagnostic=True),
 )
-EXTRA_METRICS: tuple[Metric[Stack], ...] = (
-    Metric("B_dcor", "higher", lambda s: stats.distance_correlation(s.rmsd_pairs, s.delta_pairs, s.n)),
-    Metric("C_mantel_r", "higher", lambda stack: stack.ranking.spearman),
+ALL_METRICS: tuple[Metric[Stack], ...] = (
+    *METRICS,
+    Metric("B_dcor", "higher", _distance_correlation, is_diagnostic=True),
+    Metric("C_mantel_r", "higher", lambda stack: stack.ranking.spearman, (-1, 1)),
     Metric("C_mantel_p", "lower", _mantel_p),
     Metric("D_stress1", "lower", _stress),
-    Metric("D_fit_a", None, lambda stack: stack.linear_fit[0]),
-    Metric("D_fit_b", None, lambda stack: stack.linear_fit[1]),
+    Metric("D_fit_a", None, lambda stack: stack.linear_fit[0], (-np.inf, np.inf), is_diagnostic=True),
+    Metric("D_fit_b", None, lambda stack: stack.linear_fit[1], (-np.inf, np.inf), is_diagnostic=True),
     Metric("E_triplet_OP", "higher", _triplet_order),
 )

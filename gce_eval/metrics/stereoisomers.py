@@ -13,13 +13,18 @@ from gce_eval.metrics import statistics as stats
 from gce_eval.options import ChiralityOptions
 
 _MIN_HOPKINS_POINTS = 10
+_TIE = 1e-5
+"""Two distances that differ by under this share are equal, for all that a network's rounding can tell."""
 
 
 class Parent:
-    """The conformers of one parent. `labels` numbers each conformer's stereoisomer from 0."""
+    """The conformers of one parent. `labels` numbers each conformer's stereoisomer from 0.
 
-    def __init__(self, rows: Array, labels: Array, options: ChiralityOptions) -> None:
-        self.rows, self.labels, self.options = rows, labels, options
+    `quartets` has the embeddings of a, b and their mirror images a' and b', for each chiral stereoisomer.
+    """
+
+    def __init__(self, rows: Array, labels: Array, quartets: Array | None, options: ChiralityOptions) -> None:
+        self.rows, self.labels, self.quartets, self.options = rows, labels, quartets, options
         self.by_cosine = options.distance == "cosine" and not is_fingerprint(rows)
         if is_fingerprint(rows):
             self.delta, self.points = distances.tanimoto(rows, np.float64), None
@@ -27,6 +32,8 @@ class Parent:
             self.delta = distances.cosine(rows) if self.by_cosine else _euclidean(rows)
             self.points = distances.unit(rows) if self.by_cosine and not options.paper else rows
             np.fill_diagonal(self.delta, 0)
+        if not options.paper:
+            self.delta[distances.are_equal(rows)] = 0
 
     @cached_property
     def best_clustering(self) -> tuple[float, float, float]:
@@ -42,10 +49,12 @@ class Parent:
         return float(silhouettes[best]), best + 2, _clarity(delta, trials[best])
 
 
-def score_parent(rows: Array, labels: Array, options: ChiralityOptions) -> dict[str, Any]:
+def score_parent(
+    rows: Array, labels: Array, quartets: Array | None, options: ChiralityOptions
+) -> dict[str, Any]:
     """Return one parent's record, in which the metrics that do not apply to it are NaN."""
     classes = int(labels.max()) + 1
-    applicable: tuple[Metric[Parent], ...] = (_HOPKINS,) if options.paper else ()
+    applicable: tuple[Metric[Parent], ...] = (_MIRROR, _HOPKINS) if options.paper else (_MIRROR,)
     if len(rows) < options.per_mol_min_n:
         mode, applicable, classes = "skip_small", (), 0
     elif classes > 1:
@@ -54,14 +63,31 @@ def score_parent(rows: Array, labels: Array, options: ChiralityOptions) -> dict[
         mode, applicable = "unsupervised_only", (*applicable, *_UNSUPERVISED)
     else:
         mode = "skip_single_en"
-    parent = Parent(rows, labels, options)
+    parent = Parent(rows, labels, quartets, options)
     scores = {metric.name: metric.compute(parent) if metric in applicable else np.nan for metric in METRICS}
+    if quartets is None:
+        del scores[_MIRROR.name]
     kind = "fingerprint" if is_fingerprint(rows) else "continuous"
     return {"n": len(rows), "mode": mode, **scores, "n_en_classes": classes, "embedding_mode": kind}
 
 
 def _euclidean(vectors: Array) -> Array:
     return np.asarray(np.sqrt(distances.rounded_squares(vectors, vectors)) * (1 - np.eye(len(vectors))))
+
+
+def _mirror_accuracy(parent: Parent) -> float:
+    """Return how often a conformer lies closer to its sibling than to the sibling's mirror image."""
+    if (quartets := parent.quartets) is None or not len(quartets):
+        return np.nan
+    if is_fingerprint(quartets):
+        delta = distances.tanimoto(quartets, np.float64)
+    elif parent.by_cosine:
+        delta = distances.cosine(quartets)
+    else:
+        delta = np.array([cdist(quartet, quartet) for quartet in quartets])
+    delta[distances.are_equal(quartets)] = 0
+    to_sibling, to_image = delta[:, [0, 1], [1, 0]], delta[:, [0, 1], [3, 2]]
+    return float(np.where(np.isclose(to_image, to_sibling, _TIE, 0), 0.5, to_image > to_sibling).mean())
 
 
 def _separation_auc(parent: Parent) -> float:
@@ -142,18 +168,26 @@ def kmeans(points: Array, kmax: int) -> list[Array]:
     return clustering.kmeans_labels(centred, distances.rounded_squares(centred, centred.copy()), kmax)
 
 
-_HOPKINS = Metric("hopkins", "higher", _hopkins)
+_MIRROR = Metric("mirror_acc", "higher", _mirror_accuracy)
+_HOPKINS = Metric("hopkins", "higher", _hopkins, is_diagnostic=True)
 _UNSUPERVISED: tuple[Metric[Parent], ...] = (
-    Metric("sil_unsup", "higher", lambda parent: parent.best_clustering[0]),
-    Metric("k_unsup", None, lambda parent: parent.best_clustering[1]),
-    Metric("clarity_unsup", "higher", lambda parent: parent.best_clustering[2]),
+    Metric("sil_unsup", "higher", lambda parent: parent.best_clustering[0], (-1, 1), is_diagnostic=True),
+    Metric("k_unsup", None, lambda parent: parent.best_clustering[1], (2, np.inf), is_diagnostic=True),
+    Metric("clarity_unsup", "higher", lambda one: one.best_clustering[2], (-np.inf, 1), is_diagnostic=True),
 )
 METRICS: tuple[Metric[Parent], ...] = (
+    _MIRROR,
     Metric("ESA_AUC", "higher", _separation_auc),
     Metric("NN1_acc", "higher", _neighbour_accuracy),
-    Metric("sil_sup", "higher", lambda parent: _silhouette(parent.delta, parent.labels)),
-    Metric("DBI", "lower", _davies_bouldin),
-    Metric("clarity", "higher", lambda parent: _clarity(parent.delta, parent.labels)),
+    Metric("sil_sup", "higher", lambda parent: _silhouette(parent.delta, parent.labels), (-1, 1)),
+    Metric("DBI", "lower", _davies_bouldin, (0, np.inf)),
+    Metric(
+        "clarity",
+        "higher",
+        lambda parent: _clarity(parent.delta, parent.labels),
+        (-np.inf, 1),
+        is_diagnostic=True,
+    ),
     _HOPKINS,
     *_UNSUPERVISED,
 )

@@ -15,8 +15,7 @@ from gce_eval.arrays import Array
 from gce_eval.embeddings import keyed
 from gce_eval.embeddings.array_files import DICT_DEFAULTS, NPZ_DEFAULTS, files_in, is_parquet, open_embeddings
 from gce_eval.embeddings.matrices import Matrix, check_alike, chunks
-from gce_eval.embeddings.origin import origin_of
-from gce_eval.errors import bad_embeddings
+from gce_eval.messages import bad_embeddings
 from schemas import CannotRun, remap
 from schemas.support.output import atomic_write, refuse_unwritable
 
@@ -25,7 +24,7 @@ _FRAMES = "traj_frames"
 
 def realign(path: Path, key: str | None, remap_file: Path, config: str, out: Path) -> str:
     """Write the embeddings of the new revision to `out`, and return a sentence about what it holds."""
-    config, files = config.strip().lower(), files_in(path) if path.is_dir() else [path]
+    config, files = config.strip().lower(), files_in(path)
     _refuse_as_output(out, [path, remap_file, *files])
 
     def realign_keyed(
@@ -65,7 +64,7 @@ def _refuse_as_output(out: Path, inputs: list[Path]) -> None:
         return
     with out.open("rb") as file, suppress(pa.ArrowException):
         is_array = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
-        if is_array or (pq.read_schema(out).names[2:] == ["embedding"] and not origin_of(out)):
+        if is_array or (pq.read_schema(out).names[2:] == ["embedding"] and not keyed.origin_of(out)):
             return
     raise CannotRun(f"--out {out} holds something other than realigned embeddings, and is left alone")
 
@@ -78,9 +77,8 @@ def _read_remap(path: Path, config: str, labels: Iterable[str] = ()) -> pa.Table
         if metadata.get("format") != b"%d" % remap.FORMAT:
             raise ValueError(f"its metadata does not say format {remap.FORMAT}")
         columns = ["old_index", "new_index", "status", *(name for name in labels if name in schema.names)]
-        table = pq.read_table(
-            path, columns=columns, filters=pc.field("config") == config, read_dictionary=["status"]
-        )
+        of_config = pc.field("config") == config
+        table = pq.read_table(path, columns=columns, filters=of_config, read_dictionary=["status"])
     except (pa.ArrowException, ValueError) as error:
         raise CannotRun(f"{path} is not a file of `3dcs-check gate --remap`: {error}") from error
     if not len(table) and config.encode() not in metadata.get(remap.IDENTICAL, b"").split(b","):
@@ -100,10 +98,8 @@ def _write_flat(matrix: Matrix, moves: pa.Table, out: Path) -> str:
         raise CannotRun(f"{matrix.name} holds fingerprints, and an .npy file can only hold vectors")
     sources = np.arange(matrix.shape[0])
     if len(moves):
-        same, sources = (
-            moves.filter(moves["is_same"]),
-            np.full(len(moves) - moves["new_index"].null_count, -1),
-        )
+        same = moves.filter(moves["is_same"])
+        sources = np.full(len(moves) - moves["new_index"].null_count, -1)
         sources[same["new_index"].to_numpy()] = same["old_index"].to_numpy()
     dtype, width, lacking = matrix.read(slice(1)).dtype, matrix.shape[1], 0
     with atomic_write(out) as stream:
@@ -126,9 +122,8 @@ def _read_keyed_remap(path: Path, config: str) -> pa.Table:
         found = f"{path} is from version 0.1.0 and lacks the old keys, which keyed embeddings need"
         raise CannotRun(f"{found}; write it again with `3dcs-check gate --remap`")
     columns = dict(zip(moves.column_names, moves.columns, strict=True))
-    for side in (
-        ("", "old_") if config == _FRAMES else ()
-    ):  # The remap's key for a frame is `mol_type:frame_idx`.
+    # The remap's key for a frame is `mol_type:frame_idx`.
+    for side in ("", "old_") if config == _FRAMES else ():
         parts = pc.extract_regex(moves[f"{side}key"], r"^(?P<key>.*):(?P<number>\d+)$")
         columns[f"{side}key"] = pc.struct_field(parts, "key")
         columns[f"{side}conformer"] = pc.struct_field(parts, "number").cast(pa.int64())

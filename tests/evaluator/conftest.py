@@ -78,6 +78,7 @@ def usual_flags(data, task, output):
         embeddings,
         "--output-dir",
         output,
+        "--overwrite",
         *windows,
     ]
 
@@ -89,7 +90,8 @@ def out(tmp_path):
 
 @pytest.fixture
 def run(data, out):
-    return lambda model, **options: run_model(model, data.root, out, tasks=["rotation"], **options)
+    usual = {"tasks": ["rotation"], "resume": True}
+    return lambda model, **options: run_model(model, data.root, out, **usual | options)
 
 
 @pytest.fixture

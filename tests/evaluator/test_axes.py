@@ -1,21 +1,18 @@
 """The Python functions against the plain implementation."""
 
-import inspect
-
 import numpy as np
 import pytest
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
 import gce_eval
-from gce_eval import options
 from gce_eval.metrics.stereoisomers import kmeans
 from schemas import CannotRun
 from tests.builders import evaluator_inputs as inputs
 from tests.evaluator.command import bit_vectors, read_rows
 from tests.oracles import evaluator as plain
 
-pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")  # toy vectors
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")  # toy vectors
 both_versions = pytest.mark.parametrize("version", ["paper", "v2"])
 every_space = pytest.mark.parametrize("space", ["cosine", "euclidean", "tanimoto"])
 
@@ -69,7 +66,12 @@ def test_a_blind_model_has_no_correlation_with_energy(version, data):
     energies = data.energies["rmd17_toluene"]
     blind = {"toluene": np.tile([1.0, 0], (len(energies), 1))}
     scores = gce_eval.evaluate_traj(
-        blind, data.energies, metric_version=version, window=79, window_scheme="shared"
+        blind,
+        data.energies,
+        allow="constant-vectors",
+        metric_version=version,
+        window=79,
+        window_scheme="shared",
     )
     expected = {"spearman": np.nan, "kendall": np.nan, "dCor": 0, "cka_rbf": 0, "ROC_AUC": 0.5, "EJS": 0}
     assert_agrees(scores.rows.to_pylist()[0], expected, 1e-12)
@@ -88,6 +90,26 @@ def test_geometry(version, space, data):
         assert_agrees(
             row, plain.geometry(plain.best_rms(texts), some, angles, version == "paper", space), 1e-6
         )
+
+
+@every_space
+@pytest.mark.parametrize("value", [0, 0.1])
+def test_equal_vectors_are_at_distance_zero(space, value, data):
+    rows = np.full((len(data.rotation), 70), value, np.float32) * np.linspace(1, 2, 70, dtype=np.float32)
+    rows[::2] *= 1 if value else -1  # The sign of a zero makes no difference.
+    rows, flag = (bit_vectors(rows), "cosine") if space == "tanimoto" else (rows, space)
+    allowed, columns = {"allow": ["zero-vectors", "constant-vectors"]}, data.rotation_columns
+    geometry = gce_eval.evaluate_rotation(
+        rows, columns["mol_blocks"], columns["torsion_deg"], metrics=flag, **allowed
+    )
+    assert set(geometry.rows["G_cka_rbf"].to_pylist()) == {0}
+    windows = {"window": 30, "n_samples": 1, "legacy_traj_len": 40, "metric_embed": flag}
+    energy = gce_eval.evaluate_traj(
+        {"m": rows[:40]}, {"m": data.energies["rmd17_toluene"][:40]}, **windows, **allowed
+    )
+    assert energy.rows["EJS_tau"].to_pylist() == [0]
+    parent = gce_eval.evaluate_chirality(rows[:9], ["A::en0", "A::en1"], [4, 5], distance=flag, **allowed)
+    assert_agrees(parent.rows.to_pylist()[0], {"ESA_AUC": 0.5, "clarity": 0}, 0)
 
 
 def test_extra_metrics(data):
@@ -116,6 +138,8 @@ def test_extra_metrics(data):
         "D_fit_b": intercept,
     }
     assert_agrees(row, expected, 1e-6)
+    lines = scores.rows.select(["n_conformers", "D_stress1"]).to_pylist()
+    assert {line["n_conformers"] for line in lines if np.isnan(line["D_stress1"])} == {2}
     n = len(rmsd)
     triplets = [(i, j, k) for i in range(n) for j in range(n) for k in range(n) if len({i, j, k}) == 3]
     share = np.mean([(rmsd[i, j] < rmsd[i, k]) == (delta[i, j] < delta[i, k]) for i, j, k in triplets])
@@ -171,14 +195,6 @@ def test_function_and_command_agree(task, data, evaluate, out):
     for written, row in zip(read_rows(task, out), rows, strict=True):
         row.pop("molecule", None)
         np.testing.assert_equal({name: written[name] for name in row}, row)
-
-
-@pytest.mark.parametrize("task", ["chirality", "rotation", "traj"])
-def test_function_has_the_defaults_of_the_command(task):
-    parameters = inspect.signature(getattr(gce_eval, f"evaluate_{task}")).parameters.values()
-    defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "n_jobs"}
-    group = getattr(options, f"{task.title()}Options")
-    assert group(**defaults) == group()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.evaluator.command import assert_refused, read_csv, results
+from tests.evaluator.command import assert_refused, gce_eval, read_config, read_csv, results
 from tests.evaluator.conftest import usual_flags
 
 TASKS = ("chirality", "rotation", "traj")
@@ -26,6 +26,7 @@ def start(*arguments, **options):
     ("task", "flags", "phrase"),
     [
         ("chirality", ["--unsup-kmax", 1], "--unsup-kmax 1"),
+        ("chirality", ["--allow", "row-order"], "'same-embeddings'"),
         ("chirality", ["--model-name", "../up"], "without slashes"),
         ("chirality", ["--n-jobs", 0], "number of jobs"),
         ("rotation", ["--metrics", "cosine", "l1"], "--metrics l1"),
@@ -62,6 +63,21 @@ def test_the_table_counts_the_molecules_behind_each_mean(data, evaluate, out):
     assert re.search(r"spearman +[-.\d]+ +2 ", evaluate("traj").stdout)
 
 
+def test_diagnostics_stand_apart_under_the_protocol(evaluate, out):
+    scores, diagnostics = evaluate("traj").stdout.split(" diagnostic ", 1)
+    assert ("spearman" in scores, "KS" in scores, "KS" in diagnostics) == (True, False, True)
+    assert read_config(out)["protocol"] == "metric version v2, unknown pose"
+    assert read_config(out)["protocol"] in scores
+
+
+def test_results_go_under_the_toolkits_home(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("THREE_DBENCH_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    flags = ["--dataset-dir", data.root, "--embeddings", data.root / "rotation.npy"]
+    assert gce_eval("evaluate", "rotation", *flags).status == 0
+    assert list(tmp_path.rglob("config.json")) == [tmp_path / "home/results/rotation/custom/config.json"]
+
+
 def test_text_stays_text(data, evaluate, out, tmp_path):
     outcome = evaluate("traj", "--model-name", "=[bold]A1")
     assert "=[bold]A1" in outcome.stdout
@@ -78,7 +94,7 @@ def test_help_imports_nothing_heavy():
     assert not re.search("rdkit|numba|pandera", imports)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", ["rotation", "traj"])  # The tests of `mirror_acc` give `chirality` workers.
 def test_workers_give_the_serial_output_and_compile_nothing(
     task, evaluate, out, tmp_path, monkeypatch, capfd
 ):
@@ -148,7 +164,7 @@ def test_a_stopped_run_leaves_nothing(stop, status, message, data, out, tmp_path
     ("packed", "phrase"), [(False, "cannot write"), (True, "cannot unpack the embeddings")]
 )
 def test_a_full_disk_leaves_the_earlier_run_whole(packed, phrase, data, evaluate, out, tmp_path):
-    assert evaluate("rotation", "--metric-version", "v2").status == 0
+    assert evaluate("rotation", "--metric-version", "paper").status == 0
     before = {path: path.read_bytes() for path in out.iterdir()}
     np.savez_compressed(tmp_path / "packed.npz", np.tile(data.rotation, 4))
     # Room for config.json and summary.csv, but not for the last file.

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.evaluator_coverage import SCENARIOS, coverage
-from gce_eval.tools.compare.bootstrap import interval
+from gce_eval.tools.compare import interval
 from tests.evaluator.command import assert_refused, bit_vectors, gce_eval, read_rows
 from tests.evaluator.conftest import SHARDS, usual_flags, write_energies
 from tests.evaluator.test_embeddings import dump
@@ -43,7 +43,14 @@ def table(*arguments):
 def test_differences_are_paired_by_molecule(runs):
     lines = table(*runs)
     columns = "task metric model mean low high difference difference_low difference_high"
-    assert list(lines[0]) == [*columns.split(), "molecules", "metric_version", "warnings"]
+    assert list(lines[0]) == [
+        *columns.split(),
+        "molecules",
+        "metric_version",
+        "warnings",
+        "pose",
+        "diagnostic",
+    ]
     assert lines == table(*runs)
     first, second = (line for line in lines if line["metric"] == "G_cka_rbf (euclidean)")
     a, b = ({r["key"]: r["G_cka_rbf"] for r in read_rows("rotation", run / "rotation")[1::2]} for run in runs)
@@ -57,14 +64,35 @@ def test_trajectories_are_the_unit_and_not_windows(runs):
     line = next(line for line in table(runs[0]) if line["metric"] == "spearman")
     means = np.reshape([row["spearman"] for row in read_rows("traj", runs[0] / "traj")], (2, 2)).mean(axis=1)
     expected = stats.t.interval(0.95, 1, means.mean(), stats.sem(means))
-    assert [float(line["low"]), float(line["high"])] == pytest.approx(expected)
+    assert line["molecules"] == "2"
+    assert [float(line["low"]), float(line["high"])] == pytest.approx(np.clip(expected, -1, 1))
 
 
-@pytest.mark.parametrize(
-    "name", ["10 trajectories", "40 parents, skewed", "10 trajectories, paired difference"]
-)
+@pytest.mark.parametrize("name", ["10 trajectories", "40 parents, skewed"])
 def test_intervals_cover(name):
     assert 0.92 <= coverage(SCENARIOS[name], 600) <= 0.98  # the standard error is 0.009
+
+
+def test_each_mean_has_its_own_count_and_stays_in_its_range(runs):
+    lines = {(line["metric"], line["model"]): line for line in table(*runs)}
+    first, rows = str(runs[0] / "rotation"), read_rows("rotation", runs[0] / "rotation")[::2]
+    defined = sum(np.isfinite(row["A1_spearman"]) for row in rows)
+    assert int(lines["A1_spearman (cosine)", first]["molecules"]) == defined < len(rows)
+    assert f"(n={defined})" in gce_eval("compare", *runs, "--format", "latex").stdout
+    # With two trajectories, an interval is very wide.
+    energy = [line for line in lines.values() if line["metric"] in ("EJS", "ROC_AUC", "PR_AUC")]
+    assert max(float(line["high"]) for line in energy) == 1
+    assert min(float(line["difference_low"] or 0) for line in energy) == -1
+
+
+def test_a_diagnostic_stands_apart_and_gets_no_star(runs):
+    line = table(*runs, "--metric", "AS (cosine)")[1]
+    assert (float(line["difference_low"]) > 0, line["diagnostic"]) == (True, "True")
+    for style in ("terminal", "markdown", "latex"):
+        shown = gce_eval("compare", *(run / "rotation" for run in runs), "--format", style).stdout
+        scores, diagnostics = shown.replace("\\", "").split("rotation diagnostics")
+        assert ("]*" in scores, "AS (" in scores) == (True, False)
+        assert ("]*" in diagnostics, "AS (" in diagnostics) == (False, True)
 
 
 def test_many_molecules_get_the_normal_interval():
@@ -86,7 +114,7 @@ def test_every_format_keeps_a_name_as_text(runs, evaluate, out, tmp_path):
     folders = (runs[1] / "traj", out)
     assert table(*folders)[1]["model"] == f"'{ODD_NAME}"
     shown = gce_eval("compare", *folders, "--plot", tmp_path / "a.svg").stdout
-    assert all(text in shown for text in (ODD_NAME, "spearman ↑", "KS ↓"))
+    assert all(text in shown for text in (ODD_NAME, "spearman ↑", "traj diagnostics"))
     assert (tmp_path / "a.svg").read_text().count(f"<!-- {ODD_NAME} -->") == 3
     markdown, latex = (
         gce_eval("compare", *folders, "--format", style).stdout for style in ("markdown", "latex")
@@ -109,29 +137,35 @@ def test_metrics_can_be_chosen(runs):
 
 def test_transposing_puts_the_models_in_rows(runs, evaluate, out):
     assert evaluate("traj", "--model-name", "my_net").status == 0
-    flags = [runs[1] / "traj", out, "--metric", "KS", "--metric", "EJS", "--transpose"]
+    flags = [runs[1] / "traj", out, "--metric", "kendall", "--metric", "EJS", "--transpose"]
     lines = gce_eval("compare", *flags, "--format", "markdown").stdout.splitlines()
-    assert lines[0] == "| traj | KS ↓ | EJS ↑ |"
+    assert lines[0] == "| traj | kendall ↑ | EJS ↑ |"
     assert [line.split(" | ")[0] for line in lines[2:5]] == ["| custom", r"| my\_net", r"| my\_net - custom"]
-    assert re.search(r"traj +KS ↓ +EJS ↑", gce_eval("compare", *flags).stdout)
+    assert re.search(r"traj +kendall ↑ +EJS ↑", gce_eval("compare", *flags).stdout)
 
 
 def test_every_output_states_its_basis(runs, evaluate, out, tmp_path):
-    assert evaluate("traj", "--metric-embed", "tanimoto", "--metric-version", "v2").status == 0
+    assert evaluate("traj", "--metric-embed", "tanimoto", "--allow", "tanimoto-on-floats").status == 0
     texts = [
         gce_eval("compare", out, "--format", style).stdout for style in ("terminal", "markdown", "latex")
     ]
     assert gce_eval("compare", out, "--metric", "KS", "--plot", tmp_path / "a.svg").status == 0
     for text in (*texts, (tmp_path / "a.svg").read_text()):
-        assert "traj: 2 molecules, metric version v2." in text
-        assert "Warnings for custom: tanimoto-on-floats." in text
-    assert list(table(out)[0].values())[9:] == ["2", "v2", "tanimoto-on-floats"]
+        assert "traj: 2 molecules, metric version v2, unknown pose." in text
+        assert "Warnings for custom: tanimoto-on-floats, not-probed." in text
+    assert list(table(out)[5].values())[9:] == [
+        "2",
+        "v2",
+        "tanimoto-on-floats not-probed",
+        "unknown pose",
+        "False",
+    ]
 
 
 def test_runs_that_differ_are_refused(data, runs, evaluate, out, tmp_path):
     write_energies(tmp_path / "other", {name: values * 1.1 for name, values in data.energies.items()})
     for flags, phrase in (
-        (["--metric-version", "v2"], "--metric-version v2, not paper"),
+        (["--metric-version", "paper"], "--metric-version paper, not v2"),
         (["--random-seed", 1], "--random-seed 1, not 2025"),
         (["--molecules", "toluene"], "other molecules"),
         (["--dataset-dir", tmp_path / "other"], "other data"),

@@ -7,15 +7,15 @@ import pytest
 
 import gce_eval
 from gce_eval.metrics import energy, geometry, stereoisomers
-from gce_eval.tools.compare.tables import Line
+from gce_eval.tools.comparison import Line
 from tests.builders import evaluator_inputs as inputs
 from tests.helpers import CHECKOUT
 from tests.oracles.evaluator import best_rms
 
-pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")
 DECLARED = {
     "chirality": stereoisomers.METRICS,
-    "rotation": (*geometry.METRICS, *geometry.EXTRA_METRICS),
+    "rotation": geometry.ALL_METRICS,
     "traj": energy.METRICS,
 }
 
@@ -50,16 +50,20 @@ def score(task, faithful):
 @pytest.mark.parametrize("task", DECLARED)
 def test_a_faithful_embedding_is_better_by_every_metric(task):
     good, bad = (score(task, faithful).rows for faithful in (True, False))
-    ranked = [metric for metric in DECLARED[task] if metric.better]
+    ranked = [metric for metric in DECLARED[task] if metric.better and metric.name != "mirror_acc"]
     gains = {one.name: np.nanmean(good[one.name].to_numpy() - bad[one.name].to_numpy()) for one in ranked}
     assert all(abs(gain) > 1e-3 for gain in gains.values()), gains
     found = {name: "higher" if gain > 0 else "lower" for name, gain in gains.items()}
     assert found == {metric.name: metric.better for metric in ranked}
-    for name in found.keys() - {metric.name for metric in geometry.EXTRA_METRICS}:
+    for metric in ranked:
+        values = np.hstack([good[metric.name], bad[metric.name]])
+        np.testing.assert_allclose(np.clip(values, *metric.bounds), values, atol=1e-9)
+    for name in (metric.name for metric in ranked if not metric.is_diagnostic):
         assert Line(task, name, "model", 0).heading == f"{name} {'↑' if found[name] == 'higher' else '↓'}"
 
 
 def test_the_manual_defines_every_metric_with_its_direction():
     page, arrows = (CHECKOUT / "docs/metrics.md").read_text("utf-8"), {"higher": "↑", "lower": "↓", None: ""}
-    documented = set(re.findall(r"^\| `([\w@]+)` ?([↑↓]?) \|", page, re.MULTILINE))
-    assert {(one.name, arrows[one.better]) for some in DECLARED.values() for one in some} <= documented
+    documented = set(re.findall(r"^\| `([\w@]+)` ?([↑↓]?) ?(†?) \|", page, re.MULTILINE))
+    declared = (one for some in DECLARED.values() for one in some)
+    assert {(one.name, arrows[one.better], "†" * one.is_diagnostic) for one in declared} <= documented

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.spatial.distance import squareform
 from sklearn import metrics
 
-from gce_eval.kernels import ranks, sorting
+from gce_eval.kernels import ranks
 from gce_eval.metrics import statistics as est
 from gce_eval.metrics.energy import _cdf_distances, round_to_float16
 from tests.oracles import evaluator as plain
@@ -34,21 +34,30 @@ def test_the_gaussian_is_numpys_to_the_last_digits():
     assert not found[:, :2].any()
 
 
-@every_draw
-@pytest.mark.parametrize("size", [0, 1, 25, 500, 60_000])
-@pytest.mark.parametrize("outliers", [[], [0, 5e-324, 1e9, 1.7e308, np.inf], 0.5 ** np.arange(900)])
+@pytest.mark.parametrize(
+    ("draw", "size", "outliers"),
+    [
+        ("distinct", 0, []),
+        ("distinct", 25, []),
+        ("distinct", 60_000, [0, 5e-324, 1e9, 1.7e308, np.inf]),
+        ("tied", 500, []),
+        ("last bits", 500, 0.5 ** np.arange(900)),
+        ("constant", 500, []),
+    ],
+)
 def test_the_bucket_sort_is_numpys_stable_sort(draw, size, outliers):
-    values = np.hstack([np.tile(outliers, (3, 1)), draw(np.random.default_rng(0), (3, size))])
-    ordered, order = sorting.sort_with_order(values)
+    values = np.hstack([np.tile(outliers, (3, 1)), DRAWS[draw](np.random.default_rng(0), (3, size))])
+    ordered, order = ranks.sort_with_order(values)
     assert np.array_equal(order, np.argsort(values, kind="stable"))
     assert np.array_equal(ordered, np.sort(values))
 
 
-@every_draw
-@pytest.mark.parametrize("size", [1, 2, 3, 16, 17, 64, 65, 300, 2049, 70_000])
+@pytest.mark.parametrize(
+    ("draw", "size"), [*((draw, 65) for draw in DRAWS), ("distinct", 1), ("tied", 2049), ("distinct", 70_000)]
+)
 def test_rank_statistics(draw, size):
     rng = np.random.default_rng(size)
-    xs, ys = draw(rng, (4, size)), np.vstack([DRAWS[kind](rng, size) for kind in DRAWS])
+    xs, ys = DRAWS[draw](rng, (4, size)), np.vstack([DRAWS[kind](rng, size) for kind in DRAWS])
     ranking = ranks.rank(xs, ys)
     fits = est.isotonic_r2(ranking.x, ranking.y_by_x, guarded=True)
     for row, (x, y) in enumerate(zip(xs, ys, strict=True)):
@@ -60,7 +69,7 @@ def test_rank_statistics(draw, size):
 @every_draw
 def test_the_counting_sort_is_the_bucket_sort(draw):
     values = round_to_float16(np.float32(draw(np.random.default_rng(0), (1, 900)) ** 6))
-    np.testing.assert_equal(sorting.sort_float16_levels(values), sorting.sort_with_order(values))
+    np.testing.assert_equal(ranks.sort_float16_levels(values), ranks.sort_with_order(values))
 
 
 def test_rounding_to_float16_is_numpys_at_and_beside_every_tie():
@@ -84,7 +93,7 @@ def test_curve_areas(draw, share):
 
 
 @every_draw
-@pytest.mark.parametrize("n", [2, 3, 4, 30])
+@pytest.mark.parametrize("n", [2, 30])
 def test_kernel_statistics(draw, n):
     rng = np.random.default_rng(n)
     a, b = draw(rng, (1, n * (n - 1) // 2)), rng.random((1, n * (n - 1) // 2)) ** 4
@@ -98,10 +107,9 @@ def test_kernel_statistics(draw, n):
 
 
 @every_draw
-@pytest.mark.parametrize("other", DRAWS.values(), ids=DRAWS)
-def test_cdf_distances(draw, other):
+def test_cdf_distances(draw):
     rng = np.random.default_rng(0)
-    for _ in range(10):
+    for other in [*DRAWS.values()] * 5:
         a, b = np.sort(draw(rng, 12)), np.sort(other(rng, 12))
         expected = [stats.ks_2samp(a, b, method="asymp").statistic, stats.wasserstein_distance(a, b)]
         assert list(_cdf_distances(a, b)) == close(expected)

@@ -20,6 +20,7 @@ from tests.evaluator.models import (
     bits,
     blind,
     in_bfloat16,
+    positions,
     signed,
     usr,
     with_dropout,
@@ -27,7 +28,7 @@ from tests.evaluator.models import (
     with_total_energy,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")
 
 
 def snapshot(folder):
@@ -125,6 +126,67 @@ def test_only_the_models_own_files_are_scored(data, run, out, tmp_path):
         run(signed)
 
 
+def test_files_of_several_runs_are_not_scored_as_one(data, evaluate, tmp_path):
+    for name, options in (("a", {"shards": [0, 2]}), ("b", {"shards": 10, "stored_pose": True})):
+        gce_eval.run(signed, data.root, tmp_path / name, tasks="rotation", embed_only=True, **options)
+        shutil.copytree(tmp_path / name / "embeddings/rotation", tmp_path / "both", dirs_exist_ok=True)
+    outcome = evaluate("rotation", "--embeddings", tmp_path / "both")
+    assert_refused(outcome, 1, "signed (random pose 0), signed (stored pose)", "mixed-embeddings")
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        ({"resume": False}, "pass --resume; else pass --overwrite"),
+        ({"resume": False, "embed_only": True}, "pass --resume"),
+        ({"overwrite": True}, "not both"),
+        ({"stored_pose": True, "random_pose": 0}, "not both"),
+        ({"stored_pose": True}, "only --random-pose 0 can resume"),
+        ({"model_name": "other"}, "results of net that cannot be resumed"),
+    ],
+)
+def test_a_finished_folder_is_refused_before_the_model_is_called(options, phrase, run, out):
+    run(signed, model_name="net", max_keys=2)
+    before = snapshot(out)
+    with pytest.raises(CannotRun, match=phrase):
+        run(lambda some: exit(), **{"model_name": "net"} | options)
+    assert snapshot(out) == before
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "phrase"),
+    [
+        ("absent.py:embed", {}, "there is no file"),
+        (lambda some: 1 / 0, {}, "ZeroDivisionError"),
+        (lambda some: 1 / 0, {"skip_failed": True}, "ZeroDivisionError"),
+        (positions, {}, "pool them"),
+        (signed, {"shards": [3]}, "no shard 3"),
+        (signed, {"tasks": ["rotation", "traj"]}, "--legacy-traj-len|frames"),
+    ],
+    ids=["absent", "raises", "raises, skipping", "per atom", "bad option", "bad second task"],
+)
+def test_overwriting_destroys_nothing_if_the_run_cannot_start(model, options, phrase, run, out):
+    run(signed, max_keys=2)
+    before = snapshot(out)
+    with pytest.raises((CannotRun, ValueError), match=phrase):
+        run(model, resume=False, overwrite=True, **options)
+    assert snapshot(out) == before
+
+
+def test_overwriting_gives_a_fresh_runs_scores_and_keeps_foreign_files(data, run, out, tmp_path):
+    run(signed, model_name="net")
+    (note := out / "embeddings/rotation/notes.txt").write_text("mine")
+    next(note.parent.glob("*.parquet")).write_text("damaged")
+    run(blind, model_name="net", resume=False, overwrite=True, embed_only=True)
+    assert (note.read_text(), list((out / "rotation").iterdir())) == ("mine", [])
+    run(blind, model_name="net", resume=False)
+    gce_eval.run(blind, data.root, tmp_path / "fresh", tasks="rotation", model_name="net")
+    assert results(out / "rotation") == results(tmp_path / "fresh/rotation")
+    shutil.rmtree(out / "embeddings")
+    with pytest.raises(CannotRun, match="cannot be resumed"):
+        run(signed, model_name="net")
+
+
 def at_once(run, *jobs):
     """Run the jobs so that each has found the folder empty before any writes to it."""
     barrier = threading.Barrier(len(jobs), timeout=600)
@@ -175,9 +237,9 @@ def test_rows_decide_and_not_their_encoding(data, run, evaluate, out, tmp_path):
     other = tmp_path / "other.parquet"
     pq.write_table(table.drop_columns("mol_blocks").append_column("mol_blocks", reversed_blocks), other)
     run(signed)
-    gce_eval.run(signed, same, out, tasks=["rotation"])
+    gce_eval.run(signed, same, out, tasks=["rotation"], resume=True)
     with pytest.raises(CannotRun, match="another dataset, whose rows differ"):
-        gce_eval.run(signed, other, out, tasks=["rotation"])
+        gce_eval.run(signed, other, out, tasks=["rotation"], resume=True)
     for dataset, is_other in ((data.root, False), (other, True)):
         flags = [
             "--embeddings",
@@ -185,7 +247,9 @@ def test_rows_decide_and_not_their_encoding(data, run, evaluate, out, tmp_path):
             "--output-dir",
             again := tmp_path / str(is_other),
         ]
-        assert evaluate("rotation", "--dataset-dir", dataset, *flags).status == 0
+        flags += ["--dataset-dir", dataset]
+        assert evaluate("rotation", *flags).status == is_other
+        assert evaluate("rotation", *flags, "--allow", "other-dataset").status == 0
         assert warning_codes(again).count("other-dataset") == is_other
         assert command.gce_eval("compare", out, again).status == (2 if is_other else 0)
 
@@ -199,7 +263,7 @@ def test_other_frames_with_the_same_energies_are_other_data(sample, out, tmp_pat
         frames.drop_columns("mol_block").append_column("mol_block", retitled),
     )
     shutil.copytree(sample.folder / "traj_energies", tmp_path / "other/traj_energies")
-    options = {"tasks": ["traj"], "molecules": ["ethanol"], **SHORT_WINDOWS}
+    options = {"tasks": ["traj"], "molecules": ["ethanol"], "resume": True, **SHORT_WINDOWS}
     gce_eval.run(signed, sample.folder, out, **options)
     with pytest.raises(CannotRun, match="another dataset"):
         gce_eval.run(signed, tmp_path / "other", out, **options)
@@ -209,7 +273,7 @@ def test_other_frames_with_the_same_energies_are_other_data(sample, out, tmp_pat
     flags = ["--molecules", "ethanol", "--window", 30, "--n-samples", 1, "--window-scheme", "shared"]
     flags += ["--dataset-dir", tmp_path / "other", "--output-dir", tmp_path / "c"]
     outcome = command.gce_eval("evaluate", "traj", *flags, "--embeddings", out / "embeddings/traj")
-    assert "[other-dataset]" in outcome.stderr
+    assert_refused(outcome, 1, "--allow other-dataset")
     command.gce_eval("evaluate", "traj", *flags, "--embeddings", sample.folder / "embeddings/traj")
     assert_refused(command.gce_eval("compare", out, tmp_path / "c"), 2, "other frames")
 
@@ -221,9 +285,12 @@ def test_a_release_with_fewer_rows_than_its_readme_declares(data, evaluate, out,
     )
     for declared in (12, 32):
         (tmp_path / "cut/README.md").write_text(readme.format(declared))
-        assert evaluate("rotation", "--dataset-dir", tmp_path / "cut").status == 0
+        assert evaluate("rotation", "--dataset-dir", tmp_path / "cut").status == (declared == 32)
+        assert evaluate("rotation", "--dataset-dir", tmp_path / "cut", "--allow", "readme-rows").status == 0
         assert ("readme-rows" in warning_codes(out)) == (declared == 32)
     assert "has 12 rows here, but the README declares 32" in str(read_config(out)["warnings"])
+    with pytest.raises(ValueError, match="readme-rows"):  # The model is not called.
+        gce_eval.run(lambda some: exit(), tmp_path / "cut", tmp_path / "run", tasks="rotation")
 
 
 @pytest.mark.parametrize("where", ["checkpoint", "broken", "dataset", "dataset/rotation", "link"])

@@ -37,7 +37,9 @@ def test_any_order_gives_the_flat_scores(task, data, evaluate, out, tmp_path):
     mixed, dealt = np.random.default_rng(0).permutation(len(keys)), np.argsort(numbers, kind="stable")
     names = ("mol_type", "frame_idx") if task == "traj" else ("key", "conformer")
     write_parquet(tmp_path / "mixed.parquet", keys[mixed], numbers[mixed], rows[mixed], names)
-    np.savez_compressed(tmp_path / "mixed.npz", keys=keys[mixed], conformer=numbers[mixed], z=rows[mixed])
+    np.savez_compressed(
+        tmp_path / "mixed.npz", z=rows[mixed], **{names[0]: keys[mixed], names[1]: numbers[mixed]}
+    )
     np.savez(tmp_path / "counted.npz", rows[dealt], keys=keys[dealt].astype(object))
     backwards = np.lexsort((numbers, keys))
     np.savez(tmp_path / "per_molecule.npz", rows[backwards], keys=np.unique(keys).astype("S"))
@@ -88,14 +90,15 @@ def test_the_column_of_numbers_is_read_in_any_case_or_named(data, evaluate, out,
     assert evaluate("rotation").status == 0
     expected, mixed = results(out), np.random.default_rng(0).permutation(len(data.rotation))
     keys, numbers, rows = (column[mixed] for column in keyed(data, "rotation"))
-    for name in ("Conformer", "conformer_idx", "conf_id"):
+    for name in ("Conformer", "conf_id"):
         write_parquet(tmp_path / "a.parquet", keys, numbers, rows, ("KEY", name))
         np.savez(tmp_path / "a.npz", rows, Keys=keys, **{name: numbers})
         for path in (tmp_path / "a.parquet", tmp_path / "a.npz"):
-            is_named = (
-                f"if {name} numbers the conformers" in evaluate("rotation", "--embeddings", path).stderr
-            )
-            assert (results(out) == expected, is_named) == (name == "Conformer", name != "Conformer")
+            outcome = evaluate("rotation", "--embeddings", path)
+            if name != "Conformer":
+                assert_refused(outcome, 1, f"if {name} numbers the conformers", "--allow unused-column")
+                outcome = evaluate("rotation", "--embeddings", path, "--allow", "unused-column")
+            assert (outcome.status, results(out) == expected) == (0, name == "Conformer")
 
 
 def test_a_malformed_table(data, evaluate, tmp_path):

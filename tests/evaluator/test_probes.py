@@ -1,5 +1,6 @@
 """The probes, the controls and --random-pose: a shortcut to a high score is called out."""
 
+import re
 import warnings
 
 import numpy as np
@@ -9,7 +10,6 @@ from rdkit import Chem
 from scipy.spatial.distance import pdist
 
 import gce_eval
-from schemas import CannotRun
 from tests.evaluator import command
 from tests.evaluator.command import assert_refused, read_config, warning_codes
 from tests.evaluator.models import (
@@ -24,7 +24,7 @@ from tests.evaluator.models import (
 )
 from tests.shared_data import shared
 
-pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")
 PROBE_CODES = {"not-deterministic", "pose-dependent", "mirror-blind"}
 MODELS = {
     "sound": (signed, set()),
@@ -49,7 +49,9 @@ MODELS = {
 
 @pytest.mark.parametrize(("model", "codes"), MODELS.values(), ids=MODELS)
 def test_each_kind_of_model_gets_its_warnings(model, codes, sample, out):
-    gce_eval.run(model, sample.folder, out, tasks=["chirality"], unsup_kmax=2, max_molecules=10)
+    gce_eval.run(
+        model, sample.folder, out, tasks=["chirality"], unsup_kmax=2, max_molecules=10, stored_pose=True
+    )
     assert set(warning_codes(out / "chirality")) & PROBE_CODES == codes
     probes = read_config(out / "chirality")["probes"]
     assert 16 <= probes.pop("conformers") <= 32
@@ -57,7 +59,8 @@ def test_each_kind_of_model_gets_its_warnings(model, codes, sample, out):
 
 
 def test_every_task_is_probed(run, out):
-    run(with_dropout(usr))
+    with pytest.warns(UserWarning, match="training mode, unmasked padding, batch statistics"):
+        run(with_dropout(usr))
     assert set(warning_codes(out / "rotation")) & PROBE_CODES == {"not-deterministic"}
 
 
@@ -87,7 +90,7 @@ def test_a_random_pose_depends_on_the_seed_the_key_and_the_number_alone(data, tm
         rows = pq.read_table(tmp_path / name / "embeddings/rotation").to_pylist()
         return {(row["key"], row["conformer"]): row["embedding"] for row in rows}
 
-    first, other = poses("a", random_pose=0), poses("b", random_pose=1)
+    first, other = poses("a"), poses("b", random_pose=1)
     assert poses("c", random_pose=0, shards=[2], batch_size=3).items() <= first.items()
     columns, axes = data.rotation_columns, []
     for key, blocks in zip(columns["key"], columns["mol_blocks"], strict=True):
@@ -101,22 +104,40 @@ def test_a_random_pose_depends_on_the_seed_the_key_and_the_number_alone(data, tm
 
 
 def test_a_random_pose_is_recorded_and_never_mixed_with_another(data, run, evaluate, out, tmp_path):
-    run(signed, random_pose=0)
-    with pytest.raises(CannotRun, match=r"another --random-pose \(0, not None\)"):
-        run(signed)
+    run(signed)
     flags = ["--embeddings", out / "embeddings/rotation", "--output-dir", tmp_path / "again"]
     assert evaluate("rotation", *flags).status == 0
-    assert read_config(out / "rotation")["random_pose"] == read_config(tmp_path / "again")["random_pose"] == 0
-    assert "--random-pose 0, not None" in command.gce_eval("compare", out, "--published").stderr
-    gce_eval.run(signed, data.root, tmp_path / "plain", tasks=["rotation"])
-    assert_refused(command.gce_eval("compare", out, tmp_path / "plain"), 2, "--random-pose None, not 0")
+    for folder in (out / "rotation", tmp_path / "again"):
+        assert read_config(folder)["protocol"] == "metric version v2, random pose 0"
+    advice = command.gce_eval("compare", out, "--published").stderr
+    assert "random pose 0, not stored pose" in advice
+    assert "`--metric-version paper --stored-pose --metrics cosine --molecule-list" in advice
+    gce_eval.run(signed, data.root, tmp_path / "plain", tasks=["rotation"], stored_pose=True)
+    assert_refused(command.gce_eval("compare", out, tmp_path / "plain"), 2, "stored pose, not random pose 0")
+
+
+def test_a_pose_that_is_not_known_is_marked_and_earns_no_star(run, evaluate, out, tmp_path):
+    run("control:random")
+    assert evaluate("rotation", "--output-dir", tmp_path / "files").status == 0
+    shown = command.gce_eval("compare", out, tmp_path / "files", "--metric", "torsion_sp").stdout
+    assert re.search(r"\[\+0\.\d+, \+[\d.]+\] ", shown)
+    assert "]*" not in shown
+    assert all(text in shown for text in ("random pose 0 and unknown pose", "for custom: not-probed."))
+
+
+@pytest.mark.parametrize("task", ["chirality", "rotation"])
+def test_a_constant_model_is_refused_before_anything_is_stored(task, sample, out):
+    with pytest.raises(ValueError, match="--allow constant-vectors"):
+        gce_eval.run(lambda some: np.ones((len(some), 3)), sample.folder, out, tasks=task)
+    assert not out.exists()
 
 
 def test_a_random_pose_takes_the_shortcut_away_on_real_molecules(tmp_path):
-    def auc(**options):
+    def means(**options):
         folder, options = tmp_path / str(len(options)), options | {"tasks": ["chirality"], "unsup_kmax": 2}
         scores = gce_eval.run("control:pose", shared("real/recipe"), folder, **options)
-        return scores["chirality"].summary["ESA_AUC_mean"][0].as_py()
+        return scores["chirality"].summary.to_pylist()[0]
 
-    assert auc() > 0.99
-    assert auc(random_pose=0) < 0.6
+    default = means()
+    assert means(stored_pose=True)["ESA_AUC_mean"] > 0.99
+    assert [default["ESA_AUC_mean"], default["mirror_acc_mean"]] == pytest.approx([0.5, 0.5], abs=0.07)

@@ -46,7 +46,7 @@ def publish(data, hub):  # noqa: F811
 )
 def test_only_the_needed_files_are_fetched_and_scored(task, flags, file, publish, evaluate, out, hub):  # noqa: F811
     publish()
-    assert evaluate(task, *flags, "--model-name", "gemnet").status == 0
+    assert evaluate(task, *flags, "--model-name", "gemnet", "--metric-version", "paper").status == 0
     expected, outcome = results(out), evaluate(task, *flags, "--embeddings", "published:GemNet")
     assert (outcome.status, results(out)) == (0, expected)
     assert "cannot be compared with the published scores: it has" in outcome.stdout
@@ -73,6 +73,8 @@ def test_the_verdict_and_the_baselines_of_compare(data, publish, evaluate, out, 
         "ESA_AUC,published:molae,0.782544,,"
         in gce_eval("compare", out, "--published", "--format", "csv").stdout
     )
+    assert evaluate("chirality", "--embeddings", "published:gemnet", "--metric-version", "v2").status == 0
+    assert read_config(out)["metric_version"] == "v2"
     real, ours = published._table, read_csv(out / "summary.csv")[0]["ESA_AUC_mean"]
     for gap, phrase in ((0.0009, "This reproduces"), (0.0011, "not reproduce the published scores: ESA_AUC")):
         row = {"protocol": "paper euclidean", "model": "gemnet", "ESA_AUC": str(ours + gap)}
@@ -84,9 +86,11 @@ def test_the_verdict_and_the_baselines_of_compare(data, publish, evaluate, out, 
 
 def full_size(task, selection=(), **options):
     """A result with the published dataset's counts."""
-    config = {"task": task, "dataset": {"digest": "0"}} | TASKS[task](**options).model_dump(mode="json")
+    config = {"task": task, "dataset": {"digest": "0"}} | TASKS[task](
+        **{"metric_version": "paper"} | options
+    ).model_dump(mode="json")
     config |= {"molecules": range(10), "selection": {"n_rows_dataset": 1_559_779} | dict(selection)}
-    names = list(ROW_FILES[task].directions) + ["H_LIE@k__offset_drift", "AS__offset_drift"] * (
+    names = ROW_FILES[task].headlines + ["H_LIE@k__offset_drift", "AS__offset_drift"] * (
         "replicate_offset_drift" in options
     )
     rows = {"n": [52_391] + [0] * 3902, "space": ["cosine"] * 3903} | dict.fromkeys(names, np.zeros(3903))

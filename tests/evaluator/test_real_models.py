@@ -14,7 +14,7 @@ from tests.evaluator.models import bits, positions, signed
 from tests.evaluator.test_embeddings import dump
 from tests.evaluator.test_run import Counting, raises, texts_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")
 
 
 class Tensor:
@@ -41,7 +41,8 @@ def test_every_form_of_the_same_vectors_scores_alike(data, tmp_path):
     forms = [np.asarray, Tensor, sparse.csr_matrix, sparse.coo_array, lambda rows: tuple(map(Tensor, rows))]
     forms.append(lambda rows: [sparse.csr_matrix(row) for row in rows])
     for at, form in enumerate(forms):
-        model = lambda some, form=form: form(signed(some))  # noqa: E731
+        # It also uses up the list that it is given.
+        model = lambda some, form=form: form(signed([some.pop(0) for _ in list(some)]))  # noqa: E731
         gce_eval.run(model, data.root, tmp_path / str(at), tasks=["rotation"], max_keys=3)
         assert results(tmp_path / f"{at}/rotation") == results(tmp_path / "0/rotation")
     assert "lambda_per_key.parquet" in results(tmp_path / "0/rotation")
@@ -55,7 +56,10 @@ def as_sparse(fingerprint):
 
 @pytest.mark.parametrize("model", [bits, lambda some: list(map(as_sparse, bits(some)))])
 def test_fingerprints_are_scored_as_evaluate_scores_them(model, data, run, evaluate, out, tmp_path):
-    assert run(model, model_name="bits", batch_size=7)["rotation"].rows["space"][0].as_py() == "tanimoto"
+    assert (
+        run(model, model_name="bits", batch_size=7, stored_pose=True)["rotation"].rows["space"][0].as_py()
+        == "tanimoto"
+    )
     dump(tmp_path / "bits.pkl", bits(Counting.read(texts_of(data))))
     for path in (tmp_path / "bits.pkl", out / "embeddings/rotation"):
         evaluate("rotation", "--embeddings", path, "--model-name", "bits", "--output-dir", tmp_path / "again")
@@ -103,7 +107,7 @@ def test_skipping_changes_no_other_molecules_score(fault, data, run, out, tmp_pa
         np.testing.assert_equal(rows, [row for row in whole if row["key"] not in (keys[0], keys[5])])
         assert list(read_config(out / "rotation")["skipped"]) == [keys[0], keys[5]]
     shown = command.gce_eval("compare", tmp_path / "whole", out, "--metric", "A1_spearman").stdout
-    assert "rotation: 10 molecules, metric version paper; 2 more are left out" in shown
+    assert "rotation: 10 molecules, metric version v2, random pose 0; 2 more are left out" in shown
     assert shown.count("+0.00000 [+0.00000, +0.00000]") == 2
 
 

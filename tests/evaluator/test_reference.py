@@ -63,8 +63,10 @@ def test_real_gemnet_embeddings_match_the_toolkit(number, tmp_path, monkeypatch)
 
 
 def assert_run_matches(run, tmp_path):
+    # These fingerprints ignore stereochemistry, so each parent has just one.
+    flags = run["flags"] + ["--allow", "constant-vectors"] * run["name"].startswith("morgan")
     outcome = gce_eval(
-        "evaluate", run["task"], "--dataset-dir", run["dataset"], *run["flags"], "--output-dir", tmp_path
+        "evaluate", run["task"], "--dataset-dir", run["dataset"], *flags, "--output-dir", tmp_path
     )
     assert outcome.status == 0, outcome.stderr
     assert_rows_match(run, read_rows(run["task"], tmp_path), run["rows"])

@@ -9,7 +9,7 @@ import pytest
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDistGeom
 
-from gce_eval.metrics.rmsd import rmsd_matrices
+from gce_eval.metrics.geometry import rmsd_matrices
 from tests.oracles.evaluator import best_rms
 from tests.shared_data import shared
 

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from rdkit import Chem
+from scipy.spatial.distance import pdist
 
 import gce_eval
 import schemas
@@ -13,7 +14,7 @@ from tests.evaluator.command import assert_refused, read_config, results
 from tests.evaluator.conftest import SHORT_WINDOWS
 from tests.evaluator.models import positions, signed
 
-pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")  # toy models
+pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")  # toy models
 MODEL_FILE = """
 import sys, types
 from tests.evaluator.models import signed
@@ -38,7 +39,7 @@ class Counting:
 
     def __init__(self, texts=(), fault=None):
         self.seen, self.fault = 0, fault
-        self.bad = positions(self.read(texts))
+        self.bad = [pdist(xyz) for xyz in positions(self.read(texts))]
 
     @staticmethod
     def read(texts):
@@ -47,7 +48,10 @@ class Counting:
     def __call__(self, molecules):
         self.seen += len(molecules)
         bad = np.array(
-            [any(np.array_equal(xyz, other) for other in self.bad) for xyz in positions(molecules)]
+            [
+                any(len(a) == len(b) and np.allclose(a, b) for b in self.bad)
+                for a in map(pdist, positions(molecules))
+            ]
         )
         return self.fault(signed(molecules), bad) if bad.any() else signed(molecules)
 
@@ -55,12 +59,22 @@ class Counting:
 @pytest.fixture
 def run_command(data, out, tmp_path):
     (tmp_path / "mine.py").write_text(MODEL_FILE)
-    usual = ["--model", f"{tmp_path}/mine.py:embed", "--dataset-dir", data.root, "--output-dir", out]
+    usual = [
+        "--model",
+        f"{tmp_path}/mine.py:embed",
+        "--dataset-dir",
+        data.root,
+        "--output-dir",
+        out,
+        "--stored-pose",
+    ]
     return lambda *flags: command.gce_eval("run", *usual, "--task", "rotation", *flags)
 
 
 def test_scores_are_those_of_the_same_vectors_in_the_dataset_order(sample, out):
-    scores = gce_eval.run(signed, sample.folder, out, card=sample.card, batch_size=97, **SHORT_WINDOWS)
+    scores = gce_eval.run(
+        signed, sample.folder, out, card=sample.card, batch_size=97, stored_pose=True, **SHORT_WINDOWS
+    )
     release = schemas.open_release(sample.folder)
 
     def vectors(texts):
@@ -93,14 +107,14 @@ def test_the_command_its_workers_and_evaluate_agree(data, run_command, evaluate,
         assert results(tmp_path / "again") == results(out / "rotation") == results(tmp_path / "two/rotation")
 
 
-def test_only_what_is_selected_and_new_is_embedded(data, run, monkeypatch, out):
+def test_only_what_is_selected_and_new_is_embedded(data, run, monkeypatch, out, capsys):
     monkeypatch.setattr(store, "_FILE_BYTES", 0)
     counts, model, folder = data.rotation_columns["n_conformers"], Counting(), out / "embeddings/rotation"
     assert len(run(model, shards=[10], batch_size=2)["rotation"].rows) == 8
     assert len(pq.read_table(folder)) == counts[4:8].sum()
     files = len(list(folder.iterdir()))
-    with pytest.warns(UserWarning, match="overwrites"):
-        run(model, batch_size=5)
+    run(model, batch_size=5)
+    assert "replace others in" in capsys.readouterr().err
     assert len(list(folder.iterdir())) > files + 5
     assert len(pq.read_table(folder)) == counts.sum()
     run(last := Counting())
@@ -150,7 +164,7 @@ def test_a_batch_that_is_too_large_for_the_model(run):
 
 
 def test_a_resumed_run_refuses_another_model_or_dataset(data, run_command, tmp_path):
-    assert run_command("--max-keys", 2).status == 0
+    assert run_command("--max-keys", 2, "--embed-only").status == 0
     assert_refused(run_command("--model-name", "other"), 2, "another model name (embed, not other)")
     (tmp_path / "yours.py").write_text(MODEL_FILE.replace("signed(molecules)", "-signed(molecules)"))
     assert_refused(run_command("--model", f"{tmp_path}/yours.py:embed"), 2, "another model (in ")

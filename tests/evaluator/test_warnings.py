@@ -1,12 +1,16 @@
 """Embeddings that have the right shape but are not what the user thinks, and runs that score nothing."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 import gce_eval
 from schemas import CannotRun
 from tests.builders.evaluator_inputs import rotation_columns, write_config
+from tests.evaluator import command
 from tests.evaluator.command import assert_refused, read_config, results, warning_codes
+from tests.evaluator.conftest import SHORT_WINDOWS, usual_flags
 
 SHARD_ORDER, PER_SHARD = [0, 1, 10, 11, 2, 3], 40
 
@@ -63,33 +67,76 @@ def test_chirality_is_judged_by_parent(data, evaluate, out, tmp_path):
         gce_eval.evaluate_chirality(shifted, data.keys, data.counts, unsup_kmax=2)
 
 
-def test_zero_and_constant_vectors(data, evaluate, out, tmp_path):
-    def scored(task, rows):
-        np.savez(tmp_path / "a.npz", **rows)
-        outcome = evaluate(task, "--embeddings", tmp_path / "a.npz", "--output-dir", out / task)
-        assert outcome.status == 0
-        return warning_codes(out / task), outcome.stderr
-
-    assert scored("rotation", {"z": data.rotation * 0})[0] == ["zero-vectors", "constant-vectors"]
-    molecules, keys = [rows.copy() for rows in data.per_molecule], data.rotation_columns["key"]
-    molecules[3][1], molecules[5][:] = 0, molecules[5][0]
-    said = scored("rotation", {"z": np.vstack(molecules)})[1]
-    assert f"1 conformers have a vector of zeros, first in {keys[3]}" in said
-    assert f"1 molecules have the same vector for every conformer, first in {keys[5]}" in said
-    assert scored("traj", data.traj | {"rmd17_toluene": np.ones((80, 8))})[0] == ["constant-vectors"]
+@pytest.mark.parametrize("count", [1, 6, 7])
+def test_constant_vectors_are_refused_in_over_half_of_the_molecules(count, data, evaluate, out, tmp_path):
+    molecules = [rows * (at >= count) + rows[0] for at, rows in enumerate(data.per_molecule)]
+    np.save(tmp_path / "a.npy", np.vstack(molecules))
+    flags = ["rotation", "--embeddings", tmp_path / "a.npy"]
+    outcome = evaluate(*flags)
+    assert (outcome.status, out.exists()) == ((1, False) if count > 6 else (0, True))
+    assert f"{count} of 12 molecules have the same vector" in outcome.stderr
+    assert evaluate(*flags, "--allow", "constant-vectors").status == 0
+    assert "constant-vectors" in warning_codes(out)
+    assert "constant-vectors" not in evaluate(*flags, "--shards", 2).stderr  # Only selected molecules count.
 
 
-def test_tanimoto_of_fractions(evaluate, out):
-    assert "[tanimoto-on-floats]" in evaluate("traj", "--metric-embed", "tanimoto", "--dry-run").stderr
-    assert (evaluate("traj", "--metric-embed", "tanimoto").status, warning_codes(out)) == (
-        0,
-        ["tanimoto-on-floats"],
+def test_zero_vectors_are_refused_in_over_half_of_the_conformers(data, evaluate, tmp_path):
+    def score(zeros, **options):
+        rows = np.arange(1.0, 7)[:, None] * (np.arange(6) >= zeros)[:, None]
+        return gce_eval.evaluate_chirality(rows, ["A::en0", "A::en1"], [3, 3], **options)
+
+    with pytest.warns(UserWarning, match="3 of 6 conformers have a vector of zeros, first in A::en0"):
+        score(3)
+    with pytest.raises(ValueError, match="--allow zero-vectors"):
+        score(4)
+    with pytest.warns(UserWarning, match="zero-vectors"):
+        score(4, allow=["zero-vectors"])
+    np.save(tmp_path / "a.npy", np.vstack([rows * (at < 4) for at, rows in enumerate(data.per_molecule)]))
+    assert evaluate("rotation", "--embeddings", tmp_path / "a.npy", "--shards", 0).stderr == ""
+
+
+@pytest.mark.parametrize("code", ["tanimoto-on-floats", "same-embeddings"])
+def test_trajectories_that_would_get_a_wrong_score(code, data, evaluate, out, tmp_path):
+    np.savez(tmp_path / "a.npz", **dict.fromkeys(data.traj, data.traj["rmd17_toluene"]))
+    flags = (
+        ["--embeddings", tmp_path / "a.npz"] if code == "same-embeddings" else ["--metric-embed", "tanimoto"]
     )
+    for mode in ([], ["--dry-run"]):
+        assert_refused(evaluate("traj", *flags, *mode), 1, f"--allow {code}")
+    assert (evaluate("traj", *flags, "--allow", code).status, warning_codes(out)) == (0, [code])
 
 
-def test_replacing_other_results_is_said(evaluate):
-    assert [evaluate("traj").stderr for _ in range(2)] == ["", ""]
-    assert "--metric-version paper, not v2 [overwrites]" in evaluate("traj", "--metric-version", "v2").stderr
+def test_a_copy_that_was_cut_to_a_shorter_trajectory_is_the_same(data):
+    rows, energies = data.traj["rmd17_toluene"], data.energies["rmd17_toluene"]
+    with pytest.raises(ValueError, match="b has the embeddings of a"):
+        gce_eval.evaluate_traj(
+            {"a": rows, "b": rows[:-1]}, {"a": energies, "b": energies[1:]}, **SHORT_WINDOWS
+        )
+
+
+@pytest.mark.parametrize("failing", [6, 7])
+def test_a_mean_over_under_half_of_the_molecules_is_refused(failing, data, evaluate, tmp_path):
+    blocks = data.rotation_columns["mol_blocks"]
+    junk = [["junk"] * len(some) if at < failing else some for at, some in enumerate(blocks)]
+    write_config(tmp_path / "data", "rotation", data.rotation_columns | {"mol_blocks": junk})
+    outcome = evaluate("rotation", "--dataset-dir", tmp_path / "data")
+    assert (outcome.status, "[failed-molecules]" in outcome.stderr) == (failing > 6, True)
+
+
+def test_only_the_same_job_replaces_results_unasked(data, out, tmp_path):
+    usual = [flag for flag in usual_flags(data, "traj", out) if flag != "--overwrite"]
+    assert [command.gce_eval(*usual).status for _ in range(2)] == [0, 0]
+    before = results(out)
+    for flags, phrase in (
+        (["--metric-version", "paper"], "--metric-version v2, not paper"),
+        (["--model-name", "other"], "--model-name custom, not other"),
+        (["--molecules", "toluene"], "--molecules"),
+        (["--embeddings", shutil.copy(data.root / "traj.npz", tmp_path)], "--embeddings"),
+    ):
+        assert_refused(command.gce_eval(*usual, *flags), 2, phrase, "--overwrite")
+    other_task = [flag for flag in usual_flags(data, "rotation", out) if flag != "--overwrite"]
+    assert_refused(command.gce_eval(*other_task), 2, "the task traj")
+    assert results(out) == before
 
 
 def test_another_tasks_flag_is_accepted(evaluate, out):

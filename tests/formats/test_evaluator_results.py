@@ -15,6 +15,7 @@ from tests.evaluator.command import gce_eval, read_csv
 
 STORED = Path(__file__).with_name("1") / "evaluator"
 CASES = Path(__file__).parents[1] / "evaluator/reference"
+PAPER = ["--metric-version", "paper"]
 
 
 def test_stored_results_open_whole():
@@ -38,7 +39,10 @@ def test_a_stored_run_pairs_with_a_new_one(tmp_path):
         "--embeddings",
         CASES / "rotation/embeddings/flat.npy",
     ]
-    assert gce_eval("evaluate", "rotation", *files, "--max-keys", 10, "--output-dir", tmp_path).status == 0
+    assert (
+        gce_eval("evaluate", "rotation", *files, "--max-keys", 10, *PAPER, "--output-dir", tmp_path).status
+        == 0
+    )
     outcome = gce_eval("compare", STORED / "rotation", tmp_path, "--format", "csv")
     differences = [line["difference"] for line in csv.DictReader(outcome.stdout.splitlines())]
     assert [float(text) for text in differences if text] == pytest.approx([0] * 12, abs=1e-4)
@@ -46,12 +50,12 @@ def test_a_stored_run_pairs_with_a_new_one(tmp_path):
 
 def run_on_ten(model, folder, **options):
     dataset = CASES / "rotation/rotation"
-    return run(model, dataset, folder, tasks=["rotation"], max_keys=10, **options)[
-        "rotation"
-    ].rows.to_pydict()
+    return run(
+        model, dataset, folder, tasks=["rotation"], max_keys=10, resume=True, stored_pose=True, **options
+    )["rotation"].rows.to_pydict()
 
 
-@pytest.mark.filterwarnings("ignore::gce_eval.errors.EvaluationWarning")
+@pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")
 @pytest.mark.parametrize(
     ("name", "model"), [("run-vectors", lambda some: models.signed(some)), ("run-fingerprints", models.bits)]
 )
@@ -72,9 +76,34 @@ def test_stored_embeddings_give_the_scores_that_were_stored_with_them(tmp_path):
     # This is the name that the release wrote. Git cannot check it out on Windows.
     (stored / "rotation/lambda_per_key.parquet").rename(stored / "rotation/<lambda>_per_key.parquet")
     files = ["--dataset-dir", CASES / "rotation/rotation", "--embeddings", stored / "embeddings/rotation"]
-    outcome = gce_eval("evaluate", "rotation", *files, "--max-keys", 4, "--output-dir", tmp_path)
+    outcome = gce_eval("evaluate", "rotation", *files, "--max-keys", 4, *PAPER, "--output-dir", tmp_path)
     assert (outcome.status, "other-dataset" in outcome.stderr) == (0, False)
     lines = csv.DictReader(gce_eval("compare", stored, tmp_path, "--format", "csv").stdout.splitlines())
     differences = [float(line["difference"]) for line in lines if line["difference"]]
     assert len(differences) >= 12
     assert differences == pytest.approx([0] * len(differences), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "flags"),
+    [
+        ("run-0.3.0", "rotation", ["--max-keys", 4, "--stored-pose", *PAPER]),
+        ("run-0.3.0", "chirality", ["--max-molecules", 6, "--stored-pose", *PAPER]),
+        ("run-0.3.0-posed", "chirality", ["--max-molecules", 6]),
+    ],
+)
+def test_a_finished_run_resumes_and_compares_with_what_it_was(name, task, flags, tmp_path):
+    folder = shutil.copytree(STORED.parent / name, tmp_path / "old")
+    usual = ["run", "--model", "tests.evaluator.models:signed", "--task", task, "--output-dir", folder]
+    usual += ["--dataset-dir", CASES / task / task, *flags]
+    assert gce_eval(*usual).status == 2
+    outcome = gce_eval(*usual, "--resume")
+    assert (outcome.status, "; 0 remain to be made" in outcome.stderr) == (0, True), outcome
+    outcome = gce_eval("compare", STORED.parent / name / task, folder / task, "--format", "csv")
+    lines = list(csv.DictReader(outcome.stdout.splitlines()))
+    # Rounding decides the `paper` DBI and the clusters of so few points.
+    steady = [line for line in lines if line["diagnostic"] == "False" and line["metric"] != "DBI"]
+    differences = [float(line["difference"]) for line in steady if line["difference"]]
+    assert len(differences) >= 3
+    assert differences == pytest.approx([0] * len(differences), abs=1e-4)
+    assert (lines[0]["metric"] == "mirror_acc") == name.endswith("posed")

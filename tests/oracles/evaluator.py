@@ -277,6 +277,8 @@ def chirality_parent(rows, labels, paper, space="euclidean"):
             delta = cosine(rows) * (1 - np.eye(n))
             if not paper:
                 points, judged_on = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + EPS), delta
+    if not paper and points is not None:
+        delta[(rows[:, None] == rows).all(axis=2)] = 0
     same, others = labels[:, None] == labels, delta + np.diag([np.inf] * n)
     if paper:
         hits = same[np.arange(n), others.argmin(axis=1)]

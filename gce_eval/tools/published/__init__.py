@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from gce_eval.arrays import mean_and_median
-from gce_eval.errors import bad_embeddings, recording_warnings, warn
-from gce_eval.evaluate import Evaluation
+from gce_eval.evaluate import Dataset, Evaluation
+from gce_eval.messages import bad_embeddings, say, warn
 from gce_eval.options import TASKS, EvaluateOptions, MetricOptions
 from gce_eval.plan import MoleculeIndex
 from gce_eval.results import Result, differences
-from gce_eval.scored_dataset import Dataset
-from gce_eval.terminal import say
-from gce_eval.tools.manifest_csv import MANIFEST, read_manifest
+from gce_eval.tools.verify import MANIFEST, read_manifest
 from schemas.errors import CannotRun, unknown
 from schemas.sources.files import hash_file
+from schemas.sources.hub.repo import pin
 
 REPO = "EscheWang/3dcs-embeddings"
 PARENTS, CHIRALITY_CONFORMERS, ROTATION_ROWS, LISTED_KEYS = 3903, 52_391, 1_559_779, 146_389
@@ -48,8 +47,11 @@ def reproduce(task: str, model: str, job: EvaluateOptions, options: MetricOption
     files_of(task, model)  # An unknown name is refused before the dataset is fetched.
     if job.model_name == "custom":
         job = job.model_copy(update={"model_name": model})
+    if "metric_version" not in options.model_fields_set:
+        options = options.model_copy(update={"metric_version": "paper"})
     evaluation = Evaluation(task, Dataset(job.dataset_dir, job.card), job, options)
-    with recording_warnings(evaluation.warnings):
+    evaluation.protect_results()
+    with evaluation.log.recording():
         path, key = fetch(task, model, job.embedding_key, evaluation.plan.molecules)
     evaluation.job = job.model_copy(update={"embeddings": path, "embedding_key": key})
     evaluation.show(scores := evaluation.score())
@@ -59,15 +61,11 @@ def reproduce(task: str, model: str, job: EvaluateOptions, options: MetricOption
 
 def fetch(task: str, model: str, key: str | None, molecules: MoleculeIndex) -> tuple[Path, str | None]:
     """Download and verify the files of the needed molecules. Return their path, and the entry to read."""
-    from schemas.sources.hub.repo import pin
-
     known, repo = files_of(task, model), pin(REPO)
-    firsts = np.flatnonzero(molecules.needed)[
-        np.unique(molecules.shards[molecules.needed], return_index=True)[1]
-    ]
-    names = [
-        known["path"].format(shard=molecules.shards[row], mol_type=molecules.keys[row]) for row in firsts
-    ]
+    rows = np.flatnonzero(molecules.needed)
+    shards, firsts = np.unique(molecules.shards[rows], return_index=True)
+    keys = molecules.keys.take(rows[firsts])
+    names = [known["path"].format(shard=shard, mol_type=key) for shard, key in zip(shards, keys, strict=True)]
     digests = {line.path: line.sha256 for line in read_manifest(repo.fetch([MANIFEST])[0])}
     for name in names:
         if name not in digests:
@@ -103,6 +101,15 @@ def baselines(result: Result) -> dict[str, dict[str, float]]:
         hint = "they are cosine scores, on the paper's --molecule-list or with --replicate-offset-drift"
         raise OtherProtocol(f"none of its metrics was published for the protocol '{protocol}': {hint}")
     return found
+
+
+def how_to_compare(result: Result) -> str:
+    """Return a sentence with the flags under which this task's scores stand beside the paper's."""
+    flags = "--metric-version paper" + " --stored-pose" * ("random_pose" in result.config)
+    if result.task == "rotation":
+        flags += " --metrics cosine --molecule-list sampled_molecules_seed2027.txt"
+    others = "no other flag that selects molecules or changes a metric"
+    return f"For the paper's table, score the published dataset with `{flags}`, and {others}."
 
 
 def _protocol(result: Result) -> str:

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from gce_eval import results
-from gce_eval.errors import recording_warnings
-from gce_eval.evaluate import Evaluation
+from gce_eval.evaluate import Dataset, Evaluation
+from gce_eval.messages import say
 from gce_eval.options import RUN_FLAGS, TASKS, EvaluateOptions, Model, ModelRunOptions, warn_of_ignored
 from gce_eval.plan import Scores
-from gce_eval.scored_dataset import Dataset
-from gce_eval.terminal import say
 from gce_eval.tools.run.model import ModelCaller, default_name
 from gce_eval.tools.run.store import EmbeddingStore
 from schemas.support.options import with_keywords
@@ -26,7 +24,7 @@ def run(
     `gce-eval run`, such as `tasks`, `model_name` or `skip_failed`. With `embed_only`, no scores are returned.
 
     Raises ValueError if an option, the data or the vectors are at fault, and `schemas.CannotRun` if the model
-    raises or `output_dir` holds another model's embeddings.
+    raises or `output_dir` holds another model's embeddings, or results without `resume` or `overwrite`.
     """
     flags = options | {"model": model, "dataset_dir": source, "output_dir": output_dir}
     return {evaluation.task: scores for evaluation, scores in run_tasks(flags)}
@@ -45,15 +43,24 @@ def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
         folders = {"embeddings": job.output_dir / "embeddings" / task, "output_dir": job.output_dir / task}
         task_job = EvaluateOptions.among(flags | folders | {"model_name": name})
         stores.append(EmbeddingStore(Evaluation(task, dataset, task_job, options[task]), job, model))
+    for store in stores:
+        with store.evaluation.log.recording():
+            store.probe()
+    if job.overwrite:  # Only now is it known that every task can start.
+        for store in stores:
+            store.discard()
     # Stored embeddings are verified first, so that a model that is refused has written nothing.
     for store in sorted(stores, key=lambda store: not store.files()):
-        with recording_warnings(store.evaluation.warnings):
-            store.open()
+        store.open()
     while stores:  # A finished task is dropped, to free its memory.
-        store = stores.pop(0)
-        with recording_warnings(store.evaluation.warnings):
-            store.evaluation.leave_out(store.fill())
+        evaluation = (store := stores.pop(0)).evaluation
+        replaced = results.what_would_be_lost(evaluation.folder, evaluation.config)
+        with evaluation.log.recording():
+            store.fill()
+            evaluation.leave_out(store.skipped)
         if job.embed_only:
-            say(f"The embeddings for {store.evaluation.plan.description} are in {store.folder}", stderr=True)
-        elif scores := store.evaluation.score(store.verify()):
-            yield store.evaluation, scores
+            say(f"The embeddings for {evaluation.plan.description} are in {store.folder}", stderr=True)
+        elif scores := evaluation.score(store.verify(), store.quartet_files()):
+            if replaced:
+                say(f"These scores replace others in {evaluation.folder} ({replaced}).", stderr=True)
+            yield evaluation, scores

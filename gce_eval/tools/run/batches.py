@@ -14,7 +14,7 @@ from gce_eval.arrays import Array, starts_of
 from gce_eval.embeddings.keyed import label_names
 from gce_eval.embeddings.layouts import frame_order
 from gce_eval.evaluate import Evaluation
-from gce_eval.scored_dataset import ANY_OFFSETS
+from gce_eval.plan import ANY_OFFSETS
 from schemas import InvalidData
 from schemas.loading.release import read_part
 from schemas.loading.rows import Span
@@ -30,6 +30,8 @@ class ConformerBatch(NamedTuple):
     """The columns are the key, the conformer's number, its place in the flat order, and its MolBlock."""
     random_pose: int | None
     change: Change = "unchanged"
+    is_quartets: bool = False
+    """If so, the conformers numbered 2 and 3 are the mirror images of those numbered 0 and 1."""
 
     @property
     def places(self) -> Array:
@@ -38,7 +40,12 @@ class ConformerBatch(NamedTuple):
     def part(self, start: int, stop: int) -> "ConformerBatch":
         return self._replace(table=self.table[start:stop])
 
+    def is_image(self, row: int) -> bool:
+        return self.is_quartets and bool(self.table[1][row].as_py() >= 2)
+
     def name_of(self, row: int) -> str:
+        if self.is_image(row):
+            return f"the mirror image of {self.table[0][row]} conformer {self.table[1][row].as_py() - 2}"
         unit = self.table.column_names[1].removesuffix("_idx")
         return f"{self.table[0][row]} {unit} {self.table[1][row]}"
 
@@ -48,16 +55,14 @@ class ConformerBatch(NamedTuple):
         molecules = [Chem.MolFromMolBlock(text, removeHs=False, sanitize=False) for text in texts]
         for row, molecule in enumerate(molecules):
             if molecule is None:
-                message = f"RDKit cannot read the MolBlock of {self.name_of(row)}"
-                raise InvalidData(
-                    message, check="molblocks", code="unreadable", key=self.table[0][row].as_py()
-                )
+                message, key = f"RDKit cannot read the MolBlock of {self.name_of(row)}", self.table[0][row]
+                raise InvalidData(message, check="molblocks", code="unreadable", key=key.as_py())
         if self.random_pose is not None:
             self._centre_and_turn(molecules, str(self.random_pose), np.zeros(3))
         if self.change == "turned":
             self._centre_and_turn(molecules, "probe", _SHIFT)
-        if self.change == "mirrored":
-            for molecule in molecules:
+        for row, molecule in enumerate(molecules):
+            if self.change == "mirrored" or self.is_image(row):
                 molecule.GetConformer().SetPositions(molecule.GetConformer().GetPositions() * [-1, 1, 1])
                 for atom in molecule.GetAtoms():
                     atom.InvertChirality()
@@ -98,6 +103,20 @@ class ConformerReader:
                 columns = [self.molecules.keys.take(owners), some - self.starts[owners], some]
                 table = pa.table([*columns, texts.take(some - first)], [*self.label_names, "place", "text"])
                 yield ConformerBatch(table, self.random_pose)
+
+    def quartets(self, places: Array, size: int) -> Iterator[ConformerBatch]:
+        """Do as `batches` does, for places in the order of `MoleculeIndex.quartets`.
+
+        The two conformers are embedded again beside their images. If the images had batches of their own,
+        a model that depends on its batch, as through padding, would seem to tell them apart.
+        """
+        pairs = self.starts[np.unique(places // 4), None] + np.arange(2)
+        for batch in self.batches(pairs.ravel(), max(size // 4, 1) * 2):
+            pair, numbers = np.divmod(np.arange(2 * len(batch.table)), 4)
+            table = batch.table.take(2 * pair + numbers % 2).set_column(1, "conformer", [numbers])
+            table = table.set_column(2, "place", [4 * self.owners(batch.places[2 * pair]) + numbers])
+            whole = ConformerBatch(table, self.random_pose, is_quartets=True)
+            yield from (whole.part(at, at + size) for at in range(0, len(table), size))
 
     def _mol_blocks(self, places: Array) -> Iterator[tuple[int, pa.Array]]:
         """Yield runs of MolBlocks that cover these places, each with the place of its first."""

@@ -1,6 +1,6 @@
 """Judge a model by embedding a few conformers several times: unchanged, turned and shifted, and mirrored.
 
-The measurements behind the thresholds are in docs/evaluator.md.
+The measurements behind the thresholds are in docs/evidence.md.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,14 +9,12 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gce_eval.arrays import Array, is_fingerprint
-from gce_eval.errors import warn
+from gce_eval.messages import warn
 from gce_eval.metrics.distances import pack_bits
 from gce_eval.tools.run.batches import Change, ConformerBatch, ConformerReader
 from gce_eval.tools.run.model import BatchResult, joined_rows
-from schemas.keys import ACHIRAL
 
 SAMPLE_SIZE = 32
 _NOISE_MARGIN = 2.0
@@ -38,15 +36,10 @@ def evenly(places: Array, count: int) -> Array:
     return np.asarray(places[np.linspace(0, len(places) - 1, min(count, len(places))).astype(int)])
 
 
-def chiral_rows(reader: ConformerReader) -> Array:
-    """Mark the selected rows whose key does not call them achiral."""
-    return np.asarray(reader.molecules.needed & ~np.asarray(pc.ends_with(reader.molecules.keys, ACHIRAL)))
-
-
 def choose_sample(reader: ConformerReader) -> Array:
     """Return the places of up to 32 selected conformers, in pairs of one molecule where that is possible."""
     molecules, chosen = reader.molecules, reader.molecules.needed
-    for preferred in (chiral_rows(reader), molecules.counts > 1):
+    for preferred in (molecules.chiral(), molecules.counts > 1):
         chosen = chosen & preferred if (chosen & preferred).any() else chosen
     rows = evenly(np.flatnonzero(chosen), SAMPLE_SIZE // 2)
     each = SAMPLE_SIZE // len(rows)
@@ -75,6 +68,11 @@ class Trial:
         """Take one result for each of this trial's batches."""
         for name, _ in self.batches:
             self.results.setdefault(name, []).append(next_result())
+
+    def is_constant(self, molecules: Array) -> bool:
+        """Say whether many pairs of conformers of one molecule were embedded, and each got one vector."""
+        points, is_pair = self.unweighted_points("first"), molecules[1:] == molecules[:-1]
+        return bool(is_pair.sum() >= SAMPLE_SIZE // 2 and (points[1:] == points[:-1])[is_pair].all())
 
     def points(self, name: str) -> Array:
         """Return one pass as weighted vectors, with NaN for the conformers on which the model failed."""
@@ -115,11 +113,10 @@ class Probes:
     def measure(cls, trial: Trial, owners: Array) -> "Probes":
         points = trial.points("first")
         neighbours = _distances(points[1:], points[:-1], owners[1:] == owners[:-1])
+        neighbours = neighbours if len(neighbours) else _distances(points[1:], points[:-1])
         return cls(
             conformers=int(np.isfinite(points[:, 0]).sum()),
-            between_conformers=_median(
-                neighbours if len(neighbours) else _distances(points[1:], points[:-1])
-            ),
+            between_conformers=_median(neighbours),
             rounding=_rounding(points, _BFLOAT16_PRECISION),
             repeated=_root_mean_square(_distances(points, trial.points("second"))),
             # A median ignores the few symmetric conformers in which a descriptor breaks a tie differently.
@@ -134,18 +131,18 @@ class Probes:
         """Say whether a distance is both clearly more than this noise, and enough to affect the scores."""
         return distance > _NOISE_MARGIN * noise and distance > _VISIBLE_SHARE * self.between_conformers
 
-    def warn(self, *, about_mirrors: bool) -> None:
+    def warn(self, *, about_mirrors: bool, is_stored_pose: bool) -> None:
         """Warn if the model is noisy, depends on pose, or cannot see a mirror image."""
         is_pose_dependent = self.stands_out(self.turned, max(self.repeated, self.rounding))
         scale = f"conformers of one molecule lie {self.between_conformers:.3g} apart"
         if self.stands_out(self.repeated, self.rounding):
             found = f"a conformer's vector changes by {self.repeated:.3g} when it is embedded again"
-            warn("not-deterministic", f"{found}, and {scale}; is the model still in training mode?")
+            causes = "training mode, unmasked padding, batch statistics, and rows returned in another order"
+            warn("not-deterministic", f"{found}, and {scale}; look for {causes}")
         if is_pose_dependent:
             found = f"turning and shifting a conformer moves its vector by {self.turned:.3g}, and {scale}"
-            warn(
-                "pose-dependent", f"{found}; unless --random-pose is given, the scores may reflect pose alone"
-            )
+            effect = "may reflect the stored pose alone" if is_stored_pose else "include that as noise"
+            warn("pose-dependent", f"{found}; the scores {effect}")
         # For a model that does not depend on pose, turning a conformer shows the size of its rounding errors.
         float32_rounding = self.rounding * _FLOAT32_PRECISION / _BFLOAT16_PRECISION
         noise = max(self.repeated, float32_rounding, 0 if is_pose_dependent else self.turned)
@@ -166,9 +163,8 @@ class Probes:
         both = np.isfinite(first[:, 0] + second[:, 0])
         if _is_one_rounding_apart(_as_points(stored)[both], trial.unweighted_points("first")[both]):
             return None
-        to_first, to_second, noise = (
-            _distances(a, b, both) for a, b in ((old, first), (old, second), (first, second))
-        )
+        to_first, to_second = _distances(old, first, both), _distances(old, second, both)
+        noise = _distances(first, second, both)
         gap = min(_root_mean_square(to_first), _root_mean_square(to_second))
         if gap <= _rounding(first, _FLOAT32_PRECISION):
             return None
@@ -221,8 +217,7 @@ def _rounding(points: Array, precision: float) -> float:
     points = points[np.isfinite(points[:, 0])]
     if not len(points):
         return np.nan
-    length, spread = (
-        _root_mean_square(_distances(points, centre)) for centre in (np.zeros(1), points.mean(0))
-    )
+    length = _root_mean_square(np.linalg.norm(points, axis=1))
+    spread = _root_mean_square(_distances(points, points.mean(axis=0)))
     # The cap keeps a large constant offset from hiding every real difference.
     return precision * min(length, _MAX_OFFSET * spread or length)

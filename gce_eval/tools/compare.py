@@ -3,20 +3,28 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
+from scipy.special import stdtrit
 
 from gce_eval import results
+from gce_eval.arrays import Array
+from gce_eval.messages import say
 from gce_eval.options import TASKS
 from gce_eval.results import Result
-from gce_eval.terminal import say
 from gce_eval.tools import published
-from gce_eval.tools.compare.bootstrap import interval
-from gce_eval.tools.compare.tables import Line, ModelComparison
+from gce_eval.tools.comparison import Line, ModelComparison, warnings_of
 from schemas.errors import CannotRun, unknown
+
+_RESAMPLES, _SEED = 2000, 0
+_MAX_UNITS = 1000
+"""Any more molecules are dealt at random into this many groups, and the groups are resampled instead."""
+_MIN_UNITS = 8
+"""With fewer molecules, too many resamples have hardly any spread, so only Student's t is used."""
 
 
 def compare(folders: Sequence[Path], with_published: bool, metrics: Sequence[str]) -> list[ModelComparison]:
@@ -25,12 +33,10 @@ def compare(folders: Sequence[Path], with_published: bool, metrics: Sequence[str
     for folder in folders:
         found = [home for home in (folder, *map(folder.joinpath, TASKS)) if (home / results.CONFIG).is_file()]
         if not found:
-            raise CannotRun(
-                f"{folder} is not an output folder of `run` or `evaluate`: it has no {results.CONFIG}"
-            )
+            raise CannotRun(f"{folder} is no output folder of `run` or `evaluate`: it has no config.json")
         for result in map(results.read, found):
             by_task[result.task].append(result)
-    labels = {task: _shared_labels(by_task[task]) for task in TASKS if task in by_task}
+    labels = {task: _labels(by_task[task]) for task in TASKS if task in by_task}
     for name in metrics:
         every_label = [label for some in labels.values() for label in some]
         if not _labels_named([name], every_label):
@@ -39,9 +45,10 @@ def compare(folders: Sequence[Path], with_published: bool, metrics: Sequence[str
     return [_compare_task(by_task[task], some, with_published) for task, some in chosen.items() if some]
 
 
-def _shared_labels(runs: list[Result]) -> list[str]:
-    first, *others = (dict(run.comparable_metrics()) for run in runs)
-    return [label for label in first if all(label in other for other in others)]
+def _labels(runs: list[Result]) -> list[str]:
+    """Return the metrics that any run has. Only some may have `mirror_acc`."""
+    each = sorted((dict(run.comparable_metrics()) for run in runs), key=len, reverse=True)
+    return list(dict.fromkeys(label for labels in each for label in labels))
 
 
 def _labels_named(names: Sequence[str], labels: list[str]) -> list[str]:
@@ -61,26 +68,21 @@ def _compare_task(runs: list[Result], labels: list[str], with_published: bool) -
     skipped = {molecule for run in runs for molecule in run.config.get("skipped", ())}
     runs = [run.without(skipped) for run in runs]
     _refuse_unpaired(runs)
-    codes: dict[str, list[str]] = {}
-    for name, run in zip(names, runs, strict=True):
-        for warning in run.config.get("warnings", []):
-            if warning["code"] != "overwrites":
-                say(f"warning: {name}, {task}: {warning['message']} [{warning['code']}]", stderr=True)
-                codes.setdefault(name, []).append(warning["code"])
+    configs = {name: run.config for name, run in zip(names, runs, strict=True)}
+    for name, config in configs.items():
+        for warning in warnings_of(config):
+            say(f"warning: {name}, {task}: {warning['message']} [{warning['code']}]", stderr=True)
     try:
         baselines = published.baselines(runs[0]) if with_published else {}
     except published.OtherProtocol as reason:
-        baselines = {}
-        say(f"No published baselines for {runs[0].folder}: {reason}.", stderr=True)
+        baselines, advice = {}, published.how_to_compare(runs[0])
+        say(f"No published baselines for {runs[0].folder}: {reason}. {advice}", stderr=True)
     lines = list(_lines(runs, names, labels, baselines))
-    molecules, version = len(runs[0].molecules.unique()), runs[0].config["metric_version"]
-    return ModelComparison(
-        task, lines, molecules, len(skipped), version, runs[0].config.get("random_pose"), codes
-    )
+    return ModelComparison(task, lines, len(runs[0].molecules.unique()), len(skipped), configs)
 
 
 def _refuse_unpaired(runs: list[Result]) -> None:
-    # Every pair is checked, since a run that does not record its frames agrees with any other.
+    # Every pair is checked, since a run that lacks its frames or pose agrees with any other.
     for first, other in combinations(runs, 2):
         changes = results.differences(other.config, first.config)
         if not changes and not other.molecules.sort().equals(first.molecules.sort()):
@@ -99,11 +101,51 @@ def _lines(
     molecules = np.asarray(runs[0].molecules.take(orders[0]).combine_chunks().dictionary_encode().indices)
     task, metrics = runs[0].task, [dict(run.comparable_metrics()) for run in runs]
     for label in labels:
-        values = [some[label][order] for some, order in zip(metrics, orders, strict=True)]
+        lowest, highest = results.metric_of(label).bounds
+        absent = np.full(len(molecules), np.nan)
+        values = [some.get(label, absent)[order] for some, order in zip(metrics, orders, strict=True)]
         for number, (name, own) in enumerate(zip(names, values, strict=True)):
             with np.errstate(invalid="ignore"):  # DBI may be infinite on both sides.
                 difference = interval(own - values[0], molecules) if number else (math.nan,) * 3
-            yield Line(task, label, name, *interval(own, molecules), *difference)
+            mean = np.clip(interval(own, molecules), lowest, highest).tolist()
+            difference = np.clip(difference, lowest - highest, highest - lowest).tolist()
+            counted = runs[number].molecules_behind(metrics[number].get(label, absent))
+            yield Line._make((task, label, name, *mean, *difference, counted))
         for model, scores in baselines.items():
             if label in scores:
                 yield Line(task, label, f"published:{model}", scores[label])
+
+
+def interval(values: Array, molecules: Array) -> tuple[float, float, float]:
+    """Return the mean of the finite values, and the bounds of its symmetric bootstrap-t interval.
+
+    `molecules` numbers the molecule behind each value. Plain percentiles of the resampled means would be
+    simpler, but are too narrow for ten trajectories.
+    """
+    defined = np.isfinite(values)
+    if not defined.any():
+        return np.nan, np.nan, np.nan
+    mean, units = float(values[defined].mean()), molecules[defined]
+    counts, sums = np.bincount(units), np.bincount(units, values[defined] - mean)
+    counts, sums = counts[counts > 0], sums[counts > 0]
+    if len(counts) > _MAX_UNITS:
+        groups = np.random.default_rng(_SEED).permutation(len(counts)) % _MAX_UNITS
+        counts, sums = np.bincount(groups, counts), np.bincount(groups, sums)
+    if (n := len(counts)) < 2:
+        return mean, np.nan, np.nan
+    factor = stdtrit(n - 1, 0.975) * np.sqrt(n / (n - 1))
+    if n >= _MIN_UNITS:
+        # One matrix product gives each resample's totals, from which its mean and its spread follow.
+        total, size, ss, sc, cc = np.array([sums, counts, sums**2, sums * counts, counts**2]) @ _weights(n).T
+        spread = ss - 2 * total / size * sc + (total / size) ** 2 * cc
+        varied = spread > 1e-9 * ss
+        if varied.any():
+            factor = max(factor, np.quantile(abs(total[varied]) / np.sqrt(spread[varied]), 0.95))
+    margin = float(factor * np.linalg.norm(sums) / counts.sum())
+    return mean, mean - margin, mean + margin
+
+
+@lru_cache(maxsize=16)
+def _weights(n: int) -> Array:
+    """Return how often each resample draws each of n molecules."""
+    return np.random.default_rng(_SEED).multinomial(n, np.full(n, 1 / n), _RESAMPLES).astype(np.float64)
