@@ -27,8 +27,8 @@ QUICK = {"unsup_kmax": 2, "window": 30, "n_samples": 1, "window_scheme": "shared
 class Network(torch.nn.Module):
     """One round of messages over interatomic distances.
 
-    It can also be shown `coordinates`, the signed volume of each atom's `bonds`, or that of its wider `shells`
-    of neighbours, which also changes with the conformation.
+    It can also be shown `coordinates`, the signed volume of each atom's `bonds`, or that of its wider
+    `shells` of neighbours, which also changes with the conformation.
     """
 
     def __init__(self, dtype, sees="distances", dropout=0.0):

@@ -42,6 +42,13 @@ class Dataset:
         """Return the digest of a config's bytes and the digest of its rows. This reads the whole config."""
         return {"digest": self.release.digest(config), "content": self.release.content_digest(config)}
 
+    def lacks(self, task: str) -> bool:
+        """Say whether this is a local dataset with no trace of a task: no file, and no line in its README."""
+        configs, readme = {_AXES[task].CONFIG, _AXES[task].CONFORMERS}, self.location.readme()
+        if self.location.is_remote or (readme and configs & set(readme.config_names)):
+            return False
+        return not ((source := self.location.open(list(configs))).configs or source.unidentified)
+
     def check_size(self, config: str) -> None:
         """Refuse an empty config, or one for which the README declares another number of rows."""
         rows = sum(part.rows for part in self.release.parts(config, ANY_OFFSETS))

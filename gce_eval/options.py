@@ -65,7 +65,7 @@ class EvaluateOptions(JobOptions):
 class ModelRunOptions(JobOptions):
     model: str | Model = _input(REQUIRED, "FILE.py:NAME, MODULE:NAME, or control:random|pose|shape.", "NAME")
     output_dir: Path = _output(REQUIRED, "Gets a folder for each task, and one of embeddings.", "DIR")
-    tasks: list[Task] | None = _input(None, "Only this axis.", "TASK", flag="--task")
+    tasks: list[Task] | None = _input(None, "Only this axis. Default: all present.", "TASK", flag="--task")
     batch_size: int = _running(256, "Most molecules in one call of the model.", ge=1)
     resume: bool = _output(False, "Reuse a finished task's embeddings; the model has not changed.")
     random_pose: int = _protocol(0, "Centre and turn each conformer, by this seed.", "SEED", ge=0)

@@ -34,7 +34,7 @@ from schemas.errors import CannotRun, InvalidData, listed
 from schemas.support.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header
 
 SUFFIXES = (".npz", ".npy", ".safetensors", ".pkl")
-NPZ_DEFAULTS = ("arr_0", "embeddings", "gemnet", "mol_feature")
+_NPZ_DEFAULTS = ("arr_0", "embeddings", "gemnet", "mol_feature")
 DICT_DEFAULTS = ("e3fp", "embeddings", "arr_0")
 KEY_NAMES, NUMBER_NAMES = ("key", "mol_type", "keys"), ("conformer", "frame_idx")
 """The names of the entries or columns that say which conformer each row of keyed embeddings belongs to."""
@@ -105,14 +105,14 @@ class EmbeddingFile:
             return len(shape) == 1 and getattr(dtype, "kind", None) in ("i", "u")
         return False
 
-    def choose(self, wanted: str | None, npz_defaults: Sequence[str], dict_defaults: Sequence[str]) -> str:
+    def choose(self, wanted: str | None, dict_defaults: Sequence[str]) -> str:
         """Return the key of the entry to score: the wanted one, or else a default, or else the only one."""
         if list(self.keys) == [UNNAMED]:
             return UNNAMED
         if wanted is not None:
             return self.require(wanted)
         pickled = isinstance(self._content, dict)
-        if usual := [key for key in (dict_defaults if pickled else npz_defaults) if key in self.keys]:
+        if usual := [key for key in (dict_defaults if pickled else _NPZ_DEFAULTS) if key in self.keys]:
             return usual[0]
         candidates = [key for key in self.keys if self._may_be_embeddings(key)]
         if len(candidates) != 1:

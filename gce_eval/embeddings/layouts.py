@@ -8,14 +8,7 @@ import pyarrow.compute as pc
 
 from gce_eval.arrays import Array, is_fingerprint, starts_of
 from gce_eval.embeddings import keyed
-from gce_eval.embeddings.array_files import (
-    DICT_DEFAULTS,
-    NPZ_DEFAULTS,
-    UNNAMED,
-    files_in,
-    is_parquet,
-    open_embeddings,
-)
+from gce_eval.embeddings.array_files import DICT_DEFAULTS, UNNAMED, files_in, is_parquet, open_embeddings
 from gce_eval.embeddings.matrices import Matrix, check_alike
 from gce_eval.options import RotationSelection
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader
@@ -38,7 +31,7 @@ def locate_flat(path: Path, key: str | None, molecules: MoleculeIndex, scratch: 
     files = files_in(path)
     if len(files) != 1 and not _all_parquet(path):
         raise CannotRun(f"{path} should hold one embedding file, but has {listed([p.name for p in files])}")
-    return _one_matrix(*_load(files, key, molecules, scratch / "flat", DICT_DEFAULTS), molecules)
+    return _load(files, key, molecules, scratch / "flat", DICT_DEFAULTS)
 
 
 def locate_verified(
@@ -47,8 +40,7 @@ def locate_verified(
     """Read keyed parquet files that are known to come from one model, and its files for `mirror_acc`."""
 
     def read(some: Sequence[Path], index: MoleculeIndex, name: str) -> LocatedEmbeddings:
-        matrix = keyed.from_parquet(list(some), None, index, scratch / name, verified=True)
-        return _one_matrix(matrix, index.needed, index)
+        return _one_matrix(keyed.from_parquet(list(some), None, index, scratch / name, verified=True), index)
 
     located = read(files, molecules, "flat")
     if quartets and molecules.quartets().needed.any():
@@ -67,7 +59,7 @@ def locate_rotation(
         return locate_flat(path, key, molecules, scratch)
     if layout == "by-key":
         matrix = Matrix.gathered(str(path), _entries_by_key(path, molecules), scratch / "by-key")
-        return _one_matrix(matrix, molecules.needed, molecules)._replace(layout=layout)
+        return _one_matrix(matrix, molecules)._replace(layout=layout)
     shards = np.unique(molecules.shards[molecules.needed]).tolist()
     files = _shard_files(path, shards, options.shard_file_pattern)
     located = _by_shard({shard: (file, key) for shard, file in files.items()}, molecules, scratch)
@@ -111,23 +103,20 @@ def _all_parquet(path: Path) -> bool:
 
 
 def _load(
-    paths: list[Path],
-    key: str | None,
-    molecules: MoleculeIndex,
-    scratch: Path,
-    dict_defaults: Sequence[str] = (),
-) -> tuple[Matrix, Array]:
-    """Return a matrix in the dataset's order, and a mask of the molecules that it has rows for."""
+    paths: list[Path], key: str | None, molecules: MoleculeIndex, scratch: Path, defaults: Sequence[str] = ()
+) -> LocatedEmbeddings:
+    """Read one array, or keyed files. `defaults` are the entries to look for in a pickled dict."""
     if is_parquet(paths[0]):
-        return keyed.from_parquet(paths, key, molecules, scratch), molecules.needed
+        return _one_matrix(keyed.from_parquet(paths, key, molecules, scratch), molecules)
     with open_embeddings(paths[0]) as file:
-        entry = file.choose(key, NPZ_DEFAULTS, dict_defaults)
+        entry = file.choose(key, defaults)
         if keyed.is_keyed(file):
-            return keyed.from_arrays(file, entry, molecules, scratch), molecules.needed
-        return file.matrix(entry, int(molecules.counts.sum()), scratch), np.ones_like(molecules.needed)
+            return _one_matrix(keyed.from_arrays(file, entry, molecules, scratch), molecules)
+        return _one_matrix(file.matrix(entry, int(molecules.counts.sum()), scratch), molecules, whole=True)
 
 
-def _one_matrix(matrix: Matrix, held: Array, molecules: MoleculeIndex) -> LocatedEmbeddings:
+def _one_matrix(matrix: Matrix, molecules: MoleculeIndex, *, whole: bool = False) -> LocatedEmbeddings:
+    held = molecules.needed | whole
     shards = np.unique(molecules.shards[molecules.needed]).tolist()
     starts = np.where(held, starts_of(molecules.counts * held), -1)
     return LocatedEmbeddings(dict.fromkeys(shards, matrix.read), starts)
@@ -140,7 +129,7 @@ def _by_shard(
     starts = np.full(len(molecules.counts), -1)
     for shard, (path, key) in files.items():
         some = molecules.take(rows := np.flatnonzero(molecules.shards == shard))
-        located = _one_matrix(*_load([path], key, some, scratch / f"shard-{shard}"), some)
+        located = _load([path], key, some, scratch / f"shard-{shard}")
         readers[shard], starts[rows] = located.readers[shard], located.starts
     return LocatedEmbeddings(readers, starts, "by-shard")
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array
 from gce_eval.embeddings import keyed
-from gce_eval.embeddings.array_files import DICT_DEFAULTS, NPZ_DEFAULTS, files_in, is_parquet, open_embeddings
+from gce_eval.embeddings.array_files import DICT_DEFAULTS, files_in, is_parquet, open_embeddings
 from gce_eval.embeddings.matrices import Matrix, check_alike, chunks
 from gce_eval.messages import bad_embeddings
 from schemas import CannotRun, remap
@@ -45,7 +45,7 @@ def realign(path: Path, key: str | None, remap_file: Path, config: str, out: Pat
         batches = keyed.batches_in_parquet(files, key, one_model)
         return realign_keyed(labels, len(labels.keys), batches, drop_repeats=one_model)
     with open_embeddings(path) as file, TemporaryDirectory() as scratch:
-        entry, unpacked = file.choose(key, NPZ_DEFAULTS, DICT_DEFAULTS), Path(scratch, "rows")
+        entry, unpacked = file.choose(key, DICT_DEFAULTS), Path(scratch, "rows")
         if keyed.is_keyed(file):
             matrix = file.matrix(entry, None, unpacked)
             return realign_keyed(keyed.labels_in_arrays(file), matrix.shape[0], matrix.batches())

@@ -1,5 +1,7 @@
 """`gce-eval run` and `gce_eval.run`."""
 
+import shutil
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -193,6 +195,17 @@ def test_a_model_that_cannot_be_used(run_command, tmp_path, monkeypatch):
 def test_a_flag_of_a_task_that_does_not_run_is_named(run_command):
     stderr = run_command("--max-molecules", 2, "--max-keys", 2).stderr
     assert "rotation has no use for --max-molecules [ignored-flags]" in stderr
+
+
+def test_without_a_task_only_what_the_dataset_never_had_is_left_out(data, tmp_path):
+    shutil.copytree(data.root / "rotation", tmp_path / "data/rotation")
+    flags = ["run", "--model", "control:shape", "--dataset-dir", tmp_path / "data", "--output-dir"]
+    outcome = command.gce_eval(*flags, tmp_path / "a")
+    assert (outcome.status, "no data for chirality or traj" in outcome.stderr) == (0, True)
+    listing = "- config_name: {0}\n  data_files: {0}/*\n"
+    readme = f"---\nconfigs:\n{listing.format('rotation')}{listing.format('chirality')}---\n"
+    (tmp_path / "data/README.md").write_text(readme)
+    assert_refused(command.gce_eval(*flags, tmp_path / "b"), 2, "no chirality data")
 
 
 def test_every_task_is_checked_before_the_model_is_called(sample, out):

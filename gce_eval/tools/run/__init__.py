@@ -34,9 +34,12 @@ def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
     """Embed and score one task after another."""
     job = ModelRunOptions.among(flags)
     name = default_name(job.model) if job.model_name == "custom" else job.model_name
-    options = {task: group.among(flags) for task, group in TASKS.items() if task in (job.tasks or TASKS)}
-    warn_of_ignored(flags, options)
     dataset, model, stores = Dataset(job.dataset_dir, job.card), ModelCaller(job.model), []
+    tasks = job.tasks or [task for task in TASKS if not dataset.lacks(task)] or list(TASKS)
+    options = {task: group.among(flags) for task, group in TASKS.items() if task in tasks}
+    warn_of_ignored(flags, options)
+    if not job.tasks and (absent := sorted(TASKS.keys() - options)):
+        say(f"The dataset has no data for {' or '.join(absent)}, which will not be scored.", stderr=True)
     dataset.refuse_as_output(job.output_dir)
     results.refuse_as_output(job.output_dir)
     for task in options:  # Every task is checked before any time is spent on one.
