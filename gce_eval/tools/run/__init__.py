@@ -35,7 +35,7 @@ def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
     job = ModelRunOptions.among(flags)
     name = default_name(job.model) if job.model_name == "custom" else job.model_name
     dataset, model, stores = Dataset(job.dataset_dir, job.card), ModelCaller(job.model), []
-    tasks = job.tasks or [task for task in TASKS if not dataset.lacks(task)] or list(TASKS)
+    tasks = set[str](job.tasks or ()) or {task for task in TASKS if not dataset.lacks(task)} or set(TASKS)
     options = {task: group.among(flags) for task, group in TASKS.items() if task in tasks}
     warn_of_ignored(flags, options)
     if not job.tasks and (absent := sorted(TASKS.keys() - options)):
