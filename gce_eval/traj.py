@@ -135,13 +135,12 @@ def _draw_windows(energies: Mapping[str, Array], options: TrajOptions) -> dict[s
 
 def _check_precision(name: str, energies: Array, options: TrajOptions) -> None:
     """Apply the loaders' rule against float32 energies to one molecule, as an error or as a warning."""
-    if options.energy_precision_check == "ignore" or not (precision := precision_of(energies)).is_reduced:
+    if options.energy_precision_check == "ignore" or not (precision := precision_of(energies)).loss:
         return
     message = f"{name}: the energies have lost precision: {precision}; {REMEDY}"
     if options.energy_precision_check == "error":
         message += ", or score them as they are with --energy-precision-check warn"
-        code = "float32-values" if precision.is_float32 else "few-distinct"
-        raise InvalidData(message, check=_PRECISION_CHECK, code=code, config=CONFIG, key=name)
+        raise InvalidData(message, check=_PRECISION_CHECK, code=precision.loss, config=CONFIG, key=name)
     warn("float32-energies", message)
 
 

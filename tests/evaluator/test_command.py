@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from tests.evaluator import models
 from tests.evaluator.command import assert_refused, gce_eval, read_config, read_csv, results
 from tests.evaluator.conftest import usual_flags
 
@@ -123,6 +124,20 @@ def test_a_dask_cluster_gives_the_serial_output(data, evaluate, out, tmp_path):
             assert cluster.scheduler.n_tasks > before
             assert evaluate(task, "--output-dir", tmp_path / task).status == 0
             assert results(out / task) == results(tmp_path / task)
+        run = [
+            "run",
+            "--model",
+            f"{models.__file__}:signed",
+            "--dataset-dir",
+            data.root,
+            "--task",
+            "rotation",
+        ]
+        assert (
+            gce_eval(*run, "--scheduler", cluster.scheduler_address, "--output-dir", out / "run").status == 0
+        )
+    assert gce_eval(*run, "--output-dir", tmp_path / "run").status == 0
+    assert results(out / "run/rotation") == results(tmp_path / "run/rotation")
 
 
 def a_worker_of(process):

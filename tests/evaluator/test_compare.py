@@ -11,6 +11,7 @@ from scipy import stats
 
 from benchmarks.evaluator_coverage import SCENARIOS, coverage
 from gce_eval.tools.compare import interval
+from gce_eval.tools.comparison import Line, ModelComparison
 from tests.evaluator.command import assert_refused, bit_vectors, gce_eval, read_rows
 from tests.evaluator.conftest import SHARDS, usual_flags, write_energies
 from tests.evaluator.test_embeddings import dump
@@ -93,6 +94,14 @@ def test_a_diagnostic_stands_apart_and_gets_no_star(runs):
         scores, diagnostics = shown.replace("\\", "").split("rotation diagnostics")
         assert ("]*" in scores, "AS (" in scores) == (True, False)
         assert ("]*" in diagnostics, "AS (" in diagnostics) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "star"), [(0.1, 0.3, True), (-0.3, -0.1, True), (-0.1, 0.1, False), (0, 0.1, False)]
+)
+def test_a_star_needs_an_interval_clear_of_zero(low, high, star):
+    line = Line("traj", "EJS", "net", 0.5, 0.4, 0.6, (low + high) / 2, low, high)
+    assert ModelComparison("traj", [line], 1, 0, {"net": {}}).cells(line)[2].endswith("*") == star
 
 
 def test_many_molecules_get_the_normal_interval():

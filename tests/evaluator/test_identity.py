@@ -27,6 +27,7 @@ from tests.evaluator.models import (
     with_noise,
     with_total_energy,
 )
+from tests.evaluator.test_run import Counting
 
 pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")
 
@@ -171,6 +172,11 @@ def test_overwriting_destroys_nothing_if_the_run_cannot_start(model, options, ph
     with pytest.raises((CannotRun, ValueError), match=phrase):
         run(model, resume=False, overwrite=True, **options)
     assert snapshot(out) == before
+
+
+def test_overwriting_goes_on_if_a_probed_conformer_may_be_skipped(data, run):
+    model = Counting(data.rotation_columns["mol_blocks"][0][:1], lambda rows, bad: None)
+    assert len(run(model, resume=False, overwrite=True, skip_failed=True, max_keys=3)["rotation"].rows) == 4
 
 
 def test_overwriting_gives_a_fresh_runs_scores_and_keeps_foreign_files(data, run, out, tmp_path):

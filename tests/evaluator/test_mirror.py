@@ -125,7 +125,7 @@ def test_the_stored_pose_leaves_it_out(run, out):
 def test_jobs_and_workers_give_one_runs_scores(run, out, tmp_path):
     run(signed, tmp_path / "whole")
     run(signed, max_molecules=5, embed_only=True)
-    run(signed, n_jobs=2, batch_size=50)
+    run("tests.evaluator.models:signed", n_jobs=2, batch_size=50)
     assert results(out / "chirality") == results(tmp_path / "whole/chirality")
     stored = sorted(out.rglob("*.parquet"))
     run(signed, resume=True)

@@ -98,9 +98,9 @@ def test_scores_are_those_of_the_same_vectors_in_the_dataset_order(sample, out):
     assert "mirror-blind" not in str(config["warnings"])
 
 
-def test_the_command_its_workers_and_evaluate_agree(data, run_command, evaluate, out, tmp_path):
+def test_the_command_and_evaluate_agree(data, run_command, evaluate, out, tmp_path):
     assert "embed: 12 molecules" in run_command().stdout
-    assert run_command("--n-jobs", 2, "--batch-size", 7, "--output-dir", tmp_path / "two").status == 0
+    assert run_command("--batch-size", 7, "--output-dir", tmp_path / "two").status == 0
     texts = [text for blocks in data.rotation_columns["mol_blocks"] for text in blocks]
     np.save(tmp_path / "flat.npy", signed([Chem.MolFromMolBlock(text) for text in texts]))
     for path in (tmp_path / "flat.npy", out / "embeddings/rotation"):
@@ -214,14 +214,3 @@ def test_every_task_is_checked_before_the_model_is_called(sample, out):
     assert model.seen == 0
     with pytest.raises(TypeError, match="did you mean 'window'"):
         gce_eval.run(model, sample.folder, out, windows=3)
-
-
-def test_a_cluster_embeds_and_scores_as_one_process_does(run_command, out, tmp_path):
-    import distributed
-
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path / "dask")}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
-        outcome = run_command("--scheduler", cluster.scheduler_address)
-        assert (outcome.status, cluster.scheduler.n_tasks > 1) == (0, True), outcome
-    assert run_command("--output-dir", tmp_path / "serial").status == 0
-    assert results(out / "rotation") == results(tmp_path / "serial/rotation")

@@ -80,6 +80,12 @@ def test_constant_vectors_are_refused_in_over_half_of_the_molecules(count, data,
     assert "constant-vectors" not in evaluate(*flags, "--shards", 2).stderr  # Only selected molecules count.
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_lone_conformer_is_not_constant():
+    scores = gce_eval.evaluate_chirality(np.eye(4), ["A::en0", "B::en0", "C::en0", "C::en1"], [1] * 4)
+    assert len(scores.rows) == 3
+
+
 def test_zero_vectors_are_refused_in_over_half_of_the_conformers(data, evaluate, tmp_path):
     def score(zeros, **options):
         rows = np.arange(1.0, 7)[:, None] * (np.arange(6) >= zeros)[:, None]
@@ -131,6 +137,7 @@ def test_only_the_same_job_replaces_results_unasked(data, out, tmp_path):
         (["--metric-version", "paper"], "--metric-version v2, not paper"),
         (["--model-name", "other"], "--model-name custom, not other"),
         (["--molecules", "toluene"], "--molecules"),
+        (["--embedding-key", "z"], "--embedding-key"),
         (["--embeddings", shutil.copy(data.root / "traj.npz", tmp_path)], "--embeddings"),
     ):
         assert_refused(command.gce_eval(*usual, *flags), 2, phrase, "--overwrite")
