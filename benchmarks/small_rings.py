@@ -21,7 +21,7 @@ import checks
 from checks.sample import recipes
 from checks.sample.faults import mirrored
 from molblocks.cip import pinned_stereo_settings
-from molblocks.geometry import NON_METALS
+from molblocks.elements import IS_METAL
 from schemas.keys import chirality_key
 
 DRAWS = 10
@@ -57,7 +57,7 @@ def outcomes(keys: list[str], blocks: list[str]) -> Counter[str]:
 
 
 def has_bond_to_metal(molecule: Chem.Mol) -> bool:
-    return any(atom.GetDegree() and atom.GetAtomicNum() not in NON_METALS for atom in molecule.GetAtoms())
+    return any(atom.GetDegree() and IS_METAL[atom.GetAtomicNum()] for atom in molecule.GetAtoms())
 
 
 def measure(name: str, molecules: list[tuple[Chem.Mol, dict[int, str]]]) -> None:

@@ -94,6 +94,8 @@ class ConformerOptions(SelectiveRunOptions):
     smiles: str | None = _checking(
         None, "Compare each conformer with the SMILES in this field or column.", "NAME"
     )
+    table: Path | None = _output("A line for each conformer, with its verdict, as .csv or .parquet.")
+    keep: Path | None = _output("The records that pass, as they are, in one .sdf.")
 
 
 class ReportOptions(OptionGroup):

@@ -1,49 +1,33 @@
-"""Measure bond lengths, contacts and flatness, to decide whether coordinates are physically possible.
+"""Measure bond lengths and flatness, to decide whether coordinates are physically possible.
 
-A ratio is a distance over the sum of two radii: covalent radii for a bond, and `CONTACT_RADII` for a contact.
+A bond's ratio is its length over the sum of its atoms' covalent radii.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from rdkit import Chem
 
 from molblocks.blocks import HYDROGEN, Molecules, largest_share
+from molblocks.elements import COVALENT_RADII
 from molblocks.ensembles import NONE
-from molblocks.jit import borrowing, kernel
+from molblocks.jit import kernel
+from molblocks.strain import Floats, squared_distance
+from molblocks.topology import LOOSE, Topologies, topologies_of
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
-Points = NDArray[np.float32]
-"""The atoms of several blocks side by side, with the shape (atoms, 4, LANES).
-
-The four values are x, y, z and the atom's share of the least allowed distance. Each block has one lane.
-"""
-
-COVALENT_RADII = np.array([Chem.GetPeriodicTable().GetRcovalent(number) for number in range(119)])
-VAN_DER_WAALS_RADII = np.array([Chem.GetPeriodicTable().GetRvdw(number) for number in range(119)])
-NON_METALS = [1, 2, *range(5, 11), *range(14, 19), *range(32, 37), *range(51, 55), 85, 86]
-CONTACT_RADII = np.where(np.isin(np.arange(119), NON_METALS), VAN_DER_WAALS_RADII, COVALENT_RADII)
-"""These are van der Waals radii, except that a metal has its covalent radius.
-
-A metal ion touches its ligands without a drawn bond.
-"""
 MIN_BONDS_FOR_SCALE = 5
 SCALE_RANGE = (0.7, 1.4)
-LANES = 64
-"""This many blocks are searched for clashes side by side, so that vector instructions can be used."""
-ONE_POINT = 0.001
-"""Two atoms that are closer than this many Å clash, whatever the limits."""
+STRETCH_RANGE = (0.78, 1.24)
+"""The limits on a bond's length over its usual length, where the shape is judged."""
 
 
 class Limits(NamedTuple):
-    """The lowest and the highest ratio that a bond may have, and the lowest for a contact."""
+    """The lowest and the highest ratio of a bond that has no usual length."""
 
     bond: tuple[float, float]
     bond_to_hydrogen: tuple[float, float]
-    contact: float = 0.0
-    """The lowest ratio for two heavy atoms that are not bonded."""
+    judges_shape: bool = False
+    """Whether the rules on usual lengths, angles, rings, double bonds and contacts apply too."""
 
 
 class Bonds(NamedTuple):
@@ -53,16 +37,12 @@ class Bonds(NamedTuple):
     longest: Floats
     wrong_scale: Floats
     """The median ratio of the block's heavy-atom bonds if that is outside SCALE_RANGE, and otherwise NaN."""
-    outside: Indices
+    outside: NDArray[np.int64]
     """The number of bonds that break their limits."""
-    worst: Indices
-    """The bond that breaks its limits by the largest factor, counted within the block."""
-
-
-@borrowing
-def _squared_distance(xyz: Floats, a: Any, b: Any) -> float:
-    i, j = np.uint64(a), np.uint64(b)
-    return float((xyz[i, 0] - xyz[j, 0]) ** 2 + (xyz[i, 1] - xyz[j, 1]) ** 2 + (xyz[i, 2] - xyz[j, 2]) ** 2)
+    worst: NDArray[np.int64]
+    """The bond that is closest to a limit or farthest beyond one, counted within the block."""
+    stretch: Floats
+    """That bond's length over its usual length or, if it has none, its ratio."""
 
 
 @kernel
@@ -76,39 +56,44 @@ def _median(values: Floats) -> float:
 
 
 @kernel
-def measure_bonds(molecules: Molecules, limits: Limits) -> Bonds:
+def measure_bonds(molecules: Molecules, topologies: Topologies, limits: Limits) -> Bonds:
     n, elements, bonds, xyz = len(molecules.ok), molecules.elements, molecules.bonds, molecules.xyz
-    shortest, longest, wrong_scale = np.full((3, n), np.nan)
+    shortest, longest, wrong_scale, stretches = np.full((4, n), np.nan)
     outside, worst = np.zeros(n, np.int64), np.full(n, NONE, np.int64)
-    heavy = np.empty(largest_share(molecules.bond_start) + 1)
+    heavy, starts = np.empty(largest_share(molecules.bond_start) + 1), molecules.bond_start
     for block in range(n):
-        origin, first, stop = (
-            molecules.atom_start[block],
-            molecules.bond_start[block],
-            molecules.bond_start[block + 1],
-        )
-        if not molecules.ok[block] or first == stop:
+        if not molecules.ok[block] or starts[block] == starts[block + 1]:
             continue
-        least, most, largest_factor, count = np.inf, 0.0, 0.0, 0
-        for bond in range(np.uint64(first), np.uint64(stop)):
-            a, b = origin + bonds[bond, 0], origin + bonds[bond, 1]
+        origin, first, of_model = molecules.atom_start[block], starts[block], starts[topologies.model[block]]
+        least, most, count, largest_excess = np.inf, 0.0, 0, -np.inf
+        for bond in range(starts[block + 1] - first):
+            a, b = origin + bonds[np.uint64(first + bond), 0], origin + bonds[np.uint64(first + bond), 1]
             one, other = elements[np.uint64(a)], elements[np.uint64(b)]
-            ratio = np.sqrt(_squared_distance(xyz, a, b)) / (COVALENT_RADII[one] + COVALENT_RADII[other])
+            ratio = np.sqrt(squared_distance(xyz, a, b)) / (COVALENT_RADII[one] + COVALENT_RADII[other])
             least, most = min(least, ratio), max(most, ratio)
             to_hydrogen = (one == HYDROGEN) | (other == HYDROGEN)
             heavy[np.uint64(count)] = ratio
             count += not to_hydrogen
             low, high = limits.bond_to_hydrogen if to_hydrogen else limits.bond
-            if ratio < low or ratio > high:
-                outside[block] += 1
-                factor = max(low / ratio, ratio / high)
-                if factor > largest_factor:
-                    largest_factor, worst[block] = factor, np.int64(bond) - first
+            usual = topologies.usual_length[np.uint64(of_model + bond)]
+            stretch = ratio if usual == LOOSE else ratio / usual
+            if usual != LOOSE:
+                low, high = STRETCH_RANGE
+            excess = max(low - stretch, stretch - high)
+            outside[block] += excess > 0
+            if excess > largest_excess:
+                largest_excess, worst[block], stretches[block] = excess, bond, stretch
         shortest[block], longest[block] = least, most
         if count >= MIN_BONDS_FOR_SCALE and (least < SCALE_RANGE[0] or most > SCALE_RANGE[1]):
             median = _median(heavy[:count])
             wrong_scale[block] = np.nan if SCALE_RANGE[0] <= median <= SCALE_RANGE[1] else median
-    return Bonds(shortest, longest, wrong_scale, outside, worst)
+    return Bonds(shortest, longest, wrong_scale, outside, worst, stretches)
+
+
+def have_sound_bonds(molecules: Molecules, limits: Limits) -> NDArray[np.bool_]:
+    """Return a mask of the blocks that are neither torn nor rescaled."""
+    bonds = measure_bonds(molecules, topologies_of(molecules, limits.judges_shape), limits)
+    return np.asarray((bonds.outside == 0) & np.isnan(bonds.wrong_scale))
 
 
 def with_guessed_bonds(molecules: Molecules) -> Molecules:
@@ -128,74 +113,6 @@ def with_guessed_bonds(molecules: Molecules) -> Molecules:
     return molecules._replace(
         bonds=np.concatenate(bonds, dtype=np.int16), bond_start=np.cumsum([0, *map(len, bonds)])
     )
-
-
-@borrowing
-def _are_close(points: Points, a: Any, b: Any, lane: Any) -> bool:
-    x, y = points[a, 0, lane] - points[b, 0, lane], points[a, 1, lane] - points[b, 1, lane]
-    z = points[a, 2, lane] - points[b, 2, lane]
-    least = max(points[a, 3, lane] + points[b, 3, lane], np.float32(ONE_POINT))
-    return bool(x * x + y * y + z * z < least * least)
-
-
-@borrowing
-def _place(molecules: Molecules, block: int, contact: float, points: Points, lane: Any) -> None:
-    """Copy a block's atoms into one lane of `points`."""
-    origin = np.uint64(molecules.atom_start[block])
-    for atom in range(np.uint64(molecules.atom_start[block + 1]) - origin):
-        element = molecules.elements[origin + atom]
-        for axis in range(3):
-            points[atom, axis, lane] = molecules.xyz[origin + atom, axis] - molecules.xyz[origin, axis]
-        points[atom, 3, lane] = -np.inf if element == HYDROGEN else contact * CONTACT_RADII[element]
-
-
-@kernel
-def _closest_clash(molecules: Molecules, block: int, points: Points, lane: int) -> tuple[int, int]:
-    origin, closest, pair = molecules.atom_start[block], np.inf, (NONE, NONE)
-    bonds = molecules.bonds[molecules.bond_start[block] : molecules.bond_start[block + 1]]
-    for a in range(molecules.atom_start[block + 1] - origin):
-        for b in range(a):
-            if _are_close(points, a, b, lane):
-                distance = _squared_distance(molecules.xyz, origin + a, origin + b)
-                for bond in bonds:
-                    if max(bond[0], bond[1]) == a and min(bond[0], bond[1]) == b:
-                        distance = np.inf
-                if distance < closest:
-                    closest, pair = distance, (b, a)
-    return pair
-
-
-@kernel
-def find_clashes(molecules: Molecules, contact: float) -> Indices:
-    """Return, for each block, the closest two atoms that are too close and not bonded, or NONE twice."""
-    clashes, bonds = np.full((len(molecules.ok), 2), NONE), molecules.bonds
-    points = np.zeros((largest_share(molecules.atom_start), 4, LANES), np.float32)
-    close = np.empty(LANES, np.int32)
-    sound = np.flatnonzero(molecules.ok)
-    for first in range(0, len(sound), LANES):
-        blocks, most_atoms = sound[first : first + LANES], 0
-        for block in blocks:
-            most_atoms = max(most_atoms, molecules.atom_start[block + 1] - molecules.atom_start[block])
-        close[:] = 0
-        points[:most_atoms, 0] = np.nan  # The atoms that a smaller block lacks are close to none.
-        for lane, block in enumerate(blocks):
-            _place(molecules, block, contact, points, np.uint64(lane))
-        for a in range(np.uint64(most_atoms)):
-            for b in range(a):
-                for lane in range(len(blocks)):
-                    close[lane] += _are_close(points, a, b, lane)
-        # Bonded atoms are close too. Counting both kinds is quicker than looking each pair up.
-        for lane, block in enumerate(blocks):
-            unbonded = close[lane]
-            for bond in range(
-                np.uint64(molecules.bond_start[block]), np.uint64(molecules.bond_start[block + 1])
-            ):
-                unbonded -= _are_close(
-                    points, np.uint64(bonds[bond, 0]), np.uint64(bonds[bond, 1]), np.uint64(lane)
-                )
-            if unbonded:
-                clashes[block, 0], clashes[block, 1] = _closest_clash(molecules, block, points, lane)
-    return clashes
 
 
 def distances_from_plane(molecules: Molecules, fewest_atoms: int) -> Floats:

@@ -1,9 +1,11 @@
-"""Properties of a block's bond graph: its rings, its rotatable bonds and a hash of its skeleton."""
+"""Properties of a block's bond graph: its rings, fragments and rotatable bonds, and its hash."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN
+from molblocks.blocks import HYDROGEN, Molecules
 from molblocks.hashing import SEED, mix
 from molblocks.jit import kernel
 
@@ -12,6 +14,57 @@ Elements = NDArray[np.uint8]
 
 SINGLE = 1
 REFINEMENT_ROUNDS = 8
+
+
+class Graph(NamedTuple):
+    """Atom i has the entries `start[i]:start[i + 1]` of the other two arrays."""
+
+    start: NDArray[np.int32]
+    neighbour: NDArray[np.int32]
+    bond: NDArray[np.int32]
+
+
+@kernel
+def graph_of(atoms: int, bonds: Bonds) -> Graph:
+    start, entries = np.zeros(atoms + 1, np.int32), np.empty((2, 2 * len(bonds)), np.int32)
+    for bond in range(len(bonds)):
+        for end in range(2):
+            start[bonds[bond, end]] += 1
+    for atom in range(atoms):
+        start[atom + 1] += start[atom]
+    # Each atom's entries are filled in from the back, which moves its `start` from their end to their start.
+    for bond in range(len(bonds)):
+        for end in range(2):
+            start[bonds[bond, end]] -= 1
+            at = start[bonds[bond, end]]
+            entries[0, at], entries[1, at] = bonds[bond, 1 - end], bond
+    return Graph(start, entries[0], entries[1])
+
+
+@kernel
+def fragment_roots(atoms: int, bonds: Bonds) -> NDArray[np.int64]:
+    """Return, for each atom, the first atom of its fragment."""
+    root = np.arange(atoms)
+    for bond in range(len(bonds)):
+        first, second = root[bonds[bond, 0]], root[bonds[bond, 1]]
+        while first != root[first] or second != root[second]:
+            first, second = root[first], root[second]
+        lower = min(first, second)
+        root[first] = root[second] = root[bonds[bond, 0]] = root[bonds[bond, 1]] = lower
+    for atom in range(atoms):
+        root[atom] = root[root[atom]]
+    return root
+
+
+@kernel
+def are_disconnected(molecules: Molecules) -> NDArray[np.bool_]:
+    """Return a mask of the blocks that have several fragments."""
+    disconnected, atom_start, bond_start = molecules.ok.copy(), molecules.atom_start, molecules.bond_start
+    for block in range(len(disconnected)):
+        if molecules.ok[block]:
+            bonds = molecules.bonds[bond_start[block] : bond_start[block + 1]]
+            disconnected[block] = fragment_roots(atom_start[block + 1] - atom_start[block], bonds).any()
+    return disconnected
 
 
 @kernel

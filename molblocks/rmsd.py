@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from molblocks.ensembles import NONE
 from molblocks.jit import borrowing, kernel
 
 Floats = NDArray[np.float64]
@@ -92,6 +93,20 @@ def _best_overlap(
     return max(_largest_eigenvalue(scratch), to_beat)
 
 
+@borrowing
+def _centre(xyz: Floats) -> float:
+    """Move a conformer's centre to the origin, and return the sum of its squared coordinates."""
+    squares = 0.0
+    for axis in range(3):
+        total = 0.0
+        for atom in range(len(xyz)):
+            total += xyz[atom, axis]
+        for atom in range(len(xyz)):
+            xyz[atom, axis] -= total / len(xyz)
+            squares += xyz[atom, axis] ** 2
+    return squares
+
+
 @kernel
 def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
     """Return the matrix of RMSDs after superposition, taking for each pair the best of the given atom orders.
@@ -101,13 +116,7 @@ def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
     count, atoms = conformers.shape[:2]
     centred, squares = conformers.copy(), np.zeros(count)
     for conformer in range(count):
-        for axis in range(3):
-            total = 0.0
-            for atom in range(atoms):
-                total += conformers[conformer, atom, axis]
-            for atom in range(atoms):
-                centred[conformer, atom, axis] -= total / atoms
-                squares[conformer] += centred[conformer, atom, axis] ** 2
+        squares[conformer] = _centre(centred[conformer])
     matrix, scratch = np.zeros((count, count)), np.empty((4, 4))
     for later in range(count):
         for earlier in range(later):
@@ -117,6 +126,40 @@ def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
                 overlap = _best_overlap(first, second, orders[order], both, overlap, scratch)
             matrix[later, earlier] = matrix[earlier, later] = np.sqrt(max(both - 2 * overlap, 0.0) / atoms)
     return matrix
+
+
+@kernel
+def earlier_alike(
+    elements: NDArray[np.uint8], xyz: Floats, starts: Indices, first: int, window: int, tolerance: float
+) -> tuple[Indices, Floats]:
+    """Return, for each conformer from `first` on, an earlier one within the tolerance or NONE, and its RMSD.
+
+    Conformer i has the atoms `starts[i]:starts[i + 1]`, and `xyz` is centred in place. A conformer is
+    compared with at most `window` before it, as far back as they all have its elements.
+    """
+    alike, rmsd = np.full(len(starts) - 1, NONE), np.zeros(len(starts) - 1)
+    radii, squares, scratch, run = np.zeros(len(xyz)), np.zeros(len(alike)), np.empty((4, 4)), 0
+    order = np.arange(len(xyz))
+    for later in range(len(alike)):
+        at, atoms = starts[later], starts[later + 1] - starts[later]
+        squares[later] = _centre(xyz[at : at + atoms])
+        continues = starts[run + 1] - starts[run] == atoms
+        for atom in range(at, at + atoms):
+            radii[atom] = np.sqrt(xyz[atom, 0] ** 2 + xyz[atom, 1] ** 2 + xyz[atom, 2] ** 2)
+            continues = continues and elements[atom] == elements[starts[run] + atom - at]
+        run, allowed = run if continues else later, tolerance**2 * atoms
+        for earlier in range(max(run, later - window), later if later >= first else 0):
+            # No rotation changes an atom's distance from the centre, so these rule out most pairs at once.
+            other, atom, apart = starts[earlier], 0, 0.0
+            while atom < atoms and apart <= allowed:
+                atom, apart = atom + 1, apart + (radii[at + atom] - radii[other + atom]) ** 2
+            if apart <= allowed:
+                both = squares[later] + squares[earlier]
+                apart = both - 2 * _best_overlap(xyz[at:], xyz[other:], order[:atoms], both, 0.0, scratch)
+            if apart <= allowed:
+                alike[later], rmsd[later] = earlier, np.sqrt(max(apart, 0.0) / atoms)
+                break
+    return alike, rmsd
 
 
 def superposed(conformers: Floats) -> Floats:

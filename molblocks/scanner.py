@@ -57,7 +57,7 @@ def scan(texts: pa.Array, *, any_conformer: bool = False) -> Blocks:
     """Read every block. A faulty one gets a `Problem`, and a null is merely not ok.
 
     A block of a release is V2000, and some z differs from 0. With `any_conformer`, V3000 is accepted too, and
-    so is a molecule in the plane z = 0 if it can be planar.
+    so is a molecule in the plane z = 0 if it can be planar and its header does not say 2D.
     """
     molecules, declared_2d = scan_fast(texts)
     present = texts.is_valid().to_numpy(zero_copy_only=False)
@@ -65,45 +65,47 @@ def scan(texts: pa.Array, *, any_conformer: bool = False) -> Blocks:
     if any_conformer:  # The kernels notice atoms on one point only by their bonds.
         molecules.ok[(np.diff(molecules.bond_start) == 0) & (np.diff(molecules.atom_start) > 1)] = False
     problems: dict[int, Problem] = {}
-    in_v3000: dict[int, Parsed] = {}
+    without_room: dict[int, Parsed] = {}
+    room = np.column_stack([np.diff(molecules.atom_start), np.diff(molecules.bond_start)])
     for block in np.flatnonzero(present & ~molecules.ok).tolist():
         raw = bytes(texts[block].as_buffer())
         try:
-            parsed, is_v3000 = _parse_any_conformer(raw) if any_conformer else (parse(raw), False)
-            if is_v3000:
-                in_v3000[block] = parsed
-            else:
-                _fill_in(molecules, block, parsed)
-            declared_2d[block] &= any(z for _, _, z in parsed.xyz)
+            parsed = _parse_any_conformer(raw, declared_2d[block]) if any_conformer else parse(raw)
         except Faulty as faulty:
             problems[block] = faulty.problem
-    if in_v3000:
-        molecules = _with_room_for(molecules, in_v3000)
-        for block, parsed in in_v3000.items():
+            continue
+        if room[block].tolist() == [len(parsed.elements), len(parsed.bonds)]:
+            _fill_in(molecules, block, parsed)
+        else:
+            without_room[block] = parsed
+    if without_room:
+        molecules = _with_room_for(molecules, without_room)
+        for block, parsed in without_room.items():
             _fill_in(molecules, block, parsed)
     return Blocks(texts, molecules, problems, declared_2d)
 
 
-def _parse_any_conformer(raw: bytes) -> tuple[Parsed, bool]:
-    """Read a block in either version of the format, and say whether it is V3000."""
+def _parse_any_conformer(raw: bytes, declared_2d: bool) -> Parsed:
+    """Read a block in either version of the format, and refuse a drawing."""
     try:
-        parsed, is_v3000 = parse(raw, may_be_planar=True), False
+        parsed = parse(raw, may_be_planar=True)
     except Faulty as faulty:
         if faulty.problem.code != "v3000":
             raise
-        parsed, is_v3000 = parse_v3000(raw), True
-    if not any(z for _, _, z in parsed.xyz) and (why := why_not_planar(raw.decode())):
-        raise Faulty("flat", f"every z is 0, but {why}, so it is a drawing")
-    return parsed, is_v3000
+        parsed = parse_v3000(raw)
+    if not any(z for _, _, z in parsed.xyz):
+        if declared_2d:
+            raise Faulty("flat", "its header says 2D and every z is 0, so it is a drawing")
+        if why := why_not_planar(raw.decode()):
+            raise Faulty("flat", f"every z is 0, but {why}, so it is a drawing")
+    return parsed
 
 
 def _fill_in(molecules: Molecules, block: int, parsed: Parsed) -> None:
-    """Put a block that the kernels declined into the room that its counts line reserved."""
+    """Put a block that the kernels declined into its share of the arrays."""
     atoms, bonds = (
         slice(*starts[block : block + 2]) for starts in (molecules.atom_start, molecules.bond_start)
     )
-    if (len(parsed.elements), len(parsed.bonds)) != (atoms.stop - atoms.start, bonds.stop - bonds.start):
-        raise Faulty("malformed", "its lines are too short for its counts")
     molecules.elements[atoms], molecules.xyz[atoms] = parsed.elements, parsed.xyz
     molecules.bonds[bonds] = np.reshape(parsed.bonds, (-1, 3))
     molecules.charges[atoms.start] = ASK_RDKIT
@@ -111,7 +113,7 @@ def _fill_in(molecules: Molecules, block: int, parsed: Parsed) -> None:
 
 
 def _with_room_for(molecules: Molecules, parsed: Mapping[int, Parsed]) -> Molecules:
-    """Resize these blocks' share of the arrays. The counts line of a V3000 block does not give its size."""
+    """Resize these blocks' share of the arrays. A V3000 or a short counts line reserves none."""
 
     def resized(starts: NDArray[np.int64], sizes: list[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Return the new starts, and for each new place the old one to copy from."""

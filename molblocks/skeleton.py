@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rdkit import Chem
 
 from molblocks.blocks import HYDROGEN
-from molblocks.graph import refined_colours
+from molblocks.graph import fragment_roots, refined_colours
 
 ANY_BOND = Chem.MolFromSmarts("*~*")
 PLAIN_HYDROGEN = Chem.MolFromSmarts("[#1;D1;+0]~[!#1]")
@@ -19,8 +19,8 @@ EVERY_MATCH = 1 << 20
 class Skeleton:
     """A molecule's atoms without plain hydrogens, and which of them are bonded.
 
-    Each atom is labelled with its element, charge and number of hydrogens. These settle the bond orders up to
-    the Kekulé form, so the orders themselves are left out. Isotopes are left out too.
+    Each atom is labelled with its element, its number of hydrogens and the net charge of its fragment. These
+    are the same in all Kekulé and resonance forms, so bond orders are left out. Isotopes are left out too.
     """
 
     def __init__(self, molecule: Chem.Mol) -> None:
@@ -38,13 +38,26 @@ class Skeleton:
         self.bonds = [
             (self.places[a], self.places[b]) for a, b in pairs if a in self.places and b in self.places
         ]
-        labels = np.array([self._label(atom) for atom in self.atoms], np.uint64)
-        self.colours = refined_colours(labels, np.array(self.bonds, np.int16).reshape(-1, 2))
+        self.colours = self._colours(np.array(self.bonds, np.int16).reshape(-1, 2))
 
-    def _label(self, index: int) -> int:
-        atom = self.molecule.GetAtomWithIdx(index)
-        hydrogens = atom.GetTotalNumHs() + len(self.hydrogens.get(index, ()))
-        return int(atom.GetAtomicNum() << 16 | (atom.GetFormalCharge() & 0xFF) << 8 | hydrogens)
+    def _colours(self, bonds: NDArray[np.int16]) -> NDArray[np.uint64]:
+        """Colour the atoms so that only those which a symmetry may exchange are alike."""
+        atoms = [self.molecule.GetAtomWithIdx(index) for index in self.atoms]
+        roots = fragment_roots(len(atoms), bonds)
+        net_charges = np.bincount(roots, [atom.GetFormalCharge() for atom in atoms]).astype(np.int64)[roots]
+        labels = [
+            atom.GetAtomicNum() << 8 | atom.GetTotalNumHs() + len(self.hydrogens.get(index, ()))
+            for index, atom in zip(self.atoms, atoms, strict=True)
+        ]
+        colours, classes = (net_charges << 16 | labels).view(np.uint64), 0
+        while classes < (classes := len(set(colours.tolist()))):
+            colours = refined_colours(colours, bonds)
+        return np.asarray(colours)
+
+    def is_unique(self, atom: int) -> bool:
+        """Say whether every isomorphism must map this atom, or a plain hydrogen's parent, in the same way."""
+        colour = self.colours[self.places[self.parents.get(atom, atom)]]
+        return bool(np.count_nonzero(self.colours == colour) == 1)
 
     def mappings_from(self, other: "Skeleton", most: int) -> NDArray[np.int64]:
         """Return up to `most` isomorphisms. Each is a row with our atom for each of the other's `atoms`."""

@@ -1,52 +1,36 @@
 """Compare a block with a SMILES: first its constitution, then the configuration in its coordinates."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 from rdkit.Chem.rdMolDescriptors import CalcMolFormula
 
-from molblocks.cip import HANDEDNESS, signed_volume
+from molblocks.cip import signed_volume
 from molblocks.skeleton import Skeleton
 from molblocks.slow_grammar import read_molecule
+from molblocks.smiles_stereo import ABSOLUTE, specified_sites, unjudged_stereo
 from molblocks.symmetry import MAX_SYMMETRIES
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 MAX_SMILES_LENGTH = 20_000
+MAX_MAPPED_ATOMS = 2_000_000
+"""All ways to lay a molecule over its SMILES hold this many atoms at most, which bounds their memory."""
 ABSENT = -1
 """This index stands for a hydrogen that is implicit in the block, or is one of several on its atom."""
 UNDECIDED = 0.05
 """Below this signed volume a centre is flat, and below this cosine a double bond is neither E nor Z."""
-SIDES = {
-    Chem.BondStereo.STEREOZ: 1,
-    Chem.BondStereo.STEREOCIS: 1,
-    Chem.BondStereo.STEREOE: -1,
-    Chem.BondStereo.STEREOTRANS: -1,
-}
 
 
 class Unreadable(Exception):
     """The SMILES and the block cannot be compared. The message says why."""
 
 
-class Site(NamedTuple):
-    """A stereocentre or a double bond whose configuration the SMILES specifies."""
-
-    atoms: tuple[int, ...]
-    """The centre, or the two ends of the bond."""
-    neighbours: tuple[int, ...]
-    """The centre's three or four neighbours in RDKit's order, or one neighbour at each end of the bond."""
-    sign: int
-    """The sign of the centre's signed volume, or of the cosine of the bond's dihedral."""
-
-
-def read_smiles(text: str | None) -> Skeleton:
+def read_smiles(text: str | None) -> Chem.Mol:
     if not text or not text.strip():
         raise Unreadable("it has no SMILES")
     if len(text) > MAX_SMILES_LENGTH:
@@ -55,7 +39,7 @@ def read_smiles(text: str | None) -> Skeleton:
         molecule = Chem.MolFromSmiles(text.strip())
     if molecule is None or not molecule.GetNumAtoms():
         raise Unreadable(f"RDKit cannot read the SMILES {text!r:.120}")
-    return Skeleton(molecule)
+    return molecule
 
 
 def read_block(text: str) -> Skeleton:
@@ -74,9 +58,11 @@ def read_block(text: str) -> Skeleton:
 class SmilesComparison:
     """A block's chemistry beside a SMILES. It serves every conformer that has that chemistry."""
 
-    def __init__(self, block: Skeleton, smiles: Skeleton) -> None:
-        self.block, self.smiles = block, smiles
-        self._first_mapping = block.mappings_from(smiles, 1)
+    def __init__(self, block: str, smiles: str | None) -> None:
+        self.block, self.smiles = read_block(block), Skeleton(read_smiles(smiles))
+        self._first_mapping = self.block.mappings_from(self.smiles, 1)
+        self._sites = specified_sites(self.smiles.molecule)
+        self._unjudged = unjudged_stereo(f"{smiles}".strip(), self.smiles.molecule)
 
     def other_molecule(self) -> str | None:
         """Say how the atoms, bonds or charges differ, or return None if they do not."""
@@ -85,35 +71,47 @@ class SmilesComparison:
         ours, theirs = (CalcMolFormula(side.molecule) for side in (self.block, self.smiles))
         if ours != theirs:
             return f"it is {ours}, but its SMILES is {theirs}"
-        return (
-            f"it is {ours} like its SMILES, but with other bonds, or with hydrogens or charges on other atoms"
-        )
+        return f"it is {ours} like its SMILES, but with other bonds, or with hydrogens or charges elsewhere"
 
     def opposite_sites(self, xyz: Floats) -> list[tuple[int, ...]]:
         """Return the block's atoms at each site that has the opposite configuration.
 
         A symmetric molecule can be laid over its SMILES in several ways, and the best one counts.
         """
-        if not self._sites or (self._agreement(self._first_mapping, xyz) > 0).all():
+        opposite = self._opposite_sites(xyz) if self._sites else []
+        if self._unjudged and not opposite:
+            raise Unreadable(f"its SMILES specifies {self._unjudged}, which is not judged")
+        return opposite
+
+    def _opposite_sites(self, xyz: Floats) -> list[tuple[int, ...]]:
+        if (self._agreement(self._first_mapping, xyz) > 0).all():
             return []
-        mappings = self.block.mappings_from(self.smiles, MAX_SYMMETRIES + 1)
-        agreement = self._agreement(mappings, xyz)
+        agreement = self._agreement(self._mappings, xyz)
         best = int(np.lexsort([(agreement == 0).sum(axis=0), (agreement < 0).sum(axis=0)])[0])
         by_agreement = defaultdict(list)
         for site, agrees in zip(self._sites, agreement[:, best].tolist(), strict=True):
-            by_agreement[agrees].append(tuple(int(self._in_block(at, mappings)[best]) for at in site.atoms))
+            by_agreement[agrees].append(
+                tuple(int(self._in_block(at, self._mappings)[best]) for at in site.atoms)
+            )
         opposite, undecided = by_agreement[-1], by_agreement[0]
-        if opposite and len(mappings) > MAX_SYMMETRIES:
-            raise Unreadable(f"it has more than {MAX_SYMMETRIES:,} symmetries")
-        if undecided and not opposite:
+        if opposite and len(self._mappings) > self._most_mappings:
+            raise Unreadable(f"it has more than {self._most_mappings:,} symmetries")
+        if undecided and not opposite and not self._unjudged:
             raise Unreadable(
                 f"its coordinates show no configuration at atom {undecided[0][0]}, where its SMILES has one"
             )
         return opposite
 
+    @property
+    def _most_mappings(self) -> int:
+        return min(MAX_SYMMETRIES, MAX_MAPPED_ATOMS // len(self.smiles.atoms))
+
     @cached_property
-    def _sites(self) -> list[Site]:
-        return list(_specified_sites(self.smiles.molecule))
+    def _mappings(self) -> Indices:
+        """The ways to lay the block over the SMILES. One is enough if no symmetry moves an atom of a site."""
+        if all(self.smiles.is_unique(atom) for site in self._sites for atom in site.atoms + site.neighbours):
+            return self._first_mapping
+        return self.block.mappings_from(self.smiles, self._most_mappings + 1)
 
     @cached_property
     def _only_hydrogen(self) -> Indices:
@@ -150,20 +148,9 @@ class SmilesComparison:
                 measured = signed_volume(np.stack([xyz[one] - xyz[own[0]] for one in around], axis=1))
             is_decided = (np.abs(measured) >= UNDECIDED) & (np.min(around, axis=0) != ABSENT)
             rows.append(np.where(is_decided, np.sign(measured) * site.sign, 0))
-        return np.array(rows, np.int64)
-
-
-def _specified_sites(molecule: Chem.Mol) -> Iterator[Site]:
-    # An extended SMILES may mark centres as racemic or merely relative, and then either mirror image fits.
-    groups = (
-        g for g in molecule.GetStereoGroups() if g.GetGroupType() != Chem.StereoGroupType.STEREO_ABSOLUTE
-    )
-    unspecified = {atom.GetIdx() for group in groups for atom in group.GetAtoms()}
-    for atom in map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())):
-        if (sign := HANDEDNESS.get(atom.GetChiralTag())) and atom.GetIdx() not in unspecified:
-            neighbours = tuple(bond.GetOtherAtomIdx(atom.GetIdx()) for bond in atom.GetBonds())
-            if len(neighbours) in (3, 4):
-                yield Site((atom.GetIdx(),), neighbours, sign)
-    for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
-        if sign := SIDES.get(bond.GetStereo()):
-            yield Site((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()), tuple(bond.GetStereoAtoms()), sign)
+        agreement, groups = np.array(rows, np.int64), np.array([site.group for site in self._sites])
+        for group in set(groups) - {
+            ABSOLUTE
+        }:  # Its mirror image fits too, so the majority is taken as right.
+            agreement[groups == group] *= np.where(agreement[groups == group].sum(axis=0) < 0, -1, 1)
+        return agreement

@@ -59,6 +59,12 @@ class Digests:
         return np.frombuffer(digests, f"V{DIGEST_BYTES}")
 
     @cached_property
+    def without_smiles(self) -> "Digests":
+        """The digests that rows of the kind `conformers` have when no SMILES are read with them."""
+        at = self._batch.schema.get_field_index("smiles")
+        return Digests(self._batch.set_column(at, "smiles", pa.nulls(len(self._batch), pa.string())))
+
+    @cached_property
     def records(self) -> pa.Array:
         """What each row adds to its config's content digest: its row digest, and then its offset."""
         digests = _as_binary(self.rows)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from checks.auditing.audit import report_and_findings
+from checks.auditing.filtering import refuse_other_formats, write_verdicts
 from checks.auditing.outputs import refuse_to_overwrite
 from checks.auditing.request import kept_for_outputs
 from checks.engine.collector import run_checks
@@ -19,6 +20,7 @@ from checks.rules.files.integrity import READABLE
 from checks.rules.registry import select_checks
 from checks.rules.shared.kind import checks_of
 from schemas.card import Card
+from schemas.errors import CannotRun
 from schemas.loading.conformer_files import CONFIG, open_conformer_files
 from schemas.loading.conformer_rows import Names
 from schemas.support.options import flags_of, with_keywords
@@ -43,6 +45,7 @@ def audit_conformers(
 
 
 def run_conformers(files: Iterable[PathLike], options: Options, executor: Executor) -> Report:
+    refuse_other_formats(options.table, options.keep)
     card = Card()
     ours = {check.id: check for check in (READABLE, *checks_of(CONFIG, card.shape))}
     selection = select_checks(ours, card.shape, [CONFIG], options)
@@ -63,4 +66,9 @@ def run_conformers(files: Iterable[PathLike], options: Options, executor: Execut
             has_smiles=bool(options.smiles),
             kept=kept_for_outputs(options),
         )
-        return report_and_findings(run_checks(context, selection, executor), options)
+        audit = run_checks(context, selection, executor)
+        if options.table or options.keep:
+            if audit.problems:  # No conformer may be said to pass if a check broke off.
+                raise CannotRun(f"{audit.problems[0]}; so --table and --keep wrote nothing")
+            write_verdicts(audit, options.table, options.keep)
+        return report_and_findings(audit, options)

@@ -72,7 +72,8 @@ def prepared(
 
 def kept_for_outputs(options: Options) -> Kept:
     """Return what a run must keep for the outputs that hold every finding."""
-    return Kept(bool(options.failures or options.sdf), ("error", "warning") if options.failures else ())
+    needs_all = any((options.failures, options.sdf, options.table, options.keep))
+    return Kept(needs_all, ("error", "warning") if options.failures else ())
 
 
 def _expected(source: Source, card: Card) -> list[str]:

@@ -169,14 +169,17 @@ class Batch:
     def needing_a_message(self, out: Recorder, code: str, marked: Mask) -> Iterator[int]:
         """Yield the marked blocks that need a message. The recorder only counts the rest."""
         blocks = np.flatnonzero(marked)
-        return (int(blocks[at]) for at in out.needing_a_message(code, self.owners[blocks]))
+        for at in (
+            out.needing_a_message(code, self.owners[blocks], after_earlier_ones=True) if len(blocks) else ()
+        ):
+            yield int(blocks[at])
 
     def fault(self, check: str, code: str, block: int) -> FindingKey:
         """Identify a finding about this conformer, so that it can be blamed for what went unexamined."""
         return FindingKey(check, code, self.place(block), self._listed_conformer(block))
 
     def _listed_conformer(self, block: int) -> int | None:
-        return self.conformer(block) if self.rows.numbers_its_items(int(self.owners[block])) else None
+        return self.conformer(block) if self.rows.are_lists[self.owners[block]] else None
 
     def count_unexamined_blocks(self, out: Recorder, missed: Mask) -> None:
         """Count the `missed` blocks as unexamined conformers, and one more for each row whose list

@@ -94,6 +94,10 @@ class Context:
         return frozenset((scope.check, scope.code, scope.key) for scope in self.waivers if scope.digest)
 
     @cached_property
+    def waived_checks(self) -> frozenset[str]:
+        return frozenset(scope.check for scope in self.waivers)
+
+    @cached_property
     def waived_files(self) -> frozenset[str]:
         """The names of the files that some waiver is limited to."""
         return frozenset(scope.file for scope in self.waivers if scope.file)

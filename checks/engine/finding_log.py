@@ -2,6 +2,8 @@
 
 import json
 import os
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -16,6 +18,7 @@ from checks.engine.context import WaiverScope
 from checks.engine.results import FORMAT, Finding
 from checks.engine.spill import SpilledTables, packed, unpacked
 from schemas.errors import CannotRun
+from schemas.loading.rows import Span
 from schemas.sources.files import DECODE_ERRORS, DataFile, brief, open_parquet, probe
 from schemas.support.output import atomic_write
 
@@ -58,6 +61,36 @@ class FindingLog(SpilledTables):
     def findings(self, where: pc.Expression | None = None) -> Iterator[tuple[str, Finding]]:
         """Yield the matching findings one by one, each with its check's id."""
         return (one for table in self.tables(where) for one in findings_in(table))
+
+    def by_part(self, parts: Sequence[Span]) -> Iterator[tuple[Span, pa.Table]]:
+        """Yield each part with the findings on its rows. The log is read once, and sorted on disk."""
+        numbers_by_file = defaultdict(list)
+        for number, part in enumerate(parts):
+            numbers_by_file[part.file.name.encode(errors="backslashreplace").decode()].append(number)
+        spilled, pieces_by_part = SpilledTables(), defaultdict(list)
+        for table in self.tables(pc.field("file_row").is_valid()):
+            positions, places = defaultdict(list), table.select(["file", "file_row"]).to_pylist()
+            for position, place in enumerate(places):
+                numbers = numbers_by_file.get(place["file"], [])
+                which = bisect_right(numbers, place["file_row"], key=lambda number: parts[number].stop)
+                if which < len(numbers):
+                    positions[numbers[which]].append(position)
+            for number, own in positions.items():
+                pieces_by_part[number].append(len(spilled))
+                spilled.append(packed(table.take(own), "zstd"))
+        for number, part in enumerate(parts):
+            yield (
+                part,
+                pa.concat_tables([SCHEMA.empty_table(), *(spilled[at] for at in pieces_by_part[number])]),
+            )
+
+
+def findings_by_row(table: pa.Table, rows: Span) -> dict[int, list[tuple[str, Finding]]]:
+    """Group those of one file's findings that lie in these rows, by the row's position among them."""
+    by_row, row = defaultdict(list), pc.field("file_row")
+    for check, finding in findings_in(table.filter((row >= rows.start) & (row < rows.stop))):
+        by_row[(finding.file_row or 0) - rows.start].append((check, finding))
+    return dict(sorted(by_row.items()))
 
 
 LATER_COLUMNS = ("value", "suspect", "like", "expected_key", "row_digest", "digest")

@@ -191,21 +191,22 @@ class Recorder(Generic[TotalsT]):
         for cause in [cause for cause in self.findings_by_cause if cause.kind == "error"]:
             del self.findings_by_cause[cause], self.rows_by_cause[cause], self._examples[cause]
 
-    def needing_a_message(self, code: str, rows: Integers, level: Level | None = None) -> Iterator[int]:
+    def needing_a_message(
+        self, code: str, rows: Integers, level: Level | None = None, *, after_earlier_ones: bool = False
+    ) -> Iterator[int]:
         """Yield the positions of the findings that need a message. `rows` has the row of each, sorted.
 
         The rest could never be shown, and wording millions of them would take minutes. They are counted
-        once the iterator is exhausted.
+        once the iterator is exhausted. If they come `after_earlier_ones` of this code, those are shown first.
         """
-        all_of_them = self.context.kept.all_findings or (
-            len(rows) > MAX_FINDINGS and any(one.check == self.id for one in self.context.waivers)
-        )
-        yield from range(len(rows) if all_of_them else min(len(rows), MAX_FINDINGS))
-        if not all_of_them and len(rows) > MAX_FINDINGS:
-            further_rows = int(np.count_nonzero(np.diff(rows[MAX_FINDINGS - 1 :])))
-            self._count(
-                Cause(level or self.check.level_of(code), code), len(rows) - MAX_FINDINGS, further_rows
-            )
+        cause = Cause(level or self.check.level_of(code), code)
+        shown = max(0, MAX_FINDINGS - self.findings_by_cause[cause] * after_earlier_ones)
+        if self.context.kept.all_findings or self.id in self.context.waived_checks:
+            shown = len(rows)
+        yield from range(min(len(rows), shown))
+        if len(rows) > shown:
+            further_rows = np.count_nonzero(np.diff(rows, prepend=-1)[shown:])
+            self._count(cause, len(rows) - shown, int(further_rows))
 
     def report_widespread(self) -> None:
         for code in self.check.widespread:
@@ -235,17 +236,25 @@ class Recorder(Generic[TotalsT]):
         if not (waivers := self.context.waivers):
             return None
         name = fault.check, fault.code, _shortened(fault.place.key)
-        digest = self._digests(fault, message)[1] if name in self.context.keys_waived_by_digest else None
-        scope = WaiverScope(*name, fault.place.file, fault.conformer, digest)
-        return next((one for one in scope.and_wider() if one in waivers), None)
+        digests: list[str | None] = [None]
+        if name in self.context.keys_waived_by_digest:
+            # Version 0.3 tied every waiver of a run with --smiles to the row's SMILES too.
+            digests = [self._digests(fault, message, tied)[1] for tied in {False, self.context.has_smiles}]
+        scopes = (WaiverScope(*name, fault.place.file, fault.conformer, digest) for digest in digests)
+        return next((one for scope in scopes for one in scope.and_wider() if one in waivers), None)
 
-    def _digests(self, fault: FindingKey, message: str) -> tuple[str | None, str]:
+    def _digests(
+        self, fault: FindingKey, message: str, tied_to_smiles: bool = False
+    ) -> tuple[str | None, str]:
         """Return the digest of the fault's row, if it has one, and the digest that ties a waiver to it.
 
         A fault that has neither a readable row nor an extent is tied to its data file's bytes. If it has no
         such file either, it is tied to its message, which then gives what was found.
         """
-        row_digest, extent = self._row_digests.of_row(fault.place), fault.extent
+        ignores_smiles = (
+            self.context.has_smiles and not tied_to_smiles and not fault.check.endswith(".smiles")
+        )
+        row_digest, extent = self._row_digests.of_row(fault.place, ignores_smiles), fault.extent
         if row_digest is None and extent is None:
             extent = self._row_digests.of_file(fault.place.file or "") or message
         if row_digest and extent is None:

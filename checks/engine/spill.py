@@ -2,11 +2,14 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from schemas.support.output import writing_scratch
 
 
 def packed(table: pa.Table, compression: str | None = None) -> bytes:
@@ -30,14 +33,18 @@ class SpilledBytes:
         self._starts = [0]
 
     def __del__(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # Closing tries again to write what a full disk has refused.
+            self._file.close()
 
     def __len__(self) -> int:
         return len(self._starts) - 1
 
     def append(self, item: bytes) -> None:
-        self._file.seek(self._starts[-1])
-        self._starts.append(self._starts[-1] + self._file.write(item))
+        with writing_scratch():
+            self._file.seek(self._starts[-1])
+            self._file.write(item)
+            self._file.flush()
+        self._starts.append(self._starts[-1] + len(item))
 
     def read(self, number: int) -> bytes:
         self._file.seek(self._starts[number])
@@ -45,7 +52,6 @@ class SpilledBytes:
 
     def records(self, dtype: np.dtype[Any]) -> NDArray[Any]:
         """Map all items as one array. Map it again for each use, so that its pages do not stay in memory."""
-        self._file.flush()
         size = self._starts[-1] // dtype.itemsize
         return np.memmap(self._file, dtype, "r", shape=size) if size else np.zeros(0, dtype)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from checks.engine.claim import Claim
+from checks.engine.claim import WIDESPREAD, Claim
 from checks.engine.context import WaiverScope
 from schemas.errors import unknown
 from schemas.support.typed_toml import FORMAT, quoted, read_toml
@@ -23,7 +23,8 @@ def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> d
                 entry.fail(None, f"this waiver has no {name}")
         if check.lower() not in checks:
             entry.fail("check", unknown("check id", check, checks))
-        if code.lower() not in (codes := checks[check.lower()].causes):
+        # A file of an earlier version may waive `widespread` for a check that no longer has it.
+        if code.lower() not in (*(codes := checks[check.lower()].causes), WIDESPREAD):
             entry.fail("code", unknown(f"{check.lower()} code", code, codes))
         digest = entry.get("digest", str)
         if digest is not None and not re.fullmatch("[0-9a-fA-F]{32}", digest.strip()):

@@ -1,21 +1,19 @@
 """Write conformers with their findings as an SD file, for a 3D viewer."""
 
 import os
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.engine.finding_log import FindingLog, findings_in
+from checks.engine.finding_log import FindingLog, findings_by_row
 from checks.engine.results import Finding
-from checks.engine.spill import SpilledTables, packed
 from molblocks.scanner import scan
 from schemas.loading.parts import plan_parts, read_span
 from schemas.loading.rows import Place, Rows, Span
+from schemas.loading.sd_reader import stored_records
 from schemas.models import model_for
+from schemas.sources.local.sd_files import field_names, record_bounds, split_record
 from schemas.sources.source import Source
 from schemas.support.output import atomic_write, printable
 
@@ -32,6 +30,8 @@ class Conformer(NamedTuple):
     molblock: str | None
     """The block's text, or None if it is too faulty for other programs to read."""
     findings: Findings
+    own_fields: str = ""
+    """The data fields that it had in an SD file."""
 
 
 def conformers_of(rows: Rows, index: int, findings: Findings) -> Iterator[Conformer]:
@@ -54,46 +54,24 @@ def flagged_conformers(source: Source, log: FindingLog) -> Iterator[Conformer]:
         if model_for(config, files.shape).traits().mol_blocks
         for part in plan_parts(files)
     ]
-    row = pc.field("file_row")
-    for (file, _, _), table in _findings_by_part(parts, log):
+    for (file, _, _), table in filter(lambda pair: len(pair[1]), log.by_part(parts)):
         traits = model_for(file.config, file.shape).traits()
         first, last = pc.min_max(table["file_row"]).as_py().values()
         for rows in read_span(Span(file, first, last + 1), [*traits.key, traits.items]):
             if isinstance(rows, Rows):
-                at = rows.spans[0].start
-                by_row = _by_row(table.filter((row >= at) & (row < at + len(rows))))
-                for file_row in sorted(by_row):
-                    yield from (
-                        one for one in conformers_of(rows, file_row - at, by_row[file_row]) if one.findings
-                    )
+                span = Span(file, rows.spans[0].start, rows.spans[-1].stop)
+                records = list(stored_records(span))
+                for index, findings in findings_by_row(table, span).items():
+                    fields = _own_fields(records[index]) if records else ""
+                    flagged = (one for one in conformers_of(rows, index, findings) if one.findings)
+                    yield from (one._replace(own_fields=fields) for one in flagged)
 
 
-def _findings_by_part(parts: Sequence[Span], log: FindingLog) -> Iterator[tuple[Span, pa.Table]]:
-    """Yield each part that has findings, with them. The log is read once, and sorted on disk."""
-    numbers_by_file = defaultdict(list)
-    for number, part in enumerate(parts):
-        numbers_by_file[part.file.name.encode(errors="backslashreplace").decode()].append(number)
-    spilled, pieces_by_part = SpilledTables(), defaultdict(list)
-    for table in log.tables(pc.field("file_row").is_valid()):
-        positions = defaultdict(list)
-        for position, (name, row) in enumerate(
-            zip(table["file"].to_pylist(), table["file_row"].to_pylist(), strict=True)
-        ):
-            numbers = numbers_by_file.get(name, [])
-            if (which := bisect_right(numbers, row, key=lambda number: parts[number].stop)) < len(numbers):
-                positions[numbers[which]].append(position)
-        for number, own in positions.items():
-            pieces_by_part[number].append(len(spilled))
-            spilled.append(packed(table.take(own), "zstd"))
-    for number in sorted(pieces_by_part):
-        yield parts[number], pa.concat_tables([spilled[piece] for piece in pieces_by_part[number]])
-
-
-def _by_row(table: pa.Table) -> Mapping[int, Findings]:
-    by_row = defaultdict(list)
-    for check, finding in findings_in(table):
-        by_row[finding.file_row or 0].append((check, finding))
-    return by_row
+def _own_fields(stored: bytes) -> str:
+    """Return an SD record's fields. A record that is too faulty to show where they start gives none."""
+    record = split_record(stored, *next(record_bounds(stored))[:2])
+    fields = "" if record.fields == record.molblock else record.fields.decode(errors="replace")
+    return fields.replace("\r\n", "\n").strip("\n")
 
 
 def _inert(line: str) -> str:
@@ -116,11 +94,13 @@ def _record(conformer: Conformer) -> str:
         for check, found in conformer.findings
     ]
     fields["codes"] = [" ".join(dict.fromkeys(found.code for _, found in conformer.findings))]
+    record += [conformer.own_fields, ""] if conformer.own_fields else []
+    taken = {name.lower() for name in field_names(conformer.own_fields.encode())}
     for name, values in fields.items():
         if texts := [
             _inert(printable(str(value))) for value in values if value is not None and str(value).strip()
         ]:
-            record += [f">  <{name}>", *texts, ""]
+            record += [f">  <{'3dcs_' * (name in taken)}{name}>", *texts, ""]
     return "\n".join([*record, "$$$$\n"])
 
 

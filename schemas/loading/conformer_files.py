@@ -1,13 +1,14 @@
 """Open any files of conformers as a source with the single config `conformers`."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from schemas.errors import CannotRun, listed
 from schemas.loading.conformer_rows import Names
-from schemas.loading.sd_reader import open_sd_file
+from schemas.loading.sd_reader import MAGIC_NUMBERS, open_sd_file
 from schemas.loading.table_reader import columns_of_molblocks, open_table
 from schemas.models.conformers import Conformers
 from schemas.sources.layout import DATA_SUFFIXES, is_data_file
@@ -16,12 +17,22 @@ from schemas.sources.series import natural_order, number_rows
 from schemas.sources.source import ConfigFiles, Source
 
 CONFIG = Conformers.traits().name
-SD_SUFFIXES = (".sdf", ".sdf.gz", ".sd", ".sd.gz", ".mol", ".mol.gz")
-SUFFIXES_IN_WORDS = ".sdf, .sdf.gz, .mol or .parquet"
+SD_SUFFIXES = tuple(plain + packed for plain in (".sdf", ".sd", ".mol") for packed in ("", *MAGIC_NUMBERS))
+SUFFIXES_IN_WORDS = ".sdf, .mol, .parquet or .arrow (the first two may add .gz, .bz2 or .xz)"
+HOLDS_MOLECULES = re.compile(
+    r"\.(sdf?|mol2?|mdl|(ext)?xyz|pdb(qt)?|pqr|ent|(mm|b)?cif|mae(gz)?|cml|gro|oeb|oez|sdfgz)"
+    r"(\.(gz|bz2|xz|zst|lz4|lzma|zip|7z|z|tar(\.\w+)?))?\Z",
+    re.IGNORECASE,
+)
+"""The names of files that hold conformers, whether we read their format or not."""
 
 
 def is_sd_file(name: str) -> bool:
     return name.lower().endswith(SD_SUFFIXES)
+
+
+def _is_read(name: str) -> bool:
+    return is_sd_file(name) or name.lower().endswith(DATA_SUFFIXES)
 
 
 def open_conformer_files(specs: Iterable[str | os.PathLike[str]], names: Names, scratch: Path) -> Source:
@@ -33,7 +44,7 @@ def open_conformer_files(specs: Iterable[str | os.PathLike[str]], names: Names, 
         os.path.realpath(_path(name)): name for label in labels for name in _files_named_by(label)
     }
     files = {}
-    for number, name in enumerate(by_real_path.values()):
+    for number, name in enumerate(filter(_is_read, by_real_path.values())):
         path = _path(name)
         try:
             if is_sd_file(name):
@@ -43,7 +54,9 @@ def open_conformer_files(specs: Iterable[str | os.PathLike[str]], names: Names, 
         except OSError as error:
             raise CannotRun(f"cannot read {name}: {error.strerror or error}") from None
         files[number] = replace(file, schema=Conformers.arrow_schema())
-    return Source(listed(labels, 3), Path.cwd(), {CONFIG: ConfigFiles(CONFIG, number_rows(CONFIG, files))})
+    configs = {CONFIG: ConfigFiles(CONFIG, number_rows(CONFIG, files))}
+    unread = tuple(name for name in by_real_path.values() if not _is_read(name))
+    return Source(listed(labels, 3), Path.cwd(), configs, unread=unread)
 
 
 def _path(name: str) -> Path:
@@ -55,7 +68,7 @@ def _files_named_by(label: str) -> list[str]:
     if not label or not path.exists():
         raise CannotRun(f"there is no file or folder {label!r}")
     if not path.is_dir():
-        if not path.is_file() or not (is_sd_file(label) or label.lower().endswith(DATA_SUFFIXES)):
+        if not path.is_file() or not _is_read(label):
             raise CannotRun(f"{label} is not a file whose name ends in {SUFFIXES_IN_WORDS}")
         return [label]
     names, unlisted = files_under(path)
@@ -63,9 +76,10 @@ def _files_named_by(label: str) -> list[str]:
         raise CannotRun(f"cannot list {os.path.join(label, unlisted[0])}")
     visible = (name for name in names if not Path(name).name.startswith("."))
     found = sorted(
-        (name for name in visible if is_sd_file(name) or is_data_file(name.lower())), key=natural_order
+        (name for name in visible if HOLDS_MOLECULES.search(name) or is_data_file(name.lower())),
+        key=natural_order,
     )
-    if not found:
+    if not any(map(_is_read, found)):
         raise CannotRun(f"{label} holds no file whose name ends in {SUFFIXES_IN_WORDS}")
     return [os.path.normpath(os.path.join(label, name)) for name in found]
 

@@ -101,10 +101,14 @@ class Rows(Columns):
         span = self.spans[which]
         return span.file, span.start + index - int(self._span_starts[which])
 
-    def numbers_its_items(self, index: int) -> bool:
-        """Say whether a row was stored as a list, so that a finding in it has to say which item it means."""
-        adapter = self.origin(index)[0].adapter if self.spans else None
-        return adapter.holds_lists if adapter else self.model.holds_lists()
+    @cached_property
+    def are_lists(self) -> Mask:
+        """A mask of the rows that were stored as lists, so that a finding has to say which item it means."""
+        if not self.spans:
+            return np.full(len(self), self.model.holds_lists())
+        adapters = (span.file.adapter for span in self.spans)
+        holds_lists = [adapter.holds_lists if adapter else self.model.holds_lists() for adapter in adapters]
+        return np.repeat(holds_lists, [span.rows for span in self.spans])
 
     @cached_property
     def _span_starts(self) -> Integers:

@@ -4,21 +4,21 @@ The file is read once to cut it into chunks of whole records. Workers then read 
 """
 
 import codecs
-import gzip
 import re
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from io import BufferedIOBase
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
 
+import fsspec
 import pyarrow as pa
+from fsspec.utils import infer_compression
 
 from schemas.errors import CannotRun, listed
 from schemas.loading.conformer_rows import Names, conformer_rows, title_of
 from schemas.loading.expansion import MB
+from schemas.loading.rows import Span
 from schemas.sources.files import DataFile, Group, brief
 from schemas.sources.local.sd_files import (
     END_OF_BLOCK,
@@ -29,10 +29,12 @@ from schemas.sources.local.sd_files import (
     split_record,
 )
 from schemas.support.file_heads import HEAD_BYTES, Damage, placeholder
+from schemas.support.output import writing_scratch
 
 CHUNK_BYTES = 8 * MB
 MAX_RECORD_BYTES = 64 * MB
-GZIP_MAGIC = b"\x1f\x8b"
+MAGIC_NUMBERS = {".gz": b"\x1f\x8b", ".bz2": b"BZh91AY", ".xz": b"\xfd7zXZ"}
+"""The first bytes of each compression that is read, by the ending of a file's name."""
 SCRATCH_CODEC = "zstd"
 ENDS_IN_A_BLANK_LINE = re.compile(rb"\n\s*\n\Z")
 
@@ -40,21 +42,24 @@ ENDS_IN_A_BLANK_LINE = re.compile(rb"\n\s*\n\Z")
 @dataclass(frozen=True)
 class SdAdapter:
     path: Path
-    """The SD file itself or, for a gzipped one, a scratch file with each chunk compressed separately."""
+    """The SD file itself or, for a compressed one, a scratch file with each chunk compressed separately."""
     is_compressed: bool
     offsets: tuple[int, ...]
     """Where each chunk starts in `path`, and where the last one ends."""
     names: Names
     holds_lists: bool = False
 
-    def batches(self, file: DataFile, group: int) -> Iterator[pa.RecordBatch]:
+    def text(self, file: DataFile, group: int) -> bytes:
         with self.path.open("rb") as stream:
             stream.seek(self.offsets[group])
             text = stream.read(self.offsets[group + 1] - self.offsets[group])
         if self.is_compressed:
             text = pa.decompress(text, file.groups[group].stored_bytes, SCRATCH_CODEC, asbytes=True)
+        return _with_last_record_ended(text.removeprefix(codecs.BOM_UTF8))
+
+    def batches(self, file: DataFile, group: int) -> Iterator[pa.RecordBatch]:
         # Older programs write titles and fields in Latin-1, which says nothing against the molecule.
-        text = _with_last_record_ended(text.decode("utf-8-sig", errors="replace").encode())
+        text = self.text(file, group).decode(errors="replace").encode()
         records = [split_record(text, start, stop) for start, stop, _ in record_bounds(text)]
         blocks = [record.molblock for record in records]
         yield conformer_rows(
@@ -62,6 +67,17 @@ class SdAdapter:
             pa.array(blocks, pa.binary()).view(pa.string()),
             list(field_values(records, self.names.smiles)) if self.names.smiles else None,
         )
+
+
+def stored_records(span: Span) -> Iterator[bytes]:
+    """Yield these records of an SD file as they are stored, each with a `$$$$` line. A table yields none."""
+    file, stop = span.file, 0
+    for number, group in enumerate(file.groups):
+        first, stop = stop, stop + group.rows
+        if isinstance(file.adapter, SdAdapter) and first < span.stop and stop > span.start:
+            text = file.adapter.text(file, number)
+            bounds = islice(record_bounds(text), max(span.start - first, 0), span.stop - first)
+            yield from (text[start:following] for start, _, following in bounds)
 
 
 def _with_last_record_ended(text: bytes) -> bytes:
@@ -81,79 +97,87 @@ class _Damaged(Exception):
 def open_sd_file(path: Path, name: str, names: Names, scratch: Path) -> DataFile:
     """Count the file's records. If it is damaged, the records before the damage can still be read.
 
-    `scratch` names a new file, which is written only if this one is gzipped.
+    `scratch` names a new file, which is written only if this one is compressed.
     """
-    is_gzipped, groups, offsets, damage = path.suffix.lower() == ".gz", [], [0], None
+    is_compressed, groups, offsets, damage = bool(infer_compression(path.name)), [], [0], None
     unseen, present = {field for field in (names.key, names.smiles) if field}, list[str]()
-    with ExitStack() as files:
-        stream: BufferedIOBase = files.enter_context(path.open("rb"))
-        stream = gzip.GzipFile(fileobj=stream) if is_gzipped else stream
-        copy: BinaryIO | None = files.enter_context(scratch.open("xb")) if is_gzipped else None
-        try:
-            for chunk, records in _chunks(stream):
-                groups.append(Group(records, len(chunk), len(chunk)))
-                size = copy.write(pa.compress(chunk, SCRATCH_CODEC)) if copy else len(chunk)
-                offsets.append(offsets[-1] + size)
-                unseen = {field for field in unseen if not field_pattern(field).search(chunk)}
-                present = present or (field_names(chunk) if unseen else [])
-        except _Damaged as error:
-            damage = error.damage
+    try:
+        for chunk, records in _chunks(path):
+            groups.append(Group(records, len(chunk), len(chunk)))
+            offsets.append(offsets[-1] + (_set_aside(chunk, scratch) if is_compressed else len(chunk)))
+            unseen = {field for field in unseen if not field_pattern(field).search(chunk)}
+            present = present or (field_names(chunk) if unseen else [])
+    except _Damaged as error:
+        damage = error.damage
     if not groups and not damage:
         damage = Damage("empty", "it holds only blank lines")
     if unseen and groups:
         raise CannotRun(
             f"no record of {name} has the field {min(unseen)!r}; the fields are: {listed(present, 40)}"
         )
-    adapter = SdAdapter(scratch if is_gzipped else path, is_gzipped, tuple(offsets), names)
+    adapter = SdAdapter(scratch if is_compressed else path, is_compressed, tuple(offsets), names)
     return DataFile(name, path, path.stat().st_size, False, damage, groups=tuple(groups), adapter=adapter)
 
 
-def _chunks(stream: BufferedIOBase) -> Iterator[tuple[bytes, int]]:
+def _set_aside(chunk: bytes, scratch: Path) -> int:
+    """Append a chunk to the scratch file, and return the number of bytes that it takes there."""
+    with writing_scratch(), scratch.open("ab") as stream:
+        return stream.write(pa.compress(chunk, SCRATCH_CODEC))
+
+
+def _chunks(path: Path) -> Iterator[tuple[bytes, int]]:
     """Yield the text in chunks of whole records, each with its number of records."""
+    with path.open("rb") as stored:
+        _refuse_placeholder(stored.read(HEAD_BYTES))
     rest, is_first = b"", True
-    while True:
-        more, failure = _read_some(stream)
-        text = rest + more
-        if is_first and (text or not failure):
-            _refuse_other_content(text[:HEAD_BYTES])
-        ends = [following for _, _, following in record_bounds(text)]
-        if ends:
-            yield text[: ends[-1]], len(ends)
-        rest, is_first = text[ends[-1] :] if ends else text, False
-        if failure:
-            raise failure
-        if len(rest) > MAX_RECORD_BYTES:
-            raise _Damaged(
-                "oversized", f"this record runs on for over {MAX_RECORD_BYTES // MB} MB without `$$$$`"
-            )
-        if not more:
-            break
+    with fsspec.filesystem("file").open(str(path), compression="infer") as stream:
+        while True:
+            more, failure = _read_some(stream)
+            text = rest + more
+            if is_first and (text or not failure):
+                _refuse_other_content(text[:HEAD_BYTES])
+            ends = [following for _, _, following in record_bounds(text)]
+            if ends:
+                yield text[: ends[-1]], len(ends)
+            rest, is_first = text[ends[-1] :] if ends else text, False
+            if failure:
+                raise failure
+            if len(rest) > MAX_RECORD_BYTES:
+                limit = f"{MAX_RECORD_BYTES // MB} MB"
+                raise _Damaged("oversized", f"this record runs on for over {limit} without `$$$$`")
+            if not more:
+                break
     if rest.removeprefix(codecs.BOM_UTF8).strip():
         _refuse_cut_fields(rest)
         yield rest, 1
 
 
 def _read_some(stream: BufferedIOBase) -> tuple[bytes, _Damaged | None]:
-    """Read about a chunk's worth. If a gzip stream breaks, also return what came before the break."""
+    """Read about a chunk's worth. If the stream breaks, also return what came before the break."""
     pieces, size = [], 0
     try:
         while size < CHUNK_BYTES and (piece := stream.read1(CHUNK_BYTES - size)):
             pieces.append(piece)
             size += len(piece)
     except EOFError:
-        return b"".join(pieces), _Damaged("truncated", "the gzip stream is truncated here")
-    except (gzip.BadGzipFile, zlib.error) as error:
-        return b"".join(pieces), _Damaged("damaged", f"the gzip stream is damaged ({brief(error)})")
+        return b"".join(pieces), _Damaged("truncated", "the compressed stream is truncated here")
+    except Exception as error:  # noqa: BLE001  (each library of compression has an error of its own)
+        return b"".join(pieces), _Damaged("damaged", f"the stream is damaged ({brief(error)})")
     return b"".join(pieces), None
 
 
-def _refuse_other_content(head: bytes) -> None:
+def _refuse_placeholder(head: bytes) -> None:
     damage = placeholder(head)
     # A record's title may start with "<" too.
     if damage and (damage.code != "html" or re.search(rb"<(!doctype|html|\?xml)", head, re.IGNORECASE)):
         raise _Damaged(*damage)
-    if head.startswith(GZIP_MAGIC):
-        raise _Damaged("unknown-format", "it is gzipped; its name must end in .gz")
+
+
+def _refuse_other_content(head: bytes) -> None:
+    _refuse_placeholder(head)
+    for ending, magic_number in MAGIC_NUMBERS.items():
+        if head.startswith(magic_number):
+            raise _Damaged("unknown-format", f"it is compressed, so its name must end in {ending}")
     if b"\r" in head and b"\n" not in head:
         raise _Damaged("unknown-format", "its lines end in CR alone; save it with LF or CRLF")
     if b"\0" in head:

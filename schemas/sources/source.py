@@ -67,6 +67,8 @@ class Source:
     commit: str | None = None
     unknown: tuple[DataFile, ...] = ()
     """Parquet and Arrow files of no known config. Those on the Hub are not fetched, and have a digest."""
+    unread: tuple[str, ...] = ()
+    """The files of a folder of conformers that hold molecules in a format that we do not read."""
     names: tuple[str, ...] = ()
     """The names of all files outside hidden folders, whether they hold data or not."""
     lists_all: bool = True

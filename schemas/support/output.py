@@ -68,6 +68,16 @@ def new_folder(path: Path) -> Iterator[Path]:
         raise CannotRun(f"cannot write {path}: {error.strerror or error}") from None
 
 
+@contextmanager
+def writing_scratch() -> Iterator[None]:
+    """Blame an error in the block on the folder of temporary files, and not on the user's data."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"cannot write a temporary file in {tempfile.gettempdir()}: {error.strerror or error}"
+        raise CannotRun(f"{cause}; set TMPDIR to a folder with more room") from None
+
+
 def unused_name(pattern: str) -> str:
     """Return a path that does not exist. The pattern's last `{}` is left out, or becomes `-2` or higher."""
     before, _, after = pattern.rpartition("{}")

@@ -8,7 +8,7 @@ from rdkit.Chem import rdMolTransforms
 import checks
 from checks.rules.chirality import rmsd
 from checks.sample.faults import coordinates, with_coordinates
-from molblocks.geometry import CONTACT_RADII, COVALENT_RADII
+from molblocks.elements import COVALENT_RADII
 from schemas.precision import precision_of
 from tests.checks.test_chirality import one_row
 from tests.faults import plant
@@ -31,7 +31,6 @@ def put_on_a_line(draft, config, smiles, positions):
 @pytest.mark.parametrize(
     ("config", "smiles", "low", "high"),
     [
-        ("rotation", "CC", 0.65, 1.5),
         ("rotation", "C[H]", 0.65, 1.5),
         ("chirality", "CC", 0.35, 1.6),
         ("chirality", "C[H]", 0.3, 1.8),
@@ -49,19 +48,13 @@ def test_bond_lengths(bench, draft, config, smiles, low, high):
         assert codes(bench, draft, f"{config}.geometry") == ([] if is_sound else ["bond-length"])
 
 
-@pytest.mark.parametrize(("ratio", "expected"), [(0.49, ["clash"]), (0.51, [])])
-def test_contacts(bench, draft, ratio, expected):
-    put_on_a_line(draft, "rotation", "CC.C", [0, 1.5, 1.5 + ratio * 2 * CONTACT_RADII[6]])
-    assert codes(bench, draft, "rotation.geometry") == expected
-
-
 @pytest.mark.parametrize(
     ("bonds", "ratio", "expected"),
     [(5, 0.69, ["scale"]), (5, 0.71, []), (5, 1.39, []), (5, 1.41, ["scale"]), (4, 1.41, [])],
 )
 def test_scale(bench, draft, bonds, ratio, expected):
-    put_on_a_line(draft, "rotation", "C" * (bonds + 1), np.arange(bonds + 1) * ratio * 2 * COVALENT_RADII[6])
-    assert codes(bench, draft, "rotation.geometry") == expected
+    put_on_a_line(draft, "chirality", "C" * (bonds + 1), np.arange(bonds + 1) * ratio * 2 * COVALENT_RADII[6])
+    assert codes(bench, draft, "chirality.geometry") == expected
 
 
 @pytest.mark.parametrize(("height", "expected"), [(0.009, ["flat"]), (0.011, [])])
@@ -169,6 +162,7 @@ def test_a_new_warning_that_is_waived_does_not_block_a_gate(bench, draft, sample
         "configs": ["rotation"],
         "skip": ["files.mirror"],
     }
-    candidate, waivers = bench.write(draft).folder, waiver_file(tmp_path, ("rotation.geometry", "clash", key))
+    candidate = bench.write(draft).folder
+    waivers = waiver_file(tmp_path, *(("rotation.geometry", code, key) for code in ("clash", "bond-angle")))
     verdicts = [checks.gate(candidate, waivers=file, jobs=1, **options).verdict for file in (None, waivers)]
     assert verdicts == ["fail", "pass"]

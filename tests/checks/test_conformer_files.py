@@ -1,7 +1,11 @@
 """The files that `3dcs-check conformers` reads, and what it writes."""
 
+import bz2
 import gzip
+import lzma
 import re
+from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,10 +13,12 @@ import pytest
 from rdkit import Chem
 
 import checks
-from checks.engine import executor
-from checks.rules.user_checks import user_checks
+from checks.engine import collector
+from checks.rules import user_checks
 from checks.sample.faults import coordinates, with_coordinates
 from schemas import CannotRun
+from schemas.loading.conformer_rows import Names
+from schemas.loading.sd_reader import open_sd_file
 from tests.builders.trials import sound_draft
 from tests.helpers import failed, found, small_parts, waiver_file
 
@@ -60,6 +66,10 @@ def findings(report):
             "members.sdf.gz",
             lambda text: gzip.compress(text[:999].encode()) + gzip.compress(text[999:].encode()),
         ),
+        ("packed.sdf.bz2", lambda text: bz2.compress(text.encode())),
+        ("PACKED.SDF.XZ", lambda text: lzma.compress(text.encode())),
+        ("remarks.sdf", lambda text: text.replace("\n$$$$\n", "\n$$$$ next\n").encode()),
+        ("short-counts.sdf", lambda text: re.sub(r"(?m)^(.{6}).*V2000$", r"\1", text).encode()),
         ("windows.sdf", lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
         ("blank-lines-at-the-end.sdf", lambda text: f"{text}\n \n".encode()),
         ("no-last-line-feed.sdf", lambda text: text[:-1].encode()),
@@ -83,6 +93,8 @@ def test_an_sd_file_gives_one_result_however_it_was_saved(tmp_path, records, nam
         (lambda record: record.partition("\n")[2], "malformed"),
         (lambda record: record.replace("V2000\n   ", "V2000\n  x"), "bad-number"),
         (lambda record: record.removesuffix("$$$$\n") + record, "text-after-end"),
+        (lambda record: record.removesuffix("$$$$\n") + record.replace(" V2000", ""), "text-after-end"),
+        (lambda record: record.partition("heap")[0] + record, "text-after-end"),
         (lambda record: record.removesuffix("$$$$\n") + record[:400] + "\n$$$$\n", "text-after-end"),
     ],
 )
@@ -124,7 +136,9 @@ def test_a_damaged_gzip_stream_leaves_the_rest_unexamined(tmp_path, records, spo
         ("a.sdf", gzip.compress(b"text"), "must end in .gz"),
         ("a.sdf", "title\n".encode("utf-16"), "save it as UTF-8"),
         ("a.sdf", b"title\r  program\r", "CR alone"),
-        ("a.sdf.gz", b"not gzip", "gzip stream is damaged"),
+        ("a.sdf.gz", b"not gzip", "stream is damaged"),
+        ("a.sdf.xz", b"not xz at all", "stream is damaged"),
+        ("a.sdf.gz", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("a.parquet", b"PAR1 and no more", "truncated"),
         ("a.sdf", b"x" * 30_000, "without `$$$$`"),
     ],
@@ -143,9 +157,9 @@ def test_a_folder_of_molfiles_is_one_task_and_keys_may_repeat(tmp_path, blocks, 
     for number, block in enumerate(blocks):
         (tmp_path / f"pose{number}.mol").write_text("<No Name>\n" + block.partition("\n")[2])
     (tmp_path / "notes.txt").write_text("not read")
-    names, run_task = [], executor.run_task
+    names, run_task = [], collector.run_task
     monkeypatch.setattr(
-        executor, "run_task", lambda context, task: names.append(task.name) or run_task(context, task)
+        collector, "run_task", lambda context, task: names.append(task.name) or run_task(context, task)
     )
     (finding,) = audit(tmp_path)["conformers.geometry"].findings
     assert (finding.row, finding.location, finding.key) == (
@@ -272,3 +286,24 @@ def test_a_title_in_latin_1_does_not_spoil_its_molecule(tmp_path, records):
 def test_a_row_without_conformers_is_a_finding(tmp_path, blocks):
     pq.write_table(pa.table({"key": ["a", "b"], "poses": [[blocks[0]], []]}), tmp_path / "a.parquet")
     assert findings(audit(tmp_path / "a.parquet")) == [("no-conformers", 1, "b")]
+
+
+def test_a_format_that_is_not_read_leaves_a_folder_incomplete(tmp_path, records):
+    (tmp_path / "a.sdf").write_text(records[0])
+    for name in ("b.mol2", "c.XYZ", "d.pdb.gz", "e.sdf.zst", "notes.txt"):
+        (tmp_path / name).write_text("text")
+    report = audit(tmp_path)
+    unread = [finding.file.rpartition("/")[2] for finding in report["files.readable"].findings]
+    assert (unread, report.verdict, report.exit_code) == (
+        ["b.mol2", "c.XYZ", "d.pdb.gz", "e.sdf.zst"],
+        "incomplete",
+        2,
+    )
+
+
+def test_a_full_temporary_folder_is_not_blamed_on_the_input(tmp_path, records, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", partial(open, "/dev/full", "r+b"))
+    report = audit(tmp_path / "a.sdf.gz", gzip.compress(records[0].encode()))
+    assert (report.exit_code, "set TMPDIR" in report.problems[0]) == (2, True)
+    with pytest.raises(CannotRun, match="set TMPDIR"):
+        open_sd_file(tmp_path / "a.sdf.gz", "a.sdf.gz", Names(), Path("/dev/full"))

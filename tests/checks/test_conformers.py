@@ -1,63 +1,28 @@
 """The chemistry of `3dcs-check conformers`."""
 
-from functools import cache
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from rdkit import Chem
-from rdkit.Chem import AllChem
+from scipy.spatial.transform import Rotation
 
 import checks
+from checks.rules.conformers import duplicates as shape_duplicates
 from checks.rules.shared import duplicates
 from molblocks import smiles as smiles_module
+from molblocks.skeleton import Skeleton
+from tests.builders.molecules import audit_molecules, codes, drawn, embedded, placed, with_positions
 from tests.helpers import failed, found
 from tests.oracles.stereo_smiles import mirror_image, trial
 from tests.shared_data import shared
 
 
-@cache
-def embedded(smiles, hydrogens=True, seed=1):
-    molecule = Chem.AddHs(Chem.MolFromSmiles(smiles))
-    assert AllChem.EmbedMolecule(molecule, randomSeed=seed) == 0
-    molecule = molecule if hydrogens else Chem.RemoveHs(molecule)
-    return Chem.RenumberAtoms(
-        molecule, np.random.default_rng(seed).permutation(molecule.GetNumAtoms()).tolist()
-    )
-
-
-def drawn(smiles, hydrogens=False):
-    molecule = Chem.MolFromSmiles(smiles)
-    molecule = Chem.AddHs(molecule) if hydrogens else molecule
-    AllChem.Compute2DCoords(molecule)
-    return molecule
-
-
-def placed(smiles, *positions):
-    molecule = Chem.MolFromSmiles(smiles)
-    conformer = Chem.Conformer(len(positions))
-    conformer.SetPositions(np.array(positions, float))
-    molecule.AddConformer(conformer)
-    return molecule
-
-
 @pytest.fixture
 def audit(tmp_path):
-    """Audits molecules, or the text of blocks, each with an optional SMILES."""
-
-    def run(*molecules, smiles=None, v3000=False, **options):
-        write = Chem.MolToV3KMolBlock if v3000 else Chem.MolToMolBlock
-        blocks = [one if isinstance(one, str) else write(one) for one in molecules]
-        fields = [f"> <SMILES>\n{one}\n\n" for one in smiles] if smiles else [""] * len(blocks)
-        (tmp_path / "all.sdf").write_text(
-            "".join(f"{b}{f}$$$$\n" for b, f in zip(blocks, fields, strict=True))
-        )
-        return checks.audit_conformers(tmp_path / "all.sdf", smiles=smiles and "SMILES", jobs=1, **options)
-
-    return run
-
-
-def codes(report):
-    return [finding.code for check in report.checks for finding in check.findings]
+    return partial(audit_molecules, tmp_path)
 
 
 @pytest.mark.parametrize("v3000", [False, True])
@@ -71,7 +36,6 @@ def test_sound_molecules_pass_with_nothing_unexamined(audit, v3000):
         placed("Cl[Pt](Cl)(Cl)Cl", (2.3, 0, 0), (0, 0, 0), (0, 2.3, 0), (-2.3, 0, 0), (0, -2.3, 0)),
         placed("[Fe+2]", (0, 0, 0)),
         placed("[Fe+3]", (0, 0, 0)),
-        placed("[Na+].[Cl-]", (0, 0, 1), (0, 0, 3.4)),
     ]
     report = audit(*sound, v3000=v3000)
     assert (report.verdict, codes(report), report["conformers.geometry"].examined) == ("pass", [], len(sound))
@@ -82,6 +46,9 @@ def test_sound_molecules_pass_with_nothing_unexamined(audit, v3000):
 @pytest.mark.parametrize(
     ("molecule", "code", "cause"),
     [
+        (drawn("CC(=O)Oc1ccccc1C(=O)O", header="2D"), "flat", "its header says 2D"),
+        (placed("[Na+].[Cl-]", (0, 0, 1), (0, 0, 3.4)), "disconnected", "it has 2 fragments"),
+        (placed("CO.O", (0, 0, 1), (0, 0, 2.4), (0, 0, 9)), "disconnected", "holds atom 2 (O)"),
         (drawn("CC(C)C"), "flat", "atom 1 (C) is tetrahedral"),
         (drawn("CO", hydrogens=True), "flat", "atom 0 (C) is tetrahedral"),
         (drawn("CS(=O)c1ccccc1"), "flat", "atom 1 (S) is pyramidal"),
@@ -92,8 +59,6 @@ def test_sound_molecules_pass_with_nothing_unexamined(audit, v3000):
         (placed("[Na+].[Cl-]", *[(1, 2, 3)] * 2), "flat", "share one point"),
         (placed("C.C", (0, 0, 1), (0, 0, 2.5)), "no-bonds", "no bonds"),
         (placed("CO", (0, 0, 1), (0, 0, 4)), "bond-length", "3.00 Å"),
-        (placed("CO.[F-]", (0, 0, 1), (0, 0, 2.4), (0, 0, 3)), "clash", "0.60 Å"),
-        (placed("C[O-].[Li+]", (0, 0, 1), (0, 0, 2.4), (0, 0, 3.4)), "clash", "covalent for a metal"),
         (placed("C*", (0, 0, 1), (0, 0, 2.4)), "not-an-element", ""),
     ],
 )
@@ -103,9 +68,12 @@ def test_a_fault_is_a_finding_at_its_row(audit, molecule, code, cause, v3000):
     assert (finding.code, finding.row, finding.conformer, cause in finding.message) == (code, 1, None, True)
 
 
-@pytest.mark.parametrize(("ion", "distance"), [("[Li+]", 1.83), ("[Na+]", 1.94), ("[Zn+2]", 1.85)])
-def test_a_normal_contact_with_a_metal_ion_is_no_clash(audit, ion, distance):
-    assert codes(audit(placed(f"C[O-].{ion}", (0, 0, 1), (0, 0, 2.4), (0, 0, 2.4 + distance)))) == []
+@pytest.mark.parametrize(
+    ("ion", "distance", "clashes"), [("[Li+]", 1.83, False), ("[Zn+2]", 1.85, False), ("[Li+]", 1.0, True)]
+)
+def test_a_metal_ion_keeps_only_its_covalent_radius(audit, ion, distance, clashes):
+    report = audit(placed(f"C[O-].{ion}", (0, 0, 1), (0, 0, 2.4), (0, 0, 2.4 + distance)))
+    assert codes(report) == ["clash"] * clashes + ["disconnected"]
 
 
 def test_v3000_may_have_dative_bonds_and_a_thousand_atoms_beside_v2000(audit):
@@ -145,7 +113,6 @@ def test_a_repeated_structure_names_its_first_row(audit, monkeypatch, rows_at_a_
     assert [(one.row, one.message.split()[8]) for one in result.findings] == [(3, "1"), (5, "0"), (6, "1")]
 
 
-@pytest.mark.parametrize("hydrogens", [True, False])
 @pytest.mark.parametrize(
     ("built", "stated", "code"),
     [
@@ -176,11 +143,27 @@ def test_a_repeated_structure_names_its_first_row(audit, monkeypatch, rows_at_a_
         ),  # Colour refinement cannot tell these apart.
         ("CCO", "[2H]C([2H])([2H])CO", None),
         ("CCO", "COC", "other-molecule"),
+        ("CNC(N)=[NH2+]", "C[NH+]=C(N)N", None),
+        ("Cn1cc[nH+]c1", "C[n+]1cc[nH]c1", None),
+        ("Cc1nnn[n-]1", "Cc1nn[n-]n1", None),
+        ("CN=[N+]=[N-]", "C[N-][N+]#N", None),
+        ("C[S@](=O)c1ccccc1", "C[S@+]([O-])c1ccccc1", None),
+        ("C[S@](=O)c1ccccc1", "C[S@@+]([O-])c1ccccc1", "other-stereo"),
+        ("C[O-]", "C[O]", "other-molecule"),
+        ("C[C@@H](N)C(=O)O", "C[C@H](N)C(=O)O |r|", None),
+        ("C[C@@H](O)[C@H](C)N", "C[C@H](O)[C@@H](C)N |&1:1,3|", None),
+        ("C[C@H](O)[C@H](C)N", "C[C@H](O)[C@@H](C)N |&1:1,3|", "other-stereo"),
+        ("C[C@H](O)[C@H](C)N", "C[C@H](O)[C@@H](C)N |r|", "other-stereo"),
+        ("C[C@H](O)[C@H](C)N", "C[C@H](O)[C@@H](C)N |&1:1,o1:3|", None),
+        ("C[C@@H](O)[C@H](C)N", "C[C@H](O)[C@@H](C)N |a:1,&1:3|", "other-stereo"),
+        ("C/C=C/C=C=C", "C/C=C/C=C=C", None),
     ],
 )
-def test_a_conformer_is_compared_with_its_smiles(audit, built, stated, code, hydrogens):
-    result = audit(embedded(built, hydrogens), smiles=[stated])["conformers.smiles"]
-    assert (found(result), result.examined) == ([(code, 0)] if code else [], 1)
+def test_a_conformer_is_compared_with_its_smiles(audit, built, stated, code):
+    result = audit(embedded(built), embedded(built, hydrogens=False), smiles=[stated] * 2)[
+        "conformers.smiles"
+    ]
+    assert (found(result), result.examined) == ([(code, 0), (code, 1)] if code else [], 2)
 
 
 def test_a_hydrogen_that_defines_a_double_bond_is_followed(audit):
@@ -220,7 +203,9 @@ def test_a_configuration_that_the_coordinates_do_not_show_never_passes(audit, mo
 
 def test_too_many_symmetries_leave_a_row_unexamined(audit, monkeypatch):
     monkeypatch.setattr(smiles_module, "MAX_SYMMETRIES", 2)
-    result = audit(embedded("C[C@H](N)C(F)(F)F"), smiles=["C[C@@H](N)C(F)(F)F"])["conformers.smiles"]
+    result = audit(embedded("FC(F)[C@H](O)[C@H](O)C(F)F"), smiles=["FC(F)[C@H](O)[C@@H](O)C(F)F"])[
+        "conformers.smiles"
+    ]
     assert (found(result), result.examined) == ([("unreadable", 0)], 0)
 
 
@@ -231,4 +216,84 @@ def test_real_molecules_pass_and_their_mirror_images_fail():
 
 def test_real_files_of_other_programs_are_read_whole():
     report = checks.audit_conformers(shared("real/molecules"), jobs=1)
-    assert (report["conformers.molblocks"].examined, failed(report)) == (333 + 517 + 101, [])
+    assert (report["conformers.molblocks"].examined, failed(report)) == (
+        333 + 517 + 101,
+        ["conformers.geometry"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("molecule", "smiles", "kind"),
+    [
+        (embedded("CC=C=CF"), "CC=[C@]=CF", "cumulene"),
+        (embedded("CC=C=C=CC"), "C/C=C=C=C/C", "cumulene"),
+        (embedded("CCO"), "C[C@H]([2H])O", "isotope"),
+        (embedded("CC(C)O"), "C[C@H]([13CH3])O", "isotope"),
+        (
+            placed("F[Pt](Cl)(Br)I", (2, 0, 1), (0, 0, 1), (0, 2.3, 1), (-2.4, 0, 1), (0, -2.6, 1)),
+            "F[Pt@SP1](Cl)(Br)I",
+            "not tetrahedral",
+        ),
+    ],
+)
+def test_stereochemistry_that_is_not_judged_never_passes(audit, molecule, smiles, kind):
+    result = audit(molecule, smiles=[smiles])["conformers.smiles"]
+    assert (found(result), result.unexamined, kind in result.findings[0].message) == (
+        [("unreadable", 0)],
+        1,
+        True,
+    )
+
+
+def test_symmetric_side_chains_are_not_enumerated(audit, monkeypatch):
+    asked, mappings_from = [], Skeleton.mappings_from
+    monkeypatch.setattr(Skeleton, "mappings_from", lambda *all: asked.append(all[2]) or mappings_from(*all))
+    peptide = "N[C@@H](C(C)C)C(=O)" * 4 + "O"
+    result = audit(embedded(peptide), smiles=[peptide.replace("@@", "@", 1)])["conformers.smiles"]
+    assert (found(result), asked) == ([("other-stereo", 0)], [1])
+
+
+def test_a_waiver_holds_with_and_without_smiles(audit, command, tmp_path):
+    torn = placed("CO", (0, 0, 1), (0, 0, 4))
+    for made_with, used_with in ((None, ["CO"]), (["CO"], None)):
+        audit(torn, smiles=made_with, failures=tmp_path / "failures.parquet")
+        (tmp_path / "waivers.toml").write_text(command("waive", "failures.parquet", "--reason=known")[1])
+        assert audit(torn, smiles=used_with, waivers=tmp_path / "waivers.toml").verdict == "pass"
+
+
+def turned(molecule, seed, shift=0.0):
+    """A copy in another pose. `shift` moves its first atom, by that RMSD before superposition."""
+    xyz = molecule.GetConformer().GetPositions()
+    xyz[0, 0] += shift * len(xyz) ** 0.5
+    return with_positions(molecule, Rotation.random(random_state=seed).apply(xyz) + seed)
+
+
+@pytest.mark.parametrize("chunk_bytes", [3000, 1 << 20])
+def test_turned_copies_have_the_same_shape_within_a_run(audit, monkeypatch, chunk_bytes):
+    monkeypatch.setattr("schemas.loading.sd_reader.CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("schemas.loading.parts.BATCH_BYTES", 4)
+    alanine = embedded("C[C@H](N)C(=O)O")
+    run = [
+        alanine,
+        mirror_image(alanine),
+        turned(alanine, 1, 0.014),
+        *(turned(alanine, n) for n in range(2, 8)),
+    ]
+    run += [turned(alanine, 8, -0.009), alanine, embedded("CCO"), turned(alanine, 9)]
+    result = audit(*run)["conformers.duplicates"]
+    assert found(result) == [*(("same-shape", row) for row in range(3, 10)), ("same-structure", 10)]
+    assert all("from row 0 of" in finding.message for finding in result.findings[:-1])
+
+
+def test_a_shape_is_compared_only_within_the_window(audit, monkeypatch):
+    monkeypatch.setattr(shape_duplicates, "WINDOW", 2)
+    a, b, c = (turned(embedded("CCCO"), 0, shift) for shift in (0, 0.02, -0.02))
+    assert found(audit(a, b, c, turned(a, 1), turned(c, 2))["conformers.duplicates"]) == [("same-shape", 4)]
+
+
+def test_a_turned_copy_in_a_list_names_both_conformers(tmp_path):
+    molecule = embedded("CCCO")
+    poses = list(map(Chem.MolToMolBlock, [turned(molecule, 0, 0.02), molecule, turned(molecule, 1)]))
+    pq.write_table(pa.table({"poses": [poses]}), tmp_path / "a.parquet")
+    (finding,) = checks.audit_conformers(tmp_path / "a.parquet", jobs=1)["conformers.duplicates"].findings
+    assert (finding.conformer, "from conformer 1," in finding.message) == (2, True)

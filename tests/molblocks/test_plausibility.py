@@ -1,6 +1,4 @@
-"""The kernels on bonds, contacts, planes, valences, shapes and energies, against RDKit and plain NumPy."""
-
-import itertools
+"""The kernels on bonds, planes, valences, shapes and energies, against RDKit and plain NumPy."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +9,14 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 from sklearn.linear_model import Ridge
 
-from checks.rules.shared.geometry import SCANNED
+from checks.rules.shared.geometry import RELAXED
 from checks.sample.faults import FIRST_ATOM, atom_count, coordinates, mirrored, with_coordinates
 from molblocks import energy_fit
-from molblocks.geometry import distances_from_plane, find_clashes, measure_bonds
+from molblocks.geometry import distances_from_plane, measure_bonds
 from molblocks.scanner import scan
 from molblocks.shapes import are_alike, describe_shapes, occur_among
 from molblocks.slow_grammar import read_molecule
+from molblocks.topology import topologies_of
 from molblocks.valence import valence_faults
 from tests.builders.trials import sound_draft
 from tests.faults.block_edits import overwritten
@@ -40,44 +39,22 @@ def texts():
     ]
 
 
-def test_bonds_and_clashes(texts):
+def test_bond_ratios_and_scale(texts):
     molecules = scan(pa.array(texts)).molecules
-    bonds, clashes = measure_bonds(molecules, SCANNED), find_clashes(molecules, SCANNED.contact)
+    bonds = measure_bonds(molecules, topologies_of(molecules, False), RELAXED)
     for block, molecule in enumerate(map(read_molecule, texts)):
-        apart, elements = (
-            Chem.Get3DDistanceMatrix(molecule),
-            [atom.GetAtomicNum() for atom in molecule.GetAtoms()],
+        apart = Chem.Get3DDistanceMatrix(molecule)
+        elements = np.array([atom.GetAtomicNum() for atom in molecule.GetAtoms()])
+        pairs = np.array([(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in molecule.GetBonds()])
+        ratios = apart[*pairs.T] / np.vectorize(TABLE.GetRcovalent)(elements[pairs].astype(object)).sum(
+            axis=1
         )
-        pairs = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in molecule.GetBonds()]
-        ratios = np.array(
-            [apart[a, b] / sum(TABLE.GetRcovalent(elements[at]) for at in (a, b)) for a, b in pairs]
-        )
-        median = np.median(
-            [
-                ratio
-                for ratio, (a, b) in zip(ratios, pairs, strict=True)
-                if 1 not in (elements[a], elements[b])
-            ]
-        )
+        median = np.median(ratios[(elements[pairs] > 1).all(axis=1)])
         expected = ratios.min(), ratios.max(), np.nan if 0.7 <= median <= 1.4 else median
-        assert (bonds.shortest[block], bonds.longest[block], bonds.wrong_scale[block]) == pytest.approx(
-            expected, nan_ok=True
-        )
-        excess = np.maximum(0.65 / ratios, ratios / 1.5)
-        assert (bonds.outside[block], bonds.worst[block]) == (
-            (excess > 1).sum(),
-            excess.argmax() if excess.max() > 1 else -1,
-        )
-        close = [
-            (apart[a, b], [a, b])
-            for a, b in itertools.combinations(np.flatnonzero(np.array(elements) > 1).tolist(), 2)
-            if not molecule.GetBondBetweenAtoms(a, b)
-            and apart[a, b] < 0.5 * (TABLE.GetRvdw(elements[a]) + TABLE.GetRvdw(elements[b]))
-        ]
-        assert clashes[block].tolist() == min(close, default=(0, [-1, -1]))[1]
-    assert (
-        min(np.isfinite(bonds.wrong_scale).sum(), (clashes[:, 0] >= 0).sum(), (bonds.outside > 0).sum()) > 20
-    )
+        found = bonds.shortest[block], bonds.longest[block], bonds.wrong_scale[block]
+        assert found == pytest.approx(expected, nan_ok=True)
+        assert bonds.outside[block] == ((ratios < 0.65) | (ratios > 1.5)).sum()
+    assert min(np.isfinite(bonds.wrong_scale).sum(), (bonds.outside > 0).sum()) > 20
 
 
 def test_distance_from_the_best_plane(texts):
@@ -103,7 +80,7 @@ def test_a_shape_survives_a_rigid_motion_but_not_a_mirror(texts):
 
 def rdkit_finds_a_valence_error(text):
     with rdBase.BlockLogs():
-        return Chem.MolFromMolBlock(text) is None
+        return Chem.MolFromMolBlock(text, removeHs=False) is None
 
 
 def assert_valences_are_rdkits(raw_blocks, at_least):

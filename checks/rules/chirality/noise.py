@@ -12,7 +12,7 @@ from checks.engine.context import Context
 from checks.engine.recorder import Recorder, Totals
 from checks.rules.shared.geometry import NOISY
 from molblocks.ensembles import bond_length_scatter
-from molblocks.geometry import measure_bonds
+from molblocks.geometry import have_sound_bonds
 from schemas.loading.rows import Place
 
 NOISE_RANGE = (0.07, 0.11)
@@ -48,8 +48,7 @@ NOISE = Check(
 def check_rows_have_noise(batch: Batch, out: Recorder[_Scatter]) -> None:
     batch.count_rows(out)
     # A torn or rescaled conformer is for `chirality.geometry`; its bonds say nothing of the noise.
-    bonds = measure_bonds(batch.blocks.molecules, NOISY)
-    counted = batch.like_typical & (bonds.outside == 0) & np.isnan(bonds.wrong_scale)
+    counted = batch.like_typical & have_sound_bonds(batch.blocks.molecules, NOISY)
     squares, freedom = bond_length_scatter(batch.blocks.molecules, batch.starts, batch.typical, counted)
     out.totals.add(_Scatter(float(squares.sum()), int(freedom.sum())))
     for row in np.flatnonzero(freedom >= LEAST_FREEDOM).tolist():

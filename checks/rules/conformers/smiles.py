@@ -6,7 +6,7 @@ from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
 from molblocks.cip import pinned_stereo_settings
-from molblocks.smiles import SmilesComparison, Unreadable, read_block, read_smiles
+from molblocks.smiles import SmilesComparison, Unreadable
 
 
 def _without_smiles(context: Context, _: str) -> WhyNotRun | None:
@@ -16,7 +16,7 @@ def _without_smiles(context: Context, _: str) -> WhyNotRun | None:
 SMILES = Check(
     "conformers.smiles",
     unit="conformers",
-    claim="Each conformer has the atoms, bonds and charges of its SMILES, and every configuration that "
+    claim="Each conformer has the atoms, bonds and net charge of its SMILES, and every configuration that "
     "the SMILES specifies.",
     errors={
         "other-molecule": "The structure was protonated, stripped of a salt or tautomerised after the "
@@ -24,7 +24,8 @@ SMILES = Check(
         "other-stereo": "The conformer was mirrored, or the embedding or an optimisation inverted it.",
     },
     warnings={
-        "unreadable": "The SMILES is missing or faulty, a centre is flat, or the molecule is beyond RDKit."
+        "unreadable": "The SMILES is missing or faulty, a centre is flat, or its stereochemistry is of a "
+        "kind that is not judged."
     },
     unless=_without_smiles,
 )
@@ -41,9 +42,7 @@ def check_conformers_match_their_smiles(batch: Batch, out: Recorder) -> None:
                 chemistry = int(batch.blocks.chemistry[block])
                 try:
                     if chemistry not in by_chemistry:
-                        by_chemistry[chemistry] = SmilesComparison(
-                            read_block(batch.blocks.text(block)), read_smiles(smiles)
-                        )
+                        by_chemistry[chemistry] = SmilesComparison(batch.blocks.text(block), smiles)
                     _compare(batch, out, block, by_chemistry[chemistry])
                 except Unreadable as error:
                     batch.report(out, "unreadable", str(error), block)

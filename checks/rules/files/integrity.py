@@ -28,6 +28,7 @@ READABLE = Check(
         "inaccessible": "A link is broken, or a permission is missing.",
         "oversized": "Some rows are far larger than any molecule needs.",
     },
+    warnings={"unread-format": "`conformers` reads only SD files, molfiles and tables. Convert it to SDF."},
 )
 
 
@@ -41,6 +42,11 @@ def check_files_open(context: Context, out: Recorder) -> None:
                 *file.damage,
                 place_in(file, file.rows) if file.rows else Place(file.config or None, file.name),
             )
+    for name in context.source.unread:
+        place, message = Place(None, name), "it holds molecules in a format that is not read"
+        out.report("unread-format", message, place)
+        blame = FindingKey(READABLE.id, "unread-format", place, extent=message)
+        out.count_unexamined(1, f"{name} was not read", blame)
 
 
 @READABLE.on_damage

@@ -14,7 +14,7 @@ from checks.engine.recorder import Recorder
 from checks.rules.rotation.torsions import TORSIONS
 from checks.rules.shared.counts import Counts
 from checks.rules.shared.duplicates import duplicates_check
-from checks.rules.shared.geometry import SCANNED, geometry_check
+from checks.rules.shared.geometry import SHAPED, geometry_check
 from checks.rules.shared.kind import KindChecks
 from checks.rules.shared.structures import (
     BLOCK_ERRORS,
@@ -43,15 +43,10 @@ MOLBLOCKS = Check(
 @MOLBLOCKS.on_batch
 def check_scans_hold_one_molecule(batch: Batch, out: Recorder) -> None:
     check_rows_hold_one_molecule(batch, out)
-    for block in np.flatnonzero(batch.signature.hydrogens).tolist():
+    for block in batch.needing_a_message(out, "explicit-hydrogen", batch.signature.hydrogens > 0):
         atoms = np.flatnonzero(batch.blocks.elements(block) == HYDROGEN).tolist()
-        batch.report(
-            out,
-            "explicit-hydrogen",
-            f"it has {len(atoms)} explicit H, first at atom {atoms[0]}",
-            block,
-            atoms,
-        )
+        message = f"it has {len(atoms)} explicit H, first at atom {atoms[0]}"
+        batch.report(out, "explicit-hydrogen", message, block, atoms)
     report_copies_within_rows(batch, out)
 
 
@@ -86,6 +81,6 @@ class RotationCounts(Counts):
 
 
 CHECKS = KindChecks(
-    [MOLBLOCKS, geometry_check("rotation", SCANNED), duplicates_check("rotation"), TORSIONS],
+    [MOLBLOCKS, geometry_check("rotation", SHAPED), duplicates_check("rotation"), TORSIONS],
     counts=RotationCounts,
 )

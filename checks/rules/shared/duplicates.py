@@ -15,10 +15,10 @@ from checks.engine.context import Context
 from checks.engine.recorder import Recorder, Totals
 from checks.engine.spill import SpilledTables, packed
 from molblocks.ensembles import NONE
-from schemas.loading.rows import Rows, Span
+from schemas.loading.rows import Place, Rows, Span
 from schemas.models import model_for
 from schemas.sources.files import DataFile
-from schemas.validation.columns import Integers
+from schemas.validation.columns import Integers, Mask
 
 Signatures = NDArray[np.uint64]
 
@@ -37,7 +37,7 @@ class _Origin(NamedTuple):
 
 
 @dataclass
-class _Structures(Totals):
+class Structures(Totals):
     """The key and a signature of every decoded row, a batch at a time."""
 
     origins: list[list[_Origin]] = field(default_factory=list)
@@ -55,61 +55,82 @@ class _Structures(Totals):
         return replace(self, origins=[[one._replace(file=file.name) for one in of] for of in self.origins])
 
 
-def duplicates_check(kind: str) -> Check[_Structures]:
+def duplicates_check(kind: str) -> Check[Structures]:
     return Check(
         f"{kind}.duplicates",
         claim="No row has the atoms and coordinates of another.",
         unit="rows",
         warnings={"same-structure": "A join or a cache gave one molecule's conformers to several keys."},
         widespread=("same-structure",),
-        totals=_Structures,
+        totals=Structures,
         judged_at_end=True,
-        batch_step=_gather_signatures,
+        batch_step=gather_signatures,
         end_step=check_rows_differ,
     )
 
 
-def _gather_signatures(batch: Batch, out: Recorder[_Structures]) -> None:
+def gather_signatures(batch: Batch, out: Recorder[Structures], **further_columns: pa.Array) -> None:
     batch.count_rows(out)
     judged = batch.typical != NONE
     # A lone atom has no geometry of its own: every ion lies at the origin.
     is_lone_atom = np.diff(batch.blocks.molecules.atom_start) == 1
     judged[batch.owners[~batch.usable | is_lone_atom]] = False
     out.rows_at_risk += int(np.count_nonzero(judged))
-    signatures = pa.array(np.where(judged, batch.row_signatures, NOT_JUDGED))
-    out.totals.in_transit.append(
-        packed(batch.rows.table.select(batch.traits.key).append_column(SIGNATURE, signatures))
-    )
+    columns = {name: batch.rows.table[name] for name in batch.traits.key} | further_columns
+    columns[SIGNATURE] = np.where(judged, batch.row_signatures, NOT_JUDGED)
+    out.totals.in_transit.append(packed(pa.table(columns)))
     out.totals.origins.append([_Origin(span.file.name, span.start, span.stop) for span in batch.rows.spans])
 
 
-def check_rows_differ(context: Context, out: Recorder[_Structures]) -> None:
-    tables, origins = out.totals.on_disk, out.totals.origins
-    if not tables:
-        return
-    config = context.source.configs[out.check.subject]
-    model, files = model_for(config.config, config.shape), {file.name: file for file in config.files}
-    starts = np.cumsum([0, *(sum(one.stop - one.start for one in batch) for batch in origins)])
+class GatheredRows:
+    """The rows that all tasks have gathered, numbered in order from 0."""
 
-    @lru_cache(maxsize=8)
-    def rows_of(batch: int) -> Rows:
-        spans = tuple(Span(files[name], start, stop) for name, start, stop in origins[batch])
-        return Rows(tables[batch], model, spans)
+    def __init__(self, context: Context, out: Recorder[Structures]) -> None:
+        self.tables, origins = out.totals.on_disk or SpilledTables(), out.totals.origins
+        self.starts = np.cumsum([0, *(sum(one.stop - one.start for one in batch) for batch in origins)])
+        config = context.source.configs[out.check.subject]
+        model, files = model_for(config.config, config.shape), {file.name: file for file in config.files}
+        tables = self.tables
 
-    copies_so_far = np.zeros(starts[-1], np.int32)
-    for batch, repeats, originals in _repeats(tables, starts):
+        @lru_cache(maxsize=8)
+        def rows_of(batch: int) -> Rows:
+            spans = tuple(Span(files[name], start, stop) for name, start, stop in origins[batch])
+            return Rows(tables[batch], model, spans)
+
+        self._rows_of = rows_of
+
+    def place(self, row: int) -> Place:
+        batch = int(np.searchsorted(self.starts, row, side="right")) - 1
+        return self._rows_of(batch).place(int(row - self.starts[batch]))
+
+    def name(self, row: int) -> str:
+        place = self.place(row)
+        return f"{place.name} ({place.key:.120})" if place.key else place.name
+
+
+def check_rows_differ(context: Context, out: Recorder[Structures]) -> None:
+    report_repeats(GatheredRows(context, out), out)
+
+
+def report_repeats(gathered: GatheredRows, out: Recorder) -> Mask:
+    """Report the rows that repeat an earlier one, and return a mask of them."""
+    copies_so_far, is_repeat = (
+        np.zeros(gathered.starts[-1], np.int32),
+        np.zeros(gathered.starts[-1], np.bool_),
+    )
+    for repeats, originals in _repeats(gathered.tables, gathered.starts) if gathered.tables else ():
+        is_repeat[repeats] = True
         for at in out.needing_a_message("same-structure", repeats):
-            earlier_batch = int(np.searchsorted(starts, originals[at], side="right")) - 1
-            earlier = rows_of(earlier_batch).place(int(originals[at] - starts[earlier_batch]))
-            name = f"{earlier.name} ({earlier.key:.120})" if earlier.key else earlier.name
-            place = rows_of(batch).place(int(repeats[at]))
             copies_so_far[originals[at]] += 1
-            message = f"it has the atoms and coordinates of {name}"
-            out.report("same-structure", message, place, extent=copies_so_far[originals[at]])
+            message = f"it has the atoms and coordinates of {gathered.name(originals[at])}"
+            out.report(
+                "same-structure", message, gathered.place(repeats[at]), extent=copies_so_far[originals[at]]
+            )
+    return is_repeat
 
 
-def _repeats(tables: SpilledTables, starts: Integers) -> Iterator[tuple[int, Integers, Integers]]:
-    """Yield a batch's number, its rows that repeat an earlier one, and where those are among all rows."""
+def _repeats(tables: SpilledTables, starts: Integers) -> Iterator[tuple[Integers, Integers]]:
+    """Yield, a batch at a time, the rows that repeat an earlier one, and those earlier ones."""
     rounds = 1 + int(starts[-1]) // ROWS_AT_A_TIME
 
     def share_of(batch: int, this_round: int) -> tuple[Integers, Signatures]:
@@ -131,4 +152,4 @@ def _repeats(tables: SpilledTables, starts: Integers) -> Iterator[tuple[int, Int
             rows, signatures = share_of(batch, this_round)
             originals = first_positions[np.searchsorted(distinct, signatures)]
             is_repeat = originals != starts[batch] + rows
-            yield batch, rows[is_repeat], originals[is_repeat]
+            yield starts[batch] + rows[is_repeat], originals[is_repeat]

@@ -1,6 +1,5 @@
 """`<config>.geometry`: the molecules are physically possible, within limits that fit the config's recipe."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -11,20 +10,9 @@ from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder, Totals
-from molblocks.blocks import HYDROGEN
-from molblocks.elements import SYMBOLS
-from molblocks.ensembles import NONE
-from molblocks.geometry import (
-    CONTACT_RADII,
-    COVALENT_RADII,
-    NON_METALS,
-    ONE_POINT,
-    SCALE_RANGE,
-    Limits,
-    find_clashes,
-    measure_bonds,
-    with_guessed_bonds,
-)
+from checks.rules.shared.shape_rules import SITE_RULES, measure_shapes, named
+from molblocks.geometry import SCALE_RANGE, Limits, with_guessed_bonds
+from molblocks.graph import are_disconnected, fragment_roots
 from molblocks.valence import valence_faults
 from schemas.validation.columns import Integers, Mask
 
@@ -32,8 +20,8 @@ Unbonded = Literal["warn", "guess", "accept lone atoms"]
 
 RELAXED = Limits(bond=(0.65, 1.50), bond_to_hydrogen=(0.65, 1.50))
 """The limits for relaxed geometries. Bond ratios are 0.79 to 1.03 in xTB scans, and 0.79 to 1.32 in rMD17."""
-SCANNED = RELAXED._replace(contact=0.5)
-"""The limits for torsion scans. The closest contact that was seen in a valid scan had a ratio of 0.63."""
+SHAPED = RELAXED._replace(judges_shape=True)
+"""The limits for torsion scans, and for any file of conformers."""
 NOISY = Limits(bond=(0.35, 1.60), bond_to_hydrogen=(0.30, 1.80))
 """The limits for conformers with the card's noise.
 
@@ -57,16 +45,18 @@ def geometry_check(
     kind: str, limits: Limits, *, unit: str = "conformers", unbonded: Unbonded = "warn"
 ) -> Check[_Ratios]:
     """Declare a kind's geometry check. `unbonded` says what to make of a block that has no bonds."""
+    shapes = "angles, rings and double bonds have a possible shape, and no atoms clash."
     return Check(
         f"{kind}.geometry",
-        claim="Coordinates are in Å, bonds have a possible length and valence, and no atoms "
-        + ("clash." if limits.contact else "share a point."),
+        claim="Coordinates are in Å, bonds have a possible length and valence, "
+        + (shapes if limits.judges_shape else "and no atoms share a point."),
         unit=unit,
         errors={"scale": "The coordinates are in another unit, or in another order than their atoms."},
         warnings={
             "bond-length": "An optimisation tore the molecule, hydrogens were added without coordinates, "
             "or atoms were reordered without their bonds.",
-            "clash": "Fragments overlap, or an atom was placed on another.",
+            **{code: rule.cause for code, rule in SITE_RULES.items() if limits.judges_shape},
+            "clash": "Fragments overlap, a chain folded into itself, or an atom was placed on another.",
             "valence": "Bond orders were guessed from the geometry, or a charge or an aromatic "
             "ring's hydrogen was lost.",
             "no-bonds": "The block was written from coordinates alone, so its geometry cannot be judged.",
@@ -81,15 +71,15 @@ def geometry_check(
 def check_molecules_are_possible(
     limits: Limits, unbonded: Unbonded, batch: Batch, out: Recorder[_Ratios]
 ) -> None:
-    """Report one finding at most on a conformer's coordinates: `scale`, else `bond-length`, else `clash`."""
+    """Report each rule that a conformer breaks. If its scale is wrong, that stands for them all."""
     molecules = batch.blocks.molecules
     if unbonded == "guess":
         molecules = with_guessed_bonds(molecules)
-    bonds, clashes = measure_bonds(molecules, limits), find_clashes(molecules, limits.contact)
+    bonds, rules = measure_shapes(batch.blocks, molecules, limits)
     judged, misscaled = np.isfinite(bonds.longest), np.isfinite(bonds.wrong_scale)
-    has_bonds = judged.copy()
+    out.totals.add(_Ratios(*(_histogram(ratios[judged]) for ratios in (bonds.shortest, bonds.longest))))
     if unbonded == "accept lone atoms":
-        for block in np.flatnonzero(molecules.ok & ~has_bonds).tolist():
+        for block in np.flatnonzero(molecules.ok & ~judged).tolist():
             judged[block] = _is_lone_atom_or_ions(batch, block)
     out.count_examined(np.count_nonzero(judged))
     out.rows_at_risk += batch.rows_with(judged)
@@ -97,15 +87,16 @@ def check_molecules_are_possible(
     _report_unbonded(batch, out, molecules.ok & ~judged)
     for block in batch.needing_a_message(out, "scale", misscaled):
         _report_scale(batch, out, block, bonds.wrong_scale[block])
-    for block in batch.needing_a_message(out, "bond-length", (bonds.outside > 0) & ~misscaled):
-        pair = molecules.bonds[molecules.bond_start[block] + bonds.worst[block], :2].astype(np.int64)
-        _report_bond(batch, out, block, pair, bonds.outside[block], limits)
-    for block in batch.needing_a_message(
-        out, "clash", (clashes[:, 0] != NONE) & (bonds.outside == 0) & judged & ~misscaled
-    ):
-        _report_clash(batch, out, block, clashes[block], limits)
+    open_to_rules = judged & ~misscaled
+    for code, rule in rules.items():
+        for block in batch.needing_a_message(out, code, rule.is_broken & open_to_rules):
+            message, atoms = rule.describe(block)
+            batch.report(out, code, message, block, atoms, value=rule.values[block])
+        if not limits.judges_shape:  # There, atoms at one point only add to a bond that is already reported.
+            open_to_rules &= ~rule.is_broken
     _report_valences(batch, out)
-    out.totals.add(_Ratios(*(_histogram(ratios[has_bonds]) for ratios in (bonds.shortest, bonds.longest))))
+    if "disconnected" in out.check.causes:
+        _report_fragments(batch, out, judged & ~misscaled)
 
 
 def _is_lone_atom_or_ions(batch: Batch, block: int) -> bool:
@@ -116,18 +107,6 @@ def _is_lone_atom_or_ions(batch: Batch, block: int) -> bool:
 
 def _histogram(ratios: np.ndarray) -> Integers:
     return np.bincount(np.minimum(ratios / BIN_WIDTH, BINS - 1).astype(np.int64), minlength=BINS)
-
-
-def _named(batch: Batch, block: int, atoms: Iterable[int]) -> str:
-    """Name some atoms, as in `atoms 3 (C) and 7 (N)`. No atoms stand for the whole molecule."""
-    names = [f"{atom} ({SYMBOLS[batch.blocks.elements(block)[atom]]})" for atom in atoms]
-    if len(names) > 1:
-        return f"atoms {', '.join(names[:-1])} and {names[-1]}"
-    return f"atom {names[0]}" if names else "the molecule"
-
-
-def _distance(batch: Batch, block: int, pair: Integers) -> float:
-    return float(np.linalg.norm(np.subtract(*batch.blocks.xyz(block)[pair])))
 
 
 def _report_unbonded(batch: Batch, out: Recorder, unbonded: Mask) -> None:
@@ -152,36 +131,6 @@ def _report_scale(batch: Batch, out: Recorder, block: int, median: float) -> Non
     batch.report(out, "scale", message, block, value=median, is_drawn=False)
 
 
-def _report_bond(
-    batch: Batch, out: Recorder, block: int, pair: Integers, outside: int, limits: Limits
-) -> None:
-    elements = batch.blocks.elements(block)
-    length = _distance(batch, block, pair)
-    ratio = length / COVALENT_RADII[elements[pair]].sum()
-    low, high = limits.bond_to_hydrogen if HYDROGEN in elements[pair] else limits.bond
-    message = (
-        f"the bond of {_named(batch, block, pair)} is {length:.2f} Å long, {ratio:.2f} times the sum of "
-        f"covalent radii, outside {low:.2f} to {high:.2f}"
-    )
-    if outside > 1:
-        message += f" (the worst of {outside})"
-    hydrogens = batch.blocks.xyz(block)[elements == HYDROGEN]
-    if (together := (hydrogens[:, None] == hydrogens).all(axis=2).sum(axis=1).max(initial=0)) > 1:
-        message += f"; {together} hydrogens sit at one point"
-    batch.report(out, "bond-length", message, block, pair.tolist(), value=ratio)
-
-
-def _report_clash(batch: Batch, out: Recorder, block: int, pair: Integers, limits: Limits) -> None:
-    distance = _distance(batch, block, pair)
-    elements = batch.blocks.elements(block)[pair]
-    ratio = distance / CONTACT_RADII[elements].sum()
-    radii = "van der Waals radii" if np.isin(elements, NON_METALS).all() else "radii (covalent for a metal)"
-    apart = f"{distance:.2f} Å apart, {ratio:.2f} times the sum of {radii}, under {limits.contact}"
-    apart = "at one point" if distance < 2 * ONE_POINT else apart
-    message = f"{_named(batch, block, pair)} are not bonded, but {apart}"
-    batch.report(out, "clash", message, block, pair.tolist(), value=ratio)
-
-
 def _report_valences(batch: Batch, out: Recorder) -> None:
     """Report the blocks that RDKit cannot sanitise. A row's conformers with one fault share a finding."""
     faults, marked = valence_faults(batch.blocks), np.zeros(len(batch.blocks), np.bool_)
@@ -189,7 +138,19 @@ def _report_valences(batch: Batch, out: Recorder) -> None:
     marked[list(firsts.values())] = True
     for block in batch.needing_a_message(out, "valence", marked):
         atoms, problem, order = faults[block]
-        batch.report(out, "valence", f"{_named(batch, block, atoms)} {problem}", block, atoms, value=order)
+        batch.report(
+            out, "valence", f"{named(batch.blocks, block, atoms)} {problem}", block, atoms, value=order
+        )
+
+
+def _report_fragments(batch: Batch, out: Recorder, among: Mask) -> None:
+    blocks = batch.blocks
+    for block in batch.needing_a_message(out, "disconnected", are_disconnected(blocks.molecules) & among):
+        roots = fragment_roots(len(blocks.elements(block)), blocks.bonds(block))
+        firsts, sizes = np.unique(roots, return_counts=True)
+        atoms = np.flatnonzero(roots == firsts[sizes.argmin()]).tolist()
+        message = f"it has {len(firsts)} fragments, and the smallest holds {named(blocks, block, atoms[:1])}"
+        batch.report(out, "disconnected", message, block, atoms, value=len(firsts))
 
 
 def _measure_margins(limits: Limits, _: Context, out: Recorder[_Ratios]) -> None:

@@ -65,14 +65,13 @@ def _heavy_atom_difference(batch: Batch, block: int, typical: int) -> str:
 def check_rows_hold_one_molecule(batch: Batch, out: Recorder) -> None:
     report_faulty_blocks(batch, out)
     hydrogens = batch.signature.hydrogens
-    for block in np.flatnonzero(batch.blocks.ok & ~batch.like_typical).tolist():
+    for block in batch.needing_a_message(out, "atoms-differ", batch.blocks.ok & ~batch.usable):
+        typical = int(batch.typical[batch.owners[block]])
+        batch.report(out, "atoms-differ", _heavy_atom_difference(batch, block, typical), block, other=typical)
+    for block in batch.needing_a_message(out, "bonds-differ", batch.usable & ~batch.like_typical):
         typical = int(batch.typical[batch.owners[block]])
         other = f"conformer {batch.conformer(typical)}"
-        if not batch.usable[block]:
-            batch.report(
-                out, "atoms-differ", _heavy_atom_difference(batch, block, typical), block, other=typical
-            )
-        elif hydrogens[block] != hydrogens[typical]:
+        if hydrogens[block] != hydrogens[typical]:
             message = f"it has {hydrogens[block]} explicit H, but {other} has {hydrogens[typical]}"
             batch.report(out, "bonds-differ", message, block, other=typical)
         else:
@@ -83,6 +82,6 @@ def check_rows_hold_one_molecule(batch: Batch, out: Recorder) -> None:
 
 def report_copies_within_rows(batch: Batch, out: Recorder) -> None:
     copies = earlier_copies(batch.blocks.molecules, batch.starts)
-    for block in np.flatnonzero(copies != NONE).tolist():
+    for block in batch.needing_a_message(out, "same-coordinates", copies != NONE):
         message = f"it has the same coordinates as conformer {batch.conformer(copies[block])}"
         batch.report(out, "same-coordinates", message, block, other=int(copies[block]))

@@ -24,7 +24,7 @@ from checks.rules.shared.trajectories import (
 from checks.rules.traj_energies.frames import frames_config, without_frames
 from molblocks.elements import atomic_numbers
 from molblocks.energy_fit import LAGS, better_stretch, feature_count, predict_energies
-from molblocks.geometry import measure_bonds, with_guessed_bonds
+from molblocks.geometry import have_sound_bonds, with_guessed_bonds
 from schemas.loading.parts import decodable_rows
 from schemas.loading.rows import Place
 
@@ -69,7 +69,7 @@ def _trajectories(
         frames = 0
         for _, batch, among in run:
             # One torn or rescaled frame would ruin the fit, and `traj_frames.geometry` names it.
-            whole = measure_bonds(with_guessed_bonds(batch.blocks.molecules), RELAXED).outside == 0
+            whole = have_sound_bonds(with_guessed_bonds(batch.blocks.molecules), RELAXED)
             rows, atoms = frames_with_right_atoms(
                 batch, mol_type, among & whole & batch.rows.present("frame_idx")
             )

@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-END_OF_RECORD = re.compile(rb"\$\$\$\$[ \t]*\r?\n")
+END_OF_RECORD = re.compile(rb"(?:^\$\$\$\$.*|\$\$\$\$[ \t]*\r?)\n", re.MULTILINE)
+"""As in RDKit, a line that starts with `$$$$` ends a record, whatever follows on it."""
 END_OF_BLOCK = b"\nM  END"
-_COUNTS = rb"[ \d]{6}[ \d]*V[23]000[ \t]*\r?\n"
-COUNTS_LINE = re.compile(rb"^>.*\n(?:.*\n){3}" + _COUNTS + rb"|^(" + _COUNTS + rb")", re.MULTILINE)
-"""This captures a MolBlock's counts line. It captures nothing if that MolBlock is the value of a field."""
+PART_OF_A_BLOCK = re.compile(rb"\n(?:M  END|[ \d]{6}[ \d]*V[23]000[ \t]*\r?\n)")
+BLOCK_AS_VALUE = re.compile(
+    rb"^>.*\n(?:.*\n){3}[ \d]{6}.*\n(?:(?!M  END|>).*\n)*+M  END[ \t]*\r?\n[ \t]*\r?\n", re.MULTILINE
+)
+"""A field that holds a whole MolBlock. The blank line after it tells it from an appended record."""
 FIELD_NAME = re.compile(rb"^>[^<\n]*<([^>\n]*)>", re.MULTILINE)
 LINE_FEED = ord("\n")
 
@@ -39,9 +42,13 @@ def split_record(text: bytes, start: int, stop: int) -> Record:
     """
     end = text.find(END_OF_BLOCK, start, stop)
     fields = text.find(b"\n", end + 1, stop) + 1
-    if end < 0 or not fields or any(COUNTS_LINE.findall(text, fields, stop)):
+    if end < 0 or not fields or _holds_a_second_molecule(text[fields:stop]):
         return Record(text[start:stop], text[start:stop])
     return Record(text[start:fields], text[fields:stop])
+
+
+def _holds_a_second_molecule(fields: bytes) -> bool:
+    return bool(PART_OF_A_BLOCK.search(fields) and PART_OF_A_BLOCK.search(BLOCK_AS_VALUE.sub(b"", fields)))
 
 
 def field_pattern(name: str) -> re.Pattern[bytes]:

@@ -1,0 +1,93 @@
+"""List the stereochemistry that a SMILES specifies, and name any part of it that we cannot judge."""
+
+import re
+from typing import NamedTuple
+
+from rdkit import Chem, rdBase
+
+from molblocks.cip import HANDEDNESS
+
+ABSOLUTE, RACEMIC = -1, -2
+RACEMIC_FLAG = re.compile(r"[|,]r[,|]")
+"""In an extended SMILES, this makes one relative group of all centres that are in no other group."""
+SIDES = {
+    Chem.BondStereo.STEREOZ: 1,
+    Chem.BondStereo.STEREOCIS: 1,
+    Chem.BondStereo.STEREOE: -1,
+    Chem.BondStereo.STEREOTRANS: -1,
+}
+OTHER_CENTRE = re.compile("@(AL|SP|TB|OH)")
+CUMULENE, TRIENE = Chem.MolFromSmarts("*=[#6D2]=*"), Chem.MolFromSmarts("*=[#6]=[#6]=*")
+ATROPISOMERS = (Chem.BondStereo.STEREOATROPCW, Chem.BondStereo.STEREOATROPCCW)
+
+
+class Site(NamedTuple):
+    """A stereocentre or a double bond whose configuration the SMILES specifies."""
+
+    atoms: tuple[int, ...]
+    """The centre, or the two ends of the bond."""
+    neighbours: tuple[int, ...]
+    """The centre's three or four neighbours in RDKit's order, or one neighbour at each end of the bond."""
+    sign: int
+    """The sign of the centre's signed volume, or of the cosine of the bond's dihedral."""
+    group: int = ABSOLUTE
+    """The centres of any other group are specified only relative to each other."""
+
+
+def _extension(molecule: Chem.Mol) -> str:
+    return str(molecule.GetProp("_CXSMILES_Data")) if molecule.HasProp("_CXSMILES_Data") else ""
+
+
+def specified_sites(molecule: Chem.Mol) -> list[Site]:
+    groups = {
+        atom.GetIdx(): ABSOLUTE if group.GetGroupType() == Chem.StereoGroupType.STEREO_ABSOLUTE else number
+        for number, group in enumerate(molecule.GetStereoGroups())
+        for atom in group.GetAtoms()
+    }
+    sites, ungrouped = [], RACEMIC if RACEMIC_FLAG.search(_extension(molecule)) else ABSOLUTE
+    for index in range(molecule.GetNumAtoms()):
+        if sign := HANDEDNESS.get((atom := molecule.GetAtomWithIdx(index)).GetChiralTag()):
+            neighbours = tuple(bond.GetOtherAtomIdx(index) for bond in atom.GetBonds())
+            if len(neighbours) in (3, 4):
+                sites.append(Site((index,), neighbours, sign, groups.get(index, ungrouped)))
+    for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
+        if sign := SIDES.get(bond.GetStereo()):
+            sites.append(
+                Site((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()), tuple(bond.GetStereoAtoms()), sign)
+            )
+    return sites
+
+
+def unjudged_stereo(text: str, molecule: Chem.Mol) -> str | None:
+    """Name a kind of stereochemistry that this SMILES specifies beyond its sites, or return None."""
+    if OTHER_CENTRE.search(text):
+        return "a centre that is not tetrahedral"
+    if re.search("w[UD]:", _extension(molecule)) and any(
+        b.GetStereo() in ATROPISOMERS for b in molecule.GetBonds()
+    ):
+        return "an atropisomer"
+    if molecule.HasSubstructMatch(CUMULENE) and _specifies_a_cumulene(text):
+        return "the configuration of a cumulene"
+    if re.search(r"\[\d", text) and len(specified_sites(_without_isotopes(molecule))) < len(
+        specified_sites(molecule)
+    ):
+        return "a configuration that only an isotope makes"
+    return None
+
+
+def _specifies_a_cumulene(text: str) -> bool:
+    """RDKit drops a cumulene's marks when it sanitises, so they are looked for before that."""
+    as_typed = Chem.MolFromSmiles(text, sanitize=False)
+    centres = (as_typed.GetAtomWithIdx(centre) for _, centre, _ in as_typed.GetSubstructMatches(CUMULENE))
+    ends = (as_typed.GetAtomWithIdx(end) for end, *_ in as_typed.GetSubstructMatches(TRIENE, uniquify=False))
+    return any(centre.GetChiralTag() != Chem.ChiralType.CHI_UNSPECIFIED for centre in centres) or any(
+        bond.GetBondDir() != Chem.BondDir.NONE for end in ends for bond in end.GetBonds()
+    )
+
+
+def _without_isotopes(molecule: Chem.Mol) -> Chem.Mol:
+    plain = Chem.Mol(molecule)
+    for atom in plain.GetAtoms():
+        atom.SetIsotope(0)
+    with rdBase.BlockLogs():
+        return Chem.MolFromSmiles(Chem.MolToSmiles(plain)) or plain
