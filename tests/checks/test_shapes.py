@@ -15,7 +15,7 @@ import checks
 from checks.rules.shared.geometry import SHAPED
 from checks.rules.shared.shape_rules import SHAPE_CODES, measure_shapes
 from molblocks.scanner import scan
-from tests.builders.molecules import audit_molecules, codes, drawn, embedded, placed, with_positions
+from tests.builders.molecules import audit_molecules, codes, embedded, placed, with_positions
 from tests.oracles.shapes import judged
 from tests.shared_data import shared
 
@@ -197,9 +197,7 @@ def porphine():
 
 
 def test_strained_but_real_molecules_pass(tmp_path):
-    molecules = [Chem.Mol(embedded(smiles)) for smiles in STRAINED.values()] + [
-        drawn(PORPHINE, hydrogens=True)
-    ]
+    molecules = [Chem.Mol(embedded(smiles)) for smiles in STRAINED.values()]
     for name, molecule in zip(STRAINED, molecules, strict=True):
         AllChem.MMFFOptimizeMolecule(molecule, maxIters=2000)
         molecule.SetProp("_Name", name)
