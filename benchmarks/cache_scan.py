@@ -20,13 +20,13 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from checks.cache import scan_caches
+from checks import scan_caches
 from schemas.dataset import LAST_FLOAT32_REVISION, MOL_TYPES
 
 FILES_PER_REPO = 100
 MEASURED_SCAN = """
 import re, sys, time
-from checks.cache import scan_caches
+from checks import scan_caches
 statuses = [copy.status for copy in scan_caches(sys.argv[1]).copies]
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 print(f"{time.process_time():.1f} s CPU, {int(peak) / 1024:.0f} MB at the peak, found {statuses}")

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from checks.auditing.conformers import audit_conformers
     from checks.auditing.show import show
     from checks.auditing.waive import waive
-    from checks.cache import scan_caches
+    from checks.cache.scan import scan_caches
     from checks.engine.results import CheckResult, Finding
     from checks.gating.gate import gate
     from checks.pinning.require import require
@@ -44,7 +44,7 @@ _HOMES = {
     "repair": "repairing.release",
     "require": "pinning.require",
     "row_check": "rules.user_checks",
-    "scan_caches": "cache",
+    "scan_caches": "cache.scan",
     "show": "auditing.show",
     "waive": "auditing.waive",
 }

@@ -3,14 +3,13 @@
 import os
 import shlex
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from checks.auditing.mirrors import list_mirrors, named_mirrors
 from checks.auditing.outputs import refuse_to_overwrite, without_own_outputs
-from checks.engine.context import Context, Kept
+from checks.engine.context import Context, Kept, Mirror
 from checks.engine.plan import Selection
 from checks.engine.results import Command
 from checks.engine.waivers import load_waivers
@@ -20,14 +19,19 @@ from checks.rules.files.pinned import CONTENT
 from checks.rules.registry import release_checks, select_checks
 from checks.rules.shared.trajectories import without_reference
 from schemas.card import Card, load_card, names_within_config
+from schemas.dataset import PUBLISHED_REPO
 from schemas.errors import CannotRun
 from schemas.loading.conformer_files import holds_other_conformers, is_sd_file
 from schemas.loading.parts import read_index
 from schemas.shape import Shape
-from schemas.sources import locate
+from schemas.sources import is_hub_id, locate
 from schemas.sources.naming import config_by_folder, folder_of
 from schemas.sources.rmd17.reference import Reference, open_reference
 from schemas.sources.source import Source
+
+Named = Mapping[str, str | os.PathLike[str]]
+
+PUBLISHED = "published"
 
 
 @contextmanager
@@ -145,3 +149,57 @@ def reference_for(rmd17: PathLike, scratch: Path, source: Source, card: Card) ->
     return open_reference(
         rmd17, scratch, lambda name: {count for c in all_counts() if (count := c.get(name))}
     )
+
+
+def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
+    """Return the mirror of each config, given `CONFIG=SOURCE`, `CONFIG=published`, `published` or a
+    mapping.
+    """
+    published = {**load_card(PUBLISHED).mirrors, **card.mirrors}
+    if isinstance(specs, Mapping):
+        pairs = list(specs.items())
+    else:
+        pairs = []
+        for spec in specs:
+            config, _, source = spec.partition("=")
+            if spec.lower() == PUBLISHED:
+                pairs[:0] = [(config, PUBLISHED) for config in published]
+            elif source:
+                pairs.append((config, source))
+            else:
+                raise CannotRun(f"a mirror is CONFIG=SOURCE or `{PUBLISHED}`, not {spec!r}")
+    mirrors = {}
+    for name, where in pairs:
+        config = card.shape.config_named(name)
+        if where == PUBLISHED and config not in published:
+            raise CannotRun(f"{config} has no published mirror; name one with `mirror` in the card file")
+        mirrors[config] = published[config] if where == PUBLISHED else where
+        if not is_hub_id(mirrors[config]):
+            locate(mirrors[config])
+    return mirrors
+
+
+def _entry(path: Path) -> Path:
+    """Resolve the folders of a path but not the file's own link.
+
+    In a Hub cache, a true mirror links to the same blobs as the source, and must not be taken for the source.
+    """
+    return path.parent.resolve() / path.name
+
+
+def list_mirrors(named: Named, source: Source, shape: Shape) -> dict[str, Mirror]:
+    if (source.repo or "").lower() == PUBLISHED_REPO.lower() and source.revision == "main":
+        named = {**load_card(PUBLISHED).mirrors, **named}
+    mirrors = {}
+    for config in (config for config in source.configs if config in named):
+        try:
+            location = locate(named[config], shape)
+            files = tuple(location.listing(config))
+            if not files:
+                raise CannotRun(f"it holds no {config} parquet files")
+            if _entry(files[0].path) in {_entry(file.path) for file in source.configs[config].files}:
+                raise CannotRun("it is the source itself")
+            mirrors[config] = Mirror(location, files)
+        except CannotRun as error:
+            mirrors[config] = Mirror(None, problem=f"the mirror {named[config]} cannot be used: {error}")
+    return mirrors

@@ -12,9 +12,7 @@ from schemas.errors import CannotRun
 from schemas.support.output import counted, printable, write_text
 
 if TYPE_CHECKING:
-    from checks.cache import CacheReport
-
-__all__ = ["cache"]
+    from checks.cache.report import CacheReport
 
 
 def cache(
@@ -39,7 +37,7 @@ def cache(
 
     Exits with 1 if there is one, and with 2 if something that could hide one was not examined.
     """
-    from checks.cache import scan_caches
+    from checks.cache.scan import scan_caches
 
     if yes and not fix:
         raise CannotRun("--yes only answers the question of --fix; give both, or neither")

@@ -17,9 +17,9 @@ from checks.gating.judging import (
     Compared,
     check_embeddings_still_line_up,
     check_no_warning_is_new,
+    check_readme_kept_up,
     schema_changes,
 )
-from checks.gating.readme import check_readme_kept_up
 from checks.gating.remap import Moves
 from checks.gating.rows import NotComparable, Side, diff_rows
 from checks.options import Options

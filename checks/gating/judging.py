@@ -1,23 +1,31 @@
-"""The steps of the `revision.*` checks, which judge how one config has changed."""
+"""The steps of the checks that need a baseline: `revision.*`, and a part of `files.metadata`."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
+from checks.engine.audit import Audit
 from checks.engine.finding_log import FindingLog
 from checks.engine.recorder import Recorder
 from checks.gating.conformers import ConformerDiff
 from checks.gating.findings import CHECK, LEVEL, ROW, FindingSet, comparable, in_rows, of_rows
 from checks.gating.rows import UNMATCHED, RowDiff, Side, pair_up
+from checks.reports.outcome import Diff
+from schemas.card import paired_figures
 from schemas.loading.rows import Place
 from schemas.models import model_for
+from schemas.sources.readme import Readme
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Integers, Mask
 from schemas.validation.types import type_name
 
 IS_UNWAIVED = pc.field("waiver").is_null()
+README = "README.md"
+SMALLEST_FIGURE = 100
+"""Smaller figures are not looked for, because they occur in a README's text by chance."""
 
 
 class Compared(NamedTuple):
@@ -121,3 +129,40 @@ def _report_new(warnings: FindingSet, is_new: Mask, out: Recorder) -> None:
     for check, found in warnings.marked(is_new):
         message = f"the baseline does not have this warning of {check}: {found.message} [{found.code}]"
         out.report("new-warning", message, found.place, found.conformer, value=found.value)
+
+
+def check_readme_kept_up(audit: Audit, old_readme: Readme | None, diff: Diff, out: Recorder) -> None:
+    """Report the configs that the README has lost, and the figures in its text that are out of date."""
+    context = audit.plan.context
+    source, asked, known = context.source, context.configs, context.card.shape.configs
+    served = source.readme.config_names if source.readme else ()
+    # A config's own folder, a single file, a cache and `save_to_disk` output hold data alone, and no README.
+    is_repository = source.lists_all and any("/" in file.name and file.is_parquet for file in source.files)
+    can_tell = not source.readme.problem if source.readme else is_repository
+    for name in old_readme.config_names if old_readme and can_tell else ():
+        is_asked = name in asked if name in known else context.covers_all_configs
+        has_files = name not in known or name in source.configs
+        if is_asked and not (name in served and has_files) and name != "default":
+            message = f"the baseline serves the config {name}, and this revision does not"
+            message += "" if source.readme else ": it has no README"
+            out.report("served-differently", message, Place(None, README, key=name))
+    figures = [recorder.measurements.get("figures", {}) for recorder in audit.recorders.values()]
+    current_figures = {round(value, 1) for some in figures for _, value, _ in paired_figures(some, some)}
+    for config in diff.configs if source.readme else ():
+        for change in config.figures:
+            old = round(change.baseline or 0, 1)
+            # A figure such as 100,000 may have changed for one molecule and still be right for the others.
+            if old >= SMALLEST_FIGURE and old not in current_figures and _mentions(source.readme, old):
+                message = (
+                    f"its text still says {old:,.15g}, but {change.figure} is now {change.candidate:,.15g}"
+                )
+                out.report(
+                    "stale-figure",
+                    message,
+                    Place(config.config, README, key=f"{config.config}.{change.figure}"),
+                )
+
+
+def _mentions(readme: Readme | None, figure: float) -> bool:
+    digits = re.escape(f"{figure:,.15g}").replace(",", "[,_ \u00a0\u202f]?")
+    return bool(readme and re.search(rf"(?<![\w.,-]){digits}(?!\w|[.,]\d)", readme.prose))

@@ -1,7 +1,7 @@
 """Make the card file of a release, and carry over what was set by hand in an old one."""
 
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -10,13 +10,13 @@ from checks.engine.collector import run_checks
 from checks.engine.executor import Executor
 from checks.options import Options, PathLike
 from checks.pinning.shapes import needed_shape, why_undeclared, with_frames_paired, with_further_configs
-from checks.reports.card_markdown import render_figures
 from checks.reports.report import report_of
 from checks.rules.chirality.cip import keys_that_hold
 from schemas.card import (
     CIP_LABELLERS,
     Card,
     Figure,
+    Figures,
     load_card,
     names_within_config,
     render_card,
@@ -30,6 +30,22 @@ from schemas.sources.source import Source
 from schemas.support.output import printable
 
 DECIMALS = {"size_mb": 1, "single_conformer_percent": None}
+AXES = {"chirality": "Chirality", "rotation": "Geometry", "traj_frames": "Energy", "traj_energies": "Energy"}
+ROW_MEANINGS = {
+    "chirality": "one per stereoisomer of a parent molecule",
+    "rotation": "one per molecule",
+    "traj_frames": "one per frame",
+    "traj_energies": "one per molecule",
+}
+LABELS = {
+    "parents": "Distinct parent molecules",
+    "achiral": "Rows whose key is `achiral`",
+    "single_conformer_percent": "Stereoisomers with exactly one conformer, in percent",
+    "stereoisomers_per_parent": "Parents by their number of stereoisomers",
+    "blocks_with_hydrogen": "MolBlocks with an explicit H atom",
+    "rows_per_shard": "Rows by shard",
+    "frames_per_molecule": "Frames by molecule",
+}
 
 
 def card_text(
@@ -184,3 +200,34 @@ def _columns(
             change = f"is now {found.type}, so its old settings were not kept" if found else "is gone"
             comments.append(f"The column {column.name} of {column.config} {change}.")
     return tuple(columns.values())
+
+
+def render_figures(card: Card) -> str:
+    """Return the table of configs and each one's other figures, in Markdown like the dataset's README."""
+    lines = ["| Config | GCE axis | Rows | Conformers | Parquet files (size) |", "|---|---|---|---|---|"]
+    for config, figures in card.figures.items():
+        lines.append(f"| {' | '.join(_cells(config, card.shape.kind_of(config).name, figures))} |")
+    for config, figures in card.figures.items():
+        lines += ["", f"**`{config}`**", ""]
+        for name, value in figures.items():
+            if isinstance(value, Mapping):
+                entries = ", ".join(f"`{entry}` ({count:,})" for entry, count in value.items())
+                lines.append(f"- {LABELS[name]}: {entries}")
+            elif name in LABELS:
+                lines.append(f"- {LABELS[name]}: {value:,}")
+    return "\n".join(lines) + "\n"
+
+
+def _cells(config: str, kind: str, figures: Figures) -> Iterator[str]:
+    yield from (f"`{config}`", AXES[kind], f"{figures['rows']:,} ({ROW_MEANINGS[kind]})")
+    yield (
+        f"{figures['conformers']:,}" + (" energies" if kind == "traj_energies" else "")
+        if "conformers" in figures
+        else ""
+    )
+    megabytes = figures.get("size_mb")
+    if isinstance(megabytes, int | float):
+        size = f"{megabytes / 1000:.2f} GB" if megabytes >= 1000 else f"{megabytes:.1f} MB"
+        yield f"{figures['files']:,} ({size})"
+    else:
+        yield "not parquet"

@@ -1,7 +1,19 @@
 """What a repair is asked to change: the conformers to drop, and the keys to correct."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from checks.options import PathLike
+from schemas.errors import CannotRun
+from schemas.loading.rows import Rows
+from schemas.support.typed_toml import read_typed_text
+from schemas.validation.columns import to_mask
 
 WHOLE_ROW = -1
 """This stands for all conformers of a row, where a conformer's number is expected."""
@@ -37,3 +49,38 @@ class Edits:
             edits = self.configs[check.partition(".")[0]]
             remaining.update((check, code) for row in rows if not edits.drops_row(row))
         return remaining
+
+
+def drop_listed_keys(path: PathLike, indexes: Mapping[str, Rows], edits: Edits) -> None:
+    """Mark the row of each key in the file. A line is a key, or a config's name and a key."""
+    text = read_typed_text(Path(path), f"{path}, which is no failures file on disk")
+    lines = enumerate(map(str.strip, text.split("\n")), 1)
+    numbered = [(number, line) for number, line in lines if line and not line.startswith("#")]
+    if not numbered:
+        raise CannotRun(f"{path} names no key; write one a line")
+    lines_as_keys = pa.array([line for _, line in numbered])
+    configs_by_line: list[list[str]] = [[] for _ in numbered]
+    for config, index in indexes.items():
+        keys = pc.replace_substring_regex(lines_as_keys, rf"^{config}\s+", "")
+        for position in np.flatnonzero(to_mask(pc.is_in(keys, index.keys))).tolist():
+            configs_by_line[position].append(config)
+        for row in np.flatnonzero(to_mask(pc.is_in(index.keys, keys))).tolist():
+            edits.configs[config].drops[row].add(WHOLE_ROW)
+    for (number, line), configs in zip(numbered, configs_by_line, strict=True):
+        if not configs:
+            raise CannotRun(
+                f"{path}, line {number}: no {' or '.join(indexes)} row has the key {line!r:.200}; "
+                f"{_hint_for_key(line, indexes)}"
+            )
+        if len(configs) > 1:
+            raise CannotRun(
+                f"{path}, line {number}: {' and '.join(configs)} have the key {line!r:.200}; "
+                "write the config's name and a space before it"
+            )
+
+
+def _hint_for_key(typed: str, indexes: Mapping[str, Rows]) -> str:
+    for index in indexes.values():
+        if similar := index.keys.filter(pc.starts_with(index.keys, typed, ignore_case=True)):
+            return f"did you mean {similar[0].as_py()!r:.200}?"
+    return "write one key a line, and nothing else"

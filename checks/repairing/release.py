@@ -12,13 +12,11 @@ import yaml
 from checks.auditing.request import open_source, reference_for
 from checks.options import PathLike
 from checks.repairing.descriptions import ConfigTotals, update_readme, update_saved_info, update_saved_state
-from checks.repairing.edits import Edits
+from checks.repairing.edits import Edits, drop_listed_keys
 from checks.repairing.files import mend_file
-from checks.repairing.findings import FailuresFile, drop_findings
+from checks.repairing.findings import FailuresFile, drop_findings, expected_keys, rekey_rows
 from checks.repairing.further_columns import further_aligned_columns
-from checks.repairing.key_list import drop_listed_keys
 from checks.repairing.mending import MendedSoFar, Mender
-from checks.repairing.rekeying import expected_keys, rekey_rows
 from checks.reports.next_steps import FLOAT32, RECOMPUTED
 from schemas.card import Card, load_card
 from schemas.errors import CannotRun

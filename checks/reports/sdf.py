@@ -11,9 +11,8 @@ from checks.engine.results import Finding
 from molblocks.scanner import scan
 from schemas.loading.parts import plan_parts, read_span
 from schemas.loading.rows import Place, Rows, Span
-from schemas.loading.sd_reader import stored_records
+from schemas.loading.sd_reader import field_names, record_bounds, split_record, stored_records
 from schemas.models import model_for
-from schemas.sources.local.sd_files import field_names, record_bounds, split_record
 from schemas.sources.source import Source
 from schemas.support.output import atomic_write, printable
 

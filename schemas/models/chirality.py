@@ -3,16 +3,19 @@
 from typing import Annotated
 
 import narwhals.stable.v1 as nw
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandera.dtypes import Int64
 from pandera.pyarrow import Field
 
+from schemas.keys import parse_chirality_key
 from schemas.validation.base import Model
-from schemas.validation.columns import Columns
-from schemas.validation.key_rules import chirality_grammar, unique_stereoisomers
+from schemas.validation.columns import Columns, to_mask
 from schemas.validation.order import NOT_RUNNING_SUM, running_sum, sum_answer
-from schemas.validation.rule import Answer, rule
+from schemas.validation.rule import Answer, Broken, rule
 from schemas.validation.traits import Traits
-from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, unique
+from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, first_occurrences, unique
 
 
 class Chirality(Model):
@@ -50,7 +53,21 @@ class Chirality(Model):
         },
     )
     def is_well_formed_and_agrees_with_its_columns(cls, rows: Columns, _: str) -> Answer:
-        return chirality_grammar(rows)
+        """A row whose key has several faults is reported once, for the first of them."""
+        keys = [parse_chirality_key(key) for key in rows.column("key").to_pylist()]
+        repeated_atoms = pa.array([key and key.repeated_atom for key in keys], pa.int64())
+        malformed = rows.present("key") & np.array([key is None for key in keys], np.bool_)
+        message = "key {value!r:.120} is not like CHEMBL1::en0_A5:S;A7:R or CHEMBL1::en0_achiral"
+        breaches, evidence = [Broken(malformed, "malformed", message)], {"atom": repeated_atoms}
+        for name in ("mol_id", "en_id"):
+            inside = pa.array([key and getattr(key, name) for key in keys], pa.string())
+            message = f"{name} is {{{name}!r:.80}}, but the key says {{key_{name}!r:.80}}"
+            breaches.append(Broken(to_mask(pc.not_equal(inside, rows.column(name))), "disagrees", message))
+            evidence |= {name: rows.column(name), f"key_{name}": inside}
+        breaches.append(
+            Broken(to_mask(repeated_atoms.is_valid()), "repeated-atom", "the key lists atom {atom} twice")
+        )
+        return Answer(*breaches, unknown=~rows.present("key", "mol_id", "en_id"), **evidence)
 
     @rule("key", "key", across_rows=True, claim="No key is repeated.", codes=DUPLICATE)
     def is_unique(cls, rows: Columns, column: str) -> Answer:
@@ -65,7 +82,18 @@ class Chirality(Model):
         codes={"duplicate-pair": "Two stereoisomers of a parent were given one index."},
     )
     def is_unique_within_its_parent(cls, rows: Columns, _: str) -> Answer:
-        return unique_stereoisomers(rows)
+        pairs = pc.binary_join_element_wise(rows.column("mol_id"), rows.column("en_id"), "\0")
+        first, index = first_occurrences(pairs), np.arange(len(rows))
+        # A row that repeats a whole key is reported for that, and needs no second finding.
+        repeats = (first != index) & (first_occurrences(rows.column("key")) == index)
+        return Answer(
+            Broken(
+                repeats, "duplicate-pair", "mol_id {mol_id!r:.80} and en_id {value!r:.80} are also in {other}"
+            ),
+            unknown=~rows.present("mol_id", "en_id"),
+            mol_id=rows.column("mol_id"),
+            other=first,
+        )
 
     @rule(
         "lengths",

@@ -3,16 +3,22 @@
 from typing import Annotated
 
 import narwhals.stable.v1 as nw
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandera.dtypes import Int32, Int64
 from pandera.pyarrow import Field
 
+from schemas.keys import ROTATION_KEY
 from schemas.validation.base import Model, items
-from schemas.validation.columns import Columns
-from schemas.validation.key_rules import is_blank, rotation_grammar
+from schemas.validation.columns import Columns, Mask, to_mask
 from schemas.validation.order import NOT_RUNNING_SUM, SPLIT_RUN, offsets_in_shards, one_run_each
 from schemas.validation.rule import Answer, Broken, rule
 from schemas.validation.traits import Traits
 from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, unique
+
+
+def is_blank(keys: pa.Array) -> Mask:
+    return to_mask(pc.equal(pc.utf8_trim_whitespace(keys), ""))
 
 
 class Rotation(Model):
@@ -56,7 +62,11 @@ class Rotation(Model):
         codes={"unusual": "The key was built by other code, or edited."},
     )
     def is_shaped_like_the_published_keys(cls, rows: Columns, column: str) -> Answer:
-        return rotation_grammar(rows.column(column))
+        """Blank keys are left to `is_not_blank`."""
+        keys = rows.column(column)
+        unusual = to_mask(pc.invert(pc.match_substring_regex(keys, f"^(?:{ROTATION_KEY})$")))
+        message = "the key is not shaped like the published ones, such as 0-R0B0G12_16-R10B3G0_1_23"
+        return Answer(Broken(unusual & ~is_blank(keys) if unusual.any() else unusual, "unusual", message))
 
     @rule(
         "lengths",

@@ -5,22 +5,22 @@ from typing import Annotated
 import narwhals.stable.v1 as nw
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pandera.dtypes import Int64
 from pandera.pyarrow import Field
 
 from schemas.dataset import MOL_TYPES
+from schemas.precision import precision_of
 from schemas.validation.base import Model
 from schemas.validation.columns import Columns
 from schemas.validation.rule import Answer, Broken, rule
 from schemas.validation.traits import Traits
-from schemas.validation.values import (
-    DUPLICATE,
-    LENGTH_MISMATCH,
-    as_long_as,
-    first_occurrences,
-    full_precision,
-    unique,
-)
+from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, first_occurrences, unique
+
+
+def _each_row(rows: Columns, column: str) -> list[NDArray[np.float64]]:
+    starts, values = rows.lists(column)
+    return np.split(values.to_numpy(zero_copy_only=False), starts[1:])[:-1]
 
 
 class TrajEnergies(Model):
@@ -64,14 +64,13 @@ class TrajEnergies(Model):
     )
     def differs_between_molecules(cls, rows: Columns, column: str) -> Answer:
         """A molecule that is there twice has a finding of its own, and so has an empty list."""
-        starts, values = rows.lists(column)
-        energies = np.split(values.to_numpy(zero_copy_only=False), starts[1:])[:-1]
+        energies = _each_row(rows, column)
         first = first_occurrences(pa.array([one.tobytes() or None for one in energies], pa.large_binary()))
         molecules = first_occurrences(rows.column("mol_type"))
         is_copy = molecules != molecules[first]
         return Answer(
             Broken(is_copy, "same-energies", "its {value:,} energies are those of {other}, another molecule"),
-            value=np.diff(starts),
+            value=rows.lists(column).lengths,
             other=first,
         )
 
@@ -88,4 +87,13 @@ class TrajEnergies(Model):
     )
     def has_float64_precision(cls, rows: Columns, column: str) -> Answer:
         """Judge by the values, because the float32 revision declares its column as float64 too."""
-        return full_precision(rows, column)
+        found = [precision_of(some) for some in _each_row(rows, column)]
+        message = "the energies have lost precision: {value}"
+        return Answer(
+            *(
+                Broken(np.array([one.loss == code for one in found], np.bool_), code, message)
+                for code in ("float32-values", "few-distinct")
+            ),
+            unknown=np.array([one.count == 0 for one in found], np.bool_),
+            value=pa.array(map(str, found), pa.string()),
+        )

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from schemas.precision import precision_of
 from schemas.validation.columns import Columns, Integers, Lists, Mask, to_mask
 from schemas.validation.rule import Answer, Broken
 
@@ -89,18 +88,3 @@ def outside(low: float, high: float) -> Callable[[pa.Array], pa.Array]:
         return pc.and_(pc.is_finite(numbers), pc.or_(pc.less(numbers, low), pc.greater(numbers, high)))
 
     return is_outside
-
-
-def full_precision(rows: Columns, column: str) -> Answer:
-    """Check that each row's energies have neither been cast to float32 nor rounded."""
-    starts, values = rows.lists(column)
-    found = [precision_of(some) for some in np.split(values.to_numpy(zero_copy_only=False), starts[1:])[:-1]]
-    message = "the energies have lost precision: {value}"
-    return Answer(
-        *(
-            Broken(np.array([one.loss == code for one in found], np.bool_), code, message)
-            for code in ("float32-values", "few-distinct")
-        ),
-        unknown=np.array([one.count == 0 for one in found], np.bool_),
-        value=pa.array(map(str, found), pa.string()),
-    )

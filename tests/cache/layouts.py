@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from checks.cache import scan_caches
+from checks import scan_caches
 from checks.cache.removal import plan_removals
 from schemas.dataset import LAST_FLOAT32_REVISION as OLD
 from tests.hub.repos import ENERGIES, REPO, release

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from checks.cache import scan_caches
+from checks import scan_caches
 from schemas.dataset import LAST_FLOAT32_REVISION as OLD
 from schemas.errors import CannotRun
 from tests.cache.layouts import (

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from checks.cache import levels, readers, scan_caches
+from checks import scan_caches
+from checks.cache import levels, readers
 from checks.cache.levels import LEVELS
 from schemas.dataset import MOL_TYPES
 from tests.cache.layouts import arrow, put

@@ -11,8 +11,7 @@ from checks.engine.recorder import Recorder
 from checks.rules.shared.counts import Counts
 from checks.rules.shared.kind import KindChecks
 from checks.rules.shared.trajectories import energies_of, molecules_in
-from checks.rules.traj_energies.alignment import ALIGNMENT
-from checks.rules.traj_energies.frames import FRAMES
+from checks.rules.traj_energies.alignment import ALIGNMENT, FRAMES
 from checks.rules.traj_energies.rmd17 import ENERGIES
 from schemas.precision import precision_of
 

@@ -21,8 +21,6 @@ from schemas.sources.readme import Readme, read_readme
 from schemas.sources.series import arrange, position_of
 from schemas.sources.source import ListedFile, Source
 
-__all__ = ["HubLocation", "locate_on_hub"]
-
 README = "README.md"
 UNKNOWN = "?"
 """This stands in place of a config for a file whose columns cannot be read."""
