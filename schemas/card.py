@@ -60,9 +60,7 @@ def figure_names(config: str, shape: Shape) -> tuple[str, ...]:
 
 
 def table_entries(shape: Shape) -> dict[str, list[str]]:
-    """Return the figures that are tables, such as `rows_per_shard`, each with the entries that it
-    may have.
-    """
+    """Return the figures that are tables, such as `rows_per_shard`, each with its allowed entries."""
     limits = limits_of(shape)
     return {
         "stereoisomers_per_parent": [str(count + 1) for count in range(limits["stereoisomers_per_parent"])],

@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class Digests:
         """The canonical bytes of every cell, by column, with the columns in the order of their names."""
         cells: dict[str, pa.Array] = {}
         for name, column in sorted(
-            zip(self._batch.schema.names, self._batch.columns, strict=True), key=_name
+            zip(self._batch.schema.names, self._batch.columns, strict=True), key=itemgetter(0)
         ):
             encoded = _cells(column, is_molblock=name in MOLBLOCK_COLUMNS)
             cells[name] = _joined([cells[name], encoded]) if name in cells else encoded
@@ -51,7 +52,7 @@ class Digests:
     @cached_property
     def rows(self) -> NDArray[np.void]:
         """The row digest of each row."""
-        parts = [_repeated(b"", len(self._batch))]
+        parts = [pa.repeat(pa.scalar(b""), len(self._batch))]
         for name, cells in self.cells.items():
             if name != POSITION_COLUMN:
                 parts += [pa.scalar(name.encode() + b"\0"), cells]
@@ -91,10 +92,6 @@ class _Encoded(NamedTuple):
     tokens: pa.Array
     text: pa.Array | None
     """All text inside the value, joined. This is None for a type that cannot hold text."""
-
-
-def _name(column: tuple[str, pa.Array]) -> str:
-    return column[0]
 
 
 def _cells(column: pa.Array, *, is_molblock: bool, drop_carriage_returns: bool = False) -> pa.Array:
@@ -144,7 +141,7 @@ def _encode_lists(lists: Lists, drop_carriage_returns: bool) -> _Encoded:
 
 def _encode_structs(values: pa.Array, drop_carriage_returns: bool) -> _Encoded:
     tokens, texts = [_tokens(b"s", np.full(len(values), values.type.num_fields))], []
-    for name, field in sorted(zip(values.type.names, values.flatten(), strict=True), key=_name):
+    for name, field in sorted(zip(values.type.names, values.flatten(), strict=True), key=itemgetter(0)):
         encoded = _encode(field, drop_carriage_returns)
         tokens += [pa.scalar(name.encode() + b"\0"), encoded.tokens]
         texts += [] if encoded.text is None else [encoded.text]
@@ -193,10 +190,6 @@ def _buffers(values: pa.Array) -> tuple[memoryview, NDArray[np.int32]]:
         return memoryview(b""), np.zeros(1, np.int32)
     _, offsets, data = values.buffers()
     return memoryview(data or b""), np.frombuffer(offsets, np.int32, len(values) + 1, 4 * values.offset)
-
-
-def _repeated(value: bytes, count: int) -> pa.Array:
-    return pa.repeat(pa.scalar(value), count)
 
 
 def _joined(parts: Iterable[pa.Array | pa.Scalar]) -> pa.Array:

@@ -152,9 +152,7 @@ def reference_for(rmd17: PathLike, scratch: Path, source: Source, card: Card) ->
 
 
 def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
-    """Return the mirror of each config, given `CONFIG=SOURCE`, `CONFIG=published`, `published` or a
-    mapping.
-    """
+    """Return each config's mirror, given `CONFIG=SOURCE`, `CONFIG=published`, `published` or a mapping."""
     published = {**load_card(PUBLISHED).mirrors, **card.mirrors}
     if isinstance(specs, Mapping):
         pairs = list(specs.items())

@@ -151,10 +151,7 @@ def _arrow_cache(path: Path) -> Origin | None:
 
 
 def _downloaded_from(folder: Path) -> tuple[str | None, str | None]:
-    """Return the repository and the commit that `datasets` recorded.
-
-    It stopped doing so after version 3.6.
-    """
+    """Return the repository and the commit that `datasets` recorded, as it did up to version 3.6."""
     checksums = read_json(folder / "dataset_info.json").get("download_checksums")
     match = HUB_URL.search(" ".join(checksums)) if isinstance(checksums, dict) else None
     return (match[1], match[2]) if match else (None, None)

@@ -14,7 +14,7 @@ from checks.cache.forms import Origin, origin_of, read_json
 from checks.cache.proof import HUB_FORMS, doubt_about
 from checks.cache.readers import KNOWN_SUFFIXES, READ_ERRORS, NotOpened, format_of
 from checks.cache.removal import obstacle_to_removal
-from checks.cache.report import CacheReport, Cause, Copy, Form
+from checks.cache.report import CacheReport, Cause, Copy, Form, Unexamined
 from checks.cache.walk import Walk, default_roots, named_roots, walk
 from schemas.dataset import LAST_FLOAT32_REVISION, MOL_TYPES
 from schemas.sources.files import brief, sha256_of
@@ -48,10 +48,7 @@ class _Found:
 
     @cached_property
     def download_size(self) -> object:
-        """The size of the parquet file that the copy comes from.
-
-        `datasets` keeps it through every map and save.
-        """
+        """The size of the copy's original parquet file, which `datasets` keeps through maps and saves."""
         if self.path.suffix == ".arrow":
             return read_json(self.path.with_name("dataset_info.json")).get("download_size")
         with suppress(OSError):
@@ -80,7 +77,7 @@ def scan_caches(paths: PathName | Iterable[PathName] | None = None) -> CacheRepo
         tuple(dict.fromkeys(absolute)),
         len(walked.sniffed),
         tuple(copies),
-        walked.gaps(),
+        tuple(Unexamined(Path(path), reason) for path, reason in sorted(walked.unexamined.items())),
         tuple(examiner.unopened),
     )
 

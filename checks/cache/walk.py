@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from checks.cache.report import Unexamined
 from schemas.errors import CannotRun
 from schemas.sources.files import ARROW_FILE_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC
 from schemas.sources.layout import DATA_SUFFIXES
@@ -57,10 +56,7 @@ def _expanded(text: str) -> Path:
 
 
 def _is_absent(path: Path) -> bool:
-    """Say whether the path does not exist.
-
-    A path that is only out of reach does exist, and must be reported.
-    """
+    """Say whether the path does not exist. One that is only out of reach does, and must be reported."""
     try:
         path.lstat()
     except OSError as error:
@@ -86,10 +82,7 @@ class Walk:
     _real_folders: dict[str, str] = field(default_factory=dict)
 
     def real_file(self, path: str) -> str:
-        """Return what `realpath` would, but resolve each folder only once.
-
-        It would take most of a scan's time.
-        """
+        """Resolve each folder only once, because `realpath` on every file would take most of a scan."""
         try:
             target = os.readlink(path)
         except OSError:  # It is not a link.
@@ -103,9 +96,6 @@ class Walk:
         """Say whether the walk has seen every link inside the folder."""
         missed = (path for path in self.unexamined if path in self.folders)
         return str(folder) in self.folders and not any(Path(path).is_relative_to(folder) for path in missed)
-
-    def gaps(self) -> tuple[Unexamined, ...]:
-        return tuple(Unexamined(Path(path), reason) for path, reason in sorted(self.unexamined.items()))
 
 
 def walk(roots: Iterable[Path]) -> Walk:

@@ -151,9 +151,7 @@ def _with_partners(configs: set[str], shape: Shape) -> set[str]:
 
 
 def _with_own_columns(baseline: Source, shape: Shape) -> Source:
-    """Stop expecting the declared columns that the baseline does not have, since only the candidate adds
-    them.
-    """
+    """Stop expecting the declared columns that the baseline lacks, since only the candidate adds them."""
     stored = {(file.config, name) for file in baseline.files if file.schema for name in file.schema.names}
     return baseline.shaped(
         replace(shape, columns=tuple(c for c in shape.columns if (c.config, c.name) in stored))

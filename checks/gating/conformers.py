@@ -1,6 +1,6 @@
 """Find where each conformer of the baseline is in the candidate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,31 +17,17 @@ CONFORMERS_AT_A_TIME = 1 << 20
 
 @dataclass(frozen=True)
 class ConformerDiff:
-    """The fate of every conformer. `is_removed` is in the baseline's flat order, the others in the
-    candidate's.
-    """
+    """Each conformer's fate, in the candidate's flat order. Only `is_removed` is in the baseline's."""
 
     old_index: NDArray[np.int32]
     """Each conformer's place in the baseline, or UNMATCHED if it was added."""
     is_same: Mask
-    """Whether it has the atoms, bonds and coordinates of that old conformer, whose embedding is
-    then right.
-    """
+    """Whether it has that old conformer's atoms, bonds and coordinates, and so keeps its embedding."""
     is_removed: Mask
     reshuffled: Integers
     """The rows that kept their length but hold a conformer that the baseline has in another place."""
     renumbered: int
     """The number of unchanged conformers that are now in another row, or at another position in their row."""
-
-    def counts(self) -> ConformerChanges:
-        same, added = int(self.is_same.sum()), int((self.old_index == UNMATCHED).sum())
-        in_place = 0
-        for start in range(0, len(self.is_same), CHUNK):
-            old, is_same = self.old_index[start : start + CHUNK], self.is_same[start : start + CHUNK]
-            in_place += int((is_same & (old == start + np.arange(len(old)))).sum())
-        return ConformerChanges(
-            in_place, same - in_place, len(self.is_same) - same - added, added, int(self.is_removed.sum())
-        )
 
 
 def rows_of(starts: Integers, flat: Integers) -> Integers:
@@ -129,10 +115,14 @@ def conformer_changes(
     candidate: Side, baseline: Side, rows: RowDiff, diff: ConformerDiff
 ) -> ConformerChanges:
     """Count what became of the conformers, and say which layouts of old embeddings no longer line up."""
-    counts = diff.counts()
-    is_other_set = bool(counts.added or counts.removed)
+    same, added = int(diff.is_same.sum()), int((diff.old_index == UNMATCHED).sum())
+    in_place, removed = 0, int(diff.is_removed.sum())
+    for start in range(0, len(diff.is_same), CHUNK):
+        old, is_same = diff.old_index[start : start + CHUNK], diff.is_same[start : start + CHUNK]
+        in_place += int((is_same & (old == start + np.arange(len(old)))).sum())
+    is_other_set = bool(added or removed)
     misaligned: dict[Layout, bool] = {
-        "flat": is_other_set or counts.moved > 0,
+        "flat": is_other_set or same > in_place,
         "keyed": is_other_set or diff.renumbered > 0 or len(rows.renamed) > 0,
     }
     ours, theirs = candidate.places_in_shards(), baseline.places_in_shards()
@@ -140,4 +130,6 @@ def conformer_changes(
         matched = rows.match != UNMATCHED
         in_other_places = not np.array_equal(ours[matched], theirs[rows.match[matched]])
         misaligned["by-shard"] = is_other_set or diff.renumbered > 0 or in_other_places
-    return replace(counts, misaligned=tuple(layout for layout, is_wrong in misaligned.items() if is_wrong))
+    layouts = tuple(layout for layout, is_wrong in misaligned.items() if is_wrong)
+    changed = len(diff.is_same) - same - added
+    return ConformerChanges(in_place, same - in_place, changed, added, removed, layouts)

@@ -17,13 +17,12 @@ from checks.reports.outcome import Diff
 from schemas.card import paired_figures
 from schemas.loading.rows import Place
 from schemas.models import model_for
-from schemas.sources.readme import Readme
+from schemas.sources.readme import README, Readme
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Integers, Mask
 from schemas.validation.types import type_name
 
 IS_UNWAIVED = pc.field("waiver").is_null()
-README = "README.md"
 SMALLEST_FIGURE = 100
 """Smaller figures are not looked for, because they occur in a README's text by chance."""
 

@@ -38,8 +38,7 @@ def require(
     `data` is a source, a `datasets.Dataset` or a `pyarrow.Table`. `card` is a card file or a manifest.
     Without `config`, every config of a source must match, and loaded rows may match any config that has
     their columns. Float32 energies are refused even if they are pinned, unless `allow` names their check,
-    `traj_energies.float64`. `schemas.CannotRun` means that an input cannot be opened, or that `card` has no
-    digest.
+    `traj_energies.float64`. `schemas.CannotRun` means that an input does not open, or `card` has no digest.
     """
     pin, label = load_pin(card), os.fspath(card)
     if not pin.content and not pin.sha256:

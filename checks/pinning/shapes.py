@@ -88,9 +88,7 @@ def needed_shape(source: Source, shape: Shape) -> tuple[Shape, dict[str, int]]:
 
 
 def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
-    """Return the molecules that rMD17 does not have, each with the elements of its first
-    well-formed frame.
-    """
+    """Return the molecules that rMD17 lacks, each with the elements of its first well-formed frame."""
     by_lower_case = {
         name.lower(): name for name in index.value_counts("mol_type") if MOLECULE_NAME.fullmatch(name or "")
     }

@@ -37,9 +37,7 @@ class Mender:
     reference: Reference | None
 
     def mend(self, batch: pa.RecordBatch, progress: MendedSoFar) -> pa.RecordBatch:
-        """Return the mended batch, in its stored types. If nothing has to change, return the very same
-        object.
-        """
+        """Return the mended batch in its stored types, or the very same object if nothing changes."""
         traits, first = self.model.traits(), progress.row
         progress.row += len(batch)
         if not traits.count:

@@ -87,10 +87,7 @@ def _plain_smiles(molecule: Chem.Mol) -> str:
 
 
 def pictures_of(depiction: Depiction) -> list[Picture]:
-    """Return the pictures for a finding.
-
-    If RDKit cannot draw it there are none, so that the report survives.
-    """
+    """Return a finding's pictures, or none if RDKit cannot draw it, so that the report survives."""
     this = read_molecule(depiction.molblock)
     other = read_molecule(depiction.other_molblock) if depiction.other_molblock else None
     if this is None:

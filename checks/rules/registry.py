@@ -7,7 +7,11 @@ from types import ModuleType
 from checks.engine.check import Check
 from checks.engine.plan import Selection
 from checks.options import Options
-from checks.rules import files, revision
+from checks.rules.files.integrity import COMPLETE, READABLE
+from checks.rules.files.metadata import METADATA
+from checks.rules.files.mirror import MIRROR
+from checks.rules.files.pinned import CHECKSUM, CONTENT
+from checks.rules.revision import COMPATIBLE, REGRESSIONS
 from checks.rules.shared.kind import checks_of
 from checks.rules.user_checks import user_checks
 from schemas.errors import CannotRun, unknown
@@ -17,8 +21,9 @@ from schemas.shape import PUBLISHED_SHAPE, Shape
 
 def release_checks(shape: Shape = PUBLISHED_SHAPE) -> dict[str, Check]:
     """Return our checks of a release of this shape, by id."""
+    of_release = (READABLE, COMPLETE, CHECKSUM, CONTENT, METADATA, MIRROR, COMPATIBLE, REGRESSIONS)
     of_configs = (check for config in shape.configs for check in checks_of(config, shape))
-    return {check.id: check for check in (*files.CHECKS, *revision.CHECKS, *of_configs)}
+    return {check.id: check for check in (*of_release, *of_configs)}
 
 
 def built_in_checks(shape: Shape = PUBLISHED_SHAPE) -> dict[str, Check]:

@@ -37,4 +37,3 @@ REGRESSIONS = Check(
     },
     unless=without_baseline,
 )
-CHECKS = (COMPATIBLE, REGRESSIONS)

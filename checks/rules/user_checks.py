@@ -54,9 +54,7 @@ class Row(Mapping[str, Any]):
 
     @cached_property
     def mols(self) -> list[Chem.Mol]:
-        """The row's conformers as RDKit molecules, with hydrogens as stored, and rings and aromaticity
-        perceived.
-        """
+        """The conformers as RDKit molecules, with stored hydrogens and perceived rings and aromaticity."""
         batch = self._batch
         if not batch.traits.mol_blocks:
             raise AttributeError(f"the rows of {batch.traits.name} hold no molecules")
@@ -68,10 +66,6 @@ class Row(Mapping[str, Any]):
 
 RowTest = Callable[[Row], str | None]
 Test = TypeVar("Test", bound=RowTest)
-
-
-def last_line(error: BaseException) -> str:
-    return traceback.format_exception_only(error)[-1].strip()[:MAX_MESSAGE_LENGTH]
 
 
 @dataclass(frozen=True)
@@ -88,7 +82,8 @@ class RowTestStep:
             except (Exception, SystemExit) as error:  # noqa: BLE001  (the user's code may raise anything)
                 frame, place = traceback.extract_tb(error.__traceback__)[:3][-1], batch.rows.place(done)
                 where = f" ({frame.filename}, line {frame.lineno}, at {place.config} {place.name})"
-                out.cannot_run(f"{out.id} raised {last_line(error)}", where)
+                cause = traceback.format_exception_only(error)[-1].strip()[:MAX_MESSAGE_LENGTH]
+                out.cannot_run(f"{out.id} raised {cause}", where)
                 break
             done += 1
         out.count_unexamined(len(batch.rows) - done, "the check stopped there")

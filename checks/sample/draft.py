@@ -139,8 +139,8 @@ def trajectory_rows(mol_type: str, blocks: list[str], energies: NDArray[np.float
     return frames, {"mol_type": mol_type, "n_frames": len(energies), "energies": energies.tolist()}
 
 
-def draft_sample(seed: int = SEED) -> Draft:
-    rng = np.random.default_rng(seed)
+def draft_sample() -> Draft:
+    rng = np.random.default_rng(SEED)
     rows: dict[str, list[Row]] = {config: [] for config in release_kinds()}
     for number, smiles in enumerate(PARENTS.values(), FIRST_PARENT_ID):
         rows["chirality"] += recipes.stereoisomer_rows(f"CHEMBL{number}", smiles, rng)

@@ -27,8 +27,7 @@ class GroupReader:
     def batches(self, index: int) -> Iterable[pa.RecordBatch]:
         """Return the batches of one row group.
 
-        A column that could be huge is left dictionary-encoded, so pass each batch through `in_slices` before
-        decoding it.
+        A column that could be huge stays dictionary-encoded, so decode each batch through `in_slices`.
         """
         group, rows = self.file.groups[index], MAX_BATCH_ROWS
         if not self.is_small:
@@ -48,7 +47,6 @@ class GroupReader:
         if batch is None:
             raise ValueError("the file has changed since it was opened")
         batch = batch if self.columns is None else batch.select(self.columns)
-        # The compiled kernels trust the offsets in these mapped bytes, so damaged offsets must be caught
-        # here.
+        # The compiled kernels trust the offsets in these mapped bytes, so damage must be caught here.
         batch.validate(full=True)
         return [batch.slice(start, rows) for start in range(0, batch.num_rows, rows)]

@@ -23,7 +23,7 @@ from schemas.models.rotation import RotationWithGlobalOffsets
 from schemas.precision import REMEDY
 from schemas.shape import Shape
 from schemas.sources import locate
-from schemas.sources.files import hash_file
+from schemas.sources.files import hash_or_refuse
 from schemas.sources.served import order_risks
 from schemas.sources.source import ConfigFiles, Location, Source
 from schemas.validation.base import Model
@@ -101,9 +101,7 @@ class Release:
         }
 
     def digest(self, config: str) -> str:
-        """Return a digest of a config's bytes: the SHA-256 of its files' SHA-256s, one to a line,
-        in order.
-        """
+        """Return the SHA-256 of the SHA-256s of a config's files, written one to a line and in order."""
         files = self._open(self._shape.config_named(config)).files
         return hashlib.sha256("".join(f"{self._hash(file.path)}\n" for file in files).encode()).hexdigest()
 
@@ -136,14 +134,10 @@ class Release:
         return model_for(self._shape.config_named(config), self._shape)
 
     def _hash(self, path: Path, algorithm: str = "sha256") -> str:
-        try:
-            if not self._location.is_remote:  # A local file may change while the release is open.
-                return hash_file(path, algorithm)
-            if (path, algorithm) not in self._hashes:
-                self._hashes[path, algorithm] = hash_file(path, algorithm)
-            return self._hashes[path, algorithm]
-        except OSError as error:
-            raise CannotRun(f"cannot read {error.filename}: {error.strerror}") from None
+        # A local file may change while the release is open.
+        if not self._location.is_remote or (path, algorithm) not in self._hashes:
+            self._hashes[path, algorithm] = hash_or_refuse(path, algorithm)
+        return self._hashes[path, algorithm]
 
     def _open(self, config: str) -> ConfigFiles:
         if config not in self._sources:

@@ -92,14 +92,9 @@ class Rows(Columns):
     def place(self, index: int) -> Place:
         if not self.spans:
             return Place(self.config, row=index, key=self.key(index))
-        file, file_row = self.origin(index)
-        return place_in(file, file_row, self.key(index))
-
-    def origin(self, index: int) -> tuple[DataFile, int]:
-        """Return the file that a row came from, and the row's number in it."""
         which = int(np.searchsorted(self._span_starts, index, side="right")) - 1
         span = self.spans[which]
-        return span.file, span.start + index - int(self._span_starts[which])
+        return place_in(span.file, span.start + index - int(self._span_starts[which]), self.key(index))
 
     @cached_property
     def are_lists(self) -> Mask:
@@ -171,9 +166,7 @@ def concatenate(pieces: Sequence[Rows]) -> Rows:
 
 
 def gathered(pieces: Iterable[Rows], at_least_bytes: int) -> Iterator[Rows]:
-    """Join consecutive pieces until each result has at least this size, because every batch has a
-    fixed cost.
-    """
+    """Join consecutive pieces until each has at least this size, because every batch has a fixed cost."""
     pending: list[Rows] = []
     size = 0
     for piece in pieces:

@@ -14,10 +14,7 @@ if TYPE_CHECKING:
 HUB_PREFIX = "hf://datasets/"
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?", re.ASCII)
 USUAL_FOLDERS = ("data", "datasets")
-"""Names that start with these folders are local.
-
-The toolkit's `data/hf` would otherwise look like a Hub id.
-"""
+"""Names that start with these folders are local, or the toolkit's `data/hf` would look like a Hub id."""
 
 
 def is_hub_id(source: str | os.PathLike[str]) -> bool:

@@ -84,10 +84,6 @@ class Declarations:
     obstacles: list[Refused | NotModelled] = field(default_factory=list)
     """The reasons why `load_dataset` would fail, or why we cannot tell what it would serve."""
 
-    def raise_first_obstacle(self) -> None:
-        for obstacle in self.obstacles:
-            raise type(obstacle)(*obstacle.args)
-
     @contextmanager
     def noting_obstacle(self) -> Iterator[None]:
         """Note an obstacle that the block raises, and go on after the block."""

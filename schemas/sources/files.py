@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from schemas.errors import CannotRun
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.support.file_heads import HEAD_BYTES, Damage, placeholder
 
@@ -36,10 +37,7 @@ class Digest(NamedTuple):
     origin: str
 
     def mismatch(self, found: str, download: Path | None) -> str:
-        """Word a mismatch.
-
-        For a download, advise deleting the blob, since a deleted link would only be made again.
-        """
+        """Word a mismatch. It names a download's blob, since a deleted link would only be made again."""
         remedy = f"; delete {download.resolve()} and download it again" if download else ""
         return f"it hashes to {found}, but {self.origin} says {self.value}{remedy}"
 
@@ -215,6 +213,14 @@ def hash_file(path: Path, algorithm: str = "sha256") -> str:
                 stream, lambda: hashlib.sha1(header, usedforsecurity=False)
             ).hexdigest()
         return hashlib.file_digest(stream, algorithm).hexdigest()
+
+
+def hash_or_refuse(path: Path, algorithm: str = "sha256") -> str:
+    """Return what `hash_file` does, or raise `CannotRun` if the file cannot be read."""
+    try:
+        return hash_file(path, algorithm)
+    except OSError as error:
+        raise CannotRun(f"cannot read {path}: {error.strerror}") from None
 
 
 def sha256_of(path: Path) -> str | None:

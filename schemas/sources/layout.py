@@ -15,10 +15,7 @@ DATA_SUFFIXES = (".parquet", ".arrow")
 
 
 def is_data_file(name: str) -> bool:
-    """Say whether this is a visible parquet or Arrow file.
-
-    `cache-*.arrow` is the result of a map, not data.
-    """
+    """Say whether this is a visible parquet or Arrow file, other than a map's result, `cache-*.arrow`."""
     path = PurePosixPath(name)
     hidden = any(part.startswith(".") for part in path.parts)
     return path.suffix in DATA_SUFFIXES and not hidden and not path.match("cache-*.arrow")

@@ -46,8 +46,7 @@ def flaw_in(pattern: str) -> str | None:
 def matches(name: str, pattern: str) -> bool:
     """Say whether a name matches a pattern.
 
-    `*` stays within one folder's or file's name. `**` is any number of folders or, at the end, everything
-    below.
+    `*` stays within one part of a path. `**` is any number of folders or, at the end, everything below.
     """
     expression = _expression_for(pattern)
     return expression is not None and expression.match(name) is not None

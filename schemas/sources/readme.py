@@ -10,6 +10,7 @@ import yaml
 
 from schemas.sources.declarations import BadSetting, Declarations, Info, read_declarations
 
+README = "README.md"
 MAX_README_BYTES = 1_000_000
 MAX_YAML_VALUES, MAX_YAML_DEPTH = 20_000, 40
 FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)

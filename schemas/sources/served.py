@@ -120,7 +120,8 @@ def is_read_out_of_order(files: ConfigFiles) -> bool:
 def _declarations(readme: Readme | None) -> Declarations:
     """Return what the README declares, or raise `Refused` or `NotModelled` as it requires."""
     declared = readme.declared if readme else Declarations()
-    declared.raise_first_obstacle()
+    for obstacle in declared.obstacles:
+        raise type(obstacle)(*obstacle.args)
     return declared
 
 
@@ -167,10 +168,7 @@ def _differences(source: Source, files: ConfigFiles, rows_only: bool) -> Iterato
 
 
 def _served_name(source: Source, declared: Declarations, config: str) -> str | None:
-    """Return the name under which the config is served, or None.
-
-    A repository of one config calls it `default`.
-    """
+    """Return the name that the config is served under, or None. A lone config may be called `default`."""
     if config in declared.entries:
         return config
     # Without `configs`, the only entry of `dataset_info` names the config to load.

@@ -85,10 +85,6 @@ def unused_name(pattern: str) -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def user_cache() -> Path:
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "3dcs-check")
-
-
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     with atomic_write(path) as stream:
         stream.write(text.encode(errors="backslashreplace"))

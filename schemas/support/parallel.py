@@ -20,9 +20,7 @@ Result = TypeVar("Result")
 
 IS_POSIX = os.name == "posix"
 TASKS_AHEAD = 8
-"""The number of tasks submitted ahead for each worker. It bounds the memory of results that wait
-their turn.
-"""
+"""The number of tasks submitted ahead for each worker. It bounds the memory of waiting results."""
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # loky restarts a worker whose memory grows after its first task. Ours grow through lazy imports, not leaks.
 WORKER_ENVIRONMENT = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}

@@ -39,9 +39,7 @@ class Section:
         raise CannotRun(f"{self.origin}, line {line + 1}: {problem}")
 
     def names(self, known: Iterable[str], kind: str = "setting", advice: str = "") -> list[str]:
-        """Return the names in this table, spelt as in `known`. An unknown or repeated name raises
-        `CannotRun`.
-        """
+        """Return the table's names, spelt as in `known`. An unknown or repeated one raises `CannotRun`."""
         allowed, found = {name.lower(): name for name in known}, []
         for name in self.values:
             if name.lower() not in allowed:

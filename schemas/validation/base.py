@@ -96,9 +96,7 @@ class Model(pandera.DataFrameModel):
     @classmethod
     @cache
     def index_columns(cls) -> tuple[str, ...]:
-        """Return the small columns that name and place the rows, which are read for a whole config
-        at once.
-        """
+        """Return the small columns that name and place the rows, and are read for a config at once."""
         columns = cls.to_schema().columns
         return tuple(
             name
@@ -161,9 +159,7 @@ class Model(pandera.DataFrameModel):
 
     @classmethod
     def groups(cls, rows: Columns, column: str) -> Integers:
-        """Number the rows so that equal values share a number. A value that the field refuses gets
-        UNKNOWN.
-        """
+        """Number the rows so that equal values share a number. One that the field refuses is UNKNOWN."""
         values = rows.column(column)
         distinct = values.unique()
         numbers = pc.index_in(values, distinct.filter(cls.accepts(column, distinct)))

@@ -44,11 +44,6 @@ class FailedRow(NamedTuple):
     template: str
     evidence: dict[str, Any]
 
-    @property
-    def item(self) -> int | None:
-        """The position of the faulty item in the row's list, or None if the fault is not in a list."""
-        return self.evidence.get("item")
-
 
 @dataclass(frozen=True)
 class Failure:

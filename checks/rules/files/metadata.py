@@ -14,14 +14,13 @@ from schemas.loading.parts import decodable_rows
 from schemas.loading.rows import Place
 from schemas.sources.declarations import DEFAULT_CONFIG, Info
 from schemas.sources.patterns import matches
-from schemas.sources.readme import Readme
+from schemas.sources.readme import README, Readme
 from schemas.sources.served import SIDE_FILES, differences, is_read_out_of_order, served_order
 from schemas.sources.source import ConfigFiles
 from schemas.validation.types import type_name
 
 Value = TypeVar("Value")
 LICENCE = "cc-by-sa-4.0"
-README = "README.md"
 CELL_BORDER = re.compile(r"(?<!\\)\|")
 RULE_CELL = re.compile(r":?-+:?")
 LINK = re.compile(r"\[([^]]*)\]\([^)]*\)")

@@ -76,8 +76,7 @@ class RotationCounts(Counts):
         return self.unread_blocks[0] if is_right_without and self.unread_blocks else None
 
     def figures(self, rows: int) -> dict[str, Any]:
-        own = {"blocks_with_hydrogen": self.blocks_with_hydrogen, "rows_per_shard": self.rows_per_shard}
-        return super().figures(rows) | own
+        return super().figures(rows) | {"blocks_with_hydrogen": self.blocks_with_hydrogen}
 
 
 CHECKS = KindChecks(

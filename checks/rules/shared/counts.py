@@ -30,7 +30,7 @@ class Counts(Totals):
     in_words: ClassVar[str] = "rows, conformers and files"
     """The names of the figures, as they appear in the check's claim."""
     table_columns: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """Each figure that counts the values of a column, paired with the name of that column."""
+    """Each field that counts the values of a column, and is a figure, with the name of that column."""
 
     conformers: int = 0
     conformers_per_row: Counter[int] = field(default_factory=Counter)
@@ -50,7 +50,7 @@ class Counts(Totals):
 
     def figures(self, rows: int) -> dict[str, Any]:
         """Return the figures by name, given the config's number of rows. A table is a mapping."""
-        return {"conformers": self.conformers}
+        return {"conformers": self.conformers} | {name: getattr(self, name) for name, _ in self.table_columns}
 
     def blame_for(self, figure: str, stated: Figure) -> FindingKey | None:
         """Return a finding whose waiver would make this unknown figure hold, if there is one."""

@@ -92,7 +92,7 @@ def _report_failures(validated: ValidatedRows, out: Recorder) -> None:
                     code,
                     rows.message(failed),
                     rows.place(failed.row),
-                    failed.item if is_aligned else None,
+                    failed.evidence.get("item") if is_aligned else None,
                     level=level,
                     value=value if isinstance(value, int | float) else None,
                     # The row's digest leaves its offset out, so a fault of that value has to name it.

@@ -26,9 +26,7 @@ def atoms_of(context: Context) -> dict[str, str]:
 
 
 def molecules_in(batch: Batch) -> Iterator[tuple[str, Mask]]:
-    """Yield each known molecule in the batch, with a mask of its rows. Unknown names are reported
-    elsewhere.
-    """
+    """Yield each known molecule with a mask of its rows. Unknown names are reported elsewhere."""
     names, known = batch.rows.column("mol_type"), atoms_of(batch.context)
     return ((name, to_mask(pc.equal(names, name))) for name in names.unique().to_pylist() if name in known)
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -29,9 +28,6 @@ class EnergyCounts(Counts):
         for mol_type, frames in zip(molecules, lengths, strict=True):
             self.frames_per_molecule[mol_type] += frames
         self.unknown_unless(batch.rows.present("energies"), "frames_per_molecule")
-
-    def figures(self, rows: int) -> dict[str, Any]:
-        return super().figures(rows) | {"frames_per_molecule": self.frames_per_molecule}
 
 
 SPACING_WINDOW, SPACING_BINS = 0.25, 128

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -107,9 +106,6 @@ class FrameCounts(Counts):
     def count(self, batch: Batch, out: Recorder) -> None:
         super().count(batch, out)
         self.frames_per_molecule.update(batch.rows.value_counts("mol_type"))
-
-    def figures(self, rows: int) -> dict[str, Any]:
-        return super().figures(rows) | {"frames_per_molecule": self.frames_per_molecule}
 
 
 # Frames are written from coordinates, and the card does not promise that they have bonds.

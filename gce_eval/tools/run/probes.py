@@ -3,7 +3,7 @@
 The measurements behind the thresholds are in docs/evidence.md.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
@@ -63,11 +63,6 @@ class Trial:
             for at in range(0, len(self.places), step)
         ]
         self.results: dict[str, list[BatchResult]] = {}
-
-    def collect(self, next_result: Callable[[], BatchResult]) -> None:
-        """Take one result for each of this trial's batches."""
-        for name, _ in self.batches:
-            self.results.setdefault(name, []).append(next_result())
 
     def is_constant(self, molecules: Array) -> bool:
         """Say whether many pairs of conformers of one molecule were embedded, and each got one vector."""

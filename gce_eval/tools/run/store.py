@@ -171,7 +171,8 @@ class EmbeddingStore:
         with showing_progress() as show, closing(self._embed(batches, jobs=jobs)) as outputs:
             show(label, 0, None)
             for trial in trials:
-                trial.collect(outputs.__next__)
+                for name, _ in trial.batches:
+                    trial.results.setdefault(name, []).append(next(outputs))
 
     def fill(self) -> None:
         """Embed the selected conformers that the folder lacks, and note in `skipped` where that fails."""

@@ -11,17 +11,16 @@ from huggingface_hub import HfFileSystem
 
 from schemas.errors import CannotRun
 from schemas.shape import PUBLISHED_SHAPE, Shape
-from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_file, probe
+from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_or_refuse, probe
 from schemas.sources.hub.calls import ask
 from schemas.sources.hub.repo import PinnedRepo, pin
 from schemas.sources.layout import assemble, is_data_file, one_copy
 from schemas.sources.local.folder import blob_digest
 from schemas.sources.naming import Naming, config_by_folder, kind_by_columns
-from schemas.sources.readme import Readme, read_readme
+from schemas.sources.readme import README, Readme, read_readme
 from schemas.sources.series import arrange, position_of
 from schemas.sources.source import ListedFile, Source
 
-README = "README.md"
 UNKNOWN = "?"
 """This stands in place of a config for a file whose columns cannot be read."""
 FOOTER_BYTES = 1 << 16
@@ -102,7 +101,7 @@ class HubLocation:
         (path,) = self.pinned.fetch([README], quietly=True)
         # The README decides which files are read, and no check hashes it, so we do that here.
         digest = self._digest(README)
-        if digest and _hash(DataFile(README, path), digest.algorithm) != digest.value:
+        if digest and hash_or_refuse(path, digest.algorithm) != digest.value:
             raise CannotRun(
                 f"{README} of {self.pinned} differs from its digest; delete {path.resolve()} and try again"
             )
@@ -117,7 +116,7 @@ class HubLocation:
         return blob_digest(self.pinned.root / name) if tree is None else tree[name].digest
 
     def _as_cached(self, file: DataFile) -> ListedFile:
-        digest = self._digest(file.name) or Digest("sha256", _hash(file, "sha256"), self.label)
+        digest = self._digest(file.name) or Digest("sha256", hash_or_refuse(file.path), self.label)
         return ListedFile(file.name, file.path, file.size, digest)
 
     def _unfetched(self, name: str) -> DataFile:
@@ -188,10 +187,3 @@ class HubLocation:
         adds_up = info is not None and info.download_size == sum(file.size for file in found.files)
         if not adds_up and not position_of(found.files[0].name):
             raise self.pinned.not_cached(f"nothing shows that it has every file of {config}")
-
-
-def _hash(file: DataFile, algorithm: str) -> str:
-    try:
-        return hash_file(file.path, algorithm)
-    except OSError as error:
-        raise CannotRun(f"cannot read {file.path}: {error.strerror}") from None

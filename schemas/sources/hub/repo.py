@@ -96,10 +96,7 @@ class RepoCache:
         return None
 
     def remember(self, revision: str, commit: str, tree: Mapping[str, RemoteFile]) -> None:
-        """Store the ref and the listing that an offline run needs.
-
-        The client writes no ref when given a commit.
-        """
+        """Store the listing for offline runs, and the ref, which the client omits when given a commit."""
         if not self.snapshot(commit).is_dir():
             return  # A ref without its snapshot makes `hf cache` drop the whole repository.
         with suppress(CannotRun, OSError, ValueError):  # A shared cache may be read-only.
@@ -119,10 +116,7 @@ class PinnedRepo:
     endpoint: str | None
     """The Hub's address, or None when offline."""
     tree: Mapping[str, RemoteFile] | None
-    """Every file of the commit, by name.
-
-    This is None when offline, unless an earlier run kept the listing.
-    """
+    """Every file of the commit, by name. It is None when offline, unless an earlier run kept it."""
 
     def __str__(self) -> str:
         return f"{self.repo}@{self.commit[:7]}"

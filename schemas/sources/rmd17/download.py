@@ -1,5 +1,6 @@
 """Fetch the official rMD17 files into the user's cache."""
 
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from schemas.dataset import OFFICIAL_FRAMES, RMD17_ATOMS
 from schemas.errors import CannotRun
 from schemas.sources.files import brief
 from schemas.sources.network import ATTEMPTS, announce, known_cause, require_space, timeout_seconds
-from schemas.support.output import printable, user_cache
+from schemas.support.output import printable
 
 ADDRESSES = ("https://ndownloader.figshare.com/files/{}", "https://api.figshare.com/v2/file/download/{}")
 DOI = "https://doi.org/10.6084/m9.figshare.12672038"
@@ -50,7 +51,7 @@ OFFICIAL_FILES: Mapping[str, OfficialFile] = {
 
 
 def rmd17_folder() -> Path:
-    return user_cache() / "rmd17"
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "3dcs-check", "rmd17")
 
 
 def download_rmd17() -> Path:

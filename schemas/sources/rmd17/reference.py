@@ -41,10 +41,7 @@ class Reference:
     """What is wrong with each molecule's file that is bad."""
 
     def array(self, mol_type: str, name: str) -> NDArray[np.float64] | None:
-        """Return a molecule's `coords`, `energies` or `old_energies`, memory-mapped.
-
-        Only the last may be None.
-        """
+        """Memory-map a molecule's `coords`, `energies` or `old_energies`. Only the last may be None."""
         path = self.folder / f"{mol_type}.{name}.npy"
         return None if name == "old_energies" and not path.exists() else np.load(path, mmap_mode="r")
 
