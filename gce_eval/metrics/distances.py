@@ -27,7 +27,10 @@ def pairs(matrices: Array) -> Array:
 def are_equal(rows: Array) -> Array:
     """Mark the pairs of equal rows. Rounding leaves them a little apart, and `v2` sets that distance to 0."""
     flat = np.ascontiguousarray(rows + 0).reshape(-1, rows.shape[-1])  # Adding 0 turns -0.0 into 0.0.
-    labels = np.unique(flat.view(f"V{flat[0].nbytes}"), return_inverse=True)[1].reshape(rows.shape[:-1])
+    labels = flat.view(np.uint32).sum(axis=1, dtype=np.int64)  # Rows nearly always differ in this checksum.
+    if len(set(labels.tolist())) < len(labels):
+        labels = np.unique(flat.view(f"V{flat[0].nbytes}"), return_inverse=True)[1]
+    labels = labels.reshape(rows.shape[:-1])
     return np.asarray(labels[..., :, None] == labels[..., None, :])
 
 

@@ -42,7 +42,7 @@ def quantile(ordered: Array, share: float, start: Any = 0, count: Any = None) ->
 
 def bandwidth(ordered: Array) -> Array:
     """Return the root of the median square of each sorted row's positive values, or 1 if it has none."""
-    size, zeros = ordered.shape[1], (ordered <= 0).sum(axis=1, keepdims=True)
+    size, zeros = ordered.shape[1], (ordered > 0).argmax(axis=1, keepdims=True)
     middle = np.minimum((size + zeros - [1, 0]) // 2, size - 1)
     median_square = np.square(np.take_along_axis(ordered, middle, axis=1)).mean(axis=1)
     return np.where(ordered[:, -1] > 0, np.sqrt(median_square + EPS), 1.0)

@@ -8,6 +8,7 @@ from sklearn import metrics
 
 from gce_eval.kernels import ranks
 from gce_eval.metrics import statistics as est
+from gce_eval.metrics.distances import are_equal
 from gce_eval.metrics.energy import _cdf_distances, round_to_float16
 from tests.oracles import evaluator as plain
 
@@ -64,6 +65,10 @@ def test_rank_statistics(draw, size):
         assert ranking.spearman[row] == close(plain.rank_correlation(stats.spearmanr, x, y))
         assert ranking.kendall[row] == close(plain.rank_correlation(stats.kendalltau, x, y))
         assert fits[row] == close(plain.isotonic(x, y))
+
+
+def test_rows_with_one_checksum_are_not_equal():
+    assert are_equal(np.float32([[1, 2], [2, 1], [1, 2]])).tolist() == [[1, 0, 1], [0, 1, 0], [1, 0, 1]]
 
 
 @every_draw
