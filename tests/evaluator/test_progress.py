@@ -5,6 +5,7 @@ import threading
 import time
 
 from checks.cli.running import executor_with_progress
+from checks.options import Options
 from schemas.support import progress
 
 
@@ -24,9 +25,9 @@ def test_a_slow_step_keeps_logging(monkeypatch, capsys):
         wait_for(r"^Scoring: 0:00:\d\d elapsed$", capsys)
         show("Scoring", 1, 4)
         wait_for(r"^Scoring: 25% done, 0:00:\d\d elapsed$", capsys)
-    with executor_with_progress(jobs=1) as executor:
+    with executor_with_progress(Options(jobs=1)) as executor:
         patterns = ["^auditing: 0% done", "^auditing: 75% done"]
-        executor.run("auditing", lambda pattern: wait_for(pattern, capsys), patterns, [3, 1], lambda _: None)
+        list(executor.run("auditing", lambda pattern: wait_for(pattern, capsys), patterns, [3, 1]))
     for thread in set(threading.enumerate()) - before:
         thread.join(600)
         assert not thread.is_alive()
