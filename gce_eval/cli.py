@@ -69,7 +69,7 @@ def compare(
 
     comparisons = compare(folders, published, metric or [])
     if plot:
-        comparison.plot(comparisons, plot)
+        comparison.plot(comparisons, plot.expanduser())
     comparison.show(comparisons, style, transpose)
 
 
@@ -87,7 +87,7 @@ def realign(
     from gce_eval.tools.realign import realign
 
     with WarningLog(ScoringOptions.among(flags).allow).recording():
-        say(realign(embeddings, embedding_key, remap, config, out))
+        say(realign(embeddings, embedding_key, remap.expanduser(), config, out.expanduser()))
 
 
 @app.command()

@@ -30,6 +30,7 @@ ONE_POINT = 0.001
 NEAR_RATIO, DISTANT_RATIO, DISTANT_BONDS = 0.5, 0.66, 4
 """Two heavy atoms keep these shares of their contact radii: the second from this many bonds apart on."""
 HYDROGEN_DISTANCE = 1.0
+"""A hydrogen keeps this many Å from every unbonded atom but the other hydrogens of its own atom."""
 ACCEPTS, DONATES = is_among("B Si Ge As Se Sb Te I"), is_among("N O S")
 """Such a pair can form a dative or a halogen bond, which is seldom drawn. It keeps only NEAR_RATIO."""
 REACH = np.where(np.arange(119) == HYDROGEN, HYDROGEN_DISTANCE / 2, DISTANT_RATIO * CONTACT_RADII)

@@ -39,7 +39,10 @@ def borrowing(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy"}
+    # Only kernels call a private helper. The code that would let Python call it is slow to compile.
+    is_private_helper = "forceinline" in options and function.__name__.startswith("_")
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options["no_cpython_wrapper"] = is_private_helper
     digest = _digest_of_sources(Path(inspect.getfile(function)).parent)
     function.__qualname__ += f"_{digest}"
     try:

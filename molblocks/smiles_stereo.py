@@ -1,6 +1,7 @@
 """List the stereochemistry that a SMILES specifies, and name any part of it that we cannot judge."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from rdkit import Chem, rdBase
@@ -18,6 +19,7 @@ SIDES = {
 }
 OTHER_CENTRE = re.compile("@(AL|SP|TB|OH)")
 CUMULENE, TRIENE = Chem.MolFromSmarts("*=[#6D2]=*"), Chem.MolFromSmarts("*=[#6]=[#6]=*")
+IN_A_RING_OF_SEVEN = Chem.MolFromSmarts("[r7]=@[r7]")
 ATROPISOMERS = (Chem.BondStereo.STEREOATROPCW, Chem.BondStereo.STEREOATROPCCW)
 
 
@@ -72,16 +74,38 @@ def unjudged_stereo(text: str, molecule: Chem.Mol) -> str | None:
         specified_sites(molecule)
     ):
         return "a configuration that only an isotope makes"
+    if _drops_a_true_mark(text, molecule):
+        return "a configuration that RDKit does not perceive, as in a spiro axis or a ring of seven"
     return None
+
+
+def _drops_a_true_mark(text: str, molecule: Chem.Mol) -> bool:
+    """Say whether a mark that is no site stands on true stereochemistry, and is not merely redundant."""
+    centres = sum(len(site.atoms) == 1 for site in specified_sites(molecule))
+    if len(re.findall("@+", text)) <= centres and not molecule.HasSubstructMatch(IN_A_RING_OF_SEVEN):
+        return False
+    as_typed = Chem.MolFromSmiles(text, sanitize=False)
+    Chem.SanitizeMol(as_typed)
+    tagged = (
+        one for one in Chem.FindPotentialStereo(as_typed) if one.type == Chem.StereoType.Atom_Tetrahedral
+    )
+    return sum(one.specified == Chem.StereoSpecified.Specified for one in tagged) > centres or any(
+        _have_slashes(as_typed, ends) for ends in as_typed.GetSubstructMatches(IN_A_RING_OF_SEVEN)
+    )
+
+
+def _have_slashes(as_typed: Chem.Mol, atoms: Iterable[int]) -> bool:
+    """Say whether each of these atoms has a bond that the SMILES writes as a slash."""
+    bonds_of_each = (as_typed.GetAtomWithIdx(atom).GetBonds() for atom in atoms)
+    return all(any(bond.GetBondDir() != Chem.BondDir.NONE for bond in bonds) for bonds in bonds_of_each)
 
 
 def _specifies_a_cumulene(text: str) -> bool:
     """RDKit drops a cumulene's marks when it sanitises, so they are looked for before that."""
     as_typed = Chem.MolFromSmiles(text, sanitize=False)
     centres = (as_typed.GetAtomWithIdx(centre) for _, centre, _ in as_typed.GetSubstructMatches(CUMULENE))
-    ends = (as_typed.GetAtomWithIdx(end) for end, *_ in as_typed.GetSubstructMatches(TRIENE, uniquify=False))
     return any(centre.GetChiralTag() != Chem.ChiralType.CHI_UNSPECIFIED for centre in centres) or any(
-        bond.GetBondDir() != Chem.BondDir.NONE for end in ends for bond in end.GetBonds()
+        _have_slashes(as_typed, atoms[:1]) for atoms in as_typed.GetSubstructMatches(TRIENE, uniquify=False)
     )
 
 

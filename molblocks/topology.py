@@ -192,16 +192,19 @@ def _add_angles(block: _Block, sites: Sites, counts: Counts) -> None:
 
 @borrowing
 def _note_substituents(block: _Block, bond: int, end: int, sites: Sites, site: int) -> bool:
-    """Put one end of a double bond and its heavy substituents into half of a site.
+    """Put one end of a double bond and its heavy substituents into half of a site. A CH2 gives its hydrogens.
 
-    Return False if that end defines no plane: it has no heavy substituent, or is part of a cumulene.
+    Return False if that end defines no plane: it has no such substituent, or is part of a cumulene.
     """
     graph, atom, found = block.graph, block.bonds[bond, end], 0
     if block.is_loose[atom] or _degree(graph, atom) > 3 or block.elements[atom] not in (CARBON, NITROGEN):
         return False
-    sites[DOUBLE_BOND, site, 3 * end], sites[DOUBLE_BOND, site, 3 * end + 2] = atom, NONE
+    sites[DOUBLE_BOND, site, 3 * end], sites[DOUBLE_BOND, site, 3 * end + 2], hydrogens = atom, NONE, 0
     for at in range(graph.start[atom], graph.start[atom + 1]):
-        if graph.bond[at] != bond and block.elements[graph.neighbour[at]] != HYDROGEN:
+        hydrogens += block.elements[graph.neighbour[at]] == HYDROGEN
+    is_methylene = hydrogens == 2 and block.elements[atom] == CARBON
+    for at in range(graph.start[atom], graph.start[atom + 1]):
+        if graph.bond[at] != bond and (is_methylene or block.elements[graph.neighbour[at]] != HYDROGEN):
             if block.bonds[graph.bond[at], 2] not in (SINGLE, AROMATIC):
                 return False
             found += 1

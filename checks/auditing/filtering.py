@@ -47,12 +47,15 @@ def write_verdicts(audit: Audit, table: Path | None, keep: Path | None) -> None:
             for rows in read_span(part):
                 if isinstance(rows, Lost):
                     if write_lines:
-                        write_lines(_lines_of_lost(rows))
+                        lost = range(rows.span.start, rows.span.stop)
+                        write_lines(_lines_of_whole_rows(part, lost, "unexamined", rows.damage.code))
                     continue
                 batch, span = Batch(context, rows), Span(part.file, rows.spans[0].start, rows.spans[-1].stop)
                 verdicts, codes = _judge(batch, findings_by_row(findings, span))
                 if write_lines:
                     write_lines(_lines(batch, span, verdicts, codes))
+                    empty = span.start + np.flatnonzero(np.diff(batch.starts) == 0)
+                    write_lines(_lines_of_whole_rows(part, empty.tolist(), "fail", "no-conformers"))
                 if kept:
                     records = list(stored_records(span))
                     for block in (block for block, verdict in enumerate(verdicts) if verdict == "pass"):
@@ -66,6 +69,9 @@ def _as_record(molblock: str) -> bytes:
 def _judge(batch: Batch, by_row: Mapping[int, Sequence[tuple[str, Finding]]]) -> tuple[list[str], list[str]]:
     """Return the verdict of each conformer, and the codes of its findings that are not waived."""
     is_examined, fails = batch.usable.copy(), np.zeros(len(batch.blocks), np.bool_)
+    damage = batch.rows.spans[0].file.damage
+    if damage and damage.code == "damaged":  # A failed checksum casts doubt on every record before it.
+        is_examined[:] = False
     codes: list[dict[str, None]] = [{} for _ in fails]
     for row, findings in by_row.items():
         for _, finding in findings:
@@ -96,16 +102,10 @@ def _lines(batch: Batch, span: Span, verdicts: list[str], codes: list[str]) -> d
     } | {code: pa.array(rule.values.round(4), from_pandas=True) for code, rule in rules.items()}
 
 
-def _lines_of_lost(lost: Lost) -> dict[str, object]:
-    """Give each row that cannot be decoded one line, because its conformers are unknown."""
-    same = dict.fromkeys(SCHEMA.names) | {
-        "file": _name(lost.span),
-        "verdict": "unexamined",
-        "codes": lost.damage.code,
-    }
-    return {name: [value] * lost.span.rows for name, value in same.items()} | {
-        "row": np.arange(*lost.span[1:])
-    }
+def _lines_of_whole_rows(part: Span, rows: Sequence[int], verdict: str, code: str) -> dict[str, object]:
+    """Give one line to each of these rows, which have no conformer or cannot be decoded."""
+    same = dict.fromkeys(SCHEMA.names) | {"file": _name(part), "verdict": verdict, "codes": code}
+    return {name: [value] * len(rows) for name, value in same.items()} | {"row": list(rows)}
 
 
 def _name(span: Span) -> str:
@@ -121,7 +121,8 @@ def _table_writer(path: Path) -> Iterator[Callable[[dict[str, object]], None]]:
         for name in () if is_parquet else ("file", "key"):
             safe = [text and spreadsheet_safe(text) for text in lines[name].to_pylist()]
             lines = lines.set_column(SCHEMA.get_field_index(name), name, pa.array(safe, pa.string()))
-        writer.write_table(lines)
+        if len(lines):
+            writer.write_table(lines)
 
     with (
         atomic_write(path) as stream,

@@ -41,7 +41,7 @@ def cache(
 
     if yes and not fix:
         raise CannotRun("--yes only answers the question of --fix; give both, or neither")
-    report = scan_caches(paths)
+    report, json_file = scan_caches(paths), json_file and json_file.expanduser()
     if json_file and any(str(copy.path) == os.path.realpath(json_file) for copy in report.copies):
         raise CannotRun(f"--json would overwrite {json_file}, which is a copy of traj_energies")
     _say(report.lines())

@@ -111,7 +111,7 @@ def _with_config(
         check_embeddings_still_line_up(
             compared, COMPATIBLE.errors if diff.allow_breaking else diff.allow, compatible
         )
-        check_no_warning_is_new(audit.log, old.log, config, match, regressions)
+        check_no_warning_is_new(audit.log, old.log, config, compared, regressions)
         sides = compared.candidate, compared.baseline
         moves.append(Moves((files, sides[1].files), (sides[0].starts, sides[1].starts), compared.conformers))
     elif not obstacle and config not in baseline.identical:

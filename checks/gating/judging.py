@@ -19,7 +19,7 @@ from schemas.loading.rows import Place
 from schemas.models import model_for
 from schemas.sources.readme import README, Readme
 from schemas.sources.source import ConfigFiles
-from schemas.validation.columns import Integers, Mask
+from schemas.validation.columns import Mask
 from schemas.validation.types import type_name
 
 IS_UNWAIVED = pc.field("waiver").is_null()
@@ -98,16 +98,19 @@ def check_embeddings_still_line_up(compared: Compared, allowed: Collection[str],
 
 
 def check_no_warning_is_new(
-    ours: FindingLog, theirs: FindingLog, config: str, match: Integers | None, out: Recorder
+    ours: FindingLog, theirs: FindingLog, config: str, compared: Compared | None, out: Recorder
 ) -> None:
-    """Report each warning that the baseline lacks. `match` is None for a config that it does not have."""
+    """Report each warning that the baseline lacks. Nothing is `compared` in a config that it lacks."""
     new, old = of_rows(ours, config, "warning").narrowed(IS_UNWAIVED), of_rows(theirs, config, "warning")
     is_new, is_free = np.ones(new.size(), np.bool_), np.ones(old.size(), np.bool_)
-    if match is not None:
-        # Look for the warning at the same conformer first, and then anywhere in the row, since its
-        # conformers may have been renumbered.
-        for identity in (("check", "code", "conformer"), ("check", "code")):
-            own, other = np.flatnonzero(is_new), np.flatnonzero(is_free)
+    if compared:
+        match, renumbered = compared.rows.match, [*compared.rows.resized, *compared.conformers.reshuffled]
+        # Look for the warning at the same conformer first, and then anywhere in a row that was renumbered.
+        for identity, among in (
+            (("check", "code", "conformer"), True),
+            (("check", "code"), np.isin(new.rows(), renumbered)),
+        ):
+            own, other = np.flatnonzero(is_new & among), np.flatnonzero(is_free)
             pairs = pair_up(
                 in_rows(new.signatures(*identity), match[new.rows()])[own],
                 in_rows(old.signatures(*identity), old.rows())[other],

@@ -22,7 +22,7 @@ from checks.rules.files.metadata import METADATA
 from checks.rules.files.pinned import OTHER_VALUES, Likeness, compare_files
 from checks.rules.registry import release_checks
 from schemas.card import Card, card_from, load_card
-from schemas.errors import CannotRun
+from schemas.errors import CannotRun, listed
 from schemas.shape import Shape
 from schemas.sources.files import DataFile
 from schemas.sources.served import as_served
@@ -45,6 +45,8 @@ class Identification:
     """The results by config, and then by the pin's label."""
     remarks: Mapping[str, Sequence[str]]
     """What else is worth knowing about each config."""
+    absent: Sequence[str] = ()
+    """The configs that the source's README lists, but that it lacks, as a cache's snapshot may."""
 
     def _labels_where_all(self, *outcomes: str) -> list[str]:
         labels = next(iter(self.comparisons.values()))
@@ -80,7 +82,8 @@ class Identification:
             for number, text in enumerate([*results, *self.remarks.get(config, ())]):
                 yield f"{'' if number else config:<{config_width}}{text}"
         if self.matching:
-            yield f"MATCH  {self.source} is the revision of {' and of '.join(self.matching)}."
+            lacks = f", but lacks {listed(self.absent)}" if self.absent else ""
+            yield f"MATCH  {self.source} is the revision of {' and of '.join(self.matching)}{lacks}."
         elif self.possible:
             yield f"UNKNOWN  {self.source} may be the revision of {' or of '.join(self.possible)}."
         else:
@@ -126,7 +129,9 @@ def identify(spec: PathLike, pins: Pins, executor: Executor, config: str | None 
         comparisons[name] = {
             label: _compare_unknown(audit.identity, card, unknown) for label, card in pins.items()
         }
-    return Identification(source.label, comparisons, remarks)
+    declared_there = source.readme.config_names if source.readme else ()
+    absent = [name for name in configs if name in declared_there and name not in comparisons]
+    return Identification(source.label, comparisons, remarks, absent)
 
 
 def _audit_files(context: Context, executor: Executor) -> Audit:

@@ -115,9 +115,11 @@ def _refuse_altering_format(dataset: Any) -> None:
         return
     for field in stored.schema:
         served_type = str(getattr(served.get(field.name), "dtype", ""))
-        if item_name(type_name(field.type)) == "float64" and re.search("float(32|16)", served_type):
+        if item_name(type_name(field.type)) == "float64" and (
+            narrow := re.search(r"float(32|16)|int\d+|bool", served_type)
+        ):
             raise InvalidData(
-                f"the dataset's format serves {field.name} as float32, though it is stored as float64; leave "
+                f"the dataset's format serves {field.name} as {narrow[0]}, but it is float64; leave "
                 'the format out, or give it a float64 dtype, as in with_format("numpy", dtype="float64")',
                 check="traj_energies.float64" if field.name == "energies" else CHECK,
                 code="float32-values" if field.name == "energies" else CODE,

@@ -9,7 +9,12 @@ from pathlib import Path
 import pytest
 
 import threedcs_launch
-from checks.options import FLAGS
+
+# A user's own `schemas` must not be taken for ours by the import below.
+threedcs_launch.prefer_own_packages()
+
+from checks.options import FLAGS  # noqa: E402
+from schemas.support.garbage import collect_garbage_rarely  # noqa: E402
 
 SHARED_OPTIONS = (
     "configs",
@@ -108,9 +113,6 @@ def pytest_configure(config: pytest.Config) -> None:
         # Each worker would otherwise start a thread for every core.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
     if alone:
-        threedcs_launch.prefer_own_packages()
-        from schemas.support.garbage import collect_garbage_rarely  # Only now is `schemas` sure to be ours.
-
         collect_garbage_rarely()
     from checks.plugin.controller import Controller
     from checks.plugin.items import PLAN, Runner

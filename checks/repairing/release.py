@@ -1,5 +1,6 @@
 """Write a mended copy of a release: whole, or not at all."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -54,11 +55,12 @@ def repair(
 
     If this raises `schemas.CannotRun`, nothing was written.
     """
+    drop, rekey = (path and os.path.expanduser(path) for path in (drop, rekey))
     chosen = [code.strip().lower() for code in ([codes] if isinstance(codes, str) else codes or ())]
     if chosen and (drop is None or not _is_failures_file(drop)):
         raise CannotRun("--code chooses among the findings of a failures file, so it needs --drop FAILURES")
-    target, declared, result = Path(out), load_card(card or "none"), Repair()
-    if Path(source).is_dir() and target.resolve().is_relative_to(Path(source).resolve()):
+    target, declared, result = Path(out).expanduser(), load_card(card or "none"), Repair()
+    if (root := Path(source).expanduser()).is_dir() and target.resolve().is_relative_to(root.resolve()):
         raise CannotRun(f"{target} lies inside the source, which is never written to")
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch, new_folder(target) as draft:
         opened = _whole_source(source, declared)

@@ -7,12 +7,10 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import fsspec
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
@@ -21,6 +19,7 @@ from schemas.loading.conformer_rows import Names, conformer_rows, title_of
 from schemas.loading.expansion import MB
 from schemas.loading.rows import Span
 from schemas.sources.files import DataFile, Group, brief
+from schemas.sources.local.compressed import decompressed
 from schemas.support.file_heads import HEAD_BYTES, Damage, placeholder
 from schemas.support.output import writing_scratch
 
@@ -186,34 +185,34 @@ def _chunks(path: Path) -> Iterator[tuple[bytes, int]]:
     """Yield the text in chunks of whole records, each with its number of records."""
     with path.open("rb") as stored:
         _refuse_placeholder(stored.read(HEAD_BYTES))
-    rest, is_first = b"", True
-    with fsspec.filesystem("file").open(str(path), compression="infer") as stream:
-        while True:
-            more, failure = _read_some(stream)
-            text = rest + more
-            if is_first and (text or not failure):
-                _refuse_other_content(text[:HEAD_BYTES])
-            ends = [following for _, _, following in record_bounds(text)]
-            if ends:
-                yield text[: ends[-1]], len(ends)
-            rest, is_first = text[ends[-1] :] if ends else text, False
-            if failure:
-                raise failure
-            if len(rest) > MAX_RECORD_BYTES:
-                limit = f"{MAX_RECORD_BYTES // MB} MB"
-                raise _Damaged("oversized", f"this record runs on for over {limit} without `$$$$`")
-            if not more:
-                break
+    rest, is_first, pieces = b"", True, decompressed(path, CHUNK_BYTES)
+    while True:
+        more, failure = _read_some(pieces)
+        text = rest + more
+        if is_first and (text or not failure):
+            _refuse_other_content(text[:HEAD_BYTES])
+        ends = [following for _, _, following in record_bounds(text)]
+        if ends:
+            yield text[: ends[-1]], len(ends)
+        rest, is_first = text[ends[-1] :] if ends else text, False
+        if failure:
+            raise failure
+        if len(rest) > MAX_RECORD_BYTES:
+            raise _Damaged(
+                "oversized", f"this record runs on for over {MAX_RECORD_BYTES // MB} MB without `$$$$`"
+            )
+        if not more:
+            break
     if rest.removeprefix(codecs.BOM_UTF8).strip():
         _refuse_cut_fields(rest)
         yield rest, 1
 
 
-def _read_some(stream: BufferedIOBase) -> tuple[bytes, _Damaged | None]:
+def _read_some(stream: Iterator[bytes]) -> tuple[bytes, _Damaged | None]:
     """Read about a chunk's worth. If the stream breaks, also return what came before the break."""
     pieces, size = [], 0
     try:
-        while size < CHUNK_BYTES and (piece := stream.read1(CHUNK_BYTES - size)):
+        while size < CHUNK_BYTES and (piece := next(stream, None)) is not None:
             pieces.append(piece)
             size += len(piece)
     except EOFError:

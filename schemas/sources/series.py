@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from schemas.sources.files import DataFile
 from schemas.sources.source import ConfigFiles, LayoutFault
@@ -28,14 +28,20 @@ def natural_order(name: str) -> list[str]:
     return [piece.zfill(12) if piece.isdigit() else piece for piece in re.split(r"([0-9]+)", name)]
 
 
-def _is_saved(file: DataFile) -> bool:
-    """Say whether the `state.json` beside the file, which `save_to_disk` writes, lists it."""
+def saved_state(file: DataFile) -> dict[str, Any]:
+    """Return the `state.json` that `save_to_disk` wrote beside an Arrow file, or nothing if there is none."""
     try:
-        return {"filename": file.path.name} in json.loads(file.path.with_name("state.json").read_bytes())[
-            "_data_files"
-        ]
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
+        return (
+            {}
+            if file.path.suffix != ".arrow"
+            else dict(json.loads(file.path.with_name("state.json").read_bytes()))
+        )
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _is_saved(file: DataFile) -> bool:
+    return {"filename": file.path.name} in (saved_state(file).get("_data_files") or ())
 
 
 def arrange(

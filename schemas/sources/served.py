@@ -23,7 +23,7 @@ from schemas.sources.declarations import (
 from schemas.sources.files import DataFile
 from schemas.sources.patterns import Splits, guess_patterns, has_wildcard, resolve
 from schemas.sources.readme import Readme
-from schemas.sources.series import number_rows
+from schemas.sources.series import number_rows, saved_state
 from schemas.sources.source import ConfigFiles, Source
 from schemas.validation.types import type_name
 
@@ -200,12 +200,12 @@ def _plain(path: str) -> str:
     return path
 
 
-def _is_table(name: str) -> bool:
+def is_table(name: str) -> bool:
     return bool({"parquet", "arrow"} & set(posixpath.basename(name).split(".")[1:]))
 
 
 def _compare_files(matched: Sequence[str], audited: Sequence[str]) -> Iterator[Difference]:
-    served = Counter(name for name in matched if name in audited or _is_table(name))
+    served = Counter(name for name in matched if name in audited or is_table(name))
     for name in matched:
         if name not in served and "." in posixpath.basename(name):
             yield _unknown(f"the patterns also match {name}")
@@ -300,3 +300,16 @@ def _require_a_builder(source: Source, declared: Declarations, files: ConfigFile
         wins_ties = files.is_parquet
         if max(ends.values(), default=0) >= alike + wins_ties:
             raise NotModelled(f"the first config, {name}, matches as many files of another format")
+
+
+def saved_difference(files: ConfigFiles) -> str | None:
+    """Say how `load_from_disk` would depart from these files, if `save_to_disk` wrote them."""
+    if not files.files or files.shortfall or not (state := saved_state(files.files[0])):
+        return None
+    if state.get("_data_files") != [{"filename": file.path.name} for file in files.files]:
+        return "its state.json lists other files, or another order, so `load_from_disk` serves other rows"
+    has_float64 = any("double" in str(field.type) for field in files.files[0].schema or ())
+    is_narrowed = state.get("_format_type") in ("numpy", "torch", "tensorflow", "jax")
+    if has_float64 and is_narrowed and "float64" not in str(state.get("_format_kwargs")):
+        return f"it was saved in the format {state['_format_type']}, so `load_from_disk` serves float32"
+    return None

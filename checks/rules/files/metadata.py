@@ -13,9 +13,17 @@ from schemas.errors import unknown
 from schemas.loading.parts import decodable_rows
 from schemas.loading.rows import Place
 from schemas.sources.declarations import DEFAULT_CONFIG, Info
+from schemas.sources.layout import DATA_SUFFIXES
 from schemas.sources.patterns import matches
 from schemas.sources.readme import README, Readme
-from schemas.sources.served import SIDE_FILES, differences, is_read_out_of_order, served_order
+from schemas.sources.served import (
+    SIDE_FILES,
+    differences,
+    is_read_out_of_order,
+    is_table,
+    saved_difference,
+    served_order,
+)
 from schemas.sources.source import ConfigFiles
 from schemas.validation.types import type_name
 
@@ -38,7 +46,11 @@ def _without_yaml(context: Context, _: str) -> WhyNotRun | None:
         return skipped(f"{source.revision} is the Hub's automatic conversion, which has no README")
     is_loaded_from = source.repo is not None or (readme and (readme.has_yaml or readme.has_stray_yaml))
     is_loaded_from = is_loaded_from or any(name in source.names for name in SIDE_FILES)
-    if is_loaded_from or any(map(is_read_out_of_order, source.configs.values())):
+    # `load_dataset` also reads a second download, such as `train.parquet.1`.
+    visible = (name for name in source.names if "/." not in f"/{name}")
+    has_stray_table = any(is_table(name) and not name.endswith(DATA_SUFFIXES) for name in visible)
+    is_odd = any(is_read_out_of_order(files) or saved_difference(files) for files in source.configs.values())
+    if is_loaded_from or has_stray_table or is_odd:
         return None
     return skipped("the source has no README with YAML")
 
@@ -94,6 +106,8 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         out.count_examined(1)
         place = Place(config, README, key=config)
         disagreements = list(_disagreements(readme, files, alone=len(configs) == 1))
+        if difference := saved_difference(files):
+            disagreements.append(("served-differently", difference))
         for code, message in disagreements:
             out.report(code, message, place)
         for figure, message in wrong_figures(readme.prose, files):

@@ -73,11 +73,11 @@ def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -
         out.totals.signed_rows[file] += int(np.count_nonzero(fit.sign))
         out.totals.negative_rows[file] += int(np.count_nonzero(fit.sign < 0))
 
-    for row in np.flatnonzero(has_no_bond).tolist():
-        depict = partial(batch.depiction, batch.typical[row])
-        out.report(
-            "no-inter-ring-bond", "no acyclic bond joins two rings", batch.rows.place(row), depict=depict
-        )
+    rows = np.flatnonzero(has_no_bond)
+    for position in out.needing_a_message("no-inter-ring-bond", rows, after_earlier_ones=True):
+        row = int(rows[position])
+        place, depict = batch.rows.place(row), partial(batch.depiction, batch.typical[row])
+        out.report("no-inter-ring-bond", "no acyclic bond joins two rings", place, depict=depict)
     strays = (fit.misfit > TOLERANCE) & ~has_no_bond
     if not strays.any():
         return
@@ -88,7 +88,7 @@ def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -
     )
     out.totals.rows_in_radians += int(np.count_nonzero(in_radians))
     rows = np.flatnonzero(strays)
-    for position in out.needing_a_message("not-followed", rows):
+    for position in out.needing_a_message("not-followed", rows, after_earlier_ones=True):
         row = int(rows[position])
         _report_stray_scan(batch, out, row, angles, fit.misfit[row], in_radians[row])
 

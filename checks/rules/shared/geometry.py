@@ -132,10 +132,13 @@ def _report_scale(batch: Batch, out: Recorder, block: int, median: float) -> Non
 
 
 def _report_valences(batch: Batch, out: Recorder) -> None:
-    """Report the blocks that RDKit cannot sanitise. A row's conformers with one fault share a finding."""
+    """Report the blocks that RDKit cannot sanitise.
+
+    In a release, a row's conformers with one fault share a finding. Elsewhere each has its own verdict.
+    """
     faults, marked = valence_faults(batch.blocks), np.zeros(len(batch.blocks), np.bool_)
     firsts = {(batch.owners[block], fault): block for block, fault in reversed(faults.items())}
-    marked[list(firsts.values())] = True
+    marked[list(faults if batch.traits.any_conformer else firsts.values())] = True
     for block in batch.needing_a_message(out, "valence", marked):
         atoms, problem, order = faults[block]
         batch.report(
