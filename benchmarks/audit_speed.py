@@ -2,8 +2,8 @@
 
     python -m benchmarks.audit_speed DIR [STEP ...]
 
-Steps: rotation, chirality, scaling (one job, two jobs, pytest), memory, gate, one_key, identify, faulty. The
-first four are the default.
+Steps: rotation, chirality, scaling (two jobs, and pytest), gate, one_key, identify. The first three
+are the default. Each side is timed once, so run it on a quiet machine.
 """
 
 import json
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -23,7 +24,7 @@ from checks.engine.executor import Executor
 from checks.pinning.card import card_text
 from schemas.keys import parse_chirality_key
 
-RDKIT_LOOP_BLOCKS = 200_000
+RDKIT_LOOP_BLOCKS = 50_000
 """The loop over all of `rotation` would take a quarter of an hour; it is timed on the first blocks."""
 
 
@@ -37,7 +38,7 @@ def timed(folder, *command):
     assert not report.problems, report.problems
     found = {result.id: result.findings[0].row for result in report.checks if result.errors}
     planted = json.loads((folder / "planted.json").read_text())
-    if planted and "rotation" in report.files:
+    if planted and "rotation" in report.files and "--accept-baseline" not in command:
         assert found == planted, found
     errors = sum(result.errors for result in report.checks)
     print(f"  {' '.join(map(str, command))}: {report.verdict}, {errors:,} errors", flush=True)
@@ -50,28 +51,28 @@ def batches(folder, config):
         yield from file.iter_batches(1024, use_threads=False)
 
 
-def rotation(folder):
-    """Each side's quickest of three rounds, as other guests slow a virtual machine from time to time."""
-    decodes, loops, audits = zip(*(rotation_round(folder) for _ in range(3)), strict=True)
-    decode, loop, audit = min(decodes), min(loops), min(audits, key=lambda usage: usage.cpu)
-    print(f"rotation: {audit}")
-    print(f"  {audit.cpu / decode:.2f}× the bare decode ({decode:.1f} s)")
-    print(
-        f"  {loop / audit.cpu:.1f}× faster than the RDKit loop ({loop:.0f} s, scaled from its first blocks)"
-    )
-
-
-def rotation_round(folder):
+def decode_time(folder):
+    """Return the CPU seconds that a bare decode of `rotation` takes, and its number of blocks."""
     started = time.process_time()
     blocks = sum(len(batch["mol_blocks"].values) for batch in batches(folder, "rotation"))
-    decode, parsed, started = time.process_time() - started, 0, time.process_time()
+    return time.process_time() - started, blocks
+
+
+@cache
+def audit_of_rotation(folder):
+    return timed(folder, "checks", "audit", folder, "--config=rotation", "--jobs=1")
+
+
+def rotation(folder):
+    (decode, blocks), parsed, started = decode_time(folder), 0, time.process_time()
     for batch in batches(folder, "rotation"):
         for block in batch["mol_blocks"].values.to_pylist():
             parsed += Chem.MolFromMolBlock(block, removeHs=False, sanitize=False) is not None
         if parsed >= RDKIT_LOOP_BLOCKS:
             break
-    loop = (time.process_time() - started) / parsed * blocks
-    return decode, loop, timed(folder, "checks", "audit", folder, "--config=rotation", "--jobs=1")
+    loop, audit = (time.process_time() - started) / parsed * blocks, audit_of_rotation(folder)
+    print(f"rotation: {audit}; {audit.cpu / decode:.2f}× the bare decode ({decode:.1f} s)")
+    print(f"  {loop / audit.cpu:.1f}× as fast as the RDKit loop ({loop:.0f} s, scaled from its first blocks)")
 
 
 def chirality(folder):
@@ -92,23 +93,10 @@ def chirality(folder):
 
 
 def scaling(folder):
-    one, two = (timed(folder, "checks", "audit", folder, f"--jobs={jobs}") for jobs in (1, 2))
+    two = timed(folder, "checks", "audit", folder, "--jobs=2")
     tests = timed(folder, "pytest", "-n", "2", "-p", "checks.plugin", f"--source={folder}")
-    print(f"one job: {one}\ntwo jobs: {two}; {one.wall / two.wall:.2f}× as fast")
-    print(f"pytest: {tests}; {tests.wall / two.wall:.2f}× the command")
-
-
-def faulty(folder):
-    """Against `DIR-faulty`, built at the same scale with --all-faulty."""
-    sound, spoilt = (
-        timed(one, "checks", "audit", one, "--config=rotation", "--jobs=1")
-        for one in (folder, folder.with_name(f"{folder.name}-faulty"))
-    )
-    print(f"every row faulty: {spoilt}; {spoilt.cpu / sound.cpu:.2f}× the sound release ({sound})")
-
-
-def memory(folder):
-    print("with --failures:", timed(folder, "checks", "audit", folder, "--jobs=2", "--failures=all.parquet"))
+    print(f"two jobs: {two}")
+    print(f"pytest: {tests}; {tests.wall / two.wall:.2f}× the command, or {tests.cpu / two.cpu:.2f}× in CPU")
 
 
 @contextmanager
@@ -127,17 +115,10 @@ def copy_of_rotation(folder, rewritten):
         yield Path(copy)
 
 
-def gate_against(folder, baseline, name):
-    options = [folder, "--config=rotation", "--jobs=1"]
-    rounds = [
-        (
-            timed(folder, "checks", "audit", *options),
-            timed(folder, "checks", "gate", *options, f"--baseline={baseline}", "--remap=remap.parquet"),
-        )
-        for _ in range(2)
-    ]
-    audit, gated = (min(side, key=lambda usage: usage.cpu) for side in zip(*rounds, strict=True))
-    print(f"{name}: {gated}; {gated.cpu / audit.cpu:.2f}× an audit ({audit})")
+def gate_against(folder, baseline, name, *flags):
+    options = [folder, "--config=rotation", "--jobs=1", f"--baseline={baseline}", "--remap=remap.parquet"]
+    audit, gated = audit_of_rotation(folder), timed(folder, "checks", "gate", *options, *flags)
+    print(f"{name}: {gated}; {gated.cpu / audit.cpu:.2f}× an audit ({audit})", flush=True)
 
 
 def gate(folder):
@@ -157,30 +138,21 @@ def one_key(folder):
         pq.write_table(table.set_column(0, "key", [keys]), path, row_group)
         del table
         gate_against(folder, baseline, "gate, one key differs")
+        gate_against(folder, baseline, "the same, accepting the baseline", "--accept-baseline")
 
 
 def identify(folder):
-    """Identify the original files of `rotation`, and a copy that was written again."""
-    with copy_of_rotation(folder, ()) as same, copy_of_rotation(folder, range(1000)) as rewritten:
+    """Identify a copy of `rotation` that was written again."""
+    with copy_of_rotation(folder, ()) as same, copy_of_rotation(folder, range(1000)) as copy:
         card = same / "card.toml"
         card.write_text(card_text(same, [], Executor()), encoding="utf-8")
-        for name, copy in (("original bytes", same), ("written again", rewritten)):
-            decodes, runs = [], []
-            for _ in range(3):
-                started = time.process_time()
-                sum(map(len, batches(copy, "rotation")))
-                decodes.append(time.process_time() - started)
-                runs.append(usage_of("checks", "identify", copy, card, "--jobs=1"))
-            run = min(runs, key=lambda usage: usage.cpu)
-            decode = min(decodes)
-            print(f"identify, {name}: {run}; {run.cpu / decode:.2f}× the bare decode ({decode:.1f} s)")
+        (decode, _), run = decode_time(copy), usage_of("checks", "identify", copy, card, "--jobs=1")
+        assert run.exit_code == 0
+        print(f"identify: {run}; {run.cpu / decode:.2f}× the bare decode ({decode:.1f} s)")
 
 
 if __name__ == "__main__":
     RDLogger.DisableLog("rdApp.*")
-    steps = {
-        step.__name__: step
-        for step in (rotation, chirality, scaling, memory, gate, one_key, identify, faulty)
-    }
-    for name in sys.argv[2:] or list(steps)[:4]:
+    steps = {step.__name__: step for step in (rotation, chirality, scaling, gate, one_key, identify)}
+    for name in sys.argv[2:] or list(steps)[:3]:
         steps[name](Path(sys.argv[1]).resolve())

@@ -150,6 +150,9 @@ def rotation(folder, options, rng):
         xyz = posed(
             templates.xyz, templates.atom_start, chosen, bonds, moves, angles - starts[chosen], 0.02, rng
         )
+        if options.half_torn:
+            atoms = np.diff(templates.atom_start)[chosen]
+            xyz[(np.cumsum(atoms) - atoms)[np.repeat(rows % 2 == 1, sizes[rows])]] += 3
         columns = {
             "key": [f"{r % 48}-R{r % 17}B{r % 5}G{r % 16}_{r % 37}-R1B0G3_0_{r}" for r in rows.tolist()],
             "shard": shards[rows],
@@ -226,6 +229,7 @@ def main(arguments=None):
     parser.add_argument("--only-rotation", action="store_true")
     parser.add_argument("--plant", action="store_true", help="three faults in the last file")
     parser.add_argument("--all-faulty", action="store_true", help="every rotation row and block is wrong")
+    parser.add_argument("--half-torn", action="store_true", help="every other rotation row has warnings")
     options = parser.parse_args(arguments)
     folder, rng = options.folder, np.random.default_rng(0)
     folder.mkdir(parents=True)

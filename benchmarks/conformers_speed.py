@@ -14,8 +14,9 @@ from rdkit import Chem, RDLogger
 
 from benchmarks.usage import usage_of
 
-ROUNDS = 3
-POSEBUSTERS_MOLECULES = 300
+ROUNDS = 2
+POSEBUSTERS_MOLECULES = 150
+SMILES_MOLECULES = 8000
 
 
 def rdkit_reader(path):
@@ -25,10 +26,10 @@ def rdkit_reader(path):
 
 
 def with_smiles(path, copy):
-    """Write the file again with a field `smiles`, which RDKit derives from each record's coordinates."""
+    """Write the first records with a field `smiles`, which RDKit derives from their coordinates."""
     supplier = Chem.SDMolSupplier(str(path))
     with copy.open("w") as stream:
-        for number in range(len(supplier)):
+        for number in range(min(len(supplier), SMILES_MOLECULES)):
             molecule, record = supplier[number], supplier.GetItemText(number).rpartition("$$$$")[0]
             stream.write(f"{record}> <smiles>\n{Chem.MolToSmiles(molecule) if molecule else ''}\n\n$$$$\n")
 
@@ -62,13 +63,9 @@ def main(path):
         with_smiles(path, copy := Path(scratch, "smiles.sdf"))
         slower = usage_of("checks", "conformers", copy, "--jobs=1", "--smiles=smiles")
     assert slower.exit_code in (0, 1)
-    print(f"with --smiles: {slower}; {1000 * slower.cpu / count:.2f} ms a molecule")
+    print(f"with --smiles: {slower}; {1000 * slower.cpu / min(count, SMILES_MOLECULES):.2f} ms a molecule")
     if each := posebusters(path, count):
-        ratios = (each * count / usage.cpu for usage in (ours, slower))
-        print(
-            f"PoseBusters: {1000 * each:.0f} ms a molecule;",
-            "{:.0f}× ours, {:.0f}× with --smiles".format(*ratios),
-        )
+        print(f"PoseBusters: {1000 * each:.0f} ms a molecule, {each * count / ours.cpu:.0f}× ours")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,14 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each file on one worker, so that its fixtures are built, and its kernels compiled, only once."""
+    for item in items:
+        if isinstance(item, pytest.Function):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name + item.path.stem))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -27,7 +35,9 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def sample(tmp_path_factory):
     """The sound sample on disk. Tests must not change it."""
-    return build_sample(tmp_path_factory.mktemp("sound") / "sample")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("checks.sample.draft_sample", sound_draft)  # It is the same, and is built only once.
+        return build_sample(tmp_path_factory.mktemp("sound") / "sample")
 
 
 @pytest.fixture

@@ -14,12 +14,16 @@ from pathlib import Path
 
 import pytest
 
+from checks import cli
 from checks.engine.waivers import load_waivers
 from checks.reports.catalogue import with_current_table
+from checks.rules import user_checks
+from gce_eval import cli as evaluator_cli
 from schemas.card import load_card
+from tests.builders.trials import sound_draft
 from tests.helpers import BUILT_IN, CHECKOUT
 
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 HAS_PINNED_RDKIT = f"rdkit=={version('rdkit')}" in (CHECKOUT / "constraints.txt").read_text().splitlines()
 
 
@@ -29,26 +33,60 @@ def blocks(page, language):
     )
 
 
+IN_THIS_PROCESS = r"""
+ask() {
+    printf '%s\0' "$@" > .arguments; echo >&$REQUESTS
+    read -r code <&$ANSWERS; cat .output; return $code
+}
+3dcs-check() { if [ "$1" = cache ]; then command 3dcs-check "$@"; else ask 3dcs-check "$@"; fi; }
+gce-eval() { ask gce-eval "$@"; }
+"""
+"""The shell hands our commands to the test's own process, because starting one takes longer than most run."""
+
+
+def run_script(script, monkeypatch, capsys):
+    (requests, their_requests), (their_answers, answers) = os.pipe(), os.pipe()
+    script = f"REQUESTS={their_requests} ANSWERS={their_answers}\n{IN_THIS_PROCESS}{script}"
+    errors, theirs = "", (their_requests, their_answers)
+    with open(".printed", "w") as printed:
+        shell = subprocess.Popen(["bash", "-euc", script], pass_fds=theirs, stdout=printed, stderr=printed)
+    for descriptor in theirs:
+        os.close(descriptor)
+    with open(requests) as asked, open(answers, "w") as answer:
+        for _ in asked:
+            monkeypatch.setattr(sys, "argv", Path(".arguments").read_text().split("\0")[:-1])
+            code = 0
+            try:
+                (cli if sys.argv[0] == "3dcs-check" else evaluator_cli).main()
+            except SystemExit as stopped:
+                code = stopped.code or 0
+            output = capsys.readouterr()
+            Path(".output").write_text(output.out)
+            errors += output.err
+            print(code, file=answer, flush=True)
+    return shell.wait(), Path(".printed").read_text() + errors
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "sh") or blocks(p, "python")], ids=lambda p: p.name
 )
-def test_the_examples_run(page, sample, tmp_path):
+def test_the_examples_run(page, sample, tmp_path, monkeypatch, capsys):
     script, program = "\n".join(blocks(page, "sh")), "\n".join(blocks(page, "python"))
     if "3dcs-check sample sample\n" not in script:
         shutil.copytree(sample.folder, tmp_path / "sample")
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("HF_", "HUGGINGFACE_", "PYTEST_"))
-    }
-    env |= {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1"}
-    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
-    printed = ""
-    for command in (["bash", "-euc", script], [sys.executable, "-c", program]):
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=500)
-        assert done.returncode == 0, done.stdout + done.stderr
-        assert "exit 2" not in done.stdout
-        printed += done.stdout + done.stderr
+    for name in [name for name in os.environ if name.startswith(("HF_", "HUGGINGFACE_", "PYTEST_"))]:
+        monkeypatch.delenv(name)
+    for name, value in {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "COLUMNS": "200"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setattr("checks.sample.draft_sample", sound_draft)
+    monkeypatch.setattr(user_checks, "_declared", {})
+    monkeypatch.chdir(tmp_path)
+    code, printed = run_script(script, monkeypatch, capsys)
+    assert (code, "exit 2" in printed) == (0, False), printed
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=500)
+    assert done.returncode == 0, done.stdout + done.stderr
+    printed += done.stdout + done.stderr
     expected = "".join(blocks(page, "output"))
     if page.name == "evaluator.md" and not HAS_PINNED_RDKIT:
         # Another RDKit gives the sample other coordinates, and so the models get other scores.

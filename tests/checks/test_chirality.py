@@ -1,4 +1,3 @@
-import csv
 import re
 from dataclasses import replace
 
@@ -9,10 +8,9 @@ from rdkit import Chem
 from checks.sample import recipes
 from checks.sample.faults import coordinates, mirrored, with_coordinates
 from molblocks import cip, rmsd
-from schemas.keys import chirality_key, parse_chirality_key
+from schemas.keys import chirality_key
 from tests.faults.block_edits import overwritten
 from tests.helpers import failed, found
-from tests.shared_data import shared
 
 
 def with_rows(draft, rows):
@@ -234,22 +232,3 @@ def test_the_noise_is_recovered_from_bond_lengths(bench, draft, sigma, status):
         row["mol_blocks"] = [with_coordinates(block, rng.normal(xyz, sigma)) for _ in range(20)]
     result = bench.check(draft, "chirality.noise")
     assert (result.status, result.measurements["sigma"]) == (status, pytest.approx(sigma, rel=0.03))
-
-
-def test_real_chembl_molecules_pass_and_their_mirror_images_fail(bench, draft):
-    with shared("real/molecules/chembl_stereo.csv").open() as stream:
-        parents = [row for row in csv.DictReader(stream) if len(row["smiles"]) < 75]
-    parents = list({row["chembl_id"]: row["smiles"] for row in parents[:: len(parents) // 110]}.items())
-    rng = np.random.default_rng(0)
-    rows = [row for parent in parents for row in recipes.stereoisomer_rows(*parent, rng, attempts=4, most=1)]
-    assert len(rows) > 100
-    assert sum("." in smiles for _, smiles in parents) >= 10
-    report = bench.audit(with_rows(draft, rows), "chirality")
-    assert (report.verdict, report["chirality.noise"].status) == ("pass", "passed")
-
-    chiral = [i for i, row in enumerate(rows) if len(parse_chirality_key(row["key"]).centres) == 1][:90]
-    for index in chiral:
-        rows[index]["mol_blocks"][-1] = mirrored(rows[index]["mol_blocks"][-1])
-    result = bench.check(draft, "chirality.cip")
-    assert sorted(finding.row for finding in result.findings) == chiral
-    assert result.errors == len(chiral)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+import checks
 from checks.rules.registry import built_in_checks
 from schemas.card import load_card
 from tests.faults import plant
@@ -116,10 +117,8 @@ def test_help_imports_nothing_heavy(arguments):
 
 
 def test_a_second_run_compiles_nothing(sample):
-    first, second = (
-        run("audit", sample.folder, *flags(sample), env={"NUMBA_DEBUG_CACHE": "1"}) for _ in range(2)
-    )
-    assert first.returncode == 0
+    assert checks.audit(sample.folder, card=sample.card, rmd17=sample.rmd17).exit_code == 0
+    second = run("audit", sample.folder, *flags(sample), env={"NUMBA_DEBUG_CACHE": "1"})
     assert "data loaded" in second.stdout
     assert "data saved" not in second.stdout
 
@@ -133,10 +132,10 @@ def test_kernels_run_where_no_cache_can_be_written(monkeypatch):
     assert kernel(lambda value: value + 1)(1) == 2
 
 
-@pytest.mark.parametrize("own", ["schemas", "checks"])
-def test_a_users_package_of_the_same_name_does_not_hide_ours(sample, tmp_path, own):
-    (tmp_path / own).mkdir()
-    (tmp_path / own / "__init__.py").write_text("raise SystemExit('the wrong package')")
+def test_a_users_package_of_the_same_name_does_not_hide_ours(sample, tmp_path):
+    for own in ("schemas", "checks"):
+        (tmp_path / own).mkdir()
+        (tmp_path / own / "__init__.py").write_text("raise SystemExit('the wrong package')")
     script = shutil.which("3dcs-check", path=Path(sys.executable).parent)
     arguments = [script, "audit", sample.folder, "--only=files.readable", "--jobs=2"]
     done = subprocess.run(

@@ -67,7 +67,10 @@ def findings(report):
             lambda text: gzip.compress(text[:999].encode()) + gzip.compress(text[999:].encode()),
         ),
         ("packed.sdf.bz2", lambda text: bz2.compress(text.encode())),
-        ("PACKED.SDF.XZ", lambda text: lzma.compress(text.encode())),
+        (
+            "PACKED.SDF.XZ",
+            lambda text: bytes(4).join(lzma.compress(s.encode()) for s in (text[:999], text[999:])),
+        ),
         ("remarks.sdf", lambda text: text.replace("\n$$$$\n", "\n$$$$ next\n").encode()),
         ("short-counts.sdf", lambda text: re.sub(r"(?m)^(.{6}).*V2000$", r"\1", text).encode()),
         ("windows.sdf", lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
@@ -307,3 +310,13 @@ def test_a_full_temporary_folder_is_not_blamed_on_the_input(tmp_path, records, m
     assert (report.exit_code, "set TMPDIR" in report.problems[0]) == (2, True)
     with pytest.raises(CannotRun, match="set TMPDIR"):
         open_sd_file(tmp_path / "a.sdf.gz", "a.sdf.gz", Names(), Path("/dev/full"))
+
+
+@pytest.mark.parametrize(
+    ("second", "code"), [(lambda data: b"X" + data[1:], "damaged"), (lambda data: data[:-9], "truncated")]
+)
+def test_a_broken_later_stream_is_not_taken_for_the_end(tmp_path, records, second, code):
+    first, later = (bz2.compress(record.encode()) for record in records[:2])
+    report = audit(tmp_path / "a.sdf.bz2", first + second(later), keep=tmp_path / "kept.sdf")
+    assert [finding.code for finding in report["files.readable"].findings] == [code]
+    assert bool((tmp_path / "kept.sdf").read_text()) == (code == "truncated")

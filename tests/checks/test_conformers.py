@@ -157,6 +157,7 @@ def test_a_repeated_structure_names_its_first_row(audit, monkeypatch, rows_at_a_
         ("C[C@H](O)[C@H](C)N", "C[C@H](O)[C@@H](C)N |&1:1,o1:3|", None),
         ("C[C@@H](O)[C@H](C)N", "C[C@H](O)[C@@H](C)N |a:1,&1:3|", "other-stereo"),
         ("C/C=C/C=C=C", "C/C=C/C=C=C", None),
+        ("CC(C)O", "C[C@H](C)O", None),
     ],
 )
 def test_a_conformer_is_compared_with_its_smiles(audit, built, stated, code):
@@ -228,6 +229,9 @@ def test_real_files_of_other_programs_are_read_whole():
         (embedded("CC=C=CF"), "CC=[C@]=CF", "cumulene"),
         (embedded("CC=C=C=CC"), "C/C=C=C=C/C", "cumulene"),
         (embedded("CCO"), "C[C@H]([2H])O", "isotope"),
+        (embedded("CPCC"), "C[P@H]CC", "does not perceive"),
+        (embedded("C1=CCCCCC1"), "C1=C/CCCCC/1", "does not perceive"),
+        (embedded("CC1CCC2(CC1)CCC(C)CC2"), "C[C@H]1CC[C@]2(CC1)CC[C@H](C)CC2", "does not perceive"),
         (embedded("CC(C)O"), "C[C@H]([13CH3])O", "isotope"),
         (
             placed("F[Pt](Cl)(Br)I", (2, 0, 1), (0, 0, 1), (0, 2.3, 1), (-2.4, 0, 1), (0, -2.6, 1)),

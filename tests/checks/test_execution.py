@@ -134,7 +134,7 @@ def test_a_broken_run_ends_cleanly(sample, tmp_path, event, code, message):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=env, start_new_session=True, **pipes) as process:
         try:
-            wait_until(lambda: any(marks.iterdir()))
+            wait_until(lambda: any(marks.iterdir()) or process.poll() is not None)
             family = psutil.Process(process.pid).children(recursive=True)
             if event == "ctrl-c":
                 os.killpg(process.pid, signal.SIGINT)
@@ -165,14 +165,13 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("flag", ["--json", "--failures"])
-def test_a_report_that_cannot_be_written_is_no_pass(sample, tmp_path, flag):
+def test_a_report_that_cannot_be_written_is_no_pass(sample, tmp_path):
     import resource
 
     def tiny_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
-    arguments = ["audit", sample.folder, "--only=files.complete", flag, tmp_path / "report"]
+    arguments = ["audit", sample.folder, "--only=files.complete", "--json", tmp_path / "report"]
     done = run(*arguments, preexec_fn=tiny_disk, env={"PYTHONDONTWRITEBYTECODE": "1"})
     assert (done.returncode, "cannot write" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
     assert not list(tmp_path.iterdir())

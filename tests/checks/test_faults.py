@@ -1,5 +1,7 @@
 """A quick slice of the fault campaign."""
 
+from itertools import cycle
+
 import pytest
 
 import checks
@@ -37,7 +39,6 @@ def test_a_fault_is_caught_at_its_row_without_a_cascade(name):
     assert try_fault((name, SEED, None)) is None
 
 
-@pytest.mark.parametrize("config", CONFIGS)
-@pytest.mark.parametrize("name", REWRITES)
+@pytest.mark.parametrize(("name", "config"), list(zip([*REWRITES] * 2, cycle(CONFIGS))))
 def test_a_harmless_rewrite_raises_no_alarm(name, config):
     assert try_rewrite((name, config, 0)) is None

@@ -101,3 +101,11 @@ def test_nothing_is_kept_when_a_check_broke_off(records, command, tmp_path, monk
     monkeypatch.setattr("checks.rules.shared.geometry.valence_faults", lambda _: 1 / 0)
     code, _, errors = command("conformers", "in.sdf", "--keep=kept.sdf", "--jobs=1")
     assert (code, "wrote nothing" in errors, (tmp_path / "kept.sdf").exists()) == (2, True, False)
+
+
+def test_every_conformer_with_a_wrong_valence_fails_and_an_empty_row_has_a_line(tmp_path):
+    blocks = [Chem.MolToMolBlock(embedded("C[N+](C)(C)C", seed=seed)) for seed in (1, 2)]
+    uncharged = [block[: block.index("M  CHG")] + "M  END\n" for block in blocks]
+    pq.write_table(pa.table({"poses": [uncharged, []]}), tmp_path / "in.parquet")
+    checks.audit_conformers(tmp_path / "in.parquet", table=tmp_path / "table.parquet", jobs=1)
+    assert pq.read_table(tmp_path / "table.parquet")["verdict"].to_pylist() == ["fail"] * 3

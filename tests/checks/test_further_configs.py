@@ -79,7 +79,7 @@ def test_it_gets_every_check_of_its_kind_under_its_own_name(bench, small):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, fault in FAULTS.items() if fault.check.startswith(("chirality.", "rotation."))]
+    "name", ["mirrored-conformer", "wrong-offset-chirality", "second-key-rotation", "wrong-torsion"]
 )
 def test_each_fault_of_a_kind_is_found_in_a_config_like_it(bench, draft, name):
     kind, check_name = FAULTS[name].check.split(".")

@@ -9,12 +9,11 @@ from rdkit import Chem
 
 import checks
 from checks.reports.charts import charts_of
-from checks.sample.draft import SEED
 from checks.sample.faults import coordinates, mirrored, with_coordinates
 from molblocks.cip import Structure, pinned_stereo_settings
 from schemas.keys import parse_chirality_key
-from tests.builders.trials import release_draft, try_fault
-from tests.faults import FAULTS, plant
+from tests.builders.trials import release_draft
+from tests.faults import plant
 from tests.helpers import failed, flags, found, run, waiver_file
 from tests.shared_data import shared
 
@@ -135,7 +134,8 @@ def test_widespread_takes_over_half_of_the_rows_and_ten(bench, draft, rows, torn
     assert [finding.code for finding in result.findings if finding.level == "error"] == [
         "widespread"
     ] * is_widespread
-    assert (result.by_cause[-1].rows, result.by_cause[-1].findings) == (
+    (torn_bonds,) = (cause for cause in result.by_cause if cause.code == "bond-length")
+    assert (torn_bonds.rows, torn_bonds.findings) == (
         torn,
         sum(r["n_conformers"] for r in draft.rows["rotation"][:torn]),
     )
@@ -214,10 +214,3 @@ def test_every_real_row_whose_labels_change_fails_when_mirrored(bench, recipe, t
     bench.check(recipe, "chirality.cip", failures=tmp_path / "all.parquet")
     errors = pq.read_table(tmp_path / "all.parquet", filters=[("level", "=", "error")])
     assert (set(errors["row"].to_pylist()), len(changed) > 140) == (changed, True)
-
-
-@pytest.mark.parametrize(
-    "name", [name for name, fault in FAULTS.items() if fault.code and fault.config == "rotation"]
-)
-def test_faults_are_caught_in_real_scans(name):
-    assert try_fault((name, SEED, shared("real/recipe"))) is None

@@ -308,3 +308,24 @@ def test_require_does_not_import_datasets(sample, pins, tmp_path):
     )
     done = run(sample.folder / "chirality", pins.card, module="script", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("spoil", ["second download", "saved as numpy", "shard not listed"])
+def test_a_folder_that_serves_other_values_matches_no_pin(sample, tmp_path, spoil):
+    import datasets
+
+    (path,) = (sample.folder / "traj_energies").iterdir()
+    folder, dataset = tmp_path / "traj_energies", datasets.Dataset(pq.read_table(path))
+    (tmp_path / "pin.toml").write_text(card_text(sample.folder, ["traj_energies"], Executor(1)))
+    if spoil == "second download":
+        shutil.copytree(path.parent, folder)
+        checks.require(folder, tmp_path / "pin.toml")
+        shutil.copy(path, folder / f"{path.name}.1")
+    else:
+        dataset.with_format("numpy" if "numpy" in spoil else None).save_to_disk(folder, num_shards=2)
+    if spoil == "shard not listed":
+        checks.require(folder, tmp_path / "pin.toml")
+        state = json.loads((folder / "state.json").read_text())
+        (folder / "state.json").write_text(json.dumps(state | {"_data_files": state["_data_files"][:1]}))
+    with pytest.raises(InvalidData, match=r"also reads|load_from_disk"):
+        checks.require(folder, tmp_path / "pin.toml")

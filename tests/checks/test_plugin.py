@@ -37,6 +37,7 @@ def audit(tmp_path):
     (home / "spy.py").write_text(SPY)
     (home / "conftest.py").write_text("def pytest_addoption(parser): parser.addoption('--source')")
     (home / "test_own.py").write_text("def test_own(): assert False")
+    (home / "schemas.py").write_text("raise SystemExit('the wrong module')")
 
     def invoke(*arguments, **env):
         done = run(
@@ -94,7 +95,7 @@ def test_k_selects_checks_even_those_judged_at_the_end(audit, bench, draft):
 
 
 def test_a_dead_worker_fails_the_run(audit, sample):
-    done, report = audit("-n", "2", f"--source={sample.folder}", *flags(sample), DIE_IN="traj_frames")
+    done, report = audit("-n", "1", f"--source={sample.folder}", *flags(sample), DIE_IN="traj_frames")
     assert (done.returncode, report.verdict, report["traj_frames.rmd17"].status) == (
         2,
         "incomplete",

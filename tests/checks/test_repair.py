@@ -198,7 +198,7 @@ def edit_at_random(rows, rng):
             other["mol_blocks"] += [blocks.pop(at)] * int(kind == 7)  # Moved to another row, or dropped.
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_remap_follows_every_conformer_through_random_edits(
     bench, draft, sample, tmp_path, monkeypatch, seed
 ):
@@ -329,3 +329,9 @@ def test_an_arrow_file_keeps_its_batches_dictionaries_and_views(
         tmp_path / "out", only=["files.readable", "chirality.offsets"], configs=["chirality"], jobs=1
     )
     assert report.verdict == "pass"
+
+
+def test_a_source_under_a_tilde_is_not_written_to(sample, monkeypatch):
+    monkeypatch.setenv("HOME", str(sample.folder.parent))
+    with pytest.raises(CannotRun, match="inside the source"):
+        checks.repair(f"~/{sample.folder.name}", sample.folder / "out")

@@ -145,7 +145,8 @@ def test_html_has_failures_first_and_draws_no_wrong_scale(report):
     assert statuses == sorted(statuses, key=["failed", "not_run", "warned", "passed", "skipped"].index)
     assert {"failed", "warned"} < set(statuses)
     geometry = html.partition('id="rotation.geometry"')[2].partition("</section>")[0]
-    assert ("<code>scale</code>" in geometry, "<img" in geometry) == (True, False)
+    drawn = [one.depiction for one in report["rotation.geometry"].findings if one.code == "scale"]
+    assert ("<code>scale</code>" in geometry, drawn) == (True, [None])
 
 
 def test_markdown_has_release_notes_in_sentences_and_folds_what_passed(bench, draft, sample):

@@ -22,7 +22,7 @@ from tests.shared_data import shared
 VARIED = [
     "CC(=O)Nc1ccc(OCCN2CCOCC2)cc1",
     "C/C=C(/CC)c1cn2ccccc2n1",
-    "CO/N=C(/C)C1CC1C1CCC1",
+    "CO/N=C(/C)C1CC1C1CCC1C=C",
     "O=c1cc[nH]c(=O)n1CC#N",
     "CNS(=O)(=O)c1ccsc1CC=C=C",
     "FC1CCC2CCCCC2C1CCCCl",

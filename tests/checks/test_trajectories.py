@@ -147,8 +147,10 @@ def test_the_real_frames_pass_and_their_float32_cast_fails(bench, draft):
         assert sum(row["source_file"].endswith("test_03.npz") for row in csv.DictReader(stream)) == 4
     report = bench.audit(draft, *TRAJ, rmd17=real)
     assert (report.verdict, report["traj_frames.rmd17"].examined) == ("pass", 10_000)
+    assert min(report["traj_energies.alignment"].measurements.values()) > 0.85
 
     plant(draft, "float32-energies")
-    report = bench.audit(draft, *TRAJ, rmd17=real)
+    draft.rows = {"traj_energies": draft.rows["traj_energies"]}
+    report = bench.audit(draft, "traj_energies", rmd17=real)
     assert failed(report) == ["traj_energies.float64", "traj_energies.rmd17"]
     assert found(report["traj_energies.rmd17"]) == [("float32-cast", row) for row in range(10)]

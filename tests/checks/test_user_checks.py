@@ -59,7 +59,7 @@ def test_they_are_reported_selected_and_waived_like_ours(sample, draft, own, tmp
 def test_pytest_workers_and_local_workers_load_them(sample, draft, own, tmp_path):
     arguments = [
         "-n",
-        "2",
+        "1",
         "-p",
         "checks.plugin",
         f"--source={sample.folder}",

@@ -332,3 +332,16 @@ def test_a_mirrored_row_that_rdkit_cannot_label_is_no_success(bench, tmp_path):
     assert (report.exit_code, found(report["chirality.cip"])) == (2, [("unlabelled", 3)])
     waivers = waiver_file(tmp_path, ("chirality.cip", "unlabelled", row["key"]))
     assert bench.audit(draft, "chirality", waivers=waivers).exit_code == 0
+
+
+def test_a_warning_that_moves_to_another_conformer_is_new(bench, draft):
+    index = next(at for at, row in enumerate(draft.rows["rotation"]) if row["n_conformers"] > 1)
+    releases = []
+    for conformer in (0, 1):
+        blocks = (spoilt := draft.copy()).rows["rotation"][index]["mol_blocks"]
+        xyz = coordinates(blocks[conformer])
+        xyz[0] += 9
+        blocks[conformer] = with_coordinates(blocks[conformer], xyz)
+        releases.append(bench.write(spoilt).folder)
+    report = checks.gate(releases[1], baseline=releases[0], card="none", configs=["rotation"], jobs=1)
+    assert {(one.row, one.conformer) for one in report["revision.regressions"].findings} == {(index, 1)}

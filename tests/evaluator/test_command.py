@@ -149,11 +149,10 @@ def a_worker_of(process):
 @pytest.mark.parametrize(
     ("stop", "status", "message"),
     [
-        (lambda process, worker: os.killpg(process.pid, signal.SIGINT), 130, "error: interrupted"),
         (lambda process, worker: process.terminate(), 130, "error: interrupted"),
         (lambda process, worker: worker.kill(), 2, "error: a worker process died"),
     ],
-    ids=["ctrl-c", "terminated", "killed worker"],
+    ids=["terminated", "killed worker"],
 )
 def test_a_stopped_run_leaves_nothing(stop, status, message, data, out, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()

@@ -58,9 +58,11 @@ def twists(molecule, xyz):
     for ends in molecule.GetSubstructMatches(Chem.MolFromSmarts("[CX3]=[CX3,N]")):
         axis, planes = unit(xyz[ends[1]] - xyz[ends[0]]), []
         for end in ends:
-            arms = [
-                xyz[at] - xyz[end] for at in heavy_neighbours(molecule.GetAtomWithIdx(end)) if at not in ends
-            ]
+            atom = molecule.GetAtomWithIdx(end)
+            around = heavy_neighbours(atom)
+            if atom.GetSymbol() == "C" and len(around) == 1:
+                around = [other.GetIdx() for other in atom.GetNeighbors()]
+            arms = [xyz[at] - xyz[end] for at in around if at not in ends]
             normals = [np.cross(axis, unit(arm)) for arm in arms]
             normals = [unit(one) for one in normals if np.linalg.norm(one) > np.sin(np.radians(20))]
             planes += [unit(normals[0] - sum(normals[1:]))] if normals else []
@@ -77,8 +79,14 @@ def contacts(molecule, xyz):
             TABLE.GetRvdw(elements[a]) + TABLE.GetRvdw(elements[b]),
             apart[a, b] >= 4 and not hydrogens,
         )
-        limit = 1.0 if hydrogens else radii * (0.66 if is_distant else 0.5)
-        if apart[a, b] > 1 and (hydrogens, apart[a, b]) != (2, 2) and (is_distant or distance < limit):
+        limit = (
+            0.001
+            if (hydrogens, apart[a, b]) == (2, 2)
+            else 1.0
+            if hydrogens
+            else radii * (0.66 if is_distant else 0.5)
+        )
+        if apart[a, b] > 1 and (is_distant or distance < limit):
             yield distance / limit, distance / radii
 
 

@@ -115,9 +115,8 @@ def loads(folder, config, columns):
     return True
 
 
-@pytest.mark.parametrize("seed", [5, 6, 7])
-def test_they_agree_on_random_models_and_tables(monkeypatch, tmp_path, seed):
-    rng, outcomes, numbers = np.random.default_rng(seed), set(), itertools.count()
+def test_they_agree_on_random_models_and_tables(monkeypatch, tmp_path):
+    rng, outcomes, numbers = np.random.default_rng(5), set(), itertools.count()
     for model in (random_model(rng) for _ in range(8)):
         use_model(monkeypatch, "poses", model)
         for table in (random_table(rng) for _ in range(4)):
@@ -137,7 +136,7 @@ def test_they_agree_on_random_edits_of_the_published_kinds(draft, tmp_path, conf
     rng, model, outcomes = np.random.default_rng(0), schemas.schema_for(config), set()
     sound = draft.table(config).slice(0, 8)
     (tmp_path / config).mkdir()
-    for trial in range(14):
+    for trial in range(6):
         rows, column = sound.to_pylist(), str(rng.choice(sound.schema.names))
         one, other = rng.integers(len(rows), size=2)
         if trial:

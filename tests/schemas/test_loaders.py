@@ -128,12 +128,10 @@ def test_the_public_schema_validates_a_table(draft, config):
         schema.validate(pa.concat_tables([draft.table(config)] * 2), lazy=True)
 
 
-@pytest.mark.parametrize(
-    "setting", ["PANDERA_VALIDATION_ENABLED=False", "PANDERA_VALIDATION_DEPTH=SCHEMA_ONLY"]
-)
-def test_no_variable_turns_validation_off(bench, draft, setting):
+def test_no_variable_turns_validation_off(bench, draft):
+    env = {"PANDERA_VALIDATION_ENABLED": "False", "PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"}
     row = plant(draft, "wrong-offset-chirality").row
     folder = bench.write(draft).folder
-    done = run("audit", folder, "--only", "chirality.offsets", env=dict([setting.split("=")]))
+    done = run("audit", folder, "--only", "chirality.offsets", env=env)
     assert done.returncode == 1
     assert f"chirality row {row} " in done.stdout
