@@ -227,3 +227,13 @@ def test_distorted_molecules_fail_and_no_more_real_ones_than_with_posebusters(tm
     accepted_there = sum("\nexperimental\n" in record and "\nvalid\n" in record for record in records)
     assert (passed.keys(), passed["sound"]) == ({"sound", "experimental"}, 47)
     assert passed["experimental"] >= accepted_there == 375
+
+
+def test_the_first_hundred_findings_are_shown_though_they_span_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("schemas.loading.sd_reader.CHUNK_BYTES", 7000)
+    monkeypatch.setattr("schemas.loading.parts.BATCH_BYTES", 4)
+    result = audit_molecules(tmp_path, *(in_line("CO", 0, 3 + row / 100) for row in range(130)))[
+        "conformers.geometry"
+    ]
+    assert ([finding.row for finding in result.findings], result.errors) == (list(range(100)), 130)
+    assert (result.by_cause[0].rows, result.by_cause[0].findings) == (130, 130)

@@ -16,6 +16,7 @@ import schemas
 from checks.sample.faults import coordinates, mirrored, with_coordinates
 from schemas.card import load_card
 from schemas.shape import DeclaredColumn
+from tests.builders.molecules import embedded
 from tests.builders.trials import draft_of
 from tests.faults import FAULTS, plant
 from tests.helpers import BUILT_IN, CONFIGS, failed, found, piped, run, waiver_file
@@ -345,3 +346,13 @@ def test_a_warning_that_moves_to_another_conformer_is_new(bench, draft):
         releases.append(bench.write(spoilt).folder)
     report = checks.gate(releases[1], baseline=releases[0], card="none", configs=["rotation"], jobs=1)
     assert {(one.row, one.conformer) for one in report["revision.regressions"].findings} == {(index, 1)}
+
+
+@pytest.mark.parametrize(
+    ("bonds", "sigma", "warns"), [(20, 0.019, True), (20, 0.021, False), (19, 0.001, False)]
+)
+def test_the_limits_of_no_noise(bench, draft, bonds, sigma, warns):
+    block = Chem.MolToMolBlock(embedded("C" * (bonds + 1), hydrogens=False))
+    stretched = with_coordinates(block, coordinates(block) * (1 + 2 * sigma / 1.52))
+    draft.rows["chirality"][0]["mol_blocks"] = [block, stretched]
+    assert (("no-noise", 0) in found(bench.check(draft, "chirality.noise"))) == warns
