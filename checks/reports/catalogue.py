@@ -1,6 +1,7 @@
 """Turn the checks' declarations into text, for `explain` and for the table in docs/checks.md."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,13 +18,12 @@ def explanation(check: Claim, codes: Iterable[str]) -> str:
 
 
 def markdown_table() -> str:
-    rows = ["| Check | What holds | Unit | Error codes | Warning codes |", "|---|---|---|---|---|"]
+    """Return a row for each claim. The checks of several kinds may share one."""
+    ids_by_claim = defaultdict(list)
     for check in built_in_checks().values():
-        errors, warnings = (
-            ", ".join(f"`{code}`" for code in codes) for codes in (check.errors, check.warnings)
-        )
-        rows.append(f"| `{check.id}` | {check.claim} | {check.unit} | {errors} | {warnings} |")
-    return "\n".join(rows) + "\n"
+        ids_by_claim[check.claim].append(f"`{check.id}`")
+    rows = (f"| {', '.join(ids)} | {claim} |\n" for claim, ids in ids_by_claim.items())
+    return "| Check | What holds |\n|---|---|\n" + "".join(rows)
 
 
 def with_current_table(page: str) -> str:
