@@ -106,8 +106,8 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         out.count_examined(1)
         place = Place(config, README, key=config)
         disagreements = list(_disagreements(readme, files, alone=len(configs) == 1))
-        if difference := saved_difference(files):
-            disagreements.append(("served-differently", difference))
+        if when_loaded := saved_difference(files):
+            disagreements.append(("served-differently", when_loaded))
         for code, message in disagreements:
             out.report(code, message, place)
         for figure, message in wrong_figures(readme.prose, files):
