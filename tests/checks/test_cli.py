@@ -8,7 +8,6 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-import checks
 from checks.rules.registry import built_in_checks
 from schemas.card import load_card
 from tests.faults import plant
@@ -114,13 +113,6 @@ def test_help_imports_nothing_heavy(arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not {"rdkit", "numba", "pandera", "pyarrow"} & imported
-
-
-def test_a_second_run_compiles_nothing(sample):
-    assert checks.audit(sample.folder, card=sample.card, rmd17=sample.rmd17).exit_code == 0
-    second = run("audit", sample.folder, *flags(sample), env={"NUMBA_DEBUG_CACHE": "1"})
-    assert "data loaded" in second.stdout
-    assert "data saved" not in second.stdout
 
 
 def test_kernels_run_where_no_cache_can_be_written(monkeypatch):

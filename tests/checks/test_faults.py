@@ -34,11 +34,15 @@ def test_every_check_of_one_release_has_a_fault():
     }
 
 
-@pytest.mark.parametrize("name", FAULTS)
+ONE_OF_EACH = {(fault.check, fault.code): name for name, fault in FAULTS.items()}.values()
+"""One fault for each check and code. The campaign in `benchmarks` plants them all."""
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_a_fault_is_caught_at_its_row_without_a_cascade(name):
     assert try_fault((name, SEED, None)) is None
 
 
-@pytest.mark.parametrize(("name", "config"), list(zip([*REWRITES] * 2, cycle(CONFIGS))))
+@pytest.mark.parametrize(("name", "config"), list(zip(REWRITES, cycle(CONFIGS))))
 def test_a_harmless_rewrite_raises_no_alarm(name, config):
     assert try_rewrite((name, config, 0)) is None

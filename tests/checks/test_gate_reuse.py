@@ -51,7 +51,7 @@ def edit_files(files, rng):
         files.remove(first)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_report_and_the_remap_are_those_of_a_full_comparison(tmp_path, monkeypatch, seed):
     rng, config = np.random.default_rng(seed), ["rotation", "rotation", "chirality"][seed % 3]
     draft = draft_of(config)

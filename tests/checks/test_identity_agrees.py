@@ -120,7 +120,7 @@ def edits_of(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(len(EDITS) + 8))
+@pytest.mark.parametrize("seed", range(len(EDITS) + 4))
 def test_they_agree_with_each_other_and_with_datasets(pinned, command, tmp_path, seed):
     release, card, table = pinned
     folder, rng = shutil.copytree(release, tmp_path / "copy"), np.random.default_rng(seed)

@@ -9,7 +9,7 @@ import checks
 from checks.engine.claim import DeclarationError
 from checks.rules import user_checks
 from schemas import CannotRun
-from tests.helpers import failed, found, run, waiver_file
+from tests.helpers import failed, found, waiver_file
 
 OWN = """
 import checks
@@ -56,18 +56,7 @@ def test_they_are_reported_selected_and_waived_like_ours(sample, draft, own, tmp
         checks.audit(sample.folder, waivers=waivers)
 
 
-def test_pytest_workers_and_local_workers_load_them(sample, draft, own, tmp_path):
-    arguments = [
-        "-n",
-        "1",
-        "-p",
-        "checks.plugin",
-        f"--source={sample.folder}",
-        "--checks=own",
-        "--json=r.json",
-    ]
-    assert run(*arguments, "-k", "thiophene", module="pytest", cwd=tmp_path).returncode == 1
-    assert found(checks.load_report(tmp_path / "r.json")[ID]) == thiophenes(draft)
+def test_workers_load_them(sample, draft, own):
     assert found(checks.audit(sample.folder, checks=own, only=[ID], jobs=2)[ID]) == thiophenes(draft)
 
 

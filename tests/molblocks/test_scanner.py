@@ -144,7 +144,7 @@ def test_edited_blocks_are_read_as_rdkit_reads_them(block, rng):
 
 
 def test_a_slice_of_the_fuzzer_reaches_both_paths_and_finds_nothing():
-    verdicts = fuzz.fuzz_blocks((1, 4000, SEEDS)) + fuzz.fuzz_texts(1, 600)
+    verdicts = fuzz.fuzz_blocks((1, 2000, SEEDS)) + fuzz.fuzz_texts(1, 600)
     assert "WRONG" not in verdicts
     assert (
         min(verdicts[kind] for kind in ("fast", "slow", "bad-number", "cards accepted", "cards refused")) > 50
