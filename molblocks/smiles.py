@@ -62,7 +62,7 @@ class SmilesComparison:
         self.block, self.smiles = read_block(block), Skeleton(read_smiles(smiles))
         self._first_mapping = self.block.mappings_from(self.smiles, 1)
         self._sites = specified_sites(self.smiles.molecule)
-        self._unjudged = unjudged_stereo(f"{smiles}".strip(), self.smiles.molecule)
+        self._unjudged = unjudged_stereo(f"{smiles}".strip(), self.smiles.molecule, self._sites)
 
     def other_molecule(self) -> str | None:
         """Say how the atoms, bonds or charges differ, or return None if they do not."""
@@ -149,8 +149,7 @@ class SmilesComparison:
             is_decided = (np.abs(measured) >= UNDECIDED) & (np.min(around, axis=0) != ABSENT)
             rows.append(np.where(is_decided, np.sign(measured) * site.sign, 0))
         agreement, groups = np.array(rows, np.int64), np.array([site.group for site in self._sites])
-        for group in set(groups) - {
-            ABSOLUTE
-        }:  # Its mirror image fits too, so the majority is taken as right.
+        # A relative group's mirror image fits too, so its majority is taken as right.
+        for group in set(groups) - {ABSOLUTE}:
             agreement[groups == group] *= np.where(agreement[groups == group].sum(axis=0) < 0, -1, 1)
         return agreement

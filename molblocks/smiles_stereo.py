@@ -60,8 +60,8 @@ def specified_sites(molecule: Chem.Mol) -> list[Site]:
     return sites
 
 
-def unjudged_stereo(text: str, molecule: Chem.Mol) -> str | None:
-    """Name a kind of stereochemistry that this SMILES specifies beyond its sites, or return None."""
+def unjudged_stereo(text: str, molecule: Chem.Mol, sites: list[Site]) -> str | None:
+    """Name a kind of stereochemistry that this SMILES specifies beyond its `sites`, or return None."""
     if OTHER_CENTRE.search(text):
         return "a centre that is not tetrahedral"
     if re.search("w[UD]:", _extension(molecule)) and any(
@@ -70,18 +70,16 @@ def unjudged_stereo(text: str, molecule: Chem.Mol) -> str | None:
         return "an atropisomer"
     if molecule.HasSubstructMatch(CUMULENE) and _specifies_a_cumulene(text):
         return "the configuration of a cumulene"
-    if re.search(r"\[\d", text) and len(specified_sites(_without_isotopes(molecule))) < len(
-        specified_sites(molecule)
-    ):
+    if re.search(r"\[\d", text) and len(specified_sites(_without_isotopes(molecule))) < len(sites):
         return "a configuration that only an isotope makes"
-    if _drops_a_true_mark(text, molecule):
+    if _drops_a_true_mark(text, molecule, sites):
         return "a configuration that RDKit does not perceive, as in a spiro axis or a ring of seven"
     return None
 
 
-def _drops_a_true_mark(text: str, molecule: Chem.Mol) -> bool:
+def _drops_a_true_mark(text: str, molecule: Chem.Mol, sites: list[Site]) -> bool:
     """Say whether a mark that is no site stands on true stereochemistry, and is not merely redundant."""
-    centres = sum(len(site.atoms) == 1 for site in specified_sites(molecule))
+    centres = sum(len(site.atoms) == 1 for site in sites)
     if len(re.findall("@+", text)) <= centres and not molecule.HasSubstructMatch(IN_A_RING_OF_SEVEN):
         return False
     as_typed = Chem.MolFromSmiles(text, sanitize=False)

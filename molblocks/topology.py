@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from molblocks.blocks import HYDROGEN, Molecules
 from molblocks.elements import IS_METAL, is_among
 from molblocks.ensembles import NONE
-from molblocks.graph import Bonds, Elements, Graph, graph_of, ring_bonds
+from molblocks.graph import SINGLE, Bonds, Elements, Graph, graph_of, ring_bonds
 from molblocks.jit import borrowing, kernel
 
 Mask = NDArray[np.bool_]
@@ -25,7 +25,7 @@ KIND_COUNT, SITE_ATOMS = len(KINDS), 6
 MOST_SITES_PER_ATOM = 7
 """An atom with four neighbours has six angles, and atoms with three have under seven small rings each."""
 BORON, CARBON, NITROGEN, NEON = 5, 6, 7, 10
-SINGLE, DOUBLE, AROMATIC = 1, 2, 4
+DOUBLE, AROMATIC = 2, 4
 LOOSE = 0.0
 USUAL_LENGTHS = np.array([LOOSE, 1.0, 0.87, 0.78, 0.92])
 """The usual length of each V2000 type of bond, as a share of the summed covalent radii."""

@@ -78,11 +78,10 @@ def _judge(batch: Batch, by_row: Mapping[int, Sequence[tuple[str, Finding]]]) ->
             of_row = range(batch.starts[row], batch.starts[row + 1])
             onwards = of_row[finding.conformer or 0 :]
             own = of_row if finding.conformer is None else onwards[:1]
-            if finding.code in (
-                "no-bonds",
-                "unreadable",
-            ):  # The second ends its row's comparison with a SMILES.
-                is_examined[onwards if finding.code == "unreadable" else own] = False
+            if finding.code == "no-bonds":
+                is_examined[own] = False
+            elif finding.code == "unreadable":  # It ends the comparison of its row with the SMILES.
+                is_examined[onwards] = False
             for block in () if finding.waiver else own:
                 codes[block][finding.code] = None
                 fails[block] |= finding.level == "error" or batch.context.strict
@@ -93,9 +92,9 @@ def _judge(batch: Batch, by_row: Mapping[int, Sequence[tuple[str, Finding]]]) ->
 def _lines(batch: Batch, span: Span, verdicts: list[str], codes: list[str]) -> dict[str, object]:
     rules = measure_shapes(batch.blocks, batch.blocks.molecules, SHAPED, every_value=True)[1]
     return {
-        "file": [_name(span)] * len(verdicts),
+        "file": [span.file.name_as_text] * len(verdicts),
         "row": span.start + batch.owners,
-        "conformer": np.arange(len(verdicts)) - batch.starts[batch.owners],
+        "conformer": batch.conformers,
         "key": batch.rows.keys.take(batch.owners),
         "verdict": verdicts,
         "codes": codes,
@@ -104,12 +103,8 @@ def _lines(batch: Batch, span: Span, verdicts: list[str], codes: list[str]) -> d
 
 def _lines_of_whole_rows(part: Span, rows: Sequence[int], verdict: str, code: str) -> dict[str, object]:
     """Give one line to each of these rows, which have no conformer or cannot be decoded."""
-    same = dict.fromkeys(SCHEMA.names) | {"file": _name(part), "verdict": verdict, "codes": code}
+    same = dict.fromkeys(SCHEMA.names) | {"file": part.file.name_as_text, "verdict": verdict, "codes": code}
     return {name: [value] * len(rows) for name, value in same.items()} | {"row": list(rows)}
-
-
-def _name(span: Span) -> str:
-    return span.file.name.encode(errors="backslashreplace").decode()
 
 
 @contextmanager

@@ -82,8 +82,8 @@ def kept_for_outputs(options: Options) -> Kept:
 
 def _expected(source: Source, card: Card) -> list[str]:
     """Return the configs that the README or the card file expects the source to have."""
-    in_readme = source.readme.config_names if source.readme else ()
-    return [*in_readme, *(() if _is_one_config(source) else (*card.figures, *card.sha256, *card.content))]
+    in_card = () if _is_one_config(source) else (*card.figures, *card.sha256, *card.content)
+    return [*source.configs_in_readme, *in_card]
 
 
 def _is_one_config(source: Source) -> bool:

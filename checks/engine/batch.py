@@ -14,7 +14,7 @@ from checks.engine.results import Depiction, Suspect
 from molblocks.blocks import Blocks, Problem
 from molblocks.cip import Structure
 from molblocks.constitution import signatures_within_rows
-from molblocks.ensembles import Signature, geometry_signatures, typical_members
+from molblocks.ensembles import Signature, earlier_copies, geometry_signatures, typical_members
 from molblocks.geometry import distances_from_plane
 from molblocks.scanner import scan
 from schemas.loading.rows import Place, Rows
@@ -57,6 +57,11 @@ class Batch:
         return self._texts.owners
 
     @cached_property
+    def conformers(self) -> Integers:
+        """The number of each block within its row."""
+        return np.arange(len(self.owners)) - self.starts[self.owners]
+
+    @cached_property
     def blocks(self) -> Blocks:
         blocks = scan(self._texts.values, any_conformer=self.traits.any_conformer)
         if self.traits.is_noisy:
@@ -71,6 +76,11 @@ class Batch:
     @cached_property
     def geometry_signatures(self) -> NDArray[np.uint64]:
         return geometry_signatures(self.blocks.molecules)
+
+    @cached_property
+    def earlier_copies(self) -> Integers:
+        """For each block, the first earlier one of its row that has the same coordinates, or NONE."""
+        return earlier_copies(self.blocks.molecules, self.starts)
 
     @cached_property
     def row_signatures(self) -> NDArray[np.uint64]:
@@ -125,7 +135,7 @@ class Batch:
         return int(np.count_nonzero(np.diff(self.owners[marked], prepend=-1)))
 
     def conformer(self, block: int) -> int:
-        return int(block - self.starts[self.owners[block]])
+        return int(self.conformers[block])
 
     def place(self, block: int) -> Place:
         return self.rows.place(int(self.owners[block]))
@@ -169,9 +179,9 @@ class Batch:
     def needing_a_message(self, out: Recorder, code: str, marked: Mask) -> Iterator[int]:
         """Yield the marked blocks that need a message. The recorder only counts the rest."""
         blocks = np.flatnonzero(marked)
-        for at in (
-            out.needing_a_message(code, self.owners[blocks], after_earlier_ones=True) if len(blocks) else ()
-        ):
+        if not len(blocks):
+            return
+        for at in out.needing_a_message(code, self.owners[blocks], after_earlier_ones=True):
             yield int(blocks[at])
 
     def fault(self, check: str, code: str, block: int) -> FindingKey:

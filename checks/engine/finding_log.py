@@ -38,7 +38,7 @@ def pack(check_id: str, findings: Sequence[Finding]) -> bytes:
 
 def moved(findings: bytes, file: DataFile) -> bytes:
     """Give the packed findings of one file the name and the row numbers of another with the same bytes."""
-    table, name = unpacked(findings), file.name.encode(errors="backslashreplace").decode()
+    table, name = unpacked(findings), file.name_as_text
     names = pc.if_else(table["file"].is_valid(), name, None)
     rows = pc.add(table["file_row"], pa.scalar(file.first_row, pa.int64()))
     for column, values in (("file", names), ("row", rows)):
@@ -66,7 +66,7 @@ class FindingLog(SpilledTables):
         """Yield each part with the findings on its rows. The log is read once, and sorted on disk."""
         numbers_by_file = defaultdict(list)
         for number, part in enumerate(parts):
-            numbers_by_file[part.file.name.encode(errors="backslashreplace").decode()].append(number)
+            numbers_by_file[part.file.name_as_text].append(number)
         spilled, pieces_by_part = SpilledTables(), defaultdict(list)
         for table in self.tables(pc.field("file_row").is_valid()):
             positions, places = defaultdict(list), table.select(["file", "file_row"]).to_pylist()

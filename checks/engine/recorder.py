@@ -171,6 +171,11 @@ class Recorder(Generic[TotalsT]):
             if len(self._unpacked) >= PACK_SIZE:
                 self.compact()
 
+    def report_unexamined(self, code: str, message: str, place: Place, reason: str) -> None:
+        """Report something that has no row and was not examined. Waiving the finding covers that too."""
+        self.report(code, message, place)
+        self.count_unexamined(1, reason, FindingKey(self.id, code, place, extent=message))
+
     def add(self, finding: Finding, depict: Callable[[], Depiction | None] | None = None) -> None:
         """Count a finding, and keep it if it is among the first. Each cause's first few rows are drawn."""
         cause = Cause("waived" if finding.waiver else finding.level, finding.code, finding.suspect)

@@ -146,7 +146,7 @@ def _compared(config: str, audit: Audit, old: Audit, baseline: Baseline) -> Comp
     """Match a config's rows and conformers. Return None if it is new, or raise `NotComparable`."""
     ours, theirs = audit.plan.context.source, baseline.identity.source
     if config not in theirs.configs:
-        if theirs.readme and config in theirs.readme.config_names:
+        if config in theirs.configs_in_readme:
             raise NotComparable(f"the baseline's README lists {config}, but its files are missing")
         if theirs.unidentified:
             raise NotComparable(f"the baseline's {theirs.unidentified[0].name} is unreadable")

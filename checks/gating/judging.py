@@ -137,7 +137,7 @@ def check_readme_kept_up(audit: Audit, old_readme: Readme | None, diff: Diff, ou
     """Report the configs that the README has lost, and the figures in its text that are out of date."""
     context = audit.plan.context
     source, asked, known = context.source, context.configs, context.card.shape.configs
-    served = source.readme.config_names if source.readme else ()
+    served = source.configs_in_readme
     # A config's own folder, a single file, a cache and `save_to_disk` output hold data alone, and no README.
     is_repository = source.lists_all and any("/" in file.name and file.is_parquet for file in source.files)
     can_tell = not source.readme.problem if source.readme else is_repository

@@ -129,8 +129,7 @@ def identify(spec: PathLike, pins: Pins, executor: Executor, config: str | None 
         comparisons[name] = {
             label: _compare_unknown(audit.identity, card, unknown) for label, card in pins.items()
         }
-    declared_there = source.readme.config_names if source.readme else ()
-    absent = [name for name in configs if name in declared_there and name not in comparisons]
+    absent = [name for name in configs if name in source.configs_in_readme and name not in comparisons]
     return Identification(source.label, comparisons, remarks, absent)
 
 
@@ -207,4 +206,4 @@ def _is_named(source: Source, config: str) -> bool:
         source.root.name,
         *(part for file in source.files for part in PurePosixPath(file.name).parent.parts),
     )
-    return config in folders or config in (source.readme.config_names if source.readme else ())
+    return config in folders or config in source.configs_in_readme

@@ -29,7 +29,7 @@ def render_junit(report: Report) -> str:
     for name, value in (("verdict", report.verdict), ("source", wording.subject(report))):
         ElementTree.SubElement(properties, "property", name=name, value=printable(value))
     for check in report.checks:
-        case = ElementTree.SubElement(suite, "testcase", classname=check.id.partition(".")[0], name=check.id)
+        case = ElementTree.SubElement(suite, "testcase", classname=check.subject, name=check.id)
         # XML cannot carry most control characters, even escaped.
         details = map(
             printable, (wording.coverage(check), *wording.check_details(check, FINDINGS_PER_CHECK, report))

@@ -59,7 +59,7 @@ def _card_file(report: Outcome) -> list[str]:
 
 def _explain(report: Outcome, check: CheckResult) -> list[str]:
     # A config that the card file declares is unknown to a command that is not given that file.
-    is_declared = check.id.partition(".")[0] not in (*KINDS, *RELEASE_SUBJECTS)
+    is_declared = check.subject not in (*KINDS, *RELEASE_SUBJECTS)
     return ["explain", check.id, *(_card_file(report) if is_declared else ()), *_flags(report, "checks")]
 
 

@@ -81,7 +81,7 @@ def _print_passed(report: Outcome, out: _Printer) -> None:
     by_subject = defaultdict(list)
     for check in report.checks:
         if check.status == "passed":
-            by_subject[check.id.partition(".")[0]].append(check)
+            by_subject[check.subject].append(check)
     for subject, passed in by_subject.items():
         sizes = [
             counted(max(amounts), unit)

@@ -9,7 +9,7 @@ from checks.reports.next_steps import next_command
 from checks.reports.outcome import ConfigDiff, Outcome, UncomparedConfig
 from checks.rules.shared.trajectories import NO_REFERENCE
 from schemas.kinds import KINDS
-from schemas.support.output import counted
+from schemas.support.output import counted, in_words
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
 MEANINGS = {
@@ -86,9 +86,9 @@ def _not_vouched_for(report: Outcome) -> Iterator[str]:
         "SMILES (use --smiles)": "smiles" in names,
     }
     if lacking := [f"with {reference}" for reference, is_lacking in references.items() if is_lacking]:
-        yield f"Not compared {_in_words(lacking, 'or')}."
+        yield f"Not compared {in_words(lacking, 'or')}."
     if absent:
-        yield f"The source has no {_in_words(list(absent), 'or')}."
+        yield f"The source has no {in_words(list(absent), 'or')}."
     if report.skip:
         yield f"You left out {counted(len(report.skip), 'checks') if report.skip[1:] else report.skip[0]}."
 
@@ -262,19 +262,15 @@ def embedding_advice(diff: ConfigDiff) -> str | None:
         return None
     steps = []
     if changes.moved or changes.added or changes.removed:
-        layouts = f"the {_in_words(changes.misaligned)} ones" if changes.misaligned else "them"
+        layouts = f"the {in_words(changes.misaligned)} ones" if changes.misaligned else "them"
         steps.append(f"realign {layouts} ({changes.moved:,} moved, {changes.removed:,} removed)")
     elif changes.misaligned:
-        steps.append(f"flat ones line up, but realign the {_in_words(changes.misaligned)} ones")
+        steps.append(f"flat ones line up, but realign the {in_words(changes.misaligned)} ones")
     if again := changes.changed + changes.added:
         steps.append(
             f"embed {counted(again, 'conformers')} ({changes.changed:,} changed, {changes.added:,} added)"
         )
     return ", then ".join(steps) or "still right"
-
-
-def _in_words(names: Sequence[str], conjunction: str = "and") -> str:
-    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def finding_changes(report: Outcome) -> str:

@@ -86,6 +86,11 @@ class DataFile:
     """The description of the columns that `datasets` wrote into the file's metadata."""
     adapter: Adapter | None = None
 
+    @property
+    def name_as_text(self) -> str:
+        """The name as a table can hold it, with any bytes that are not UTF-8 spelt out."""
+        return self.name.encode(errors="backslashreplace").decode()
+
     @cached_property
     def rows(self) -> int:
         return sum(group.rows for group in self.groups)

@@ -30,12 +30,10 @@ def natural_order(name: str) -> list[str]:
 
 def saved_state(file: DataFile) -> dict[str, Any]:
     """Return the `state.json` that `save_to_disk` wrote beside an Arrow file, or nothing if there is none."""
+    if file.path.suffix != ".arrow":
+        return {}
     try:
-        return (
-            {}
-            if file.path.suffix != ".arrow"
-            else dict(json.loads(file.path.with_name("state.json").read_bytes()))
-        )
+        return dict(json.loads(file.path.with_name("state.json").read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 

@@ -1,6 +1,6 @@
 """A release whose files are on this machine, sorted into configs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -77,6 +77,11 @@ class Source:
     @property
     def files(self) -> list[DataFile]:
         return [file for config in self.configs.values() for file in config.files]
+
+    @property
+    def configs_in_readme(self) -> Collection[str]:
+        """The configs that the README lists, whether the source has their files or not."""
+        return self.readme.config_names if self.readme else ()
 
     def shaped(self, shape: Shape) -> "Source":
         return replace(self, configs={name: files.shaped(shape) for name, files in self.configs.items()})

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -92,6 +92,11 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 def counted(count: int, plural: str, singular: str = "") -> str:
     return f"{count:,} {(singular or plural.removesuffix('s')) if count == 1 else plural}"
+
+
+def in_words(names: Sequence[str], conjunction: str = "and") -> str:
+    """Join names as a sentence does: `a, b and c`."""
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def printable(text: str) -> str:

@@ -19,7 +19,7 @@ from checks.rules.shared.duplicates import (
     gather_signatures,
     report_repeats,
 )
-from molblocks.ensembles import NONE, earlier_copies
+from molblocks.ensembles import NONE
 from molblocks.rmsd import earlier_alike
 from schemas.validation.columns import Lists
 
@@ -32,10 +32,9 @@ WINDOW = 1000
 def _gather_shapes(batch: Batch, out: Recorder[Structures]) -> None:
     """Gather with each row its conformers, but not those that `conformers.molblocks` reports as copies."""
     molecules, sizes = batch.blocks.molecules, np.diff(batch.blocks.molecules.atom_start)
-    compared = batch.usable & (sizes > 1) & (earlier_copies(molecules, batch.starts) == NONE)
-    numbers = np.arange(len(sizes)) - batch.starts[batch.owners]
+    compared = batch.usable & (sizes > 1) & (batch.earlier_copies == NONE)
     shapes = {
-        "conformer": pa.array(numbers, mask=~batch.rows.are_lists[batch.owners]),
+        "conformer": pa.array(batch.conformers, mask=~batch.rows.are_lists[batch.owners]),
         "elements": pa.LargeListArray.from_arrays(molecules.atom_start, molecules.elements),
         "xyz": pa.LargeListArray.from_arrays(3 * molecules.atom_start, molecules.xyz.ravel()),
     }

@@ -43,10 +43,8 @@ def check_files_open(context: Context, out: Recorder) -> None:
                 place_in(file, file.rows) if file.rows else Place(file.config or None, file.name),
             )
     for name in context.source.unread:
-        place, message = Place(None, name), "it holds molecules in a format that is not read"
-        out.report("unread-format", message, place)
-        blame = FindingKey(READABLE.id, "unread-format", place, extent=message)
-        out.count_unexamined(1, f"{name} was not read", blame)
+        message = "it holds molecules in a format that is not read"
+        out.report_unexamined("unread-format", message, Place(None, name), f"{name} was not read")
 
 
 @READABLE.on_damage
@@ -81,10 +79,8 @@ def check_series_are_complete(context: Context, out: Recorder) -> None:
         for fault in files.faults:
             out.report(fault.code, fault.message, Place(config, fault.file))
     for folder in context.source.passed_over:
-        place, message = Place(None, folder), "this folder was not read, and the verdict does not cover it"
-        out.report("not-read", message, place)
-        blame = FindingKey(COMPLETE.id, "not-read", place, extent=message)
-        out.count_unexamined(1, f"the folder {folder} was not read", blame)
+        message = "this folder was not read, and the verdict does not cover it"
+        out.report_unexamined("not-read", message, Place(None, folder), f"the folder {folder} was not read")
     # An audit of some configs makes no claim on the rest of the source; a gate does.
     for file in context.source.unknown if context.gating or context.covers_all_configs else ():
         key, owner = file.config or file.name, f"the config {file.config}" if file.config else "no config"

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
-from checks.engine.context import Context, FindingKey
+from checks.engine.context import Context
 from checks.engine.recorder import Recorder
 from schemas.errors import unknown
 from schemas.loading.parts import decodable_rows
@@ -116,9 +116,8 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
         told = {code for code, _ in disagreements}
         for difference in differences(context.source, config):
             if difference.kind == "unknown":
-                out.report("not-modelled", difference.message, place)
-                blame = FindingKey(METADATA.id, "not-modelled", place, extent=difference.message)
-                out.count_unexamined(1, f"what is served for {config} is not known", blame)
+                reason = f"what is served for {config} is not known"
+                out.report_unexamined("not-modelled", difference.message, place, reason)
             elif difference.known_as not in told:
                 order = served_order(readme, config, [file.name for file in files.files])
                 out.report(

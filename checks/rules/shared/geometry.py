@@ -95,7 +95,7 @@ def check_molecules_are_possible(
         if not limits.judges_shape:  # There, atoms at one point only add to a bond that is already reported.
             open_to_rules &= ~rule.is_broken
     _report_valences(batch, out)
-    if "disconnected" in out.check.causes:
+    if batch.traits.any_conformer:  # A release holds salts by design.
         _report_fragments(batch, out, judged & ~misscaled)
 
 

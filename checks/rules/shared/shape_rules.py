@@ -22,6 +22,7 @@ from molblocks.topology import (
     Topologies,
     topologies_of,
 )
+from schemas.support.output import in_words
 
 Breach = tuple[str, list[int]]
 """A finding's message, and the atoms that it is about."""
@@ -108,7 +109,7 @@ def named(blocks: Blocks, block: int, atoms: Iterable[int]) -> str:
     """Name some atoms, as in `atoms 3 (C) and 7 (N)`. No atoms stand for the whole molecule."""
     names = [f"{atom} ({SYMBOLS[blocks.elements(block)[atom]]})" for atom in atoms]
     if len(names) > 1:
-        return f"atoms {', '.join(names[:-1])} and {names[-1]}"
+        return f"atoms {in_words(names)}"
     return f"atom {names[0]}" if names else "the molecule"
 
 

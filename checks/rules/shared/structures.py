@@ -9,7 +9,7 @@ from checks.engine.recorder import Recorder
 from molblocks.blocks import HYDROGEN
 from molblocks.constitution import Constitution
 from molblocks.elements import symbols_of
-from molblocks.ensembles import NONE, earlier_copies
+from molblocks.ensembles import NONE
 from schemas.validation.columns import Mask
 
 BLOCK_ERRORS = {
@@ -81,7 +81,7 @@ def check_rows_hold_one_molecule(batch: Batch, out: Recorder) -> None:
 
 
 def report_copies_within_rows(batch: Batch, out: Recorder) -> None:
-    copies = earlier_copies(batch.blocks.molecules, batch.starts)
+    copies = batch.earlier_copies
     for block in batch.needing_a_message(out, "same-coordinates", copies != NONE):
         message = f"it has the same coordinates as conformer {batch.conformer(copies[block])}"
         batch.report(out, "same-coordinates", message, block, other=int(copies[block]))
