@@ -1,6 +1,5 @@
 """Stream the floating-point numbers of a file in chunks, whatever its shape, so that memory stays bounded."""
 
-import bz2
 import gzip
 import lzma
 import mmap
@@ -9,6 +8,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +26,7 @@ from schemas.sources.files import (
     open_parquet,
 )
 from schemas.sources.layout import DATA_SUFFIXES
+from schemas.sources.local.compressed import open_every_stream
 from schemas.support.file_heads import HEAD_BYTES, placeholder, read_npy_header
 
 Chunks = Iterator[NDArray[Any]]
@@ -41,8 +42,8 @@ UNOPENED_SUFFIXES = (
 KNOWN_SUFFIXES = (".npy", *TEXT_SUFFIXES, *ZIP_SUFFIXES, *DATA_SUFFIXES, *UNOPENED_SUFFIXES)
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
+    ".bz2": partial(open_every_stream, suffix=".bz2"),
+    ".xz": partial(open_every_stream, suffix=".xz"),
     ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
 READ_ERRORS = (*DECODE_ERRORS, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)

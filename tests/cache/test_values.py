@@ -1,5 +1,7 @@
 """Energies in named paths, which only their values give away."""
 
+import bz2
+import lzma
 import pickle
 import zipfile
 
@@ -152,6 +154,25 @@ def test_a_truncated_file_never_passes(folder, name, dtype, statuses, exit_code)
     put(folder / name, (folder / name).read_bytes()[:-50])
     report = scan_caches(folder)
     assert ([copy.status for copy in report.copies], report.exit_code) == (statuses, exit_code)
+
+
+@pytest.mark.parametrize(("suffix", "compress"), [("bz2", bz2.compress), ("xz", lzma.compress)])
+@pytest.mark.parametrize("name", ["long.csv", "plain.npy"])
+@pytest.mark.parametrize(
+    ("spoil", "exit_code"),
+    [
+        (lambda data: data, 1),
+        (lambda data: bytes(4) + data, 1),
+        (lambda data: b"X" + data[1:], 2),
+        (lambda data: data[:30], 2),
+    ],
+    ids=["sound", "padded", "damaged", "cut"],
+)
+def test_a_later_stream_is_read_or_reported(folder, suffix, compress, name, spoil, exit_code):
+    WRITERS[name](folder.parent / name, ENERGIES.astype("f4"))
+    content = (folder.parent / name).read_bytes()
+    put(folder / f"{name}.{suffix}", compress(content[:10]) + spoil(compress(content[10:])))
+    assert scan_caches(folder).exit_code == exit_code
 
 
 def with_member(path):
