@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from molblocks.jit import borrowing
+from molblocks.jit import borrowing, inlined
 
 MAX_ATOMS = 999
 """The most atoms that a V2000 block can have."""
@@ -53,6 +53,16 @@ def largest_share(starts: NDArray[np.int64]) -> int:
     for block in range(len(starts) - 1):
         largest = max(largest, starts[block + 1] - starts[block])
     return largest
+
+
+@inlined
+def elements_of(molecules: Molecules, block: int) -> NDArray[np.uint8]:
+    return molecules.elements[molecules.atom_start[block] : molecules.atom_start[block + 1]]
+
+
+@inlined
+def bonds_of(molecules: Molecules, block: int) -> NDArray[np.int16]:
+    return molecules.bonds[molecules.bond_start[block] : molecules.bond_start[block + 1]]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Find atoms that are too close to each other although they are not bonded.
 
-A quick count over many blocks at once clears nearly all of them. The rest are searched one by one.
+A quick pass over many small blocks at once clears nearly all of them. The rest are searched one by one.
 """
 
 from typing import Any, NamedTuple
@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, MAX_ATOMS, Molecules
+from molblocks.blocks import HYDROGEN, Molecules, bonds_of, elements_of
 from molblocks.elements import CONTACT_RADII, is_among
 from molblocks.ensembles import NONE
-from molblocks.graph import Elements, Graph, graph_of
+from molblocks.graph import Bonds, Elements, Graph, graph_of
 from molblocks.jit import borrowing, kernel
 from molblocks.strain import Floats, squared_distance
-from molblocks.topology import ANGLE, Mask, Topologies
+from molblocks.topology import Mask, Topologies
 
 Indices = NDArray[np.int64]
 Points = NDArray[np.float32]
@@ -24,7 +24,9 @@ The four values are x, y, z and the atom's reach. Each block has one lane.
 """
 
 LANES = 64
-"""This many blocks are counted side by side, so that vector instructions can be used."""
+"""This many blocks are screened side by side, so that vector instructions can be used."""
+MOST_SCREENED_ATOMS = 32
+"""The screening keeps a set of atoms in the bits of one 32-bit number."""
 ONE_POINT = 0.001
 """Two atoms that are closer than this many Å clash in every kind of data."""
 NEAR_RATIO, DISTANT_RATIO, DISTANT_BONDS = 0.5, 0.66, 4
@@ -36,6 +38,8 @@ ACCEPTS, DONATES = is_among("B Si Ge As Se Sb Te I"), is_among("N O S")
 REACH = np.where(np.arange(119) == HYDROGEN, HYDROGEN_DISTANCE / 2, DISTANT_RATIO * CONTACT_RADII)
 """No limit exceeds the summed reach of two atoms."""
 SMALLEST_REACH = np.full(119, ONE_POINT / 2)
+ANGLE_SHARE = np.float32((NEAR_RATIO / DISTANT_RATIO) ** 2 + 0.001)
+"""The ends of an angle keep this share of their squared reach, with a margin for rounding."""
 
 
 class Contacts(NamedTuple):
@@ -48,63 +52,55 @@ class Contacts(NamedTuple):
 
 
 @borrowing
-def _closeness(points: Points, a: Any, b: Any, lane: Any) -> tuple[Any, Any]:
-    """Return the squares of two atoms' distance and of their summed reach."""
-    x, y = points[a, 0, lane] - points[b, 0, lane], points[a, 1, lane] - points[b, 1, lane]
-    z, reach = points[a, 2, lane] - points[b, 2, lane], points[a, 3, lane] + points[b, 3, lane]
-    return x * x + y * y + z * z, reach * reach
+def _note_neighbours(bonds: Bonds, neighbours: NDArray[np.uint32]) -> None:
+    """Give each atom the set of those that are bonded to it, and the set of those that are two bonds away."""
+    for index in range(MOST_SCREENED_ATOMS):
+        neighbours[index, 0] = neighbours[index, 1] = 0
+    for step in range(2):
+        for bond in range(len(bonds)):
+            for end in range(2):
+                atom, other = np.uint64(bonds[bond, end]), np.uint64(bonds[bond, 1 - end])
+                neighbours[atom, step] |= neighbours[other, 0] if step else np.uint32(1) << other
 
 
 @borrowing
-def _count_harmless(
-    molecules: Molecules, topologies: Topologies, block: int, points: Points, lane: Any
-) -> int:
-    """Count the pairs that are within reach, but are bonded or are the ends of an angle and no clash."""
-    count, bonds, angles, model = 0, molecules.bonds, topologies.sites, topologies.model[block]
-    for bond in range(np.uint64(molecules.bond_start[block]), np.uint64(molecules.bond_start[block + 1])):
-        apart, reach = _closeness(points, np.uint64(bonds[bond, 0]), np.uint64(bonds[bond, 1]), lane)
-        count += apart < reach
-    for site in range(
-        np.uint64(topologies.bounds[model, ANGLE]), np.uint64(topologies.bounds[model + 1, ANGLE])
-    ):
-        apart, reach = _closeness(
-            points, np.uint64(angles[ANGLE, site, 0]), np.uint64(angles[ANGLE, site, 2]), lane
-        )
-        count += (apart < reach) & (apart > reach * np.float32((NEAR_RATIO / DISTANT_RATIO) ** 2 + 0.001))
-    return count
+def _is_suspect(points: Points, neighbours: NDArray[np.uint32], a: Any, b: Any, lane: Any) -> Any:
+    """Say whether two atoms are unbonded and within reach. The ends of an angle may come closer."""
+    x, y = points[a, 0, lane] - points[b, 0, lane], points[a, 1, lane] - points[b, 1, lane]
+    z, reach = points[a, 2, lane] - points[b, 2, lane], points[a, 3, lane] + points[b, 3, lane]
+    apart, bit = x * x + y * y + z * z, np.uint32(np.uint32(1) << b)
+    is_bonded, is_angle = np.uint32(neighbours[a, 0, lane] & bit), np.uint32(neighbours[a, 1, lane] & bit)
+    is_tight = (apart < reach * reach * ANGLE_SHARE) | (apart < np.float32(HYDROGEN_DISTANCE**2))
+    return (apart < reach * reach) & (is_bonded == 0) & ((is_angle == 0) | is_tight)
 
 
 @kernel
-def _may_clash(
-    molecules: Molecules, topologies: Topologies, blocks: NDArray[np.int64], reach: Floats
-) -> Mask:
-    """Say which of these blocks have more pairs within reach than are harmless. The largest come first."""
-    suspect, starts, xyz = np.zeros(len(blocks), np.bool_), molecules.atom_start, molecules.xyz
-    points, close = np.empty((MAX_ATOMS, 4, LANES), np.float32), np.empty(LANES, np.int32)
+def _may_clash(molecules: Molecules, model: Indices, blocks: Indices, reach: Floats) -> Mask:
+    """Say which of these small blocks have a suspect pair of atoms. The largest blocks come first."""
+    suspect, starts, xyz = np.zeros(len(blocks), np.uint32), molecules.atom_start, molecules.xyz
+    points = np.empty((MOST_SCREENED_ATOMS, 4, LANES), np.float32)
+    neighbours = np.empty((MOST_SCREENED_ATOMS, 2, LANES), np.uint32)
+    own, noted = np.empty((MOST_SCREENED_ATOMS, 2), np.uint32), NONE
     for first in range(0, len(blocks), LANES):
-        lanes = np.uint64(min(LANES, len(blocks) - first))
-        most_atoms = starts[blocks[first] + 1] - starts[blocks[first]]
-        for lane in range(lanes):
-            origin, stop = starts[blocks[first + np.int64(lane)]], starts[blocks[first + np.int64(lane)] + 1]
-            for atom in range(np.uint64(stop - origin)):
-                at = np.uint64(origin) + atom
+        some, found = blocks[first : first + LANES], suspect[first : first + LANES]
+        most_atoms = np.uint64(starts[some[0] + 1] - starts[some[0]])
+        for lane, block in enumerate(some):
+            if model[block] != noted:
+                noted = model[block]
+                _note_neighbours(bonds_of(molecules, block), own)
+            origin, atoms = np.uint64(starts[block]), np.uint64(starts[block + 1] - starts[block])
+            for atom in range(atoms):
                 for axis in range(3):
-                    points[atom, axis, lane] = xyz[at, axis] - xyz[np.uint64(origin), axis]
-                points[atom, 3, lane] = reach[molecules.elements[at]]
-            for atom in range(np.uint64(stop - origin), np.uint64(most_atoms)):
+                    points[atom, axis, lane] = xyz[origin + atom, axis] - xyz[origin, axis]
+                points[atom, 3, lane] = reach[molecules.elements[origin + atom]]
+                neighbours[atom, 0, lane], neighbours[atom, 1, lane] = own[atom, 0], own[atom, 1]
+            for atom in range(atoms, most_atoms):
                 points[atom, 0, lane] = np.nan  # The atoms that a smaller block lacks are close to none.
-            close[lane] = 0
-        for a in range(np.uint64(most_atoms)):
+        for a in range(most_atoms):
             for b in range(a):
-                for lane in range(lanes):
-                    apart, within = _closeness(points, a, b, lane)
-                    close[lane] += apart < within
-        for lane in range(lanes):
-            which = first + np.int64(lane)
-            suspect[which] = close[lane] != _count_harmless(
-                molecules, topologies, blocks[which], points, lane
-            )
-    return suspect
+                for lane in range(np.uint64(len(some))):
+                    found[lane] |= _is_suspect(points, neighbours, a, b, lane)
+    return suspect.astype(np.bool_)
 
 
 @borrowing
@@ -137,21 +133,15 @@ def _limit(elements: Elements, is_loose: Mask, a: int, b: int, bonds_apart: int)
     ), is_distant
 
 
-@borrowing
+@kernel
 def _sweep(
-    xyz: Floats,
-    elements: Elements,
-    is_loose: Mask,
-    graph: Graph,
-    order: Indices,
-    seen_for: Indices,
-    reach: Floats,
-    bound: float,
+    xyz: Floats, elements: Elements, is_loose: Mask, graph: Graph, reach: Floats, bound: float
 ) -> tuple[int, int, float, float]:
     """Return the pair with the lowest distance over its limit, if that is under `bound`, and those two.
 
-    The atoms come in the `order` of x, so each is compared only with those that could beat the best pair.
+    The atoms are taken in the order of x, so each is compared only with those that could beat the best pair.
     """
+    order, seen_for = np.argsort(xyz[:, 0]), np.full(len(xyz), NONE)
     best, widest = (NONE, NONE, np.nan, np.nan), 0.0
     for element in elements:
         widest = max(widest, 2 * reach[element])
@@ -174,29 +164,14 @@ def _sweep(
 def _search(
     molecules: Molecules, topologies: Topologies, blocks: Indices, reach: Floats, bound: float
 ) -> Contacts:
-    n, starts, bond_start = len(molecules.ok), molecules.atom_start, molecules.bond_start
-    contacts = Contacts(np.full((n, 2), NONE), np.full(n, np.nan), np.full(n, np.nan))
+    n, starts = len(molecules.ok), molecules.atom_start
+    pairs, distances, limits = np.full((n, 2), NONE), np.full(n, np.nan), np.full(n, np.nan)
     for block in blocks:
-        atoms, size = slice(starts[block], starts[block + 1]), starts[block + 1] - starts[block]
-        graph = graph_of(size, molecules.bonds[bond_start[block] : bond_start[block + 1]])
-        is_loose, xyz = topologies.is_loose[starts[topologies.model[block]] :], molecules.xyz[atoms]
-        found = _sweep(
-            xyz,
-            molecules.elements[atoms],
-            is_loose,
-            graph,
-            np.argsort(xyz[:, 0]),
-            np.full(size, NONE),
-            reach,
-            bound,
-        )
-        (
-            contacts.atoms[block, 0],
-            contacts.atoms[block, 1],
-            contacts.distance[block],
-            contacts.limit[block],
-        ) = found
-    return contacts
+        xyz, elements = molecules.xyz[starts[block] : starts[block + 1]], elements_of(molecules, block)
+        graph, is_loose = graph_of(len(xyz), bonds_of(molecules, block)), topologies.is_loose
+        found = _sweep(xyz, elements, is_loose[starts[topologies.model[block]] :], graph, reach, bound)
+        pairs[block, 0], pairs[block, 1], distances[block], limits[block] = found
+    return Contacts(pairs, distances, limits)
 
 
 def find_contacts(
@@ -209,8 +184,9 @@ def find_contacts(
     sizes, reach = np.diff(molecules.atom_start), REACH if judges_shape else SMALLEST_REACH
     searched = molecules.ok.copy()
     if not of_sound_blocks:
-        small = np.flatnonzero(molecules.ok & (sizes <= MAX_ATOMS))
-        small = small[np.argsort(-sizes[small], kind="stable")]  # Blocks that share lanes are then of a size.
-        searched[small] = _may_clash(molecules, topologies, small, reach)
+        small = np.flatnonzero(molecules.ok & (sizes <= MOST_SCREENED_ATOMS))
+        # Blocks that share lanes are then of a size.
+        small = small[np.argsort(-sizes[small].astype(np.int8), kind="stable")]
+        searched[small] = _may_clash(molecules, topologies.model, small, reach)
     blocks = np.flatnonzero(searched)
     return _search(molecules, topologies, blocks, reach, np.inf if of_sound_blocks else 1.0)

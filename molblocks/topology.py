@@ -146,7 +146,11 @@ def _add_rings(block: _Block, path: NDArray[np.int32], sites: Sites, counts: Cou
     """Find each ring of up to six by a depth-first walk from its lowest atom. `path` is scratch space."""
     graph = block.graph
     for first in range(len(block.elements)):
-        path[0], path[SITE_ATOMS], size = first, graph.start[first] - 1, 0 if block.is_hub[first] else 1
+        ways = 0  # The lowest atom of a ring has two ring bonds to higher ones.
+        for at in range(graph.start[first], graph.start[first + 1]):
+            ways += block.in_ring[graph.bond[at]] & (graph.neighbour[at] > first)
+        path[0], path[SITE_ATOMS] = first, graph.start[first] - 1
+        size = int(ways > 1 and not block.is_hub[first])
         while size:
             path[SITE_ATOMS + size - 1] += 1
             at = path[SITE_ATOMS + size - 1]
