@@ -40,4 +40,4 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 docs: .venv/installed
-	$(BIN)/python -m checks.reports.catalogue docs/checks.md
+	$(BIN)/python -m tests.table_of_checks docs/checks.md

@@ -80,7 +80,7 @@ def _prepare(command: str) -> None:
     prefer_own_packages()
     sys.stdout, sys.stderr = _written_in_full(sys.stdout), _written_in_full(sys.stderr)
     fit_into_address_space(command)
-    from schemas.support.garbage import collect_garbage_rarely  # Only now is `schemas` sure to be ours.
+    from schemas.support.command import collect_garbage_rarely  # Only now is `schemas` sure to be ours.
 
     collect_garbage_rarely()
 

@@ -20,9 +20,9 @@ from rdkit.Chem import rdCIPLabeler
 
 import checks
 from benchmarks.usage import usage_of
-from checks.engine.executor import Executor
 from checks.pinning.card import card_text
 from schemas.keys import parse_chirality_key
+from schemas.support.parallel import Executor
 
 RDKIT_LOOP_BLOCKS = 50_000
 """The loop over all of `rotation` would take a quarter of an hour; it is timed on the first blocks."""

@@ -14,10 +14,11 @@ from gce_eval.embeddings.layouts import locate_flat
 from gce_eval.embeddings.matrices import Embeddings, in_memory
 from gce_eval.metrics.stereoisomers import METRICS, score_parent
 from gce_eval.options import ChiralityOptions, ScoringOptions
-from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Scores, ScoringPlan, Workers
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Scores, ScoringPlan, score_each
 from schemas import CannotRun, InvalidData, Release
 from schemas.keys import parent_and_index
 from schemas.support.options import flags_of, with_keywords
+from schemas.support.parallel import Executor
 
 CONFIG = CONFORMERS = "chirality"
 MAX_CONFORMERS = 500
@@ -48,7 +49,7 @@ def evaluate_chirality(
         raise ValueError(f"n_conformers must be a positive integer for each of the {len(keys):,} keys")
     parents, molecules = _parents([str(key) for key in keys], counts.astype(np.int64), options)
     located = in_memory(embeddings, molecules, job.allow)
-    return _score(parents, molecules.counts, options, located, Workers(job.n_jobs))
+    return _score(parents, molecules.counts, options, located, Executor(job.n_jobs))
 
 
 def plan(release: Release, options: ChiralityOptions, skipped: Collection[str] = ()) -> ScoringPlan:
@@ -91,7 +92,7 @@ def _score_parents(options: ChiralityOptions, task: list[LoadedParent]) -> list[
 
 
 def _score(
-    parents: Parents, counts: Array, options: ChiralityOptions, located: LocatedEmbeddings, workers: Workers
+    parents: Parents, counts: Array, options: ChiralityOptions, located: LocatedEmbeddings, executor: Executor
 ) -> Scores:
     def load(name: str) -> LoadedParent:
         rows, labels = list(parents[name]), np.unique(list(parents[name].values()), return_inverse=True)[1]
@@ -104,7 +105,8 @@ def _score(
 
     names, starts = list(parents), range(0, len(parents), _PARENTS_PER_TASK)
     tasks = ([load(name) for name in names[at : at + _PARENTS_PER_TASK]] for at in starts)
-    records = [r for some in workers.map(partial(_score_parents, options), tasks, len(starts)) for r in some]
+    scored = score_each(partial(_score_parents, options), tasks, len(starts), executor)
+    records = [record for some in scored for record in some]
     rows = pa.Table.from_pylist(records)
     summary: dict[str, float] = {}
     for name in (metric.name for metric in METRICS if metric.name in rows.column_names):

@@ -1,12 +1,10 @@
 """`gce-eval evaluate`: check the inputs, score them, write the files and show the means."""
 
 import errno
-import importlib.metadata
 import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +16,14 @@ from gce_eval.embeddings.keyed import origin_of
 from gce_eval.embeddings.matrices import diagnose
 from gce_eval.messages import WarningLog, refuse, say, show_table, warn
 from gce_eval.options import EvaluateOptions, MetricOptions
-from gce_eval.plan import ANY_OFFSETS, LocatedEmbeddings, Scores, ScoringPlan, Workers
+from gce_eval.plan import ANY_OFFSETS, LocatedEmbeddings, Scores, ScoringPlan
 from schemas import CannotRun, InvalidData, Release
 from schemas.card import load_card
 from schemas.errors import listed
 from schemas.sources import locate
 from schemas.sources.declarations import DEFAULT_CONFIG
-from schemas.support.parallel import worker_count
+from schemas.support.output import versions_of
+from schemas.support.parallel import Executor, worker_count
 from schemas.support.progress import showing_progress
 
 _AXES = {"chirality": chirality, "rotation": rotation, "traj": traj}
@@ -134,14 +133,12 @@ class Evaluation:
             located = self._locate(Path(scratch.name), verified, quartets)
             diagnose(self.plan.molecules, located, order_is_certain=bool(verified))
             self.plan.check(located)
-            step = "Checking the data" if self.job.dry_run else "Scoring"
-            workers = Workers(self.jobs, self.job.scheduler, partial(show, step))
+            executor = Executor(self.jobs, self.job.scheduler, show)
             if self.job.dry_run:
-                self.plan.check_rest(located, workers)
+                self.plan.check_rest(located, executor)
                 return None
-            scores = self.plan.score(located, workers)
-        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        self.config |= scores.details | {"warnings": self.log.entries, "versions": versions}
+            scores = self.plan.score(located, executor)
+        self.config |= scores.details | {"warnings": self.log.entries, "versions": versions_of(*_LIBRARIES)}
         pose = results.pose_of(self.config)
         self.config["protocol"] = f"metric version {self.options.metric_version}, {pose}"
         results.write(results.Result(self.folder, self.config, scores.rows), scores.summary)

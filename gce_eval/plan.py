@@ -4,7 +4,6 @@ Each axis makes a plan, which names the molecules that it needs and turns their 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 from gce_eval.arrays import Array
 from schemas.keys import ACHIRAL
-from schemas.support.parallel import map_tasks
+from schemas.support.parallel import Executor
 
 Work = TypeVar("Work")
 Outcome = TypeVar("Outcome")
@@ -79,23 +78,11 @@ class LocatedEmbeddings(NamedTuple):
     """The embeddings behind `mirror_acc`, which only `run` can make. See `MoleculeIndex.quartets`."""
 
 
-@dataclass(frozen=True)
-class Workers:
-    """Where scoring tasks run: in this process, in local workers or on a Dask cluster."""
-
-    jobs: int = 1
-    scheduler: str | None = None
-    on_progress: Callable[[int, int], None] = lambda done, total: None
-
-    def map(
-        self, function: Callable[[Work], Outcome], tasks: Iterable[Work], total: int
-    ) -> Iterator[Outcome]:
-        on_one_thread = partial(_on_one_thread, function)
-        self.on_progress(0, total)
-        with closing(map_tasks(on_one_thread, tasks, jobs=self.jobs, scheduler=self.scheduler)) as results:
-            for done, result in enumerate(results, 1):
-                self.on_progress(done, total)
-                yield result
+def score_each(
+    function: Callable[[Work], Outcome], tasks: Iterable[Work], total: int, executor: Executor
+) -> Iterator[Outcome]:
+    """Yield the function's result for each of `total` tasks, in order."""
+    return executor.run("Scoring", partial(_on_one_thread, function), tasks, [1] * total)
 
 
 def _on_one_thread(function: Callable[[Work], Outcome], task: Work) -> Outcome:
@@ -111,8 +98,8 @@ class ScoringPlan(NamedTuple):
     molecules: MoleculeIndex
     locate: Callable[[Path, str | None, MoleculeIndex, Path], LocatedEmbeddings]
     """This finds the embeddings, given their path, the entry to read, the molecules and a scratch folder."""
-    score: Callable[[LocatedEmbeddings, Workers], Scores]
-    check_rest: Callable[[LocatedEmbeddings, Workers], None] = lambda located, workers: None
+    score: Callable[[LocatedEmbeddings, Executor], Scores]
+    check_rest: Callable[[LocatedEmbeddings, Executor], None] = lambda located, executor: None
     """A dry run calls this instead of `score`, to make the checks that scoring would have made on its way."""
     check: Callable[[LocatedEmbeddings], None] = lambda located: None
     """This refuses embeddings by the rules of this axis alone."""

@@ -20,11 +20,20 @@ from gce_eval.embeddings.matrices import Embeddings, in_memory
 from gce_eval.messages import WarningLog, refuse, warn
 from gce_eval.metrics.geometry import chosen_metrics, rmsd_matrices, score_stack, spaces
 from gce_eval.options import RotationOptions, RotationSelection, ScoringOptions
-from gce_eval.plan import ANY_OFFSETS, LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
+from gce_eval.plan import (
+    ANY_OFFSETS,
+    LocatedEmbeddings,
+    MoleculeIndex,
+    Reader,
+    Scores,
+    ScoringPlan,
+    score_each,
+)
 from schemas.errors import CannotRun, InvalidData, listed
 from schemas.loading.release import Release, read_part
 from schemas.loading.rows import Span
 from schemas.support.options import flags_of, with_keywords
+from schemas.support.parallel import Executor
 
 CONFIG = CONFORMERS = "rotation"
 _MOLECULES_PER_TASK, _MOLECULES_PER_BATCH, _MOLECULES_PER_STACK = 8192, 1024, 256
@@ -82,7 +91,7 @@ def evaluate_rotation(
         return ScoringTask(batches.copy, rows.__getitem__, starts_of(counts[some]))
 
     firsts = range(0, len(counts), _MOLECULES_PER_BATCH)
-    results = Workers(job.n_jobs).map(partial(_score_task, options), map(task, firsts), len(firsts))
+    results = score_each(partial(_score_task, options), map(task, firsts), len(firsts), Executor(job.n_jobs))
     columns, failures = _collect_columns(results, len(counts), options)
     with WarningLog(job.allow).recording():
         _report_failures(failures, len(counts))
@@ -95,20 +104,20 @@ def plan(release: Release, options: RotationSelection, skipped: Collection[str] 
     molecules.needed[np.asarray(pc.is_in(molecules.keys, pa.array(list(skipped), pa.string())))] = False
     parts, rows = release.parts("rotation", ANY_OFFSETS), np.flatnonzero(molecules.needed)
 
-    def score_rows(some: Array, located: LocatedEmbeddings, workers: Workers) -> tuple[Columns, Failures]:
+    def score_rows(some: Array, located: LocatedEmbeddings, executor: Executor) -> tuple[Columns, Failures]:
         tasks = list(_tasks(parts, some, molecules.shards, located))
-        pieces = workers.map(partial(_score_task, options), tasks, len(tasks))
+        pieces = score_each(partial(_score_task, options), tasks, len(tasks), executor)
         return _collect_columns(pieces, len(some), options)
 
-    def score(located: LocatedEmbeddings, workers: Workers) -> Scores:
-        columns, failures = score_rows(rows, located, workers)
+    def score(located: LocatedEmbeddings, executor: Executor) -> Scores:
+        columns, failures = score_rows(rows, located, executor)
         causes = {molecules.keys[rows[at]].as_py(): cause for at, cause in failures.items()}
         details["selection"] |= {"n_failed": len(causes), "failed_keys": causes}
         _report_failures(causes, len(rows))
         if options.replicate_offset_drift:
             shifts, details["selection"]["offset_drift"] = _drift(molecules, located, rows[list(failures)])
             moved, shifted = shifts[rows] > 0, located._replace(starts=located.starts - shifts)
-            shifted_scores, _ = score_rows(rows[moved], shifted, workers)
+            shifted_scores, _ = score_rows(rows[moved], shifted, executor)
             for name in list(columns):
                 drifted = columns[f"{name}__offset_drift"] = columns[name].copy()
                 drifted[moved] = shifted_scores.get(name, np.nan)
@@ -120,9 +129,9 @@ def plan(release: Release, options: RotationSelection, skipped: Collection[str] 
         tables = _tabulate(chosen, kept, columns, located, options)
         return Scores(*tables, {"layout": located.layout} | details)
 
-    def check_rest(located: LocatedEmbeddings, workers: Workers) -> None:
+    def check_rest(located: LocatedEmbeddings, executor: Executor) -> None:
         tasks = list(_tasks(parts, rows, molecules.shards, located))
-        if all(causes := list(workers.map(_why_unscorable, tasks, len(tasks)))):
+        if all(causes := list(executor.run("Checking the data", _why_unscorable, tasks, [1] * len(tasks)))):
             raise _nothing_to_score(f"such as {molecules.keys[rows[0]]} ({causes[0]})")
 
     locate = partial(locate_rotation, options=options)

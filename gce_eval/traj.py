@@ -15,11 +15,12 @@ from gce_eval.embeddings.matrices import Embeddings, checked_rows, diagnose
 from gce_eval.messages import WarningLog, refuse, warn
 from gce_eval.metrics.energy import score_window
 from gce_eval.options import ScoringOptions, TrajOptions
-from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, Workers
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, score_each
 from schemas import CannotRun, InvalidData, Release
 from schemas.errors import listed
 from schemas.precision import REMEDY, precision_of
 from schemas.support.options import flags_of, with_keywords
+from schemas.support.parallel import Executor
 
 CONFIG, CONFORMERS = "traj_energies", "traj_frames"
 WINDOW_COLUMNS = ("mol_type", "sample_start", "sample_end")
@@ -60,7 +61,7 @@ def evaluate_traj(
     with WarningLog(job.allow).recording():
         diagnose(molecules := _index(series, starts), located)
         _check_embeddings(molecules, options, located)
-    return _score(starts, series, options, located, Workers(job.n_jobs))
+    return _score(starts, series, options, located, Executor(job.n_jobs))
 
 
 def plan(release: Release, options: TrajOptions, skipped: Collection[str] = ()) -> ScoringPlan:
@@ -149,7 +150,7 @@ def _score(
     energies: dict[str, Array],
     options: TrajOptions,
     located: LocatedEmbeddings,
-    workers: Workers,
+    executor: Executor,
 ) -> Scores:
     def read(name: str, start: int, end: int) -> Array:
         shard = list(energies).index(name)
@@ -157,7 +158,7 @@ def _score(
 
     windows = [(name, start, start + options.window) for name in starts for start in starts[name]]
     tasks = ((read(name, start, end), energies[name][start:end]) for name, start, end in windows)
-    scores = workers.map(lambda task: score_window(*task, options), tasks, len(windows))
+    scores = score_each(lambda task: score_window(*task, options), tasks, len(windows), executor)
     results = zip(windows, scores, strict=True)
     rows = pa.Table.from_pylist([dict(zip(WINDOW_COLUMNS, at, strict=True)) | one for at, one in results])
     summary = []

@@ -1,7 +1,7 @@
-"""The flat arrays that hold the atoms and bonds of many MolBlocks."""
+"""The flat arrays that hold the atoms and bonds of many MolBlocks, and the hash that tells them apart."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,16 @@ from numpy.typing import NDArray
 
 from molblocks.jit import borrowing, inlined
 
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Signatures = NDArray[np.uint64]
+
 MAX_ATOMS = 999
 """The most atoms that a V2000 block can have."""
 HYDROGEN = 1
+SEED = np.uint64(0x243F6A8885A308D3)
+"""The state in which every signature starts."""
 ASK_RDKIT = 127
 """This stands in place of a charge if RDKit must judge the atom's valence.
 
@@ -107,3 +114,10 @@ class Blocks:
 
     def heavy_xyz(self, block: int) -> NDArray[np.float64]:
         return np.compress(self.elements(block) != HYDROGEN, self.xyz(block), axis=0)
+
+
+@inlined
+def mix(state: Any, value: Any) -> np.uint64:
+    """Fold an integer into a signature. Each step is a bijection, so one changed value always shows."""
+    product = (np.uint64(state) ^ np.uint64(value)) * np.uint64(0x9E3779B97F4A7C15)
+    return product ^ (product >> np.uint64(29))

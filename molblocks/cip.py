@@ -7,13 +7,12 @@ from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdCIPLabeler
 
-from molblocks.slow_grammar import read_molecule
+from molblocks.blocks import Floats
+from molblocks.slow_grammar import read_accepted
 
-Coordinates = NDArray[np.float64]
 LabelCache = dict[tuple[object, ...], dict[int, str]]
 
 MAX_CIP_ITERATIONS = 1_250_000
@@ -57,8 +56,7 @@ class Structure:
     """
 
     def __init__(self, text: str) -> None:
-        molecule = read_molecule(text)
-        assert molecule is not None, "only blocks that the scanner accepts come here"
+        molecule = read_accepted(text)
         self.failure: str | None = None
         try:
             with rdBase.BlockLogs():
@@ -118,7 +116,7 @@ class Structure:
         ]
 
     def labels(
-        self, xyz: Coordinates, atoms: Iterable[int], known: LabelCache | None = None, *, legacy: bool = False
+        self, xyz: Floats, atoms: Iterable[int], known: LabelCache | None = None, *, legacy: bool = False
     ) -> dict[int, str]:
         """Return R or S for each of the given atoms that is a stereocentre in this geometry.
 
@@ -142,9 +140,7 @@ class Structure:
             known[question] = self._label(molecule, wanted)
         return known[question]
 
-    def other_centres(
-        self, xyz: Coordinates, known: Iterable[int], *, legacy: bool = False
-    ) -> dict[int, str]:
+    def other_centres(self, xyz: Floats, known: Iterable[int], *, legacy: bool = False) -> dict[int, str]:
         """Return the labels of the stereocentres that are not among the known ones."""
         others = [atom for atom in self.possible_centres - set(known) if not self.is_pyramidal(atom)]
         return self.labels(xyz, others, legacy=legacy) if others else {}
@@ -154,7 +150,7 @@ class Structure:
         atom = self.molecule.GetAtomWithIdx(index)
         return atom.GetAtomicNum() in PYRAMIDAL_ELEMENTS and atom.GetTotalDegree() == 3
 
-    def pyramidality(self, xyz: Coordinates, index: int) -> float:
+    def pyramidality(self, xyz: Floats, index: int) -> float:
         """Measure how clearly all of a centre's neighbours show the handedness that RDKit gives it.
 
         The result is the mean volume that three unit bond vectors span: 0.77 in a tetrahedron, and 0 in a
@@ -168,7 +164,7 @@ class Structure:
         triples = math.comb(len(bonds), 3)
         return HANDEDNESS[atom.GetChiralTag()] * float(signed_volume(bonds)) / triples
 
-    def _tagged(self, xyz: Coordinates) -> Chem.Mol:
+    def _tagged(self, xyz: Floats) -> Chem.Mol:
         """Return a copy of the molecule with the stereo tags that this geometry gives it."""
         if self.failure:
             raise Unlabelled(self.failure)
@@ -198,7 +194,7 @@ class Structure:
         return _read_labels(molecule, atoms)
 
 
-def signed_volume(bonds: Coordinates) -> NDArray[np.float64]:
+def signed_volume(bonds: Floats) -> Floats:
     """Measure the handedness of centres from their three or four bond vectors, given as (..., bonds, 3).
 
     The result is six times the volume of the tetrahedron that the unit vectors span, in which the centre

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Molecules, bonds_of, elements_of
+from molblocks.blocks import HYDROGEN, Floats, Indices, Mask, Molecules, bonds_of, elements_of
 from molblocks.elements import CONTACT_RADII, is_among
 from molblocks.ensembles import NONE
 from molblocks.graph import Bonds, Elements, Graph, graph_of
 from molblocks.jit import borrowing, kernel
-from molblocks.strain import Floats, squared_distance
-from molblocks.topology import Mask, Topologies
+from molblocks.topology import Topologies
+from molblocks.vectors import squared_distance
 
-Indices = NDArray[np.int64]
 Points = NDArray[np.float32]
 """The atoms of several blocks side by side, with the shape (atoms, 4, LANES).
 

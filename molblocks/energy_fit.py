@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from molblocks.blocks import Floats
 from molblocks.jit import kernel
-
-Floats = NDArray[np.float64]
+from molblocks.vectors import squared_distance
 
 FOLDS, RIDGE, FITTED_FRAMES = 5, 0.01, 3000
 CHUNK_FRAMES = 4096
@@ -45,15 +45,10 @@ def inverse_distances(xyz: NDArray[np.float32]) -> Floats:
     pairs = atoms * (atoms - 1) // 2
     features = np.empty((frames, 2 * pairs))
     for frame in range(frames):
-        at = np.uint64(0)
+        at, points = np.uint64(0), xyz[frame]
         for a in range(np.uint64(atoms)):
             for b in range(a):
-                x, y, z = (
-                    xyz[frame, a, 0] - xyz[frame, b, 0],
-                    xyz[frame, a, 1] - xyz[frame, b, 1],
-                    xyz[frame, a, 2] - xyz[frame, b, 2],
-                )
-                features[frame, at] = max(x * x + y * y + z * z, CLOSEST**2)
+                features[frame, at] = max(squared_distance(points, a, b), CLOSEST**2)
                 at += np.uint64(1)
         for pair in range(np.uint64(pairs)):
             features[frame, np.uint64(pairs) + pair] = square = 1 / features[frame, pair]

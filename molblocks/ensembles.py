@@ -5,12 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import ASK_RDKIT, HYDROGEN, Molecules
-from molblocks.hashing import SEED, mix
+from molblocks.blocks import ASK_RDKIT, HYDROGEN, SEED, Indices, Molecules, Signatures, mix
 from molblocks.jit import kernel
-
-Indices = NDArray[np.int64]
-Signatures = NDArray[np.uint64]
+from molblocks.vectors import squared_distance
 
 NONE = -1
 TRIPLE = 3
@@ -86,22 +83,15 @@ def typical_members(values: Signatures, counted: NDArray[np.bool_], starts: Indi
 
 
 @kernel
-def earlier_copies(molecules: Molecules, starts: Indices) -> Indices:
-    """Return, for each block, the first earlier block of its ensemble with the same coordinates, or NONE."""
-    ok, atom_start, flat = molecules.ok, molecules.atom_start, molecules.xyz.reshape(-1)
-    copies = np.full(len(ok), NONE, np.int64)
+def earlier_copies(geometries: Signatures, starts: Indices) -> Indices:
+    """Return, for each block, the first earlier one of its ensemble with the same signature, or NONE."""
+    copies = np.full(len(geometries), NONE, np.int64)
     for ensemble in range(len(starts) - 1):
         for block in range(starts[ensemble] + 1, starts[ensemble + 1]):
-            at, size = 3 * atom_start[block], 3 * (atom_start[block + 1] - atom_start[block])
-            for earlier in range(starts[ensemble], block):
-                other = 3 * atom_start[earlier]
-                if ok[block] and ok[earlier] and 3 * atom_start[earlier + 1] - other == size:
-                    same = 0
-                    while same < size and flat[at + same] == flat[other + same]:
-                        same += 1
-                    if same == size:
-                        copies[block] = earlier
-                        break
+            for earlier in range(starts[ensemble], block if geometries[block] else 0):
+                if geometries[earlier] == geometries[block]:
+                    copies[block] = earlier
+                    break
     return copies
 
 
@@ -124,11 +114,7 @@ def bond_length_scatter(
                 if counted[block]:
                     a = molecules.atom_start[block] + molecules.bonds[bond, 0]
                     b = molecules.atom_start[block] + molecules.bonds[bond, 1]
-                    length = np.sqrt(
-                        (xyz[a, 0] - xyz[b, 0]) ** 2
-                        + (xyz[a, 1] - xyz[b, 1]) ** 2
-                        + (xyz[a, 2] - xyz[b, 2]) ** 2
-                    )
+                    length = np.sqrt(squared_distance(xyz, a, b))
                     count += 1
                     step = length - mean
                     mean += step / count

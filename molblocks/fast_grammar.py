@@ -7,7 +7,7 @@ Every read is preceded by a test against the block's end, because the bytes are 
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import ASK_RDKIT, Molecules
+from molblocks.blocks import ASK_RDKIT, SEED, Molecules, mix
 from molblocks.fields import (
     BLANKS,
     BLANKS_MINUS,
@@ -24,7 +24,6 @@ from molblocks.fields import (
     whole_number,
     word,
 )
-from molblocks.hashing import SEED, mix
 from molblocks.jit import borrowing, kernel
 from molblocks.repeats import ATOM_LINE, read_repeat, same_bytes
 

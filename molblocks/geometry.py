@@ -3,17 +3,17 @@
 A bond's ratio is its length over the sum of its atoms' covalent radii.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Molecules, largest_share
+from molblocks.blocks import HYDROGEN, Floats, Indices, Molecules, largest_share
 from molblocks.elements import COVALENT_RADII
 from molblocks.ensembles import NONE
 from molblocks.jit import kernel
-from molblocks.strain import Floats, squared_distance
 from molblocks.topology import LOOSE, Topologies, topologies_of
+from molblocks.vectors import squared_distance
 
 MIN_BONDS_FOR_SCALE = 5
 SCALE_RANGE = (0.7, 1.4)
@@ -96,22 +96,32 @@ def have_sound_bonds(molecules: Molecules, limits: Limits) -> NDArray[np.bool_]:
     return np.asarray((bonds.outside == 0) & np.isnan(bonds.wrong_scale))
 
 
+@kernel
+def _nearest_heavy_atoms(molecules: Molecules, blocks: Indices) -> Indices:
+    """Return, for each atom of these blocks, the nearest other heavy atom of its block. The rest get NONE."""
+    nearest, starts = np.full(len(molecules.elements), NONE), molecules.atom_start
+    for block in blocks:
+        for atom in range(starts[block], starts[block + 1]):
+            least = np.inf
+            for other in range(starts[block], starts[block + 1]):
+                apart = squared_distance(molecules.xyz, atom, other)
+                if other != atom and molecules.elements[other] != HYDROGEN and apart < least:
+                    least, nearest[atom] = apart, other - starts[block]
+    return nearest
+
+
 def with_guessed_bonds(molecules: Molecules) -> Molecules:
     """Return the molecules, with each atom of a block without bonds bonded to its nearest heavy atom."""
     starts = molecules.bond_start
-    guessed: dict[int, NDArray[Any]] = {}
-    for block in np.flatnonzero(molecules.ok & (np.diff(starts) == 0)).tolist():
-        atoms = slice(*molecules.atom_start[block : block + 2])
-        distances = np.linalg.norm(molecules.xyz[atoms, None] - molecules.xyz[atoms], axis=2)
-        distances[:, molecules.elements[atoms] == HYDROGEN] = np.inf
-        np.fill_diagonal(distances, np.inf)
-        ends = np.flatnonzero(np.isfinite(distances).any(axis=1))
-        guessed[block] = np.column_stack([ends, distances[ends].argmin(axis=1), np.ones_like(ends)])
-    if not guessed:
+    if not len(unbonded := np.flatnonzero(molecules.ok & (np.diff(starts) == 0))):
         return molecules
-    bonds = [guessed.get(block, own) for block, own in enumerate(np.split(molecules.bonds, starts[1:])[:-1])]
+    nearest = _nearest_heavy_atoms(molecules, unbonded)
+    atoms = np.flatnonzero(nearest != NONE)
+    owners = np.searchsorted(molecules.atom_start, atoms, side="right") - 1
+    guessed = np.column_stack([atoms - molecules.atom_start[owners], nearest[atoms], np.ones_like(atoms)])
     return molecules._replace(
-        bonds=np.concatenate(bonds, dtype=np.int16), bond_start=np.cumsum([0, *map(len, bonds)])
+        bonds=np.insert(molecules.bonds, starts[owners], guessed, axis=0),
+        bond_start=starts + np.searchsorted(owners, np.arange(len(starts))),
     )
 
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Molecules
-from molblocks.hashing import SEED, mix
+from molblocks.blocks import HYDROGEN, SEED, Molecules, bonds_of, elements_of, mix
 from molblocks.jit import kernel
 
 Bonds = NDArray[np.int16]
@@ -59,11 +58,11 @@ def fragment_roots(atoms: int, bonds: Bonds) -> NDArray[np.int64]:
 @kernel
 def are_disconnected(molecules: Molecules) -> NDArray[np.bool_]:
     """Return a mask of the blocks that have several fragments."""
-    disconnected, atom_start, bond_start = molecules.ok.copy(), molecules.atom_start, molecules.bond_start
+    disconnected = molecules.ok.copy()
     for block in range(len(disconnected)):
         if molecules.ok[block]:
-            bonds = molecules.bonds[bond_start[block] : bond_start[block + 1]]
-            disconnected[block] = fragment_roots(atom_start[block + 1] - atom_start[block], bonds).any()
+            atoms = len(elements_of(molecules, block))
+            disconnected[block] = fragment_roots(atoms, bonds_of(molecules, block)).any()
     return disconnected
 
 

@@ -25,7 +25,7 @@ OWN_IMPORT = re.compile(rb"^(?:from|import) ((?:molblocks|schemas|checks|gce_eva
 
 def kernel(function: Function) -> Function:
     """Compile the function on first use, and keep the machine code on disk."""
-    return _compile(function)
+    return _compile(function, _nrt=True)
 
 
 def inlined(function: Function) -> Function:

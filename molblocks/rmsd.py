@@ -2,56 +2,29 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from rdkit import Chem
 
+from molblocks.blocks import Floats, Indices
 from molblocks.ensembles import NONE
 from molblocks.jit import borrowing, kernel
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
-
 NEWTON_STEPS = 50
-JACOBI_SWEEPS = 30
 
 
 @kernel
-def _largest_eigenvalue(matrix: Floats) -> float:
-    """Return the largest eigenvalue of a symmetric 4×4 matrix, which is overwritten.
-
-    This uses Jacobi rotations, which stay accurate when eigenvalues are equal.
-    """
-    for _ in range(JACOBI_SWEEPS):
-        rotated = False
-        for p in range(3):
-            for q in range(p + 1, 4):
-                if abs(matrix[p, q]) <= 1e-17 * (abs(matrix[p, p]) + abs(matrix[q, q])):
-                    continue
-                rotated = True
-                theta = (matrix[q, q] - matrix[p, p]) / (2 * matrix[p, q])
-                tangent = np.copysign(1.0, theta) / (abs(theta) + np.hypot(theta, 1.0))
-                cosine = 1 / np.hypot(tangent, 1.0)
-                matrix[p, p] -= tangent * matrix[p, q]
-                matrix[q, q] += tangent * matrix[p, q]
-                matrix[p, q] = matrix[q, p] = 0.0
-                for r in range(4):
-                    if r != p and r != q:
-                        left, right = matrix[r, p], matrix[r, q]
-                        matrix[r, p] = matrix[p, r] = cosine * (left - tangent * right)
-                        matrix[r, q] = matrix[q, r] = cosine * (right + tangent * left)
-        if not rotated:
-            break
-    return float(max(matrix[0, 0], matrix[1, 1], matrix[2, 2], matrix[3, 3]))
+def _largest_eigenvalue(entries: tuple[float, ...]) -> float:
+    """Return the largest eigenvalue of the symmetric 4×4 matrix that has these entries."""
+    return float(np.linalg.eigvalsh(np.array(entries).reshape(4, 4))[-1])
 
 
 @borrowing
-def _best_overlap(
-    first: Floats, second: Floats, order: Indices, squares: float, to_beat: float, scratch: Floats
-) -> float:
+def _best_overlap(first: Floats, second: Floats, order: Indices, squares: float, to_beat: float) -> float:
     """Return the best overlap of `first` and a rotated `second[order]`, or `to_beat` if that is larger.
 
     The overlap is the sum of the atoms' dot products. Both conformers are centred on the origin, and
     `squares` is the sum of their squared coordinates. The best overlap is the largest eigenvalue of Horn's
     quaternion matrix. Newton's method on its characteristic polynomial is fast, but loses digits at a double
-    root (linear molecules) and near zero RMSD. There the matrix is diagonalised, in the 4×4 `scratch`.
+    root (linear molecules) and near zero RMSD. There the matrix is diagonalised.
     """
     xx = xy = xz = yx = yy = yz = zx = zy = zz = 0.0
     for atom in range(len(order)):
@@ -88,9 +61,7 @@ def _best_overlap(
             if squares - 2 * root > 1e-4 * len(order):
                 return max(root, to_beat)
             break
-    for place, entry in enumerate((a, b, c, d, b, e, f, g, c, f, h, i, d, g, i, j)):
-        scratch[place // 4, place % 4] = entry
-    return max(_largest_eigenvalue(scratch), to_beat)
+    return max(_largest_eigenvalue((a, b, c, d, b, e, f, g, c, f, h, i, d, g, i, j)), to_beat)
 
 
 @borrowing
@@ -117,13 +88,13 @@ def superposed_matrix(conformers: Floats, orders: Indices) -> Floats:
     centred, squares = conformers.copy(), np.zeros(count)
     for conformer in range(count):
         squares[conformer] = _centre(centred[conformer])
-    matrix, scratch = np.zeros((count, count)), np.empty((4, 4))
+    matrix = np.zeros((count, count))
     for later in range(count):
         for earlier in range(later):
             first, second = centred[later], centred[earlier]
             both, overlap = squares[later] + squares[earlier], 0.0
             for order in range(len(orders)):
-                overlap = _best_overlap(first, second, orders[order], both, overlap, scratch)
+                overlap = _best_overlap(first, second, orders[order], both, overlap)
             matrix[later, earlier] = matrix[earlier, later] = np.sqrt(max(both - 2 * overlap, 0.0) / atoms)
     return matrix
 
@@ -138,8 +109,7 @@ def earlier_alike(
     compared with at most `window` before it, as far back as they all have its elements.
     """
     alike, rmsd = np.full(len(starts) - 1, NONE), np.zeros(len(starts) - 1)
-    radii, squares, scratch, run = np.zeros(len(xyz)), np.zeros(len(alike)), np.empty((4, 4)), 0
-    order = np.arange(len(xyz))
+    radii, squares, order, run = np.zeros(len(xyz)), np.zeros(len(alike)), np.arange(len(xyz)), 0
     for later in range(len(alike)):
         at, atoms = starts[later], starts[later + 1] - starts[later]
         squares[later] = _centre(xyz[at : at + atoms])
@@ -155,7 +125,7 @@ def earlier_alike(
                 atom, apart = atom + 1, apart + (radii[at + atom] - radii[other + atom]) ** 2
             if apart <= allowed:
                 both = squares[later] + squares[earlier]
-                apart = both - 2 * _best_overlap(xyz[at:], xyz[other:], order[:atoms], both, 0.0, scratch)
+                apart = both - 2 * _best_overlap(xyz[at:], xyz[other:], order[:atoms], both, 0.0)
             if apart <= allowed:
                 alike[later], rmsd[later] = earlier, np.sqrt(max(apart, 0.0) / atoms)
                 break
@@ -171,3 +141,27 @@ def raw(conformers: Floats) -> Floats:
     """Return the matrix of RMSDs between the conformers as they lie, without superposition."""
     squares = np.stack([np.square(conformers - one).sum(axis=(1, 2)) for one in conformers])
     return np.asarray(np.sqrt(squares / conformers.shape[1]))
+
+
+MAX_SYMMETRIES = 100_000
+# The ends of a nitro, carboxyl or amidine group differ only in how the bonds were drawn.
+CONJUGATED_ENDS = Chem.MolFromSmarts("[O,N;D1]-*=[O,N;D1]")
+
+
+class TooSymmetric(Exception):
+    """The molecule has more than MAX_SYMMETRIES automorphisms."""
+
+
+def automorphisms(molecule: Chem.Mol) -> NDArray[np.int64]:
+    """Return every order of a sanitised molecule's atoms that keeps its graph, one order in each row.
+
+    This changes the molecule: the ends of its nitro, carboxyl and amidine groups are made alike.
+    """
+    for single, centre, double in molecule.GetSubstructMatches(CONJUGATED_ENDS):
+        for end in (single, double):
+            molecule.GetAtomWithIdx(end).SetFormalCharge(0)
+            molecule.GetBondBetweenAtoms(end, centre).SetBondType(Chem.BondType.ONEANDAHALF)
+    matches = molecule.GetSubstructMatches(molecule, uniquify=False, maxMatches=MAX_SYMMETRIES + 1)
+    if len(matches) > MAX_SYMMETRIES:
+        raise TooSymmetric(f"it has more than {MAX_SYMMETRIES:,} symmetries")
+    return np.array(matches or [range(molecule.GetNumAtoms())], np.int64)

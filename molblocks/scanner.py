@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from molblocks.any_conformer import parse_any_conformer
 from molblocks.blocks import ASK_RDKIT, MAX_ATOMS, Blocks, Molecules, Problem
 from molblocks.elements import ELEMENTS
 from molblocks.fast_grammar import read_bodies, read_headers
-from molblocks.planarity import why_not_planar
 from molblocks.slow_grammar import Faulty, Parsed, parse
-from molblocks.v3000 import parse_v3000
 
 SYMBOLS = np.zeros(1 << 16, np.uint8)
 SYMBOLS[[int.from_bytes(symbol.ljust(2).encode(), "little") for symbol in ELEMENTS]] = list(ELEMENTS.values())
@@ -70,7 +69,7 @@ def scan(texts: pa.Array, *, any_conformer: bool = False) -> Blocks:
     for block in np.flatnonzero(present & ~molecules.ok).tolist():
         raw = bytes(texts[block].as_buffer())
         try:
-            parsed = _parse_any_conformer(raw, declared_2d[block]) if any_conformer else parse(raw)
+            parsed = parse_any_conformer(raw, declared_2d[block]) if any_conformer else parse(raw)
         except Faulty as faulty:
             problems[block] = faulty.problem
             continue
@@ -83,22 +82,6 @@ def scan(texts: pa.Array, *, any_conformer: bool = False) -> Blocks:
         for block, parsed in without_room.items():
             _fill_in(molecules, block, parsed)
     return Blocks(texts, molecules, problems, declared_2d)
-
-
-def _parse_any_conformer(raw: bytes, declared_2d: bool) -> Parsed:
-    """Read a block in either version of the format, and refuse a drawing."""
-    try:
-        parsed = parse(raw, may_be_planar=True)
-    except Faulty as faulty:
-        if faulty.problem.code != "v3000":
-            raise
-        parsed = parse_v3000(raw)
-    if not any(z for _, _, z in parsed.xyz):
-        if declared_2d:
-            raise Faulty("flat", "its header says 2D and every z is 0, so it is a drawing")
-        if why := why_not_planar(raw.decode()):
-            raise Faulty("flat", f"every z is 0, but {why}, so it is a drawing")
-    return parsed
 
 
 def _fill_in(molecules: Molecules, block: int, parsed: Parsed) -> None:

@@ -42,13 +42,19 @@ def read_molecule(text: str) -> Chem.Mol | None:
         return Chem.MolFromMolBlock(text, removeHs=False, sanitize=False)
 
 
+def read_accepted(text: str) -> Chem.Mol:
+    """Do as `read_molecule` does for a block that the scanner accepts, which RDKit can always read."""
+    molecule = read_molecule(text)
+    assert molecule is not None
+    return molecule
+
+
 def read_for_queries(text: str) -> Chem.Mol:
     """Read a block that the scanner accepts, and sanitise everything but its valences.
 
     Without sanitising there would be no aromaticity, and SMARTS patterns would silently fail to match.
     """
-    molecule = read_molecule(text)
-    assert molecule is not None, "only blocks that the scanner accepts come here"
+    molecule = read_accepted(text)
     with rdBase.BlockLogs():
         molecule.UpdatePropertyCache(strict=False)
         Chem.SanitizeMol(molecule, Chem.SANITIZE_ALL ^ Chem.SANITIZE_PROPERTIES, catchErrors=True)
@@ -70,7 +76,7 @@ def refuse_one_point(xyz: list[list[float]]) -> None:
         raise Faulty("flat", "all its atoms share one point, so it has no coordinates")
 
 
-def elements_of(molecule: Chem.Mol) -> list[int]:
+def checked_elements(molecule: Chem.Mol) -> list[int]:
     elements = [molecule.GetAtomWithIdx(index).GetAtomicNum() for index in range(molecule.GetNumAtoms())]
     if not all(elements):
         raise Faulty("not-an-element", f"atom {elements.index(0)} is a query or a placeholder")
@@ -108,7 +114,7 @@ def parse(raw: bytes, *, may_be_planar: bool = False) -> Parsed:
             raise Faulty(
                 "bad-number", f"line {HEADER_LINES + atom + 1} has coordinates that run into each other"
             )
-    elements = elements_of(molecule)
+    elements = checked_elements(molecule)
     if not may_be_planar and not any(z for _, _, z in xyz):
         raise Faulty("flat", "every z is 0, so it has no 3D coordinates")
     identity = [line[30:39] + line[42:] for line in lines[HEADER_LINES:first_bond]], bonds

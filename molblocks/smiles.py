@@ -4,18 +4,15 @@ from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 from rdkit.Chem.rdMolDescriptors import CalcMolFormula
 
+from molblocks.blocks import Floats, Indices
 from molblocks.cip import signed_volume
+from molblocks.rmsd import MAX_SYMMETRIES
 from molblocks.skeleton import Skeleton
-from molblocks.slow_grammar import read_molecule
+from molblocks.slow_grammar import read_accepted
 from molblocks.smiles_stereo import ABSOLUTE, specified_sites, unjudged_stereo
-from molblocks.symmetry import MAX_SYMMETRIES
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
 MAX_SMILES_LENGTH = 20_000
 MAX_MAPPED_ATOMS = 2_000_000
@@ -44,8 +41,7 @@ def read_smiles(text: str | None) -> Chem.Mol:
 
 def read_block(text: str) -> Skeleton:
     """Read a block that the scanner accepts. An impossible valence is kept, and then matches no SMILES."""
-    molecule = read_molecule(text)
-    assert molecule is not None, "only blocks that the scanner accepts come here"
+    molecule = read_accepted(text)
     # The clean-ups bring nitro groups and bonds to metals into the form that a parsed SMILES has.
     steps = Chem.SANITIZE_CLEANUP | Chem.SANITIZE_CLEANUP_ORGANOMETALLICS | Chem.SANITIZE_KEKULIZE
     with rdBase.BlockLogs():

@@ -5,48 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import Molecules
+from molblocks.blocks import Floats, Molecules
 from molblocks.ensembles import NONE
 from molblocks.jit import borrowing, kernel
 from molblocks.topology import ANGLE, AROMATIC_RING, DOUBLE_BOND, SATURATED_RING, Sites, Topologies
-
-Floats = NDArray[np.float64]
-Vector = tuple[float, float, float]
+from molblocks.vectors import Vector, between, cross, dot, plus
 
 NEARLY_STRAIGHT = np.sin(np.radians(160)) ** 2
 """A substituent that is this close to a double bond's line, by its squared sine, defines no plane."""
 
 
 @borrowing
-def _between(xyz: Floats, start: Any, end: Any) -> Vector:
-    a, b = np.uint64(start), np.uint64(end)
-    return xyz[b, 0] - xyz[a, 0], xyz[b, 1] - xyz[a, 1], xyz[b, 2] - xyz[a, 2]
-
-
-@borrowing
-def _dot(u: Vector, v: Vector) -> float:
-    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
-
-
-@borrowing
-def _cross(u: Vector, v: Vector) -> Vector:
-    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
-
-
-@borrowing
-def _plus(u: Vector, v: Vector, times: float) -> Vector:
-    return u[0] + times * v[0], u[1] + times * v[1], u[2] + times * v[2]
-
-
-@borrowing
-def squared_distance(xyz: Floats, a: Any, b: Any) -> float:
-    return _dot(_between(xyz, a, b), _between(xyz, a, b))
-
-
-@borrowing
 def _signed_squared_cosine(u: Vector, v: Vector) -> float:
     """Return a number that falls as the vectors' angle grows, and needs no root."""
-    return _dot(u, v) * abs(_dot(u, v)) / (_dot(u, u) * _dot(v, v))
+    return dot(u, v) * abs(dot(u, v)) / (dot(u, u) * dot(v, v))
 
 
 @borrowing
@@ -55,13 +27,13 @@ def _squared_pucker(xyz: Floats, origin: int, sites: Sites, site: Any) -> float:
     size, first = 5 if sites[site, 5] == NONE else 6, origin + sites[site, 0]
     centre = normal = previous = (0.0, 0.0, 0.0)
     for place in range(1, size):
-        here = _between(xyz, first, origin + sites[site, place])
-        centre, normal = _plus(centre, here, 1 / size), _plus(normal, _cross(previous, here), 1.0)
+        here = between(xyz, first, origin + sites[site, place])
+        centre, normal = plus(centre, here, 1 / size), plus(normal, cross(previous, here), 1.0)
         previous = here
-    level, farthest = _dot(centre, normal), 0.0
+    level, farthest = dot(centre, normal), 0.0
     for place in range(size):
-        farthest = max(farthest, abs(_dot(_between(xyz, first, origin + sites[site, place]), normal) - level))
-    return farthest * farthest / _dot(normal, normal)
+        farthest = max(farthest, abs(dot(between(xyz, first, origin + sites[site, place]), normal) - level))
+    return farthest * farthest / dot(normal, normal)
 
 
 @borrowing
@@ -71,10 +43,10 @@ def _normal_at(xyz: Floats, origin: int, sites: Sites, site: Any, end: int, axis
     for place, side in ((1, 1.0), (2, -1.0)):
         substituent = sites[site, 3 * end + place]
         if substituent != NONE:
-            arm = _between(xyz, origin + sites[site, 3 * end], origin + substituent)
-            own = _cross(axis, arm)
-            if _dot(own, own) > NEARLY_STRAIGHT * _dot(axis, axis) * _dot(arm, arm):
-                normal = _plus(normal, own, side / np.sqrt(_dot(own, own)))
+            arm = between(xyz, origin + sites[site, 3 * end], origin + substituent)
+            own = cross(axis, arm)
+            if dot(own, own) > NEARLY_STRAIGHT * dot(axis, axis) * dot(arm, arm):
+                normal = plus(normal, own, side / np.sqrt(dot(own, own)))
     return normal
 
 
@@ -84,10 +56,10 @@ def _badness(kind: int, xyz: Floats, origin: int, sites: Sites, site: Any) -> fl
     if kind == ANGLE:
         vertex = origin + sites[site, 1]
         return _signed_squared_cosine(
-            _between(xyz, vertex, origin + sites[site, 0]), _between(xyz, vertex, origin + sites[site, 2])
+            between(xyz, vertex, origin + sites[site, 0]), between(xyz, vertex, origin + sites[site, 2])
         )
     if kind == DOUBLE_BOND:
-        axis = _between(xyz, origin + sites[site, 0], origin + sites[site, 3])
+        axis = between(xyz, origin + sites[site, 0], origin + sites[site, 3])
         first, second = (
             _normal_at(xyz, origin, sites, site, 0, axis),
             _normal_at(xyz, origin, sites, site, 1, axis),

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Molecules
+from molblocks.blocks import HYDROGEN, Mask, Molecules
 from molblocks.elements import IS_METAL, is_among
 from molblocks.ensembles import NONE
 from molblocks.graph import SINGLE, Bonds, Elements, Graph, graph_of, ring_bonds
 from molblocks.jit import borrowing, kernel
 
-Mask = NDArray[np.bool_]
 Sites = NDArray[np.int16]
 """The last axis has the atoms of one site, counted within the block, and NONE in its empty places."""
 Counts = NDArray[np.int64]

@@ -5,12 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Molecules
-from molblocks.graph import ring_bonds
+from molblocks.blocks import HYDROGEN, Floats, Indices, Molecules, bonds_of, elements_of
+from molblocks.graph import graph_of, ring_bonds
 from molblocks.jit import borrowing, kernel
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
+from molblocks.vectors import dihedral
 
 
 class Fit(NamedTuple):
@@ -22,32 +20,11 @@ class Fit(NamedTuple):
     """1 if the dihedral grows with the stated angle, -1 if it shrinks, and 0 if the scan does not show it."""
 
 
-@borrowing
-def dihedral(xyz: Floats, a: int, b: int, c: int, d: int) -> float:
-    """Return the dihedral angle of four atoms, with IUPAC's sign."""
-    ux, uy, uz = xyz[b, 0] - xyz[a, 0], xyz[b, 1] - xyz[a, 1], xyz[b, 2] - xyz[a, 2]
-    vx, vy, vz = xyz[c, 0] - xyz[b, 0], xyz[c, 1] - xyz[b, 1], xyz[c, 2] - xyz[b, 2]
-    wx, wy, wz = xyz[d, 0] - xyz[c, 0], xyz[d, 1] - xyz[c, 1], xyz[d, 2] - xyz[c, 2]
-    mx, my, mz = uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx
-    nx, ny, nz = vy * wz - vz * wy, vz * wx - vx * wz, vx * wy - vy * wx
-    sine = np.sqrt(vx * vx + vy * vy + vz * vz) * (ux * nx + uy * ny + uz * nz)
-    return float(np.degrees(np.arctan2(sine, mx * nx + my * ny + mz * nz)))
-
-
-@borrowing
-def _other_heavy_end(elements: NDArray[np.uint8], bonds: NDArray[np.int16], bond: int, atom: int) -> int:
-    """Return the heavy atom that the bond joins to `atom`, or -1 if it joins none."""
-    first, second = np.int64(bonds[bond, 0]), np.int64(bonds[bond, 1])
-    other = second if first == atom else first if second == atom else -1
-    return other if other >= 0 and elements[other] != HYDROGEN else -1  # type: ignore[return-value]
-
-
 @kernel
 def inter_ring_dihedrals(molecules: Molecules, block: int) -> list[tuple[int, int, int, int]]:
     """Return the four heavy atoms of every dihedral about an acyclic bond between two ring atoms."""
-    elements = molecules.elements[molecules.atom_start[block] : molecules.atom_start[block + 1]]
-    bonds = molecules.bonds[molecules.bond_start[block] : molecules.bond_start[block + 1]]
-    in_ring = ring_bonds(len(elements), bonds)
+    elements, bonds = elements_of(molecules, block), bonds_of(molecules, block)
+    in_ring, graph = ring_bonds(len(elements), bonds), graph_of(len(elements), bonds)
     is_ring_atom = np.zeros(len(elements), np.bool_)
     for bond in range(len(bonds)):
         if in_ring[bond]:
@@ -58,13 +35,10 @@ def inter_ring_dihedrals(molecules: Molecules, block: int) -> list[tuple[int, in
         b, c = np.int64(bonds[bond, 0]), np.int64(bonds[bond, 1])
         if in_ring[bond] or not (is_ring_atom[b] and is_ring_atom[c]):
             continue
-        for left in range(len(bonds)):
-            a = _other_heavy_end(elements, bonds, left, b)  # type: ignore[arg-type]
-            if a < 0 or a == c:
-                continue
-            for right in range(len(bonds)):
-                d = _other_heavy_end(elements, bonds, right, c)  # type: ignore[arg-type]
-                if d >= 0 and d != b:
+        for left in range(graph.start[b + 1] - 1, graph.start[b] - 1, -1):  # This is the order of the bonds.
+            for right in range(graph.start[c + 1] - 1, graph.start[c] - 1, -1):
+                a, d = np.int64(graph.neighbour[left]), np.int64(graph.neighbour[right])
+                if a != c and d != b and HYDROGEN not in (elements[a], elements[d]):
                     found.append((a, b, c, d))
     return found  # type: ignore[return-value]
 

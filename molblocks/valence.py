@@ -12,7 +12,7 @@ from rdkit import Chem, rdBase
 from molblocks.blocks import ASK_RDKIT, Blocks, Molecules, largest_share
 from molblocks.ensembles import NONE
 from molblocks.jit import kernel
-from molblocks.slow_grammar import read_molecule
+from molblocks.slow_grammar import read_accepted
 
 LARGEST_CHARGE, LARGEST_VALENCE, NOT_ASKED = 9, 12, -2
 _allowed = np.full((119, 2 * LARGEST_CHARGE + 1), NOT_ASKED)
@@ -93,8 +93,7 @@ def valence_faults(blocks: Blocks) -> dict[int, ValenceFault]:
 
 
 def _by_rdkit(text: str) -> ValenceFault | None:
-    molecule = read_molecule(text)
-    assert molecule is not None, "only blocks that the scanner accepts come here"
+    molecule = read_accepted(text)
     try:
         with rdBase.BlockLogs():
             Chem.SanitizeMol(molecule)

@@ -9,7 +9,7 @@ from hypothesis import settings
 import checks
 from checks import cli
 from checks.sample import Sample, build_sample
-from schemas.support.garbage import collect_garbage_rarely
+from schemas.support.command import collect_garbage_rarely
 from tests.builders.trials import sound_draft
 
 collect_garbage_rarely()

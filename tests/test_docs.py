@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from checks import cli
-from checks.engine.waivers import load_waivers
-from checks.reports.catalogue import with_current_table
+from checks.auditing.waivers import load_waivers
+from tests.table_of_checks import with_current_table
 from checks.rules import user_checks
 from gce_eval import cli as evaluator_cli
 from schemas.card import load_card

@@ -11,7 +11,6 @@ from checks.auditing.request import prepared
 from checks.engine.audit import Audit
 from checks.engine.collector import run_checks
 from checks.engine.context import Context
-from checks.engine.executor import Executor
 from checks.engine.finding_log import write_failures
 from checks.engine.plan import Selection
 from checks.options import AuditOptions, Options, PathLike
@@ -21,6 +20,7 @@ from checks.reports.report import Report, report_of
 from checks.reports.sdf import flagged_conformers, write_sdf
 from checks.sample import build_sample
 from schemas.support.options import flags_of, with_keywords
+from schemas.support.parallel import Executor
 
 
 @with_keywords(flags_of(AuditOptions))

@@ -10,10 +10,9 @@ from checks.auditing.audit import report_and_findings
 from checks.auditing.filtering import refuse_other_formats, write_verdicts
 from checks.auditing.outputs import refuse_to_overwrite
 from checks.auditing.request import kept_for_outputs
+from checks.auditing.waivers import load_waivers
 from checks.engine.collector import run_checks
 from checks.engine.context import Context
-from checks.engine.executor import Executor
-from checks.engine.waivers import load_waivers
 from checks.options import ConformerOptions, Options, PathLike
 from checks.reports.report import Report
 from checks.rules.files.integrity import READABLE
@@ -22,8 +21,9 @@ from checks.rules.shared.kind import checks_of
 from schemas.card import Card
 from schemas.errors import CannotRun
 from schemas.loading.conformer_files import CONFIG, open_conformer_files
-from schemas.loading.conformer_rows import Names
+from schemas.models.conformers import Names
 from schemas.support.options import flags_of, with_keywords
+from schemas.support.parallel import Executor
 
 
 @with_keywords(flags_of(ConformerOptions))

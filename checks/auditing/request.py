@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from checks.auditing.outputs import refuse_to_overwrite, without_own_outputs
+from checks.auditing.waivers import load_waivers
 from checks.engine.context import Context, Kept, Mirror
 from checks.engine.plan import Selection
 from checks.engine.results import Command
-from checks.engine.waivers import load_waivers
 from checks.options import Options, PathLike
 from checks.rules.files.mirror import MIRROR
 from checks.rules.files.pinned import CONTENT

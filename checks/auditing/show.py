@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from checks.auditing.request import prepared
 from checks.engine.audit import Audit
 from checks.engine.collector import run_plan
-from checks.engine.executor import Executor
 from checks.engine.identity import Identity
 from checks.engine.plan import Plan, make_plan
 from checks.engine.results import Finding
@@ -25,6 +24,7 @@ from schemas.loading.rows import Place, Rows, Span
 from schemas.shape import Shape
 from schemas.sources import locate
 from schemas.support.options import flags_of, with_keywords
+from schemas.support.parallel import Executor
 from schemas.validation.columns import to_mask
 
 MAX_ROWS = 10

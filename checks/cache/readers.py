@@ -1,14 +1,12 @@
 """Stream the floating-point numbers of a file in chunks, whatever its shape, so that memory stays bounded."""
 
-import gzip
 import lzma
 import mmap
 import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -26,7 +24,7 @@ from schemas.sources.files import (
     open_parquet,
 )
 from schemas.sources.layout import DATA_SUFFIXES
-from schemas.sources.local.compressed import open_every_stream
+from schemas.sources.local.compressed import DECOMPRESSORS, decompressed
 from schemas.support.file_heads import HEAD_BYTES, placeholder, read_npy_header
 
 Chunks = Iterator[NDArray[Any]]
@@ -40,12 +38,6 @@ UNOPENED_SUFFIXES = (
     *(".safetensors", ".h5", ".hdf5", ".nc", ".mat", ".db", ".sqlite", ".xlsx", ".tar", ".tgz", ".7z"),
 )
 KNOWN_SUFFIXES = (".npy", *TEXT_SUFFIXES, *ZIP_SUFFIXES, *DATA_SUFFIXES, *UNOPENED_SUFFIXES)
-DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": partial(open_every_stream, suffix=".bz2"),
-    ".xz": partial(open_every_stream, suffix=".xz"),
-    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
-}
 READ_ERRORS = (*DECODE_ERRORS, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 """The errors of a damaged file. The RuntimeError is that of an encrypted or unusual zip archive."""
 
@@ -176,8 +168,7 @@ def _in_stream(stream: IO[bytes], name: str) -> Chunks:
         return
     if kind not in (".npy", *TEXT_SUFFIXES):
         raise NotOpened
-    if decompress := DECOMPRESSORS.get(os.path.splitext(name.lower())[1]):
-        stream = decompress(stream)
+    stream = decompressed(stream, name)
     yield from _in_npy(stream) if kind == ".npy" else _in_text(stream)
 
 

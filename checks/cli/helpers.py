@@ -2,8 +2,9 @@
 
 import shlex
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +13,9 @@ from checks.options import Options, flags_named
 from schemas.errors import CannotRun
 from schemas.support.options import with_flags
 from schemas.support.output import printable
+
+if TYPE_CHECKING:
+    from checks.engine.claim import Claim
 
 
 @with_flags(flags_named("configs", "jobs"))
@@ -66,7 +70,6 @@ def explain(
     **flags: Any,
 ) -> None:
     """List the checks, or say what one holds and what makes it fail."""
-    from checks.reports.catalogue import explanation
     from checks.rules.registry import built_in_checks, ids_matching, with_user_checks
     from schemas.card import load_card
 
@@ -76,9 +79,14 @@ def explain(
         width = max(map(len, known)) + 2
         print("\n".join(f"{check.id:<{width}}{check.claim}" for check in known.values()))
     elif with_code := [check for check in known.values() if name.lower() in check.causes]:
-        print("\n\n".join(explanation(check, [name.lower()]) for check in with_code))
+        print("\n\n".join(_explanation(check, [name.lower()]) for check in with_code))
     else:
-        print("\n\n".join(explanation(known[one], known[one].causes) for one in ids_matching([name], known)))
+        print("\n\n".join(_explanation(known[one], known[one].causes) for one in ids_matching([name], known)))
+
+
+def _explanation(check: "Claim", codes: Iterable[str]) -> str:
+    causes = (f"  {check.level_of(code):<8}{code}: {check.causes[code]}" for code in codes)
+    return "\n".join([f"{check.id} ({check.level}; counts {check.unit})", f"  {check.claim}", "", *causes])
 
 
 def sample(

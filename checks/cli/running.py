@@ -11,7 +11,6 @@ import typer
 from rich.console import Console
 
 from checks.engine.collector import Interrupted
-from checks.engine.executor import Executor
 from checks.options import FLAGS, Options
 from checks.reports.junit import render_junit
 from checks.reports.manifest import render_manifest
@@ -20,6 +19,7 @@ from checks.reports.report import Report, report_of
 from checks.reports.terminal import print_summary
 from schemas.errors import CannotRun
 from schemas.support.output import printable, refuse_unwritable, write_text
+from schemas.support.parallel import Executor
 from schemas.support.progress import showing_progress
 
 

@@ -73,7 +73,7 @@ def waive(
     ] = None,
 ) -> None:
     """Print a waiver file that covers these findings, and no others."""
-    from checks.auditing.waive import waive as waivers_for
+    from checks.auditing.waivers import waive as waivers_for
 
     sys.stdout.buffer.write(waivers_for(failures, reason=reason, check=check, code=code).encode())
 

@@ -18,9 +18,9 @@ from molblocks.ensembles import Signature, earlier_copies, geometry_signatures, 
 from molblocks.geometry import distances_from_plane
 from molblocks.scanner import scan
 from schemas.loading.rows import Place, Rows
+from schemas.validation.base import Traits
 from schemas.validation.columns import Integers, Lists, Mask
 from schemas.validation.failures import Failure, rules_of
-from schemas.validation.traits import Traits
 
 UNUSABLE_BLOCKS = "some MolBlocks are missing or faulty"
 FLAT_ATOMS, FLAT_DISTANCE = 8, 0.01
@@ -80,7 +80,7 @@ class Batch:
     @cached_property
     def earlier_copies(self) -> Integers:
         """For each block, the first earlier one of its row that has the same coordinates, or NONE."""
-        return earlier_copies(self.blocks.molecules, self.starts)
+        return earlier_copies(self.geometry_signatures, self.starts)
 
     @cached_property
     def row_signatures(self) -> NDArray[np.uint64]:

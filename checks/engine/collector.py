@@ -8,7 +8,6 @@ from functools import partial
 
 from checks.engine.audit import Audit, SharedParts, shared_work
 from checks.engine.context import Context
-from checks.engine.executor import Executor
 from checks.engine.identity import Identity
 from checks.engine.plan import Plan, Selection, make_plan
 from checks.engine.row_digests import RowDigests
@@ -16,6 +15,7 @@ from checks.engine.signatures import ConfigSignatures
 from checks.engine.tasks import TaskResult, run_step, run_task
 from schemas.errors import CannotRun
 from schemas.loading.parts import Undecodable
+from schemas.support.parallel import Executor
 
 
 class Interrupted(KeyboardInterrupt):

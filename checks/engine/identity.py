@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from checks.engine.executor import Executor
 from checks.engine.spill import SpilledBytes
 from schemas.card import Card, names_within_config
 from schemas.digests import content_digest
@@ -17,7 +16,7 @@ from schemas.loading.rows import Span
 from schemas.sources.files import DataFile, hash_file, sha256_of
 from schemas.sources.served import as_served
 from schemas.sources.source import Source
-from schemas.support.parallel import worker_count
+from schemas.support.parallel import Executor, worker_count
 
 SECONDS_PER_DECODED_BYTE = 3e-9
 BYTES_AT_A_TIME = 1 << 18
@@ -103,6 +102,8 @@ def _have_same_bytes(first: Path, second: Path) -> bool:
     """Compare two files. `filecmp` reads such small pieces that it is no quicker than hashing."""
     with suppress(OSError):
         if first.is_file() and second.is_file():
+            if first.samefile(second):  # The revisions in a Hub cache link to the same blobs.
+                return True
             with first.open("rb") as one, second.open("rb") as other:
                 while (piece := one.read(BYTES_AT_A_TIME)) == other.read(BYTES_AT_A_TIME):
                     if not piece:

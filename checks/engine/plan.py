@@ -11,7 +11,7 @@ from checks.engine.recorder import Recorder
 from checks.engine.row_digests import RowDigests
 from checks.engine.tasks import Part, Task
 from schemas.kinds import stands_alone
-from schemas.loading.expansion import MB
+from schemas.loading.groups import MB
 from schemas.loading.parts import plan_parts
 from schemas.models import model_for
 from schemas.sources.source import ConfigFiles, Source

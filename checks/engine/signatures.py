@@ -13,10 +13,10 @@ from xxhash import xxh3_64_intdigest
 
 from checks.engine.batch import Batch
 from checks.engine.spill import SpilledBytes, SpilledTables, packed
+from molblocks.blocks import Signatures
 from molblocks.shapes import NUMBERS, describe_shapes
 from schemas.validation.columns import Integers
 
-Signatures = NDArray[np.uint64]
 Records = NDArray[Any]
 RECORD = np.dtype([("exact", np.uint64), ("atoms", np.uint32), ("shape", np.float32, NUMBERS)])
 """The record of one conformer.

@@ -16,8 +16,8 @@ from checks.gating.findings import added_up, comparable, new_and_fixed, shared_e
 from checks.gating.judging import (
     Compared,
     check_embeddings_still_line_up,
-    check_no_warning_is_new,
     check_readme_kept_up,
+    report_new_warnings,
     schema_changes,
 )
 from checks.gating.remap import Moves
@@ -105,23 +105,25 @@ def _with_config(
     for out in (compatible, regressions):
         out.count_examined(0 if obstacle else files.rows)
         out.count_unexamined(max(files.rows, 1) if obstacle else 0, f"{obstacle}")
-    match = compared.rows.match if compared else None
+    match, renumbered = None, []
     if compared:
         described = _describe(compared, audit, old)
         check_embeddings_still_line_up(
             compared, COMPATIBLE.errors if diff.allow_breaking else diff.allow, compatible
         )
-        check_no_warning_is_new(audit.log, old.log, config, compared, regressions)
+        match, renumbered = compared.rows.match, [*compared.rows.resized, *compared.conformers.reshuffled]
         sides = compared.candidate, compared.baseline
         moves.append(Moves((files, sides[1].files), (sides[0].starts, sides[1].starts), compared.conformers))
     elif not obstacle and config not in baseline.identical:
         described = ConfigDiff(config, "new")
         compatible.report("new-config", "the baseline does not have this config", Place(config, key=config))
-        check_no_warning_is_new(audit.log, old.log, config, None, regressions)
-
     new = fixed = FindingChanges()
-    if config in baseline.audited:
-        new, fixed = new_and_fixed(audit.log, old.log, config, match)
+    if config in baseline.audited or described.state == "new":
+        for own, theirs in new_and_fixed(audit.log, old.log, config, match, renumbered):
+            if described.state in ("compared", "new"):
+                report_new_warnings(own, config, regressions)
+            if config in baseline.audited:
+                new, fixed = added_up(new, own.summary()), added_up(fixed, theirs.summary())
     is_in_both = config in (*baseline.audited, *baseline.identical)
     return replace(
         diff,

@@ -4,7 +4,7 @@ An error is the same on both sides only if its digest is, as for a waiver. A war
 the row's key or values were corrected.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 from checks.engine.context import WaiverScope
 from checks.engine.finding_log import FindingLog, findings_in
 from checks.engine.results import Finding
-from checks.engine.signatures import Signatures, signatures
+from checks.engine.signatures import signatures
 from checks.gating.rows import UNMATCHED, pair_up
 from checks.reports.outcome import FindingChanges
+from molblocks.blocks import Signatures
 from schemas.validation.columns import Integers, Mask
 
 EXAMPLES = 10
@@ -30,7 +31,10 @@ IS_COMPARABLE = ~(
 
 The candidate's card file, digests and mirrors do not describe the baseline, so their checks are left out.
 """
-BY_CONTENT = ("check", "code", "key", "conformer", "digest")
+BY_CODE = ("check", "code")
+BY_PLACE, BY_CONTENT = (*BY_CODE, "key", "conformer"), (*BY_CODE, "key", "conformer", "digest")
+Round = tuple[Signatures, Signatures, Mask | bool]
+"""One attempt to pair findings: the signatures of both sides, and which of the candidate's take part."""
 
 
 class FindingSet(NamedTuple):
@@ -55,10 +59,9 @@ class FindingSet(NamedTuple):
         return np.concatenate([np.zeros(0, np.bool_), *columns])
 
     def signatures(self, *columns: str) -> Signatures:
-        """Return a signature of these columns for each finding. `name` is its key, or else its file."""
+        """Return a signature of these columns for each finding."""
         found = [np.zeros(0, np.uint64)]
         for table in self.log.tables(self.where):
-            table = table.append_column("name", pc.coalesce(table["key"], table["file"]))
             texts = (table[name].cast(pa.string()).combine_chunks() for name in columns)
             found.append(signatures(pc.binary_join_element_wise(*texts, "\0", null_handling="replace")))
         return np.concatenate(found)
@@ -74,11 +77,6 @@ def comparable(log: FindingLog, config: str) -> FindingSet:
     return FindingSet(log, IS_COMPARABLE & CONFIG.isin([config]))
 
 
-def of_rows(log: FindingLog, config: str, level: str) -> FindingSet:
-    """Select the findings of this level that a config's own checks have about its rows."""
-    return FindingSet(log, pc.starts_with(CHECK, f"{config}.") & LEVEL.isin([level]) & ROW.is_valid())
-
-
 def in_rows(kinds: Signatures, rows: Integers) -> Signatures:
     """Mix each finding's row into its signature, so that equal findings in two rows differ."""
     return kinds + rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
@@ -86,43 +84,74 @@ def in_rows(kinds: Signatures, rows: Integers) -> Signatures:
 
 def shared_errors(ours: FindingLog, theirs: FindingLog, config: str) -> Iterator[WaiverScope]:
     """Yield a waiver for each error in the config's rows that the baseline has too."""
-    new, old = of_rows(ours, config, "error"), of_rows(theirs, config, "error")
+    of_rows = pc.starts_with(CHECK, f"{config}.") & LEVEL.isin(["error"]) & ROW.is_valid()
+    new, old = FindingSet(ours, of_rows), FindingSet(theirs, of_rows)
     is_shared = pair_up(new.signatures(*BY_CONTENT), old.signatures(*BY_CONTENT)) != UNMATCHED
     for check, found in new.marked(is_shared & ~new.are_waived()):
         yield WaiverScope(check, found.code, found.key, None, found.conformer, found.digest)
 
 
-def new_and_fixed(
-    ours: FindingLog, theirs: FindingLog, config: str, match: Integers | None
-) -> tuple[FindingChanges, FindingChanges]:
-    """Compare the findings of a config that was audited on both sides.
+class Unpaired(NamedTuple):
+    """The findings of one sort that only one of the revisions has."""
 
-    `match` gives each row's counterpart in the baseline. Without it, rows are recognised by their keys.
+    among: FindingSet
+    marks: Mask
+    are_errors: bool
+
+    def summary(self) -> FindingChanges:
+        examples = self.among.marked(self.marks & (np.cumsum(self.marks) <= EXAMPLES))
+        errors = int((self.marks & ~self.among.are_waived()).sum()) if self.are_errors else 0
+        return FindingChanges(
+            int(self.marks.sum()), tuple(f"{check}: {one}" for check, one in examples), errors
+        )
+
+
+def new_and_fixed(
+    ours: FindingLog, theirs: FindingLog, config: str, match: Integers | None, renumbered: Sequence[int]
+) -> Iterator[tuple[Unpaired, Unpaired]]:
+    """Yield the new and the fixed findings of a config: errors, warnings about a row, and other warnings.
+
+    `match` gives each row's counterpart in the baseline. Without it, rows are recognised by their keys. The
+    conformers of the `renumbered` rows have other numbers than in the baseline.
     """
     is_error = LEVEL.isin(["error"])
-    follows_its_row = ~is_error & ROW.is_valid() & pc.scalar(match is not None)
-    new, fixed = FindingChanges(), FindingChanges()
-    for where in (is_error, follows_its_row, ~is_error & ~follows_its_row):
-        candidate, baseline = (comparable(log, config).narrowed(where) for log in (ours, theirs))
-        if where is is_error:
-            own, other = (side.signatures(*BY_CONTENT) for side in (candidate, baseline))
-        elif where is follows_its_row and match is not None:
-            own = in_rows(candidate.signatures("check", "code", "conformer"), match[candidate.rows()])
-            other = in_rows(baseline.signatures("check", "code", "conformer"), baseline.rows())
+    for where, identity in (
+        (is_error, BY_CONTENT),
+        (~is_error & ROW.is_valid(), BY_PLACE),
+        (~is_error & ROW.is_null(), BY_CODE),
+    ):
+        new, old = (comparable(log, config).narrowed(where) for log in (ours, theirs))
+        rounds: Iterable[Round]
+        if identity is BY_PLACE and match is not None:
+            rounds = _rounds_by_row(new, old, match, renumbered)
         else:
-            own, other = (
-                side.signatures("check", "code", "name", "conformer") for side in (candidate, baseline)
-            )
-        new = added_up(new, _only_in(candidate, own, other, are_errors=where is is_error))
-        fixed = added_up(fixed, _only_in(baseline, other, own, are_errors=where is is_error))
-    return new, fixed
+            rounds = [(new.signatures(*identity), old.signatures(*identity), True)]
+        is_new, is_fixed = _pair_off(new.are_waived(), old.size(), rounds)
+        yield Unpaired(new, is_new, where is is_error), Unpaired(old, is_fixed, where is is_error)
 
 
-def _only_in(side: FindingSet, own: Signatures, other: Signatures, *, are_errors: bool) -> FindingChanges:
-    alone = pair_up(own, other) == UNMATCHED
-    examples = side.marked(alone & (np.cumsum(alone) <= EXAMPLES))
-    errors = int((alone & ~side.are_waived()).sum()) if are_errors else 0
-    return FindingChanges(int(alone.sum()), tuple(f"{check}: {found}" for check, found in examples), errors)
+def _rounds_by_row(
+    new: FindingSet, old: FindingSet, match: Integers, renumbered: Sequence[int]
+) -> Iterator[Round]:
+    """Look for a warning at the same conformer first, and then anywhere in a row that was renumbered."""
+    rows, old_rows = new.rows(), old.rows()
+    for identity, among in (((*BY_CODE, "conformer"), True), (BY_CODE, np.isin(rows, renumbered))):
+        yield (
+            in_rows(new.signatures(*identity), match[rows]),
+            in_rows(old.signatures(*identity), old_rows),
+            among,
+        )
+
+
+def _pair_off(is_waived: Mask, old_count: int, rounds: Iterable[Round]) -> tuple[Mask, Mask]:
+    """Return which findings of each side find no partner in any round. Waived ones are served last."""
+    is_new, is_fixed = np.ones(len(is_waived), np.bool_), np.ones(old_count, np.bool_)
+    order = np.argsort(is_waived, kind="stable")
+    for new, old, among in rounds:
+        own, other = order[(is_new & among)[order]], np.flatnonzero(is_fixed)
+        pairs = pair_up(new[own], old[other])
+        is_new[own[pairs != UNMATCHED]] = is_fixed[other[pairs[pairs != UNMATCHED]]] = False
+    return is_new, is_fixed
 
 
 def added_up(first: FindingChanges, second: FindingChanges) -> FindingChanges:

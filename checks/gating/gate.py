@@ -9,7 +9,6 @@ from checks.auditing.request import prepared
 from checks.engine.audit import Audit
 from checks.engine.claim import lacking
 from checks.engine.collector import Collector, Interrupted, run_plan
-from checks.engine.executor import Executor
 from checks.engine.identity import Identity
 from checks.engine.plan import make_plan
 from checks.gating.baseline import audit_baseline, open_baseline
@@ -24,6 +23,7 @@ from schemas.errors import CannotRun, unknown
 from schemas.sources import locate
 from schemas.support.options import flags_of, with_keywords
 from schemas.support.output import counted, write_text
+from schemas.support.parallel import Executor
 
 
 @with_keywords(flags_of(GateOptions))

@@ -4,25 +4,19 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow.compute as pc
-
 from checks.engine.audit import Audit
-from checks.engine.finding_log import FindingLog
 from checks.engine.recorder import Recorder
 from checks.gating.conformers import ConformerDiff
-from checks.gating.findings import CHECK, LEVEL, ROW, FindingSet, comparable, in_rows, of_rows
-from checks.gating.rows import UNMATCHED, RowDiff, Side, pair_up
+from checks.gating.findings import Unpaired
+from checks.gating.rows import RowDiff, Side
 from checks.reports.outcome import Diff
 from schemas.card import paired_figures
 from schemas.loading.rows import Place
 from schemas.models import model_for
 from schemas.sources.readme import README, Readme
 from schemas.sources.source import ConfigFiles
-from schemas.validation.columns import Mask
 from schemas.validation.types import type_name
 
-IS_UNWAIVED = pc.field("waiver").is_null()
 SMALLEST_FIGURE = 100
 """Smaller figures are not looked for, because they occur in a README's text by chance."""
 
@@ -97,40 +91,12 @@ def check_embeddings_still_line_up(compared: Compared, allowed: Collection[str],
         report("conformer-moved", message, ours.index.place(row))
 
 
-def check_no_warning_is_new(
-    ours: FindingLog, theirs: FindingLog, config: str, compared: Compared | None, out: Recorder
-) -> None:
-    """Report each warning that the baseline lacks. Nothing is `compared` in a config that it lacks."""
-    new, old = of_rows(ours, config, "warning").narrowed(IS_UNWAIVED), of_rows(theirs, config, "warning")
-    is_new, is_free = np.ones(new.size(), np.bool_), np.ones(old.size(), np.bool_)
-    if compared:
-        match, renumbered = compared.rows.match, [*compared.rows.resized, *compared.conformers.reshuffled]
-        # Look for the warning at the same conformer first, and then anywhere in a row that was renumbered.
-        for identity, among in (
-            (("check", "code", "conformer"), True),
-            (("check", "code"), np.isin(new.rows(), renumbered)),
-        ):
-            own, other = np.flatnonzero(is_new & among), np.flatnonzero(is_free)
-            pairs = pair_up(
-                in_rows(new.signatures(*identity), match[new.rows()])[own],
-                in_rows(old.signatures(*identity), old.rows())[other],
-            )
-            is_new[own[pairs != UNMATCHED]] = is_free[other[pairs[pairs != UNMATCHED]]] = False
-    _report_new(new, is_new, out)
-
-    # A warning about many rows together, such as `sigma` or `sign-differs`, names none of them.
-    of_many_rows = pc.starts_with(CHECK, f"{config}.") & LEVEL.isin(["warning"]) & ROW.is_null()
-    new = comparable(ours, config).narrowed(of_many_rows & IS_UNWAIVED)
-    old = comparable(theirs, config).narrowed(of_many_rows)
-    _report_new(
-        new, pair_up(new.signatures("check", "code"), old.signatures("check", "code")) == UNMATCHED, out
-    )
-
-
-def _report_new(warnings: FindingSet, is_new: Mask, out: Recorder) -> None:
-    for check, found in warnings.marked(is_new):
-        message = f"the baseline does not have this warning of {check}: {found.message} [{found.code}]"
-        out.report("new-warning", message, found.place, found.conformer, value=found.value)
+def report_new_warnings(new: Unpaired, config: str, out: Recorder) -> None:
+    """Report each warning of the config's own checks that is neither in the baseline nor waived."""
+    for check, found in () if new.are_errors else new.among.marked(new.marks & ~new.among.are_waived()):
+        if check.startswith(f"{config}."):
+            message = f"the baseline does not have this warning of {check}: {found.message} [{found.code}]"
+            out.report("new-warning", message, found.place, found.conformer, value=found.value)
 
 
 def check_readme_kept_up(audit: Audit, old_readme: Readme | None, diff: Diff, out: Recorder) -> None:

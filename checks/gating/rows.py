@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from checks.engine.audit import Audit
-from checks.engine.signatures import CELL, ConfigSignatures, Signatures, signatures
+from checks.engine.signatures import CELL, ConfigSignatures, signatures
+from molblocks.blocks import Signatures
 from schemas.loading.parts import read_index
 from schemas.loading.rows import Rows
 from schemas.sources.source import ConfigFiles

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from checks.auditing.request import open_source, prepared
 from checks.engine.collector import run_checks
-from checks.engine.executor import Executor
 from checks.options import Options, PathLike
 from checks.pinning.shapes import needed_shape, why_undeclared, with_frames_paired, with_further_configs
 from checks.reports.report import report_of
@@ -28,6 +27,7 @@ from schemas.shape import DeclaredColumn, Shape
 from schemas.sources import locate
 from schemas.sources.source import Source
 from schemas.support.output import printable
+from schemas.support.parallel import Executor
 
 DECIMALS = {"size_mb": 1, "single_conformer_percent": None}
 AXES = {"chirality": "Chirality", "rotation": "Geometry", "traj_frames": "Energy", "traj_energies": "Energy"}

@@ -12,7 +12,6 @@ from checks.auditing.request import open_source
 from checks.engine.audit import Audit
 from checks.engine.collector import run_checks
 from checks.engine.context import Context
-from checks.engine.executor import Executor
 from checks.engine.identity import Identity
 from checks.engine.plan import Selection
 from checks.options import PathLike
@@ -27,6 +26,7 @@ from schemas.shape import Shape
 from schemas.sources.files import DataFile
 from schemas.sources.served import as_served
 from schemas.sources.source import Source
+from schemas.support.parallel import Executor
 from schemas.support.typed_toml import parse_toml, read_typed_text
 
 Pins = Mapping[str, Card]

@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from checks.engine.executor import Executor
 from checks.options import PathLike
 from checks.pinning.identify import (
     FLOAT32_REMARK,
@@ -24,6 +23,7 @@ from schemas.digests import Digests, content_digest
 from schemas.errors import CannotRun, InvalidData, listed, unknown
 from schemas.models import model_for
 from schemas.precision import precision_of
+from schemas.support.parallel import Executor
 from schemas.validation.types import convert, item_name, type_name
 
 ROWS_AT_A_TIME = 1000

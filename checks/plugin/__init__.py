@@ -14,7 +14,7 @@ import threedcs_launch
 threedcs_launch.prefer_own_packages()
 
 from checks.options import FLAGS  # noqa: E402
-from schemas.support.garbage import collect_garbage_rarely  # noqa: E402
+from schemas.support.command import collect_garbage_rarely  # noqa: E402
 
 SHARED_OPTIONS = (
     "configs",

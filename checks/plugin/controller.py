@@ -12,7 +12,6 @@ import pytest
 from checks.auditing.audit import prepared_sample
 from checks.auditing.request import prepared
 from checks.engine.collector import Collector
-from checks.engine.executor import Executor
 from checks.engine.identity import Identity
 from checks.engine.plan import make_plan
 from checks.engine.spill import SpilledBytes
@@ -33,6 +32,7 @@ from checks.reports.report import Report, report_of
 from schemas.errors import CannotRun
 from schemas.support.command import CANNOT_RUN
 from schemas.support.output import printable, refuse_unwritable, write_text
+from schemas.support.parallel import Executor
 
 NO_RESULT = "some tests gave no result: a worker died, or the run was stopped"
 

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from checks.repairing.mending import MendedSoFar, Mender, as_stored
-from schemas.loading.expansion import array_bytes, in_slices
-from schemas.loading.groups import BATCH_BYTES, GroupReader
+from schemas.loading.groups import BATCH_BYTES, GroupReader, array_bytes, in_slices
 from schemas.sources.files import DataFile, open_arrow, open_parquet
 from schemas.validation.types import convert, without_encoding
 

@@ -9,7 +9,6 @@ from rdkit import Chem, rdBase
 from checks.engine.check import Check
 from checks.engine.collector import run_checks
 from checks.engine.context import Context, Kept
-from checks.engine.executor import Executor
 from checks.engine.finding_log import audited_sizes, read_failures
 from checks.engine.plan import Selection
 from checks.engine.results import Finding
@@ -25,6 +24,7 @@ from schemas.kinds import KINDS
 from schemas.loading.parts import decodable_rows
 from schemas.loading.rows import Rows
 from schemas.sources.source import ConfigFiles, Source
+from schemas.support.parallel import Executor
 
 ABOUT_ALL_CONFORMERS = ("breach", "legacy-labels", "not-a-centre", "no-such-atom")
 

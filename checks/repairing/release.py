@@ -21,7 +21,7 @@ from checks.repairing.mending import MendedSoFar, Mender
 from checks.reports.next_steps import FLOAT32, RECOMPUTED
 from schemas.card import Card, load_card
 from schemas.errors import CannotRun
-from schemas.loading.expansion import Oversized
+from schemas.loading.groups import Oversized
 from schemas.loading.parts import read_index
 from schemas.loading.rows import unusable_columns
 from schemas.models import model_for

@@ -4,9 +4,7 @@ import json
 import os
 import platform
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
-from importlib import metadata
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -17,6 +15,7 @@ from checks.options import Options
 from checks.reports.outcome import Diff, Outcome, Verdict, WaiverUse
 from checks.reports.terminal import summary_text
 from schemas.errors import CannotRun
+from schemas.support.output import versions_of
 
 LIBRARIES = ("3dcs-check", "pandera", "pyarrow", "rdkit", "numpy", "numba", "huggingface_hub")
 
@@ -69,7 +68,7 @@ def report_of(audit: Audit, options: Options, diff: Diff | None = None) -> Repor
         options=options.as_flags("card", "rmd17", "waivers", "checks", "configs", "skip", "mirrors"),
         command_flags=options.as_flags(*options.outputs, "jobs", "scheduler"),
         strict=context.strict,
-        versions=_versions(),
+        versions={"python": platform.python_version(), **versions_of(*LIBRARIES)},
         timings={name: round(seconds, 3) for name, seconds in audit.timings.items()},
     )
 
@@ -94,11 +93,3 @@ def _waiver_uses(audit: Audit, results: Iterable[CheckResult]) -> Iterator[Waive
     for scope, reason in context.waivers.items():
         matched = audit.recorders[scope.check].waivers_used[scope]
         yield WaiverUse(*scope[:3], reason, matched, *scope[3:], was_tried=scope.check in tried)
-
-
-def _versions() -> dict[str, str]:
-    found = dict.fromkeys(("python", *LIBRARIES), "unknown") | {"python": platform.python_version()}
-    for name in LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name)
-    return found

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from checks.sample.draft import Draft
-from checks.sample.recipes import Row
+from checks.sample.recipes import Random, Row
 
 FIRST_ATOM = 4
 """The line of a V2000 block that holds its first atom."""
-Random = np.random.Generator
 Plant = Callable[[Draft, str, Random], int | None]
 """A function that edits one config of a draft, and returns the row that must get a finding, if any."""
 

@@ -18,6 +18,7 @@ from rdkit.Chem import (
 )
 from rdkit.Numerics import rdAlignment
 
+from molblocks.blocks import Floats
 from molblocks.cip import MAX_CIP_ITERATIONS, pinned_stereo_settings
 from molblocks.elements import atomic_numbers
 from schemas.dataset import RMD17_ATOMS
@@ -60,7 +61,6 @@ TRAJECTORIES = {
 
 
 Row = dict[str, Any]
-Floats = NDArray[np.float64]
 Random = np.random.Generator
 
 # These figures are the dataset card's. They are not taken from the models, so that the sample tests those.

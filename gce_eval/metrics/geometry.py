@@ -13,9 +13,8 @@ from gce_eval.metrics import Metric, distances
 from gce_eval.metrics import statistics as stats
 from gce_eval.options import RotationOptions
 from molblocks.blocks import HYDROGEN, Blocks
-from molblocks.rmsd import superposed_matrix
+from molblocks.rmsd import TooSymmetric, automorphisms, superposed_matrix
 from molblocks.scanner import scan
-from molblocks.symmetry import TooSymmetric, automorphisms
 
 _PAPER_MIN_KENDALL_CONFORMERS = 11
 _MIN_STEP_RADIANS = 1e-9

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from schemas.errors import CannotRun, listed
-from schemas.loading.conformer_rows import Names
 from schemas.loading.sd_reader import MAGIC_NUMBERS, open_sd_file
 from schemas.loading.table_reader import columns_of_molblocks, open_table
-from schemas.models.conformers import Conformers
+from schemas.models.conformers import Conformers, Names
 from schemas.sources.layout import DATA_SUFFIXES, is_data_file
 from schemas.sources.local.folder import files_under
 from schemas.sources.series import natural_order, number_rows

@@ -9,8 +9,15 @@ import pyarrow as pa
 from schemas.digests import Digests
 from schemas.errors import CannotRun
 from schemas.kinds import stands_alone
-from schemas.loading.expansion import MB, Oversized, decoded_bytes, in_slices, refuse_beyond_limit
-from schemas.loading.groups import BATCH_BYTES, GroupReader
+from schemas.loading.groups import (
+    BATCH_BYTES,
+    MB,
+    GroupReader,
+    Oversized,
+    decoded_bytes,
+    in_slices,
+    refuse_beyond_limit,
+)
 from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_columns
 from schemas.models import model_for
 from schemas.sources.files import DECODE_ERRORS, brief
@@ -99,7 +106,7 @@ def read_index(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
     columns = model.columns_read_whole()
     pieces = [piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns)]
     decoded = [piece for piece in pieces if isinstance(piece, Rows)]
-    nothing = model.working_columns(model.empty(), columns).table
+    nothing = model.working_columns(model.arrow_schema().empty_table(), columns).table
     rows = concatenate(decoded) if decoded else Rows(nothing, model)
     lost = [piece for piece in pieces if isinstance(piece, Lost)]
     del pieces, decoded

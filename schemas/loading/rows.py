@@ -125,7 +125,7 @@ class Rows(Columns):
         return follows
 
     def without_text(self) -> "Rows":
-        return replace(self, table=blanked(self.table, self.model.unchecked_text()), digests=())
+        return replace(self, table=blanked(self.table, self.model.traits().mol_blocks), digests=())
 
     def failures(self, rules: Collection[Rule], columns: Collection[str] | None = None) -> list[Failure]:
         """Validate the rows under these rules, in the given columns or else in all that were read."""

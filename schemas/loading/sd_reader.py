@@ -7,17 +7,17 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow as pa
-from fsspec.utils import infer_compression
 
 from schemas.errors import CannotRun, listed
-from schemas.loading.conformer_rows import Names, conformer_rows, title_of
-from schemas.loading.expansion import MB
+from schemas.loading.groups import MB
 from schemas.loading.rows import Span
+from schemas.models.conformers import Names, conformer_rows, title_of
 from schemas.sources.files import DataFile, Group, brief
 from schemas.sources.local.compressed import decompressed
 from schemas.support.file_heads import HEAD_BYTES, Damage, placeholder
@@ -35,8 +35,8 @@ FIELD_NAME = re.compile(rb"^>[^<\n]*<([^>\n]*)>", re.MULTILINE)
 LINE_FEED = ord("\n")
 CHUNK_BYTES = 8 * MB
 MAX_RECORD_BYTES = 64 * MB
-MAGIC_NUMBERS = {".gz": b"\x1f\x8b", ".bz2": b"BZh91AY", ".xz": b"\xfd7zXZ"}
-"""The first bytes of each compression that is read, by the ending of a file's name."""
+MAGIC_NUMBERS = {".gz": rb"\x1f\x8b", ".bz2": rb"BZh[1-9]1AY", ".xz": rb"\xfd7zXZ"}
+"""A pattern for the first bytes of each compression that is read, by the ending of a file's name."""
 SCRATCH_CODEC = "zstd"
 ENDS_IN_A_BLANK_LINE = re.compile(rb"\n\s*\n\Z")
 
@@ -155,14 +155,15 @@ def open_sd_file(path: Path, name: str, names: Names, scratch: Path) -> DataFile
 
     `scratch` names a new file, which is written only if this one is compressed.
     """
-    is_compressed, groups, offsets, damage = bool(infer_compression(path.name)), [], [0], None
+    is_compressed, groups, offsets, damage = path.suffix.lower() in MAGIC_NUMBERS, [], [0], None
     unseen, present = {field for field in (names.key, names.smiles) if field}, list[str]()
     try:
-        for chunk, records in _chunks(path):
-            groups.append(Group(records, len(chunk), len(chunk)))
-            offsets.append(offsets[-1] + (_set_aside(chunk, scratch) if is_compressed else len(chunk)))
-            unseen = {field for field in unseen if not field_pattern(field).search(chunk)}
-            present = present or (field_names(chunk) if unseen else [])
+        with path.open("rb") as stored:
+            for chunk, records in _chunks(stored, path.name):
+                groups.append(Group(records, len(chunk), len(chunk)))
+                offsets.append(offsets[-1] + (_set_aside(chunk, scratch) if is_compressed else len(chunk)))
+                unseen = {field for field in unseen if not field_pattern(field).search(chunk)}
+                present = present or (field_names(chunk) if unseen else [])
     except _Damaged as error:
         damage = error.damage
     if not groups and not damage:
@@ -181,13 +182,13 @@ def _set_aside(chunk: bytes, scratch: Path) -> int:
         return stream.write(pa.compress(chunk, SCRATCH_CODEC))
 
 
-def _chunks(path: Path) -> Iterator[tuple[bytes, int]]:
+def _chunks(stored: IO[bytes], name: str) -> Iterator[tuple[bytes, int]]:
     """Yield the text in chunks of whole records, each with its number of records."""
-    with path.open("rb") as stored:
-        _refuse_placeholder(stored.read(HEAD_BYTES))
-    rest, is_first, pieces = b"", True, decompressed(path, CHUNK_BYTES)
+    _refuse_placeholder(stored.read(HEAD_BYTES))
+    stored.seek(0)
+    rest, is_first, content = b"", True, decompressed(stored, name)
     while True:
-        more, failure = _read_some(pieces)
+        more, failure = _read_some(content)
         text = rest + more
         if is_first and (text or not failure):
             _refuse_other_content(text[:HEAD_BYTES])
@@ -208,11 +209,11 @@ def _chunks(path: Path) -> Iterator[tuple[bytes, int]]:
         yield rest, 1
 
 
-def _read_some(stream: Iterator[bytes]) -> tuple[bytes, _Damaged | None]:
+def _read_some(content: BufferedIOBase) -> tuple[bytes, _Damaged | None]:
     """Read about a chunk's worth. If the stream breaks, also return what came before the break."""
     pieces, size = [], 0
     try:
-        while size < CHUNK_BYTES and (piece := next(stream, None)) is not None:
+        while size < CHUNK_BYTES and (piece := content.read1(CHUNK_BYTES)):
             pieces.append(piece)
             size += len(piece)
     except EOFError:
@@ -232,7 +233,7 @@ def _refuse_placeholder(head: bytes) -> None:
 def _refuse_other_content(head: bytes) -> None:
     _refuse_placeholder(head)
     for ending, magic_number in MAGIC_NUMBERS.items():
-        if head.startswith(magic_number):
+        if re.match(magic_number, head):
             raise _Damaged("unknown-format", f"it is compressed, so its name must end in {ending}")
     if b"\r" in head and b"\n" not in head:
         raise _Damaged("unknown-format", "its lines end in CR alone; save it with LF or CRLF")

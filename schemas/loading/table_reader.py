@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.errors import CannotRun, listed
-from schemas.loading.conformer_rows import MAX_TITLE_BYTES, Names, conformer_rows, title_of
-from schemas.loading.expansion import Oversized, in_slices
-from schemas.loading.groups import BATCH_BYTES, GroupReader
+from schemas.loading.groups import BATCH_BYTES, GroupReader, Oversized, in_slices
+from schemas.models.conformers import MAX_TITLE_BYTES, Names, conformer_rows, title_of
 from schemas.sources.files import DECODE_ERRORS, DataFile, brief, probe
 from schemas.validation.columns import Lists, to_mask
 from schemas.validation.types import convert, type_name, without_encoding

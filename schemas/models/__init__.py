@@ -10,11 +10,11 @@ from pandera.pyarrow import DataFrameSchema, Field
 from schemas.dataset import MOL_TYPES
 from schemas.kinds import release_kinds
 from schemas.shape import PUBLISHED_SHAPE, Shape
+from schemas.validation.algorithms import LENGTH_MISMATCH, as_long_as
 from schemas.validation.base import Model, items
 from schemas.validation.columns import Columns
 from schemas.validation.rule import Answer, rule
 from schemas.validation.types import arrow_type
-from schemas.validation.values import LENGTH_MISMATCH, as_long_as
 
 
 def schema_for(config: str) -> DataFrameSchema:
@@ -45,7 +45,6 @@ def limits_of(shape: Shape = PUBLISHED_SHAPE) -> Mapping[str, int]:
 @cache
 def extended(model: type[Model], config: str, shape: Shape) -> type[Model]:
     """Return a subclass with the config's name and the shape's limits and columns, if they differ at all."""
-    model.require_auditable()
     body = {name: field for name, field in _limited_fields(shape).items() if name in model.types()}
     traits, annotations = model.traits(), {}
     if config != traits.name:

@@ -10,12 +10,19 @@ from pandera.dtypes import Int64
 from pandera.pyarrow import Field
 
 from schemas.keys import parse_chirality_key
-from schemas.validation.base import Model
+from schemas.validation.algorithms import (
+    DUPLICATE,
+    LENGTH_MISMATCH,
+    NOT_RUNNING_SUM,
+    as_long_as,
+    first_occurrences,
+    running_sum,
+    sum_answer,
+    unique,
+)
+from schemas.validation.base import Model, Traits
 from schemas.validation.columns import Columns, to_mask
-from schemas.validation.order import NOT_RUNNING_SUM, running_sum, sum_answer
 from schemas.validation.rule import Answer, Broken, rule
-from schemas.validation.traits import Traits
-from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, first_occurrences, unique
 
 
 class Chirality(Model):

@@ -1,14 +1,15 @@
-"""The model of the kind `conformers`."""
+"""The model of the kind `conformers`, and how the readers of SD files and of tables build its rows."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import narwhals.stable.v1 as nw
+import numpy as np
+import pyarrow as pa
 from pandera.pyarrow import Field
 
-from schemas.validation.base import Model
+from schemas.validation.base import Model, Traits
 from schemas.validation.columns import Columns
 from schemas.validation.rule import Answer, Broken, rule
-from schemas.validation.traits import Traits
 
 
 class Conformers(Model):
@@ -36,3 +37,30 @@ class Conformers(Model):
     def has_a_conformer(cls, rows: Columns, column: str) -> Answer:
         is_empty = rows.present(column) & (rows.lists(column).lengths == 0)
         return Answer(Broken(is_empty, "no-conformers", "its list of MolBlocks is empty"))
+
+
+MAX_TITLE_BYTES = 1000
+
+
+class Names(NamedTuple):
+    """The columns, or SD fields, that the user named."""
+
+    column: str | None = None
+    key: str | None = None
+    smiles: str | None = None
+
+
+def title_of(molblock: bytes | None) -> str | None:
+    """Return a block's first line, or None if that is blank."""
+    line = (molblock or b"")[:MAX_TITLE_BYTES].partition(b"\n")[0]
+    return line.decode(errors="replace").strip() or None
+
+
+def conformer_rows(
+    keys: pa.Array | list[str | None], blocks: pa.Array, smiles: pa.Array | list[str | None] | None
+) -> pa.RecordBatch:
+    """Return a batch in the model's columns. `blocks` has a MolBlock, or a list of them, for each row."""
+    if not pa.types.is_list(blocks.type):
+        blocks = pa.ListArray.from_arrays(np.arange(len(blocks) + 1, dtype=np.int32), blocks)
+    smiles = pa.nulls(len(blocks), pa.string()) if smiles is None else smiles
+    return pa.record_batch({"key": keys, "mol_blocks": blocks, "smiles": smiles}, Conformers.arrow_schema())

@@ -9,12 +9,19 @@ from pandera.dtypes import Int32, Int64
 from pandera.pyarrow import Field
 
 from schemas.keys import ROTATION_KEY
-from schemas.validation.base import Model, items
+from schemas.validation.algorithms import (
+    DUPLICATE,
+    LENGTH_MISMATCH,
+    NOT_RUNNING_SUM,
+    SPLIT_RUN,
+    as_long_as,
+    offsets_in_shards,
+    one_run_each,
+    unique,
+)
+from schemas.validation.base import Model, Traits, items
 from schemas.validation.columns import Columns, Mask, to_mask
-from schemas.validation.order import NOT_RUNNING_SUM, SPLIT_RUN, offsets_in_shards, one_run_each
 from schemas.validation.rule import Answer, Broken, rule
-from schemas.validation.traits import Traits
-from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, unique
 
 
 def is_blank(keys: pa.Array) -> Mask:

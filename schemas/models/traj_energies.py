@@ -11,11 +11,10 @@ from pandera.pyarrow import Field
 
 from schemas.dataset import MOL_TYPES
 from schemas.precision import precision_of
-from schemas.validation.base import Model
+from schemas.validation.algorithms import DUPLICATE, LENGTH_MISMATCH, as_long_as, first_occurrences, unique
+from schemas.validation.base import Model, Traits
 from schemas.validation.columns import Columns
 from schemas.validation.rule import Answer, Broken, rule
-from schemas.validation.traits import Traits
-from schemas.validation.values import DUPLICATE, LENGTH_MISMATCH, as_long_as, first_occurrences, unique
 
 
 def _each_row(rows: Columns, column: str) -> list[NDArray[np.float64]]:

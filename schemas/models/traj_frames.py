@@ -4,11 +4,10 @@ from pandera.dtypes import Int32
 from pandera.pyarrow import Field
 
 from schemas.dataset import MOL_TYPES
-from schemas.validation.base import Model
+from schemas.validation.algorithms import SPLIT_RUN, one_run_each, running_sum, sum_answer
+from schemas.validation.base import Model, Traits
 from schemas.validation.columns import Columns
-from schemas.validation.order import SPLIT_RUN, one_run_each, running_sum, sum_answer
 from schemas.validation.rule import Answer, rule
-from schemas.validation.traits import Traits
 
 
 class TrajFrames(Model):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import yaml
@@ -78,6 +78,7 @@ def read_readme(path: Path) -> Readme | None:
         return Readme(problem=f"it cannot be read: {error.strerror}")
 
 
+@lru_cache(maxsize=2)  # A job reads the same README for each config.
 def parse_readme(text: str) -> Readme:
     if "\0" in text[:10]:
         return Readme(problem="line 1: the text is not UTF-8; save it as UTF-8")

@@ -1,5 +1,7 @@
-"""Turn the exceptions that end a command into a message and an exit code."""
+"""Run a command: tune its process, and turn the exception that ends it into a message and an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -46,3 +48,12 @@ def run_command(command: Callable[[], object], prefix: str) -> None:
         stop(f"crashed: {error!r}; set THREEDCS_TRACEBACK=1 to see where", CANNOT_RUN)
     finally:
         signal.signal(signal.SIGTERM, earlier_handler)
+
+
+def collect_garbage_rarely() -> None:
+    """Make garbage collection rarer, and skip it at exit.
+
+    Importing pandera and numba creates millions of permanent objects, which each collection would search.
+    """
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

@@ -5,8 +5,10 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import BinaryIO
 
@@ -122,3 +124,13 @@ def refuse_unwritable(path: str | os.PathLike[str]) -> None:
     folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise CannotRun(f"cannot write {path}: {folder} is not a folder that you may write to")
+
+
+@cache
+def versions_of(*libraries: str) -> Mapping[str, str]:
+    """Return the version of each of these libraries, for the outputs that record them."""
+    found = dict.fromkeys(libraries, "unknown")
+    for name in libraries:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found

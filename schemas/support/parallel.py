@@ -5,15 +5,16 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from multiprocessing import parent_process, resource_tracker
 from typing import Any, TypeVar
 
 from schemas.errors import CannotRun
-from schemas.support.garbage import collect_garbage_rarely
+from schemas.support.command import collect_garbage_rarely
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -184,3 +185,40 @@ def _on_cluster(function: Callable[[Task], Result], tasks: Iterator[Task], addre
         raise CannotRun(f"the Dask workers need 3dcs-check installed: {error}") from None
     finally:
         client.close(timeout=CONNECT_SECONDS)
+
+
+Progress = Callable[[str, float, float], None]
+"""A callback that takes a label for the work, the amount that is done, and the total amount."""
+
+SERIAL_SECONDS = 4.0
+"""Work that takes less than this is run serially, because starting workers would take longer."""
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Runs tasks with a number of local workers or on a Dask scheduler, and reports the progress."""
+
+    jobs: int | None = None
+    scheduler: str | None = None
+    progress: Progress = lambda *_: None
+
+    def __post_init__(self) -> None:
+        worker_count(self.jobs)
+
+    def run(
+        self,
+        doing: str,
+        function: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        costs: Sequence[float],
+    ) -> Generator[Result, None, None]:
+        """Yield the function's results in order. `costs` has the estimated seconds of each task."""
+        done, total = 0.0, sum(costs)
+        is_short = self.jobs is None and total < SERIAL_SECONDS
+        jobs = 1 if is_short else min(worker_count(self.jobs), len(costs) or 1)
+        self.progress(doing, done, total)
+        with closing(map_tasks(function, tasks, jobs=jobs, scheduler=self.scheduler)) as results:
+            for result, cost in zip(results, costs, strict=True):
+                yield result
+                done += cost
+                self.progress(doing, done, total)

@@ -1,7 +1,8 @@
-"""The base class of the models."""
+"""The base class of the models, and the traits by which generic code finds its way in one."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
 
@@ -13,11 +14,9 @@ import pyarrow.compute as pc
 from pandera.api.pyarrow.model_config import BaseConfig
 from pandera.config import ValidationDepth, config_context
 
+from schemas.validation.algorithms import UNKNOWN, is_not_finite, no_item, outside
 from schemas.validation.columns import Columns, Integers, Mask, blanked, to_mask
-from schemas.validation.order import UNKNOWN
 from schemas.validation.rule import FOLLOWS, SCHEMA_RULE, Answer, Test, column_check, stated_rule
-from schemas.validation.supported import refuse_unsupported
-from schemas.validation.traits import Traits
 from schemas.validation.types import (
     Types,
     convert,
@@ -26,7 +25,34 @@ from schemas.validation.types import (
     type_name,
     without_encoding,
 )
-from schemas.validation.values import is_not_finite, no_item, outside
+
+
+@dataclass(frozen=True)
+class Traits:
+    name: str
+    """The name of the config. A kind's own model has the kind's name."""
+    key: tuple[str, ...]
+    """The columns that name a row. Their values are joined by `:`."""
+    items: str
+    """The column that holds a row's conformers, or its energies."""
+    count: str | None = None
+    """The column that states how many items a row has, if there is such a column."""
+    item_name: str = "conformers"
+    figures: tuple[str, ...] = ()
+    """The figures that a card file can state for this kind, beyond those that every kind has."""
+    is_noisy: bool = False
+    """Whether the atoms were displaced at random, so that no conformer can be planar."""
+    any_conformer: bool = False
+    """Whether V3000 is valid, and a planar molecule may lie in the plane z = 0."""
+    part_megabytes: float = 400
+    """The size of a part, which is the amount of stored data that takes about a second to check."""
+    tasks_per_row_group: int = 2
+    """The most tasks that may share a single row group. Each of them decodes all rows before its own."""
+
+    @property
+    def mol_blocks(self) -> str | None:
+        """The column of MolBlocks, or None for a kind that has none."""
+        return self.items if self.item_name == "conformers" else None
 
 
 def items(*, ge: float | None = None, le: float | None = None, **settings: Any) -> Any:
@@ -59,26 +85,14 @@ class Model(pandera.DataFrameModel):
     """The columns of a config and the rules on them.
 
     No value, and no item of a list, may be null, NaN or infinite. The audit reports a breach of a field's
-    type or bounds under `<config>.schema`.
+    type or bounds under `<config>.schema`. It judges a batch at a time, so of pandera's own checks a kind may
+    use only `ge`, `le` and `isin`. Any other rule is a method that is marked `@rule`.
     """
 
     _traits: ClassVar[Traits]
 
     class Config(BaseConfig):
         strict = True
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)  # type: ignore[no-untyped-call]
-        # A subclass without traits of its own does not define a kind. The audit never sees it, so it may use
-        # every feature of pandera.
-        if "_traits" in vars(cls):
-            cls.require_auditable()
-
-    @classmethod
-    @cache
-    def require_auditable(cls) -> None:
-        """Raise `SchemaInitError` if the model uses a feature that the audit cannot honour."""
-        refuse_unsupported(cls.__name__, cls.to_schema(), cls.empty(), cls.index_columns())
 
     @classmethod
     def traits(cls) -> Traits:
@@ -142,18 +156,11 @@ class Model(pandera.DataFrameModel):
         )
 
     @classmethod
-    @cache
-    def unchecked_text(cls) -> str | None:
-        """Return the column of MolBlocks, unless one of pandera's own checks needs its text."""
-        name = cls._traits.mol_blocks
-        return name if name and all(map(stated_rule, cls.to_schema().columns[name].checks)) else None
-
-    @classmethod
     def accepts(cls, column: str, values: pa.Array) -> Mask:
         """Return a mask of the values that are within this column's bounds or among its choices."""
         frame, accepted = nw.from_native(pa.table({column: values})), to_mask(values.is_valid())
         for check in cls.to_schema().columns[column].checks:
-            if not check.native and not check.raise_warning:
+            if not check.native:
                 accepted = accepted & to_mask(frame.select(check(frame, column).check_output).to_native()[0])
         return accepted
 

@@ -5,7 +5,6 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
-from numbers import Real
 from typing import Any, NamedTuple
 
 import narwhals.stable.v1 as nw
@@ -17,7 +16,7 @@ from pandera.constants import CHECK_OUTPUT_KEY
 from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors
 
 from schemas.validation.base import Model, Schema, bounds_in_words
-from schemas.validation.columns import Columns, Integers, Mask, to_mask
+from schemas.validation.columns import Integers, Mask, to_mask
 from schemas.validation.rule import (
     EVIDENCE,
     MAX_FAILURE_CASES,
@@ -25,17 +24,11 @@ from schemas.validation.rule import (
     Answer,
     Broken,
     Rule,
-    column_check,
     stated_rule,
 )
-from schemas.validation.values import DUPLICATE, unique
 
 ROWS_AT_A_TIME = 4096
 CHOICES_SHOWN = 5
-INCLUSIVE_BOUNDS = ("greater_than_or_equal_to", "less_than_or_equal_to")
-FIELD_WARNING = Rule("schema", "", {}, warns=True)
-"""The rule behind a built-in check with `raise_warning=True`. It uses the codes of `SCHEMA_RULE`."""
-UNIQUE_FIELD = Rule("schema", "No value of a unique column is repeated.", DUPLICATE, across_rows=True)
 
 
 class FailedRow(NamedTuple):
@@ -75,23 +68,14 @@ class Failure:
 
 
 def _rule_of(check: pandera.Check) -> Rule:
-    return stated_rule(check) or (FIELD_WARNING if check.raise_warning else SCHEMA_RULE)
-
-
-def _checks_of(model: type[Model], column: pandera.Column) -> list[pandera.Check]:
-    """Return a column's checks. Pandera's `unique=True` does not name the rows, so our rule replaces it."""
-
-    def is_unique(_: type[Model], rows: Columns, name: str) -> Answer:
-        return unique(rows, name)
-
-    return [*column.checks, column_check(model, UNIQUE_FIELD, is_unique)] if column.unique else column.checks
+    return stated_rule(check) or SCHEMA_RULE
 
 
 @cache
 def rules_of(model: type[Model]) -> tuple[Rule, ...]:
     """Return all rules of a model: those of its fields first, then its methods in the order of the source."""
     columns = model.to_schema().columns.values()
-    rules = {SCHEMA_RULE, *(_rule_of(check) for column in columns for check in _checks_of(model, column))}
+    rules = {SCHEMA_RULE, *(_rule_of(check) for column in columns for check in column.checks)}
     return tuple(sorted(rules, key=lambda one: (one.name != SCHEMA_RULE.name, one.position)))
 
 
@@ -103,23 +87,19 @@ def _part_of_schema(model: type[Model], rules: frozenset[Rule], names: frozenset
     """
     columns = {}
     for name, column in model.to_schema().columns.items():
-        checks = [_for_the_audit(one, column) for one in _checks_of(model, column) if _rule_of(one) in rules]
+        checks = [_for_the_audit(one) for one in column.checks if _rule_of(one) in rules]
         nullable = column.nullable or SCHEMA_RULE not in rules
         if name in names and (checks or not nullable):
             columns[name] = pandera.Column(checks=checks, nullable=nullable)
     return Schema(columns)
 
 
-def _for_the_audit(check: pandera.Check, column: pandera.Column) -> pandera.Check:
+def _for_the_audit(check: pandera.Check) -> pandera.Check:
     """Return a copy of the check that always raises, because pandera gives no rows with a warning."""
     adapted = copy.copy(check)
     adapted.raise_warning, adapted.n_failure_cases = False, MAX_FAILURE_CASES
-    if stated_rule(check):
-        # A rule answers null for a row that it cannot judge, and those rows must be counted.
-        adapted.ignore_na = False
-    else:
-        adapted.statistics = {**(check.statistics or {}), "reported_as": _rule_of(check)}
-        adapted.ignore_na = check.ignore_na or not column.nullable  # A forbidden null has its own finding.
+    # A rule answers null for a row that it cannot judge, and those rows must be counted.
+    adapted.ignore_na = not stated_rule(check)
     return adapted
 
 
@@ -131,11 +111,6 @@ def find_failures(
     The table must be in working types. If a check crashes, this raises `RuntimeError`.
     """
     schema = _part_of_schema(model, frozenset(rules), frozenset(columns))
-    for name, column in schema.columns.items():
-        # Pandera rounds a check's own values, such as the 0.1 in `isin=[0.1]`, to the width of the column.
-        if model.types()[name] == pa.float32() and not all(map(stated_rule, column.checks)):
-            narrow = table[name].cast(pa.float32(), safe=False)
-            table = table.set_column(table.schema.get_field_index(name), name, narrow)
     try:
         if table.num_rows and schema.columns:
             schema.validate(table, lazy=True)
@@ -152,7 +127,6 @@ def _failure_from_error(model: type[Model], table: pa.Table, error: SchemaError)
     if error.reason_code == SchemaErrorReason.SERIES_CONTAINS_NULLS:
         or_fraction = ", or not a whole number" if pa.types.is_integer(table[column].type) else ""
         # Pandera counts NaN as null too; the rule on finite values reports that.
-        rule = SCHEMA_RULE
         broken = Broken(to_mask(table[column].is_null()), "null", "{column} is null" + or_fraction)
     elif error.reason_code != SchemaErrorReason.DATAFRAME_CHECK:
         raise RuntimeError(f"a rule on {model.traits().name} crashed: {error}")
@@ -162,10 +136,10 @@ def _failure_from_error(model: type[Model], table: pa.Table, error: SchemaError)
         frame = (
             nw.from_native(table).select(output) if isinstance(output, nw.Expr) else output.lazy().collect()
         )
-        holds = to_mask(frame.to_native().columns[-1].fill_null(error.check.ignore_na))
-        rule, broken = error.check.statistics["reported_as"], Broken(~holds, *_code_and_message(error))
+        holds = to_mask(frame.to_native().columns[-1].fill_null(True))  # A null has a finding of its own.
+        broken = Broken(~holds, *_code_and_message(error))
     answer = Answer(broken).for_pandera(column, table[column].combine_chunks())
-    return None if answer is True else _failure(rule, column, answer)
+    return None if answer is True else _failure(SCHEMA_RULE, column, answer)
 
 
 def _failure(rule: Rule, column: str, output: pa.Table) -> Failure:
@@ -174,21 +148,14 @@ def _failure(rule: Rule, column: str, output: pa.Table) -> Failure:
 
 
 def _code_and_message(error: SchemaError) -> tuple[str, str]:
-    """Return the finding code and the message template for a failure of a built-in pandera check."""
-    code, wanted = "out-of-range", f"pass {error.check.error or error.check.name}"
-    if choices := error.check.statistics.get("allowed_values"):
+    """Return the finding code and the message template for a value outside a field's choices or bounds."""
+    stated = {name: value for check in error.schema.checks for name, value in check.statistics.items()}
+    if choices := stated.get("allowed_values"):
         shown = [repr(choice) for choice in choices]
         if len(shown) > CHOICES_SHOWN:
             shown[2:-1] = ["..."]
-        code, wanted = "unknown-value", f"be one of {', '.join(shown)}"
-    elif error.check.name in INCLUSIVE_BOUNDS:
-        bounds = {
-            name: value
-            for check in error.schema.checks
-            if check.name in INCLUSIVE_BOUNDS
-            for name, value in check.statistics.items()
-        }
-        low, high = bounds.get("min_value", -math.inf), bounds.get("max_value", math.inf)
-        if isinstance(low, Real) and isinstance(high, Real):
-            wanted = f"be {bounds_in_words(float(low), float(high))}"
-    return code, "{column} is {value!r:.80}, but must " + wanted.replace("{", "{{").replace("}", "}}")
+        code, wanted = "unknown-value", f"one of {', '.join(shown)}"
+    else:
+        bounds = stated.get("min_value", -math.inf), stated.get("max_value", math.inf)
+        code, wanted = "out-of-range", bounds_in_words(*bounds)
+    return code, "{column} is {value!r:.80}, but must be " + wanted

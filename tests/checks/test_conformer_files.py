@@ -17,8 +17,8 @@ from checks.engine import collector
 from checks.rules import user_checks
 from checks.sample.faults import coordinates, with_coordinates
 from schemas import CannotRun
-from schemas.loading.conformer_rows import Names
 from schemas.loading.sd_reader import open_sd_file
+from schemas.models.conformers import Names
 from tests.builders.trials import sound_draft
 from tests.helpers import failed, found, small_parts, waiver_file
 
@@ -137,6 +137,7 @@ def test_a_damaged_gzip_stream_leaves_the_rest_unexamined(tmp_path, records, spo
         ("a.sdf", b" \n\n", "only blank lines"),
         ("a.sdf", b"<!DOCTYPE html><p>Log in", "HTML page"),
         ("a.sdf", gzip.compress(b"text"), "must end in .gz"),
+        ("a.sdf", bz2.compress(b"text", compresslevel=1), "must end in .bz2"),
         ("a.sdf", "title\n".encode("utf-16"), "save it as UTF-8"),
         ("a.sdf", b"title\r  program\r", "CR alone"),
         ("a.sdf.gz", b"not gzip", "stream is damaged"),

@@ -231,6 +231,7 @@ def test_a_new_warning_fails_and_an_old_one_does_not(bench, draft, sample):
     del draft.rows["rotation"][0 if row else 1]
     later = gate(bench.write(settled(draft, "rotation")), torn, configs=["rotation"], allow_breaking=True)
     assert (later.verdict, later["rotation.geometry"].warnings) == ("pass", 1)
+    assert (later.diff.new_findings.count, later.diff.fixed_findings.count) == (0, 0)
 
 
 def test_accept_baseline_covers_old_errors_in_unchanged_rows_only(bench, draft, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from rdkit import Chem
 
 import checks
-from checks.reports.charts import charts_of
+from checks.reports.html import charts_of
 from checks.sample.faults import coordinates, mirrored, with_coordinates
 from molblocks.cip import Structure, pinned_stereo_settings
 from schemas.keys import parse_chirality_key

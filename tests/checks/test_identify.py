@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from checks.engine.executor import Executor
 from checks.pinning.card import card_text
 from schemas import CannotRun, InvalidData
 from schemas.sources.files import hash_file
+from schemas.support.parallel import Executor
 from tests.builders.rewrites import REWRITES
 from tests.faults import plant
 from tests.helpers import CONFIGS, found, piped, run

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from checks.engine.executor import Executor
 from checks.pinning.card import card_text
 from schemas import CannotRun, InvalidData
 from schemas.card import load_card
+from schemas.support.parallel import Executor
 from tests.builders.trials import draft_of
 
 CONFIG = "traj_energies"

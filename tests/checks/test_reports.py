@@ -11,8 +11,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 import checks
-from checks.reports.charts import charts_of
-from checks.reports.html import render_html
+from checks.reports.html import charts_of, render_html
 from checks.reports.junit import render_junit
 from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary

@@ -17,7 +17,8 @@ from checks.sample.faults import (
     pick,
     with_coordinates,
 )
-from checks.sample.recipes import Floats, Row
+from checks.sample.recipes import Row
+from molblocks.blocks import Floats
 from molblocks.slow_grammar import read_for_queries, read_molecule
 from tests.faults.block_edits import overwritten
 from tests.faults.fault import WITH_BLOCKS, fault

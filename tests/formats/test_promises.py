@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
+from checks.auditing.waivers import load_waivers
 from checks.engine.finding_log import read_failures
-from checks.engine.waivers import load_waivers
 from checks.reports.manifest import render_manifest
 from gce_eval.tools.realign import realign
 from schemas.card import load_card, render_card

@@ -10,9 +10,9 @@ import pytest
 
 import checks
 from checks.cli import main
-from checks.engine.executor import Executor
 from checks.pinning.card import card_text
 from checks.sample import build_sample
+from schemas.support.parallel import Executor
 from tests.helpers import CONFIGS
 from tests.hub.repos import ENERGIES, REPO, mirror, parquet, readme
 from tests.loopback_hub import files_of, serve_rmd17, set_offline

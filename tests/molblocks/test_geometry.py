@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from checks.sample.recipes import embedded
 from molblocks import rmsd
 from molblocks.cip import Structure, pinned_stereo_settings
+from molblocks.geometry import with_guessed_bonds
 from molblocks.graph import has_rotatable_bond, ring_bonds, skeleton_signature
 from molblocks.scanner import scan
 from tests.helpers import sdf_blocks
@@ -164,3 +165,17 @@ def test_the_answers_of_the_centres_suite(tmp_path):
     assert len(outcomes[RIGHT]) >= 41
     # Each of these depends on something that a SMILES can leave open and a geometry cannot, or on resonance.
     assert [line.split()[1] for line in outcomes[WRONG]] == ["E,R", "r,r", "U"]
+
+
+def test_only_blocks_without_bonds_get_guessed_ones():
+    water = Chem.MolFromXYZBlock("3\n\nH 1 0 0.1\nO 0 0 0.1\nH 0 1 0.1")
+    chain = Chem.MolFromXYZBlock("3\n\nC 0 0 1\nC 0 0 2.5\nO 0 0 3.9")
+    bonded = embedded(Chem.MolFromSmiles("CO"), np.random.default_rng(0))
+    blocks = scan(pa.array(map(Chem.MolToMolBlock, (water, bonded, chain, bonded)), pa.string()))
+    guessed = with_guessed_bonds(blocks.molecules)
+    assert [some.tolist() for some in np.split(guessed.bonds, guessed.bond_start[1:-1])] == [
+        [[0, 1, 1], [2, 1, 1]],
+        blocks.bonds(1).tolist(),
+        [[0, 1, 1], [1, 2, 1], [2, 1, 1]],
+        blocks.bonds(3).tolist(),
+    ]

@@ -1,79 +1,47 @@
-"""`Model.validate`, the audit and the loaders agree on every model that the audit accepts."""
+"""`Model.validate`, the audit and the loaders agree on whether a table is valid."""
 
 import itertools
 import warnings
-from typing import Annotated
 
-import narwhals.stable.v1 as nw
 import numpy as np
 import pandera.pyarrow as pandera
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pandera.dtypes import Float32, Int32, Int64
-from pandera.errors import SchemaErrors, SchemaInitError
+from pandera.dtypes import Float64, Int32, Int64
+from pandera.errors import SchemaErrors
 from pandera.pyarrow import Field
 
 import checks
 import schemas
-from schemas.validation.base import Model, items
-from schemas.validation.columns import to_mask
-from schemas.validation.order import NOT_RUNNING_SUM, running_sum, sum_answer
-from schemas.validation.rule import Answer, Broken, rule
-from schemas.validation.traits import Traits
+from schemas.kinds import KINDS
+from schemas.validation.algorithms import NOT_RUNNING_SUM, running_sum, sum_answer
+from schemas.validation.base import Model, Traits
+from schemas.validation.rule import rule, stated_rule
 from tests.helpers import failed, found, use_model
 
 TRAITS = Traits("poses", key=("key",), items="mol_block")
 BLOCKS = ["a\nM  END\n", "b\nM  END\n", "c\nM  END\n", "cut"]
 COLUMNS = {
     # The annotation, the Arrow type, the values that rows draw from, and the fields that models draw from.
-    "key": (
-        str,
-        pa.string(),
-        [*"abcdefghijklmnop", "", "long"],
-        [{"unique": True}, {"str_length": (1, 2)}, {"str_matches": "^[a-o]"}, {"notin": ["p"]}],
-    ),
-    "size": (
-        Int32,
-        pa.int32(),
-        range(12),
-        [
-            {"le": 10},
-            {"gt": 0},
-            {"ne": 5},
-            {"in_range": (1, 11)},
-            {"isin": list(range(1, 12))},
-            {"unique": True},
-        ],
-    ),
+    "key": (str, pa.string(), [*"abcdefghijklmnop", "", "long"], [{"isin": list("abcdefghijklmn")}]),
+    "size": (Int32, pa.int32(), range(12), [{"le": 10}, {"ge": 1}, {"isin": list(range(1, 12))}]),
     "weight": (
-        Float32,
-        pa.float32(),
-        [0.1, 0.5, 0.5, 0.5, 2.0, 2.0, 0.5, 2.0, 0.5, 2.0, 0.5, 2.0, 0.5, float("nan"), float("inf")],
-        [{"ge": 0.1}, {"gt": 0.1}, {"le": 2}, {"isin": [0.1, 0.5, 2.0]}, {"notin": [0.1]}],
+        Float64,
+        pa.float64(),
+        [0.1, *[0.5, 2.0] * 6, float("nan"), float("inf")],
+        [{"ge": 0.5}, {"le": 2}],
     ),
-    "mol_block": (
-        str,
-        pa.string(),
-        [*BLOCKS[:3] * 4, BLOCKS[3]],
-        [{"str_contains": "M  END"}, {"str_endswith": "\n"}, {"str_startswith": "a"}],
-    ),
+    "mol_block": (str, pa.string(), BLOCKS, [{}]),
 }
 
 
-def model_with(body, annotations=None):
-    columns = {name: column[0] for name, column in COLUMNS.items()} | (annotations or {})
-    return type("Poses", (Model,), {"_traits": TRAITS, "__annotations__": columns, **body})
-
-
 def random_model(rng):
-    body = {}
+    body = {"_traits": TRAITS, "__annotations__": {name: column[0] for name, column in COLUMNS.items()}}
     for name, (*_, choices) in COLUMNS.items():
-        settings = dict(choices[rng.integers(len(choices))]) if rng.random() < 0.6 else {}
-        settings["raise_warning"], settings["ignore_na"] = bool(rng.random() < 0.25), bool(rng.random() < 0.6)
-        settings["nullable"] = bool(rng.random() < 0.4) and "unique" not in settings
-        body[name] = Field(**settings)
-    return model_with(body)
+        settings = choices[rng.integers(len(choices))] if rng.random() < 0.6 else {}
+        body[name] = Field(**settings, nullable=bool(rng.random() < 0.4))
+    return type("Poses", (Model,), body)
 
 
 def random_table(rng):
@@ -96,15 +64,13 @@ def audit(folder, config="poses", **options):
     return checks.audit(folder, card="none", configs=[config], jobs=1, **options)
 
 
-def by_validate(model, table):
-    """Return whether the table is valid, and whether there was a warning."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+def is_valid_by(model, table):
+    with warnings.catch_warnings(action="ignore"):
         try:
             model.validate(table, lazy=True)
         except SchemaErrors:
-            return False, None
-    return True, any(one.category.__name__ == "SchemaWarning" for one in caught)
+            return False
+    return True
 
 
 def loads(folder, config, columns):
@@ -123,9 +89,8 @@ def test_they_agree_on_random_models_and_tables(monkeypatch, tmp_path):
             folder = write(table, tmp_path / str(next(numbers)))
             report = audit(folder, only=["poses.*"])
             is_valid = report.verdict != "fail"
-            outcome = is_valid, bool(report["poses.schema"].warnings) if is_valid else None
             assert not report.problems
-            assert outcome == by_validate(model, table), (model.to_schema().columns, table.to_pylist())
+            assert is_valid == is_valid_by(model, table), (model.to_schema().columns, table.to_pylist())
             assert loads(folder, "poses", list(COLUMNS)) == is_valid
             outcomes.add(is_valid)
     assert outcomes == {True, False}
@@ -145,17 +110,17 @@ def test_they_agree_on_random_edits_of_the_published_kinds(draft, tmp_path, conf
         pq.write_table(table, tmp_path / config / "train.parquet", row_group_size=3)
         names = ("schema", "key", "lengths", "offsets", "shards", "order", "float64")
         report = audit(tmp_path, config, only=[f"*.{name}" for name in names])
-        outcomes.add(is_valid := by_validate(model, table)[0])
+        outcomes.add(is_valid := is_valid_by(model, table))
         assert (report.verdict != "fail", loads(tmp_path, config, sound.schema.names)) == (is_valid, is_valid)
     assert outcomes == {True, False}
 
 
 def test_a_fifth_kind_needs_only_its_model_to_have_its_rules_reported(monkeypatch, tmp_path):
     class Poses(Model):
-        key: str = Field(unique=True)
-        size: Int32 = Field(le=11, raise_warning=True)
+        key: str
+        size: Int32 = Field(le=11)
         offset: Int64 = Field(ge=0)
-        mol_block: str = Field(str_contains="M  END")
+        mol_block: str
         _traits = TRAITS
 
         @rule(
@@ -168,67 +133,31 @@ def test_a_fifth_kind_needs_only_its_model_to_have_its_rules_reported(monkeypatc
     columns = {"key": list("abad"), "size": [12, 1, 1, 1], "offset": [0, 12, 13, -7], "mol_block": BLOCKS}
     report = audit(write(pa.table(columns, Poses.arrow_schema()), tmp_path))
     assert failed(report) == ["poses.schema", "poses.offsets"]
-    assert [(one.level, one.code, one.row) for one in report["poses.schema"].findings] == [
-        ("error", "duplicate", 2),
-        ("error", "out-of-range", 3),
-        ("error", "out-of-range", 3),
-        ("warning", "out-of-range", 0),
-    ]
+    assert found(report["poses.schema"]) == [("out-of-range", 0), ("out-of-range", 3)]
     assert found(report["poses.offsets"]) == [("not-running-sum", 3)]
     assert report["poses.counts"].measurements["figures"]["rows"] == 4
 
 
-def never(cls, data):
-    return False
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_a_kind_uses_only_what_the_audit_can_judge_a_batch_at_a_time(kind):
+    schema, small = kind.model.to_schema(), set(kind.model.index_columns())
+    assert (schema.strict, schema.checks, schema.unique) == (True, [], None)
+    assert not any((schema.ordered, schema.coerce, schema.add_missing_columns, schema.drop_invalid_rows))
+    for name, column in schema.columns.items():
+        assert (column.required, column.default, column.unique, column.coerce) == (True, None, False, False)
+        for check in column.checks:
+            if stated := stated_rule(check):
+                assert set(stated.reads) <= small
+                assert not stated.across_rows or name != kind.model.traits().mol_blocks
+            else:
+                assert check.name in ("greater_than_or_equal_to", "less_than_or_equal_to", "isin")
+                assert (name in small, check.raise_warning) == (True, False)
 
 
-def always(cls, rows, column):
-    return Answer(Broken(to_mask(rows.column(column).is_null()), "null", ""))
-
-
-def config(**options):
-    return {"Config": type("Config", (Model.Config,), options)}
-
-
-ANGLES = {"angles": Annotated[nw.List, nw.Float32]}
-
-
-@pytest.mark.parametrize(
-    ("body", "annotations", "advice"),
-    [
-        ({"never": pandera.dataframe_check(never)}, {}, "dataframe check never: write a method marked @rule"),
-        ({"never": pandera.check("key")(never)}, {}, "check never on 'key': write a method marked @rule"),
-        ({"size": Field(unique_values_eq=[1])}, {}, "write a method marked @rule"),
-        (config(unique=["key", "size"]), {}, "`unique`: write a method marked @rule"),
-        (config(strict=False), {}, "declare further columns in the card file"),
-        (config(strict="filter"), {}, "declare further columns in the card file"),
-        (config(ordered=True), {}, "is an encoding"),
-        (config(coerce=True), {}, "as it is stored"),
-        (config(drop_invalid_rows=True), {}, "as it is stored"),
-        ({"size": Field(default=1)}, {}, "as it is stored"),
-        ({"size": Field(alias="s.*", regex=True)}, {}, "a field for each column"),
-        ({"size": Field(required=False)}, {}, "an optional column"),
-        ({"mol_block": Field(unique=True)}, {}, "small columns only: key, size, weight"),
-        ({"key": Field(unique=True, nullable=True)}, {}, "`unique` with `nullable`"),
-        ({"angles": Field(ge=0)}, ANGLES, r"for a list, write items\(ge=, le=\)"),
-        ({"r": rule("own", "angles", claim="", codes={}, across_rows=True)(always)}, ANGLES, "small columns"),
-        ({"r": rule("own", "key", claim="", codes={}, reads=["angles"])(always)}, ANGLES, "small columns"),
-    ],
-)
-def test_what_the_audit_cannot_honour_is_refused_when_a_kind_is_defined(body, annotations, advice):
-    with pytest.raises(SchemaInitError, match=advice):
-        model_with(body, annotations)
-
-
-def test_bounds_on_a_lists_items_are_accepted():
-    assert model_with({"angles": items(ge=0)}, ANGLES).index_columns() == ("key", "size", "weight")
-
-
-def test_a_users_subclass_may_use_all_of_pandera_but_cannot_reach_the_audit(monkeypatch, sample, draft):
+def test_a_users_subclass_may_use_all_of_pandera(draft):
     class Own(schemas.Rotation):
-        fails = pandera.dataframe_check(never)
+        @pandera.dataframe_check
+        def fails(cls, data):
+            return False
 
-    assert by_validate(Own, draft.table("rotation"))[0] is False
-    use_model(monkeypatch, "rotation", Own)
-    with pytest.raises(SchemaInitError, match="cannot honour"):
-        audit(sample.folder, "rotation")
+    assert not is_valid_by(Own, draft.table("rotation"))

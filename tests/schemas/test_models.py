@@ -15,9 +15,9 @@ from schemas.keys import chirality_key, parse_chirality_key
 from schemas.kinds import KINDS
 from schemas.loading.rows import Rows
 from schemas.precision import precision_of
+from schemas.validation.algorithms import running_sum
 from schemas.validation.columns import Columns
 from schemas.validation.failures import rules_of
-from schemas.validation.order import running_sum
 from schemas.validation.rule import FOLLOWS, rule
 from tests.helpers import BUILT_IN, found, use_model
 from tests.shared_data import shared
@@ -46,10 +46,9 @@ def test_the_models_are_pandera_models_and_every_rule_is_reported_by_a_check():
             assert check.index_step if one.across_rows else check.rows_step
 
 
-@pytest.mark.parametrize("bound", [{"le": 11}, {"lt": 12}])
-def test_changing_a_bound_in_a_model_changes_the_verdict(sample, draft, monkeypatch, bound):
+def test_changing_a_bound_in_a_model_changes_the_verdict(sample, draft, monkeypatch):
     class Stricter(schemas.Rotation):
-        n_conformers = Field(**bound)
+        n_conformers = Field(le=11)
 
     options = {"card": "none", "configs": ["rotation"], "jobs": 1}
     assert checks.audit(sample.folder, **options).verdict == "pass"

@@ -8,7 +8,7 @@ import pytest
 import checks
 from schemas import CannotRun
 from schemas.loading import groups, parts
-from schemas.loading.expansion import array_bytes
+from schemas.loading.groups import array_bytes
 from schemas.loading.rows import Span
 from schemas.sources import is_hub_id, locate
 from tests.helpers import CONFIGS, failed, found, small_parts
@@ -152,7 +152,7 @@ def test_repeats_behind_a_dictionary_are_decoded_in_small_batches(tmp_path, draf
 
 
 def test_rows_beyond_the_batch_limit_are_refused(sample, monkeypatch):
-    monkeypatch.setattr("schemas.loading.expansion.MAX_BATCH_BYTES", 1000)
+    monkeypatch.setattr("schemas.loading.groups.MAX_BATCH_BYTES", 1000)
     report = checks.audit(sample.folder, configs=["chirality"], card=sample.card, jobs=1)
     assert found(report["files.readable"]) == [("oversized", 0)]
     assert report["chirality.cip"].status == "not_run"

@@ -3,7 +3,7 @@ from functools import partial
 import pyarrow as pa
 import pytest
 
-from checks.engine import waivers
+from checks.auditing import waivers
 from schemas import CannotRun
 from schemas.card import PUBLISHED, load_card, render_card
 from schemas.shape import Shape

@@ -14,7 +14,7 @@ from checks.engine.recorder import Recorder, Totals
 from checks.engine.results import Suspect
 from molblocks.cip import LabelCache, Structure, Unlabelled, pinned_stereo_settings
 from molblocks.scanner import scan
-from molblocks.torsions import dihedral
+from molblocks.vectors import dihedral
 from schemas.card import CIP_LABELLERS
 from schemas.keys import chirality_key, parse_chirality_key
 from schemas.loading.parts import decodable_rows

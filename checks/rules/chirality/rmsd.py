@@ -4,18 +4,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.context import Context, FindingKey
 from checks.engine.recorder import Recorder, Totals
 from molblocks import rmsd
+from molblocks.blocks import Floats
 from molblocks.cip import Unlabelled
-from molblocks.symmetry import TooSymmetric, automorphisms
+from molblocks.rmsd import TooSymmetric, automorphisms
 from schemas.card import RMSD_CONVENTIONS
-
-Floats = NDArray[np.float64]
 
 ROUNDING = 0.0002
 """The allowance for rounding, in Å.

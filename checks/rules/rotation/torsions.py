@@ -11,7 +11,8 @@ from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder, Totals
-from molblocks.torsions import Floats, closest_dihedral, fit_inter_ring_dihedrals
+from molblocks.blocks import Floats
+from molblocks.torsions import closest_dihedral, fit_inter_ring_dihedrals
 from schemas.loading.rows import Place
 from schemas.sources.files import DataFile
 from schemas.validation.columns import Mask

@@ -7,20 +7,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder, Totals
 from checks.engine.spill import SpilledTables, packed
+from molblocks.blocks import Signatures
 from molblocks.ensembles import NONE
 from schemas.loading.rows import Place, Rows, Span
 from schemas.models import model_for
 from schemas.sources.files import DataFile
 from schemas.validation.columns import Integers, Mask
-
-Signatures = NDArray[np.uint64]
 
 ROWS_AT_A_TIME = 4_000_000
 """More rows than this are compared in several rounds, each of which takes a share of the signatures."""

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Blocks, Molecules
+from molblocks.blocks import HYDROGEN, Blocks, Floats, Molecules
 from molblocks.contacts import ONE_POINT, Contacts, find_contacts
 from molblocks.elements import CONTACT_RADII, IS_METAL, SYMBOLS
 from molblocks.ensembles import NONE
 from molblocks.geometry import STRETCH_RANGE, Bonds, Limits, measure_bonds
-from molblocks.strain import Floats, worst_sites
+from molblocks.strain import worst_sites
 from molblocks.topology import (
     ANGLE,
     AROMATIC_RING,

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from checks.engine.batch import Batch
 from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
+from molblocks.blocks import Floats
 from molblocks.elements import atomic_numbers
 from schemas.dataset import MOL_TYPES, RMD17_ATOMS
 from schemas.loading.parts import read_index
 from schemas.loading.rows import Rows
 from schemas.sources.rmd17.reference import Reference
 from schemas.validation.columns import Integers, Mask, to_mask
-
-Floats = NDArray[np.float64]
 
 
 def atoms_of(context: Context) -> dict[str, str]:

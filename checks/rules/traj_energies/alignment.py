@@ -18,13 +18,8 @@ from checks.engine.context import Context
 from checks.engine.plan import why_absent
 from checks.engine.recorder import Recorder
 from checks.rules.shared.geometry import RELAXED
-from checks.rules.shared.trajectories import (
-    Floats,
-    atoms_of,
-    energies_of,
-    frames_with_right_atoms,
-    molecules_in,
-)
+from checks.rules.shared.trajectories import atoms_of, energies_of, frames_with_right_atoms, molecules_in
+from molblocks.blocks import Floats
 from molblocks.elements import atomic_numbers
 from molblocks.energy_fit import LAGS, better_stretch, feature_count, predict_energies
 from molblocks.geometry import have_sound_bonds, with_guessed_bonds

@@ -5,7 +5,8 @@ import numpy as np
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.recorder import Recorder
-from checks.rules.shared.trajectories import Floats, energies_of, molecules_with_reference, without_reference
+from checks.rules.shared.trajectories import energies_of, molecules_with_reference, without_reference
+from molblocks.blocks import Floats
 
 UNITS = {"eV": 0.0433641, "hartree": 0.00159360, "kJ/mol": 4.184, "meV": 43.3641}
 """The value of 1 kcal/mol in each unit."""

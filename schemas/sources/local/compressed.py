@@ -1,36 +1,37 @@
 """Read a file that may be compressed, as the ending of its name says."""
 
 import bz2
+import gzip
 import io
 import lzma
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
 
-import fsspec
+import pyarrow as pa
 
 Decompressor = bz2.BZ2Decompressor | lzma.LZMADecompressor
-STREAM_BY_STREAM: dict[str, Callable[[], Decompressor]] = {
-    ".bz2": bz2.BZ2Decompressor,
-    ".xz": lzma.LZMADecompressor,
-}
-"""Python's readers of these formats stop in silence at a later stream that is damaged or padded."""
 PIECE_BYTES = 1 << 20
 
 
-def decompressed(path: Path, size: int) -> Iterator[bytes]:
-    """Yield all of the file's content in pieces of up to `size` bytes, or raise where it breaks."""
-    new_decompressor = STREAM_BY_STREAM.get(path.suffix.lower())
-    with fsspec.filesystem("file").open(str(path), compression=None if new_decompressor else "infer") as file:
-        pieces = iter(partial(file.read1, size), b"")
-        yield from _every_stream(pieces, new_decompressor, size) if new_decompressor else pieces
+def _open_every_stream(new: Callable[[], Decompressor], file: IO[bytes]) -> IO[bytes]:
+    """Open a bzip2 or xz file. Python's readers end in silence at a damaged or padded later stream."""
+    return io.BufferedReader(_JoinedPieces(_every_stream(file, new)))
 
 
-def open_every_stream(file: IO[bytes], suffix: str) -> IO[bytes]:
-    """Open the content of a bzip2 or xz file, so that reading gives all of it or raises where it breaks."""
-    pieces = iter(partial(file.read, PIECE_BYTES), b"")
-    return io.BufferedReader(_JoinedPieces(_every_stream(pieces, STREAM_BY_STREAM[suffix], PIECE_BYTES)))
+DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": partial(_open_every_stream, bz2.BZ2Decompressor),
+    ".xz": partial(_open_every_stream, lzma.LZMADecompressor),
+    ".zst": partial(pa.CompressedInputStream, compression="zstd"),
+}
+
+
+def decompressed(file: IO[bytes], name: str) -> Any:
+    """Return a stream that gives all of the file's content, or raises where it breaks."""
+    decompress = DECOMPRESSORS.get(os.path.splitext(name.lower())[1])
+    return decompress(file) if decompress else file
 
 
 class _JoinedPieces(io.RawIOBase):
@@ -51,15 +52,15 @@ class _JoinedPieces(io.RawIOBase):
         return size
 
 
-def _every_stream(pieces: Iterator[bytes], new: Callable[[], Decompressor], size: int) -> Iterator[bytes]:
+def _every_stream(file: IO[bytes], new: Callable[[], Decompressor]) -> Iterator[bytes]:
     decompressor = new()
-    for data in pieces:
+    while data := file.read(PIECE_BYTES):
         while data or not (decompressor.needs_input or decompressor.eof):
             if decompressor.eof:
                 if not (data := data.lstrip(b"\0")):  # Zero bytes may pad a stream.
                     break
                 decompressor = new()
-            yield decompressor.decompress(data, size)
+            yield decompressor.decompress(data, PIECE_BYTES)
             data = decompressor.unused_data if decompressor.eof else b""
     if not decompressor.eof:
         raise EOFError("it is truncated")

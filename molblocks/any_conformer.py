@@ -1,4 +1,4 @@
-"""Read a V3000 block with RDKit, after checks for what RDKit would let through."""
+"""Read what a file of conformers may hold and a release may not: V3000 blocks, and planar molecules."""
 
 import hashlib
 import re
@@ -9,7 +9,9 @@ from molblocks.slow_grammar import (
     CUT_SHORT,
     Faulty,
     Parsed,
-    elements_of,
+    checked_elements,
+    parse,
+    read_for_queries,
     read_molecule,
     refuse_one_point,
     text_of,
@@ -27,6 +29,22 @@ BOND_TYPES = {
 }
 OTHER_BOND_TYPE = 9
 """This type stands for a dative bond, and for any other bond that has no plain order."""
+
+
+def parse_any_conformer(raw: bytes, declared_2d: bool) -> Parsed:
+    """Read a block in either version of the format, and refuse a drawing."""
+    try:
+        parsed = parse(raw, may_be_planar=True)
+    except Faulty as faulty:
+        if faulty.problem.code != "v3000":
+            raise
+        parsed = parse_v3000(raw)
+    if not any(z for _, _, z in parsed.xyz):
+        if declared_2d:
+            raise Faulty("flat", "its header says 2D and every z is 0, so it is a drawing")
+        if why := why_not_planar(raw.decode()):
+            raise Faulty("flat", f"every z is 0, but {why}, so it is a drawing")
+    return parsed
 
 
 def parse_v3000(raw: bytes) -> Parsed:
@@ -57,7 +75,7 @@ def parse_v3000(raw: bytes) -> Parsed:
     ]
     identity = [fields[1:2] + fields[5:] for fields in atom_lines], body.partition("END ATOM")[2]
     digest = hashlib.blake2b(repr(identity).encode(), digest_size=8)
-    return Parsed(elements_of(molecule), xyz, bonds, int.from_bytes(digest.digest()))
+    return Parsed(checked_elements(molecule), xyz, bonds, int.from_bytes(digest.digest()))
 
 
 def _coordinates(fields: list[str], atom: int) -> list[float]:
@@ -70,3 +88,24 @@ def _coordinates(fields: list[str], atom: int) -> list[float]:
         if not NUMBER.fullmatch(field):
             raise Faulty("bad-number", f"atom {atom} has {field[:20]!r} as its {axis} coordinate")
     return [float(field) for field in fields[2:5]]
+
+
+_TETRAHEDRAL = "#5,#6,#7,#14,#15,#16"
+_IN_A_LARGER_RING = "CX4;R;!r3;!r4;!r5"
+NEVER_PLANAR = {
+    "is tetrahedral": Chem.MolFromSmarts(f"[{_TETRAHEDRAL};X4;D3,D4]"),
+    "is pyramidal": Chem.MolFromSmarts("[#15,#16;A;X3;D3;$(*(-*)(-*)-*),$([#16](=O)(-*)-*)]"),
+    "is in a puckered ring": Chem.MolFromSmarts(f"[$([{_IN_A_LARGER_RING}]@[{_IN_A_LARGER_RING}])]"),
+}
+"""A tetrahedral atom lies in one plane with two neighbours, but not with three. Phosphines, sulfoxides
+and sulfonium ions are pyramidal. Two saturated carbons next to each other pucker a ring of six or more.
+Metals are left out, because they can be square planar."""
+
+
+def why_not_planar(text: str) -> str | None:
+    """Name an atom that keeps the block's atoms from lying in one plane, or return None if there is none."""
+    molecule = read_for_queries(text)
+    for reason, pattern in NEVER_PLANAR.items():
+        if match := molecule.GetSubstructMatch(pattern):
+            return f"atom {match[0]} ({molecule.GetAtomWithIdx(match[0]).GetSymbol()}) {reason}"
+    return None

@@ -1,0 +1,13 @@
+from .auditing.audit import audit as audit
+from .auditing.conformers import audit_conformers as audit_conformers
+from .auditing.show import show as show
+from .auditing.waivers import waive as waive
+from .cache.scan import scan_caches as scan_caches
+from .engine.results import CheckResult as CheckResult
+from .engine.results import Finding as Finding
+from .gating.gate import gate as gate
+from .pinning.require import require as require
+from .repairing.release import repair as repair
+from .reports.report import Report as Report
+from .reports.report import load_report as load_report
+from .rules.user_checks import row_check as row_check

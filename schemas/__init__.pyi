@@ -1,0 +1,9 @@
+from .errors import CannotRun as CannotRun
+from .errors import InvalidData as InvalidData
+from .loading.release import Release as Release
+from .loading.release import open_release as open_release
+from .models import schema_for as schema_for
+from .models.chirality import Chirality as Chirality
+from .models.rotation import Rotation as Rotation
+from .models.traj_energies import TrajEnergies as TrajEnergies
+from .models.traj_frames import TrajFrames as TrajFrames
