@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Compiling every module of every library would take half of the time, and few of them are ever imported.
 PIP_INSTALL := -m pip install --quiet --no-compile
 
-.PHONY: install demo test test-lowest lint docs
+.PHONY: install demo kernels test test-lowest lint docs
 
 install: .venv/installed
 
@@ -15,13 +15,18 @@ install: .venv/installed
 	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable .
 	touch $@
 
+# uv installs the hundred packages in a fifth of the time that pip takes.
 .venv/installed-dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	touch .venv/installed $@
 
 demo: .venv/installed
 	$(BIN)/3dcs-check audit --sample
+
+kernels: .venv/installed-dev
+	$(BIN)/python -m tests.compile_kernels
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto -rsfE
@@ -39,5 +44,5 @@ lint: .venv/installed-dev
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-docs: .venv/installed
+docs: .venv/installed-dev
 	$(BIN)/python -m tests.table_of_checks docs/checks.md

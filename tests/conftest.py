@@ -26,8 +26,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
+def own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("plain_install")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
 
@@ -83,5 +84,18 @@ def command(monkeypatch, capsys, tmp_path):
         with pytest.raises(SystemExit) as stopped:
             cli.main()
         return stopped.value.code, *capsys.readouterr()
+
+    return invoke
+
+
+@pytest.fixture
+def plugin(monkeypatch, capsys, tmp_path):
+    """Runs pytest with our plugin in this process, and gives its exit code and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def invoke(*arguments):
+        code = pytest.main(["-p", "checks.plugin", *map(str, arguments)])
+        return code, "".join(capsys.readouterr())
 
     return invoke

@@ -144,7 +144,8 @@ class LoopbackHub:
     def run_with_datasets(self, code, *args, timeout=240):
         """Run Python with the real `datasets`, apart, as it reads its settings once. Returns the output."""
         command = [sys.executable, "-c", DATASETS_PRELUDE + code, *map(str, args)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
+        env = os.environ | {"PYTHONPATH": ""}  # `datasets` needs the pandas that the tests' path hides.
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout, check=False)
         assert done.returncode == 0, done.stderr
         return done.stdout
 

@@ -16,12 +16,12 @@ import pytest
 
 from checks import cli
 from checks.auditing.waivers import load_waivers
-from tests.table_of_checks import with_current_table
 from checks.rules import user_checks
 from gce_eval import cli as evaluator_cli
 from schemas.card import load_card
 from tests.builders.trials import sound_draft
 from tests.helpers import BUILT_IN, CHECKOUT
+from tests.table_of_checks import with_current_table
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 HAS_PINNED_RDKIT = f"rdkit=={version('rdkit')}" in (CHECKOUT / "constraints.txt").read_text().splitlines()
@@ -82,6 +82,8 @@ def test_the_examples_run(page, sample, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("checks.sample.draft_sample", sound_draft)
     monkeypatch.setattr(user_checks, "_declared", {})
     monkeypatch.chdir(tmp_path)
+    if "datasets" in script + program:
+        monkeypatch.delenv("PYTHONPATH")  # That path hides pandas, which `datasets` needs.
     code, printed = run_script(script, monkeypatch, capsys)
     assert (code, "exit 2" in printed) == (0, False), printed
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=500)

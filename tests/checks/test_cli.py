@@ -10,6 +10,7 @@ import pytest
 
 from checks.rules.registry import built_in_checks
 from schemas.card import load_card
+from tests.builders.trials import sound_draft
 from tests.faults import plant
 from tests.helpers import flags, run
 
@@ -18,7 +19,8 @@ def snapshot(folder):
     return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in folder.rglob("*")}
 
 
-def test_a_fault_exits_1_with_every_report_and_the_source_untouched(command, tmp_path):
+def test_a_fault_exits_1_with_every_report_and_the_source_untouched(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("checks.sample.draft_sample", sound_draft)
     code, output, _ = command("sample", "release", "--fault", "flipped-label")
     row = int(output.split("at row ")[1].split(",")[0])
     before = snapshot(tmp_path / "release")

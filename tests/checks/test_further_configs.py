@@ -17,7 +17,7 @@ from schemas.card import load_card, render_card
 from schemas.dataset import RMD17_ATOMS
 from schemas.shape import DeclaredConfig
 from tests.faults import FAULTS, plant
-from tests.helpers import BUILT_IN, failed, flags, found, run, waiver_file
+from tests.helpers import BUILT_IN, failed, flags, found, waiver_file
 
 HARD = "chirality_hard"
 
@@ -269,7 +269,7 @@ def test_its_own_folder_and_a_standalone_mirror_are_recognised(bench, small, tmp
         checks.audit(release.folder, mirrors=[f"{HARD}=published"], **options)
 
 
-def test_a_users_check_and_the_plugin_run_on_it(bench, small, tmp_path, monkeypatch):
+def test_a_users_check_and_the_plugin_run_on_it(bench, small, plugin, tmp_path, monkeypatch):
     monkeypatch.setattr(user_checks, "_declared", {})
     number, release = mirror_one(small.rows[HARD]), bench.write(small)
     (tmp_path / "own.py").write_text(
@@ -277,9 +277,9 @@ def test_a_users_check_and_the_plugin_run_on_it(bench, small, tmp_path, monkeypa
         "declare(lambda row: None if row['offset'] else 'it is the first')"
     )
     arguments = [f"--source={release.folder}", flags(release)[0], f"--config={HARD}", "--checks=own.py"]
-    done = run("-p", "checks.plugin", *arguments, "--json=r.json", module="pytest", cwd=tmp_path)
+    code, output = plugin(*arguments, "--json=r.json")
     report = checks.load_report(tmp_path / "r.json")
-    assert (done.returncode, f"{HARD}.cip[part0]" in done.stdout) == (1, True)
+    assert (code, f"{HARD}.cip[part0]" in output) == (1, True)
     assert (found(report[f"{HARD}.cip"]), found(report[f"{HARD}.first"])) == (
         [("opposite-label", number)],
         [("breach", 0)],

@@ -14,7 +14,7 @@ from molblocks.cip import Structure, pinned_stereo_settings
 from schemas.keys import parse_chirality_key
 from tests.builders.trials import release_draft
 from tests.faults import plant
-from tests.helpers import failed, flags, found, run, waiver_file
+from tests.helpers import failed, flags, found, waiver_file
 from tests.shared_data import shared
 
 
@@ -149,19 +149,11 @@ def test_strict_fails_on_a_warning_unless_it_is_waived(bench, draft, tmp_path):
     assert bench.audit(draft, "rotation", strict=True, waivers=waivers).verdict == "pass"
 
 
-def test_pytest_has_strict_and_a_test_for_widespread(bench, draft, tmp_path):
+def test_pytest_has_strict_and_a_test_for_widespread(bench, draft, plugin):
     for name in ("clash", "radians"):
         plant(draft, name)
     release = bench.write(draft)
-    arguments = [
-        "-p",
-        "checks.plugin",
-        f"--source={release.folder}",
-        *flags(release),
-        "--config=rotation",
-        "--strict",
-    ]
-    output = run(*arguments, module="pytest", cwd=tmp_path).stdout
+    _, output = plugin(f"--source={release.folder}", *flags(release), "--config=rotation", "--strict")
     assert "FAILED 3dcs::rotation.geometry[part" in output
     assert "FAILED 3dcs::rotation.torsions[widespread]" in output
     assert "FAILED 3dcs::rotation.geometry[widespread]" not in output

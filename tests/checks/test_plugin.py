@@ -84,12 +84,13 @@ def test_xdist_reads_each_part_once_and_finds_what_the_command_finds(audit, benc
     assert junit.find(".//property") is None
 
 
-def test_k_selects_checks_even_those_judged_at_the_end(audit, bench, draft):
+def test_k_selects_checks_even_those_judged_at_the_end(plugin, bench, draft):
     for name in ("explicit-hydrogen", "mirrored-conformer"):
         plant(draft, name)
     release = bench.write(draft)
-    done, report = audit(f"--source={release.folder}", *flags(release), "-k", "rotation.counts or rigid")
-    assert done.returncode == 1
+    selection = "-k", "rotation.counts or rigid"
+    assert plugin(f"--source={release.folder}", *flags(release), *selection, "--json=report.json")[0] == 1
+    report = checks.load_report("report.json")
     ran = {result.id: result.status for result in report.checks if result.status != "skipped"}
     assert ran == {"chirality.rigid": "passed", "rotation.counts": "failed"}
 
@@ -104,36 +105,32 @@ def test_a_dead_worker_fails_the_run(audit, sample):
     assert (audit.home / "reads.log").read_text().count("traj_frames") == 1
 
 
-def test_what_could_not_be_examined_is_a_skip_with_exit_2(audit, sample):
-    done, _ = audit(
-        "-rs",
-        f"--source={sample.folder / 'traj_energies'}",
-        "--card=none",
-        "--config=rotation",
-        "--config=traj_energies",
-    )
-    assert (done.returncode, "not_run: the source has no rotation" in done.stdout) == (2, True)
+def test_what_could_not_be_examined_is_a_skip_with_exit_2(plugin, sample):
+    configs = "--config=rotation", "--config=traj_energies"
+    code, output = plugin("-rs", f"--source={sample.folder / 'traj_energies'}", "--card=none", *configs)
+    assert (code, "not_run: the source has no rotation" in output) == (2, True)
 
 
-def test_a_source_cannot_steer_its_own_audit_and_is_not_written_to(audit, bench, draft):
+def test_a_source_cannot_steer_its_own_audit_and_is_not_written_to(plugin, bench, draft):
     plant(draft, "float32-energies")
     release = bench.write(draft)
     (release.folder / "pytest.ini").write_text("[pytest]\naddopts = --collect-only\n")
     before = set(release.folder.rglob("*"))
-    done, _ = audit("--source", release.folder, "--card=none", "--config=traj_energies")
-    assert done.returncode == 1
+    assert plugin("--source", release.folder, "--card=none", "--config=traj_energies")[0] == 1
     assert set(release.folder.rglob("*")) == before
 
 
-def test_a_named_test_file_is_refused_not_ignored(audit, sample):
-    done, report = audit(f"--source={sample.folder}", "test_own.py")
-    assert (done.returncode, report, "run test_own.py in a pytest call" in done.stderr) == (2, None, True)
+def test_a_named_test_file_is_refused_not_ignored(plugin, sample, tmp_path):
+    (tmp_path / "test_own.py").write_text("def test_own(): pass")
+    code, output = plugin(f"--source={sample.folder}", "test_own.py", "--json=report.json")
+    assert (code, "run test_own.py in a pytest call" in output) == (2, True)
+    assert not (tmp_path / "report.json").exists()
 
 
-def test_a_source_without_data_exits_2(audit):
-    done, report = audit("--source=nowhere")
-    assert (done.returncode, report) == (2, None)
-    assert "no file or folder 'nowhere'" in done.stderr + done.stdout
+def test_a_source_without_data_exits_2(plugin, tmp_path):
+    code, output = plugin("--source=nowhere", "--json=report.json")
+    assert (code, "no file or folder 'nowhere'" in output) == (2, True)
+    assert not (tmp_path / "report.json").exists()
 
 
 def test_the_plugin_has_no_entry_point(tmp_path):

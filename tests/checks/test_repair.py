@@ -79,7 +79,8 @@ def test_load_dataset_loads_the_result(bench, draft, tmp_path, stop):
         "print(list(load('./out', 'rotation', split='train')['key']))\n"
         "print(load('./out', 'traj_energies', split='train')[0]['energies'][0])"
     )
-    loaded = run(module="load", cwd=tmp_path, env={"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1"})
+    env = {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "PYTHONPATH": ""}
+    loaded = run(module="load", cwd=tmp_path, env=env)
     assert loaded.stdout.splitlines() == [
         str(keys[:10] + keys[stop:]),
         str(draft.reference["rmd17_aspirin"]["energies"][0]),

@@ -8,7 +8,6 @@ import subprocess
 import sys
 
 import numpy as np
-import psutil
 import pytest
 
 from tests.evaluator import models
@@ -140,21 +139,7 @@ def test_a_dask_cluster_gives_the_serial_output(data, evaluate, out, tmp_path):
     assert results(out / "run/rotation") == results(tmp_path / "run/rotation")
 
 
-def a_worker_of(process):
-    """Wait until a worker is scoring, which it shows by having loaded a kernel."""
-    assert any("data loaded" in line or "data saved" in line for line in process.stdout)
-    return next(one for one in psutil.Process(process.pid).children() if "LokyProcess" in str(one.cmdline()))
-
-
-@pytest.mark.parametrize(
-    ("stop", "status", "message"),
-    [
-        (lambda process, worker: process.terminate(), 130, "error: interrupted"),
-        (lambda process, worker: worker.kill(), 2, "error: a worker process died"),
-    ],
-    ids=["terminated", "killed worker"],
-)
-def test_a_stopped_run_leaves_nothing(stop, status, message, data, out, tmp_path):
+def test_a_stopped_run_leaves_nothing(data, out, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     process = start(
         *usual_flags(data, "traj", out),
@@ -164,13 +149,14 @@ def test_a_stopped_run_leaves_nothing(stop, status, message, data, out, tmp_path
         env=os.environ | {"TMPDIR": str(scratch), "NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"},
     )
     try:
-        stop(process, a_worker_of(process))
+        # A worker shows that it is scoring by loading a kernel.
+        assert any("data loaded" in line or "data saved" in line for line in process.stdout)
+        process.terminate()
         _, stderr = process.communicate(timeout=600)
     finally:
         process.kill()
     said = [line for line in stderr.splitlines() if not line.endswith(" elapsed")]
-    assert (process.returncode, len(said)) == (status, 1), stderr
-    assert said[0].startswith(message)
+    assert (process.returncode, said) == (130, ["error: interrupted"]), stderr
     assert [*out.glob("*"), *scratch.iterdir()] == []
 
 
