@@ -20,6 +20,8 @@ from molblocks.slow_grammar import (
 MAX_ATOMS = 32_767
 """The limit follows from our bond arrays, which name atoms by 16-bit numbers."""
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+MAX_COORDINATE = 1e9
+"""Beyond this many Å, a coordinate is taken for damage. Far larger ones would overflow in the kernels."""
 ATOM_TABLE = re.compile(r"^M  V30 BEGIN ATOM.*?\n(.*?)^M  V30 END ATOM", re.DOTALL | re.MULTILINE)
 BOND_TYPES = {
     Chem.BondType.SINGLE: 1,
@@ -29,6 +31,16 @@ BOND_TYPES = {
 }
 OTHER_BOND_TYPE = 9
 """This type stands for a dative bond, and for any other bond that has no plain order."""
+_TETRAHEDRAL = "#5,#6,#7,#14,#15,#16"
+_IN_A_LARGER_RING = "CX4;R;!r3;!r4;!r5"
+NEVER_PLANAR = {
+    "is tetrahedral": Chem.MolFromSmarts(f"[{_TETRAHEDRAL};X4;D3,D4]"),
+    "is pyramidal": Chem.MolFromSmarts("[#15,#16;A;X3;D3;$(*(-*)(-*)-*),$([#16](=O)(-*)-*)]"),
+    "is in a puckered ring": Chem.MolFromSmarts(f"[$([{_IN_A_LARGER_RING}]@[{_IN_A_LARGER_RING}])]"),
+}
+"""A tetrahedral atom lies in one plane with two neighbours, but not with three. Phosphines, sulfoxides
+and sulfonium ions are pyramidal. Two saturated carbons next to each other pucker a ring of six or more.
+Metals are left out, because they can be square planar."""
 
 
 def parse_any_conformer(raw: bytes, declared_2d: bool) -> Parsed:
@@ -85,21 +97,9 @@ def _coordinates(fields: list[str], atom: int) -> list[float]:
     if fields[1].startswith(("[", "NOT", '"')):
         raise Faulty("not-an-element", f"atom {atom} is a list of elements")
     for axis, field in zip("xyz", fields[2:5], strict=True):
-        if not NUMBER.fullmatch(field):
+        if not NUMBER.fullmatch(field) or abs(float(field)) > MAX_COORDINATE:
             raise Faulty("bad-number", f"atom {atom} has {field[:20]!r} as its {axis} coordinate")
     return [float(field) for field in fields[2:5]]
-
-
-_TETRAHEDRAL = "#5,#6,#7,#14,#15,#16"
-_IN_A_LARGER_RING = "CX4;R;!r3;!r4;!r5"
-NEVER_PLANAR = {
-    "is tetrahedral": Chem.MolFromSmarts(f"[{_TETRAHEDRAL};X4;D3,D4]"),
-    "is pyramidal": Chem.MolFromSmarts("[#15,#16;A;X3;D3;$(*(-*)(-*)-*),$([#16](=O)(-*)-*)]"),
-    "is in a puckered ring": Chem.MolFromSmarts(f"[$([{_IN_A_LARGER_RING}]@[{_IN_A_LARGER_RING}])]"),
-}
-"""A tetrahedral atom lies in one plane with two neighbours, but not with three. Phosphines, sulfoxides
-and sulfonium ions are pyramidal. Two saturated carbons next to each other pucker a ring of six or more.
-Metals are left out, because they can be square planar."""
 
 
 def why_not_planar(text: str) -> str | None:

@@ -125,7 +125,7 @@ def bond_length_scatter(
 
 @kernel
 def geometry_signatures(molecules: Molecules) -> Signatures:
-    """Return a hash of each block's coordinates, or 0 for a block that is not ok."""
+    """Return a hash of each block's coordinates to four decimals, or 0 for a block that is not ok."""
     xyz, result = molecules.xyz, np.zeros(len(molecules.ok), np.uint64)
     for block in range(len(result)):
         if molecules.ok[block]:

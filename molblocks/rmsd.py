@@ -1,4 +1,4 @@
-"""Compute the RMSD between conformers, as they lie or after the best rotation and translation."""
+"""Compute the RMSD between conformers, as they lie or after the best superposition and symmetry."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ from molblocks.ensembles import NONE
 from molblocks.jit import borrowing, kernel
 
 NEWTON_STEPS = 50
+MAX_SYMMETRIES = 100_000
+# The ends of a nitro, carboxyl or amidine group differ only in how the bonds were drawn.
+CONJUGATED_ENDS = Chem.MolFromSmarts("[O,N;D1]-*=[O,N;D1]")
 
 
 @kernel
@@ -141,11 +144,6 @@ def raw(conformers: Floats) -> Floats:
     """Return the matrix of RMSDs between the conformers as they lie, without superposition."""
     squares = np.stack([np.square(conformers - one).sum(axis=(1, 2)) for one in conformers])
     return np.asarray(np.sqrt(squares / conformers.shape[1]))
-
-
-MAX_SYMMETRIES = 100_000
-# The ends of a nitro, carboxyl or amidine group differ only in how the bonds were drawn.
-CONJUGATED_ENDS = Chem.MolFromSmarts("[O,N;D1]-*=[O,N;D1]")
 
 
 class TooSymmetric(Exception):

@@ -12,6 +12,12 @@ from checks.engine.finding_log import read_failures, untried_waivers
 from schemas.errors import CannotRun, listed, unknown
 from schemas.support.typed_toml import FORMAT, quoted, read_toml
 
+MAX_WAIVERS = 100_000
+MAY_LACK_WAIVERS = """
+# The failures file was filtered or is of an older version. If its run had a waiver file, keep
+# that file's entries for the checks that did not run and for the findings that were filtered out.
+"""
+
 
 def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> dict[WaiverScope, str]:
     top = read_toml(Path(path), "waiver file")
@@ -56,13 +62,6 @@ def render_waivers(waivers: Mapping[WaiverScope, str]) -> str:
             f"{name} = {quoted(value) if isinstance(value, str) else value}" for name, value in values.items()
         ]
     return "\n".join(lines) + "\n"
-
-
-MAX_WAIVERS = 100_000
-MAY_LACK_WAIVERS = """
-# The failures file was filtered or is of an older version. If its run had a waiver file, keep
-# that file's entries for the checks that did not run and for the findings that were filtered out.
-"""
 
 
 def waive(

@@ -5,6 +5,7 @@ the row's key or values were corrected.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ IS_COMPARABLE = ~(
 
 The candidate's card file, digests and mirrors do not describe the baseline, so their checks are left out.
 """
+IS_OF_FILES = pc.starts_with(CHECK, "files.")
 BY_CODE = ("check", "code")
 BY_PLACE, BY_CONTENT = (*BY_CODE, "key", "conformer"), (*BY_CODE, "key", "conformer", "digest")
 Round = tuple[Signatures, Signatures, Mask | bool]
@@ -118,7 +120,8 @@ def new_and_fixed(
     for where, identity in (
         (is_error, BY_CONTENT),
         (~is_error & ROW.is_valid(), BY_PLACE),
-        (~is_error & ROW.is_null(), BY_CODE),
+        (~is_error & ROW.is_null() & IS_OF_FILES, BY_CONTENT),
+        (~is_error & ROW.is_null() & ~IS_OF_FILES, BY_CODE),
     ):
         new, old = (comparable(log, config).narrowed(where) for log in (ours, theirs))
         rounds: Iterable[Round]
@@ -146,9 +149,8 @@ def _rounds_by_row(
 def _pair_off(is_waived: Mask, old_count: int, rounds: Iterable[Round]) -> tuple[Mask, Mask]:
     """Return which findings of each side find no partner in any round. Waived ones are served last."""
     is_new, is_fixed = np.ones(len(is_waived), np.bool_), np.ones(old_count, np.bool_)
-    order = np.argsort(is_waived, kind="stable")
-    for new, old, among in rounds:
-        own, other = order[(is_new & among)[order]], np.flatnonzero(is_fixed)
+    for is_served, (new, old, among) in product((~is_waived, is_waived), rounds):
+        own, other = np.flatnonzero(is_new & is_served & among), np.flatnonzero(is_fixed)
         pairs = pair_up(new[own], old[other])
         is_new[own[pairs != UNMATCHED]] = is_fixed[other[pairs[pairs != UNMATCHED]]] = False
     return is_new, is_fixed

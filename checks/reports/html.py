@@ -20,6 +20,7 @@ from schemas.support.output import printable
 FIT_BINS = 40
 MIN_BAR = 0.03
 """The lowest bar, as a share of the plot's height, so that one row among a million still shows."""
+FINDINGS_OPEN = 3
 
 
 @dataclass(frozen=True)
@@ -135,9 +136,6 @@ def charts_of(report: Report) -> Iterator[Chart]:
             yield _energy_fit(config, measured)
         elif measured and name == "float64":
             yield _energies(config, measured)
-
-
-FINDINGS_OPEN = 3
 
 
 def _with_code(text: str) -> Markup:

@@ -11,6 +11,8 @@ from schemas.validation.base import Model, Traits
 from schemas.validation.columns import Columns
 from schemas.validation.rule import Answer, Broken, rule
 
+MAX_TITLE_BYTES = 1000
+
 
 class Conformers(Model):
     """Molecules from any file of conformers. The readers in `schemas.loading` give them this form."""
@@ -37,9 +39,6 @@ class Conformers(Model):
     def has_a_conformer(cls, rows: Columns, column: str) -> Answer:
         is_empty = rows.present(column) & (rows.lists(column).lengths == 0)
         return Answer(Broken(is_empty, "no-conformers", "its list of MolBlocks is empty"))
-
-
-MAX_TITLE_BYTES = 1000
 
 
 class Names(NamedTuple):

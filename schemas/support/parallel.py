@@ -27,6 +27,11 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 WORKER_ENVIRONMENT = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 60
+Progress = Callable[[str, float, float], None]
+"""A callback that takes a label for the work, the amount that is done, and the total amount."""
+
+SERIAL_SECONDS = 4.0
+"""Work that takes less than this is run serially, because starting workers would take longer."""
 
 
 def worker_count(jobs: int | None) -> int:
@@ -185,13 +190,6 @@ def _on_cluster(function: Callable[[Task], Result], tasks: Iterator[Task], addre
         raise CannotRun(f"the Dask workers need 3dcs-check installed: {error}") from None
     finally:
         client.close(timeout=CONNECT_SECONDS)
-
-
-Progress = Callable[[str, float, float], None]
-"""A callback that takes a label for the work, the amount that is done, and the total amount."""
-
-SERIAL_SECONDS = 4.0
-"""Work that takes less than this is run serially, because starting workers would take longer."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,12 @@ from schemas.validation.rule import FOLLOWS, Answer, Broken
 
 DUPLICATE = {"duplicate": "A row was appended twice, or two rows were given one name."}
 LENGTH_MISMATCH = {"length-mismatch": "A list was filtered or extended, and its count was not updated."}
+UNKNOWN = -1
+"""The group number of a row whose grouping value is null or not allowed."""
+NOT_RUNNING_SUM = {
+    "not-running-sum": "Rows were dropped, added or reordered after the offsets were computed."
+}
+SPLIT_RUN = {"split-run": "Rows were shuffled or sorted, or files were joined in another order."}
 
 
 def first_occurrences(values: pa.Array) -> Integers:
@@ -89,14 +95,6 @@ def outside(low: float, high: float) -> Callable[[pa.Array], pa.Array]:
         return pc.and_(pc.is_finite(numbers), pc.or_(pc.less(numbers, low), pc.greater(numbers, high)))
 
     return is_outside
-
-
-UNKNOWN = -1
-"""The group number of a row whose grouping value is null or not allowed."""
-NOT_RUNNING_SUM = {
-    "not-running-sum": "Rows were dropped, added or reordered after the offsets were computed."
-}
-SPLIT_RUN = {"split-run": "Rows were shuffled or sorted, or files were joined in another order."}
 
 
 class RunningSum(NamedTuple):

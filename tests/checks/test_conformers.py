@@ -95,6 +95,7 @@ def test_v3000_may_have_dative_bonds_and_a_thousand_atoms_beside_v2000(audit):
     [
         (lambda text: text.replace("1.000000", "1.0.0000", 1), "bad-number"),
         (lambda text: text.replace("1.000000", "nan", 1), "bad-number"),
+        (lambda text: text.replace("1.000000", "1e99", 1), "bad-number"),
         (lambda text: text.replace("M  END\n", ""), "malformed"),
         (lambda text: text.replace("COUNTS 2 1", "COUNTS 3 1"), "malformed"),
         (lambda text: text + text, "text-after-end"),

@@ -385,3 +385,28 @@ def test_a_release_is_not_its_own_mirror(sample, tmp_path, spelling):
 def test_a_file_that_the_cards_digests_do_not_list_fails(bench, draft):
     draft.card = replace(draft.card, sha256={"chirality": {"other.parquet": "0" * 64}})
     assert found(bench.check(draft, "files.checksum")) == [("unlisted", None)]
+
+
+def test_a_waived_warning_does_not_take_the_place_of_an_old_one(bench, draft, tmp_path):
+    row = draft.rows["rotation"][0]
+
+    def tear_the_second_conformer():
+        xyz = coordinates(row["mol_blocks"][1])
+        xyz[0, 2] += 9
+        row["mol_blocks"][1] = with_coordinates(row["mol_blocks"][1], xyz)
+        return bench.write(settled(draft, "rotation"))
+
+    baseline = tear_the_second_conformer()
+    del row["mol_blocks"][0], row["torsion_deg"][0]
+    row["n_conformers"] -= 1
+    candidate, options = tear_the_second_conformer(), {"configs": ["rotation"], "allow_breaking": True}
+    unwaived = gate(candidate, baseline, **options)
+    assert failed(unwaived) == ["revision.regressions"]
+    waivers = [
+        f'[[waiver]]\ncheck = "rotation.geometry"\ncode = "{one.code}"\nkey = "{one.key}"\n'
+        'conformer = 1\nreason = "It was reviewed."\n'
+        for one in unwaived["rotation.geometry"].findings
+        if one.conformer == 1
+    ]
+    (tmp_path / "waivers.toml").write_text("\n".join(["format = 1", *waivers]))
+    assert gate(candidate, baseline, waivers=tmp_path / "waivers.toml", **options).verdict == "pass"

@@ -145,13 +145,17 @@ def test_a_kind_uses_only_what_the_audit_can_judge_a_batch_at_a_time(kind):
     assert not any((schema.ordered, schema.coerce, schema.add_missing_columns, schema.drop_invalid_rows))
     for name, column in schema.columns.items():
         assert (column.required, column.default, column.unique, column.coerce) == (True, None, False, False)
+        assert (column.regex, column.parsers) == (False, [])
+        arrow_type, names = kind.model.arrow_schema().field(name).type, {one.name for one in column.checks}
+        assert "isin" not in names or not names & {"greater_than_or_equal_to", "less_than_or_equal_to"}
         for check in column.checks:
             if stated := stated_rule(check):
                 assert set(stated.reads) <= small
-                assert not stated.across_rows or name != kind.model.traits().mol_blocks
+                assert not stated.across_rows or name in small or arrow_type == pa.list_(pa.float64())
             else:
                 assert check.name in ("greater_than_or_equal_to", "less_than_or_equal_to", "isin")
-                assert (name in small, check.raise_warning) == (True, False)
+                assert (name in small, check.raise_warning, check.ignore_na) == (True, False, True)
+                assert arrow_type != pa.float32()
 
 
 def test_a_users_subclass_may_use_all_of_pandera(draft):

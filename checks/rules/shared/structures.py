@@ -31,7 +31,7 @@ ROW_WARNINGS = {
     "bonds-differ": "Bonds were perceived from each geometry on its own, a charge was lost, "
     "or a hydrogen came loose."
 }
-COPY_WARNINGS = {"same-coordinates": "A conformer was stored twice."}
+COPY_WARNINGS = {"same-coordinates": "A conformer was stored twice: its coordinates agree to four decimals."}
 
 
 def report_faulty_blocks(batch: Batch, out: Recorder) -> None:
