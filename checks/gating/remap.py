@@ -48,7 +48,7 @@ def write_remap(path: Path, moves: Iterable[Moves], identical: Collection[str]) 
 
 def _tables(moves: Moves) -> Iterator[pa.Table]:
     """Yield the remap's rows: the candidate's conformers in order, and then those that were removed."""
-    diff, keys = moves.conformers, [read_index(files)[0].keys for files in moves.files]
+    diff, keys = moves.conformers, [read_index(files, beside_keys=())[0].keys for files in moves.files]
     candidate, baseline = zip(keys, moves.starts, strict=True)
 
     def named(side: tuple[pa.Array, Integers], flat: Integers) -> tuple[pa.Array, pa.Array]:

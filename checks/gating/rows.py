@@ -2,11 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from checks.engine.audit import Audit
 from checks.engine.signatures import CELL, ConfigSignatures, signatures
@@ -42,13 +41,11 @@ class Side:
         """Take a config from an audit. `name` says which revision that is, for `NotComparable`."""
         context = audit.plan.context
         files, signatures = context.source.configs[config], audit.signatures[config]
-        (index, lost), lengths = read_index(files), signatures.column("length").view(np.int64)
+        index, lost = read_index(files, beside_keys=[SHARD])
+        lengths = signatures.column("length").view(np.int64)
         if files.shortfall or lost or len(lengths) != files.rows:
             why = files.shortfall or "some rows cannot be decoded"
             raise NotComparable(f"the {name}'s {config} cannot be compared: {why}")
-        kept = [column for column in (*index.model.traits().key, SHARD) if column in index.table.column_names]
-        index = replace(index, table=index.table.select(kept))
-        pa.default_memory_pool().release_unused()  # Arrow would keep the other columns' memory from NumPy.
         shared = {file: audit.identity.known_sha256[file] for file in context.kept.shared_files}
         return cls(files, index, signatures, lengths, shared)
 

@@ -1,6 +1,6 @@
 """Split a config into parts, and decode a part in bounded batches."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, cast
 
@@ -100,10 +100,15 @@ def content_of(span: Span) -> bytes:
     return b"".join(digests.content for digests in digests_in(span))
 
 
-def read_index(files: ConfigFiles) -> tuple[Rows, list[Lost]]:
-    """Return the columns of a config that the rules across rows need, and the rows that cannot be decoded."""
+def read_index(files: ConfigFiles, beside_keys: Collection[str] | None = None) -> tuple[Rows, list[Lost]]:
+    """Return the columns of a config that the rules across rows need, and the rows that cannot be decoded.
+
+    With `beside_keys`, only the keys and the columns that it names are read.
+    """
     model = model_for(files.config, files.shape)
     columns = model.columns_read_whole()
+    if beside_keys is not None:
+        columns = tuple(name for name in columns if name in (*model.traits().key, *beside_keys))
     pieces = [piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns)]
     decoded = [piece for piece in pieces if isinstance(piece, Rows)]
     nothing = model.working_columns(model.arrow_schema().empty_table(), columns).table
