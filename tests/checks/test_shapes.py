@@ -182,7 +182,6 @@ STRAINED = {
     "thianorbornene": "C1CC2C=CC1S2",
     "allene": "CC=C=CC",
     "penam": "O=C1CC2SCCN12",
-    "trans-cyclooctene": "C1CCC/C=C/CC1",
     "cyclooctatetraene": "C1=CC=CC=CC=C1",
     "thioxanthene": "CC=C1c2ccccc2Sc2ccccc21",
 }
@@ -196,6 +195,12 @@ def porphine():
     return placed(smiles, *np.column_stack([points.real, points.imag, np.ones(24)]))
 
 
+def trans_cyclooctene():
+    """This is the MMFF minimum. Its coordinates are written out because RDKit 2026.3.1 cannot embed it."""
+    half = np.array([(0.73, -1.57, 0.26), (1.73, -0.61, -0.43), (1.83, 0.81, 0.17), (0.47, 1.36, 0.48)])
+    return placed("C1CCC=CCCC1", *half, *half[::-1] * (-1, 1, -1))
+
+
 def test_strained_but_real_molecules_pass(tmp_path):
     molecules = [Chem.Mol(embedded(smiles)) for smiles in STRAINED.values()]
     for name, molecule in zip(STRAINED, molecules, strict=True):
@@ -203,6 +208,7 @@ def test_strained_but_real_molecules_pass(tmp_path):
         molecule.SetProp("_Name", name)
     molecules += [
         porphine(),
+        trans_cyclooctene(),
         in_line("FF", 0, 1.42),
         placed("C1=C[Pt]1", (0, 0.7, 1), (0, -0.7, 1), (2, 0, 1)),
         placed("CC1O[Zn]O1", (-1.5, 0, 1), (0, 0, 1), (0.65, 1.1, 1), (2.4, 0, 1), (0.65, -1.1, 1)),
