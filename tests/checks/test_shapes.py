@@ -196,9 +196,11 @@ def porphine():
 
 
 def trans_cyclooctene():
-    """This is the MMFF minimum. Its coordinates are written out because RDKit 2026.3.1 cannot embed it."""
+    """Relax the molecule from given carbon positions, because RDKit 2026.3.1 cannot embed it."""
     half = np.array([(0.73, -1.57, 0.26), (1.73, -0.61, -0.43), (1.83, 0.81, 0.17), (0.47, 1.36, 0.48)])
-    return placed("C1CCC=CCCC1", *half, *half[::-1] * (-1, 1, -1))
+    molecule = Chem.AddHs(placed("C1CCC=CCCC1", *half, *half[::-1] * (-1, 1, -1)), addCoords=True)
+    AllChem.MMFFOptimizeMolecule(molecule, maxIters=2000)
+    return molecule
 
 
 def test_strained_but_real_molecules_pass(tmp_path):
