@@ -22,7 +22,7 @@ import checks
 from benchmarks.usage import usage_of
 from checks.pinning.card import card_text
 from schemas.keys import parse_chirality_key
-from schemas.support.parallel import Executor
+from threedcs_common.parallel import Executor
 
 RDKIT_LOOP_BLOCKS = 50_000
 """The loop over all of `rotation` would take a quarter of an hour; it is timed on the first blocks."""

@@ -22,9 +22,9 @@ from checks.sample import recipes
 from checks.sample.recipes import FIRST_PARENT_ID, MAX_CONFORMERS, PARENTS, RINGS, SHARDS
 from schemas.card import Card, load_card, render_card
 from schemas.kinds import KINDS
-from schemas.support.parallel import map_tasks
 from tests.builders.block_writer import Templates, posed
 from tests.faults.block_edits import overwritten
+from threedcs_common.parallel import map_tasks
 
 PUBLISHED = load_card("published").figures
 PARENT_POOL, BIARYL_POOL = 400, 2000

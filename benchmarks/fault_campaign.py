@@ -13,10 +13,10 @@ from collections import Counter
 from pathlib import Path
 
 from schemas.kinds import release_kinds
-from schemas.support.parallel import map_tasks
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import try_fault, try_rewrite
 from tests.faults import FAULTS
+from threedcs_common.parallel import map_tasks
 
 
 def _run(function, trials, jobs):

@@ -37,8 +37,8 @@ def main():
     with tempfile.TemporaryDirectory() as cache:
         # numba's cache does not tell checked code from unchecked.
         os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": cache}
-        from schemas.support.parallel import map_tasks
         from tests.oracles.fuzzing import fuzz_blocks, fuzz_texts, seed_blocks
+        from threedcs_common.parallel import map_tasks
 
         assert _bounds_checks_work()
         blocks, starts = seed_blocks(options.files), range(0, options.blocks, CHUNK)

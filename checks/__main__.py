@@ -1,4 +1,4 @@
-import threedcs_launch
+from threedcs_common import launch
 
 if __name__ == "__main__":
-    threedcs_launch.check()
+    launch.check()

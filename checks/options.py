@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from schemas.support.options import Flag, OptionGroup, flags_of, option
-from schemas.support.user_code import source_name
+from threedcs_common.options import Flag, OptionGroup, flags_of, option
+from threedcs_common.user_code import source_name
 
 PathLike = str | os.PathLike[str]
 

@@ -17,8 +17,8 @@ from gce_eval.options import ChiralityOptions, ScoringOptions
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Scores, ScoringPlan, score_each
 from schemas import CannotRun, InvalidData, Release
 from schemas.keys import parent_and_index
-from schemas.support.options import flags_of, with_keywords
-from schemas.support.parallel import Executor
+from threedcs_common.options import flags_of, with_keywords
+from threedcs_common.parallel import Executor
 
 CONFIG = CONFORMERS = "chirality"
 MAX_CONFORMERS = 500

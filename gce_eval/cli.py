@@ -10,8 +10,8 @@ import typer
 
 from gce_eval.messages import EvaluationWarning, WarningLog, say
 from gce_eval.options import RUN_FLAGS, TASK_FLAGS, TASKS, EvaluateOptions, ScoringOptions, warn_of_ignored
-from schemas.support.command import DATA_AT_FAULT, run_command
-from schemas.support.options import flags_of, new_command, with_flags
+from threedcs_common.command import DATA_AT_FAULT, run_command
+from threedcs_common.options import flags_of, new_command, with_flags
 
 # The upstream toolkit takes `--shards 1 2`, where typer wants `--shards 1 --shards 2`.
 _LIST_FLAGS = ("--metrics", "--shards", "--molecules")

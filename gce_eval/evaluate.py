@@ -19,12 +19,12 @@ from gce_eval.options import EvaluateOptions, MetricOptions
 from gce_eval.plan import ANY_OFFSETS, LocatedEmbeddings, Scores, ScoringPlan
 from schemas import CannotRun, InvalidData, Release
 from schemas.card import load_card
-from schemas.errors import listed
 from schemas.sources import locate
 from schemas.sources.declarations import DEFAULT_CONFIG
-from schemas.support.output import versions_of
-from schemas.support.parallel import Executor, worker_count
-from schemas.support.progress import showing_progress
+from threedcs_common.errors import listed
+from threedcs_common.output import versions_of
+from threedcs_common.parallel import Executor, worker_count
+from threedcs_common.progress import showing_progress
 
 _AXES = {"chirality": chirality, "rotation": rotation, "traj": traj}
 _LIBRARIES = ("3dcs-check", "numpy", "scipy", "numba", "rdkit")

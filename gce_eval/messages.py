@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from schemas.errors import InvalidData
-from schemas.support.output import printable
+from threedcs_common.output import printable
 
 
 class EvaluationWarning(UserWarning):

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import field_validator, model_validator
 
 from gce_eval.messages import warn
-from schemas.support.options import REQUIRED, OptionGroup, flags_of, option
+from threedcs_common.options import REQUIRED, OptionGroup, flags_of, option
 
 Task = Literal["chirality", "rotation", "traj"]
 Model = Callable[[list[Any]], Any]

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 from gce_eval.arrays import Array
 from schemas.keys import ACHIRAL
-from schemas.support.parallel import Executor
+from threedcs_common.parallel import Executor
 
 Work = TypeVar("Work")
 Outcome = TypeVar("Outcome")

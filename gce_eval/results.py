@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 from gce_eval.arrays import Array
 from gce_eval.metrics import Metric, energy, geometry, stereoisomers
 from gce_eval.options import TASKS
-from schemas.errors import CannotRun
-from schemas.support.output import atomic_write, refuse_unwritable, spreadsheet_safe
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import atomic_write, refuse_unwritable, spreadsheet_safe
 
 FORMAT, CONFIG = 1, "config.json"
 ABOUT_DIAGNOSTICS = "Noise or a constant can win a diagnostic, so do not rank models by one."

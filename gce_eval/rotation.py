@@ -29,11 +29,12 @@ from gce_eval.plan import (
     ScoringPlan,
     score_each,
 )
-from schemas.errors import CannotRun, InvalidData, listed
+from schemas.errors import InvalidData
 from schemas.loading.release import Release, read_part
 from schemas.loading.rows import Span
-from schemas.support.options import flags_of, with_keywords
-from schemas.support.parallel import Executor
+from threedcs_common.errors import CannotRun, listed
+from threedcs_common.options import flags_of, with_keywords
+from threedcs_common.parallel import Executor
 
 CONFIG = CONFORMERS = "rotation"
 _MOLECULES_PER_TASK, _MOLECULES_PER_BATCH, _MOLECULES_PER_STACK = 8192, 1024, 256

@@ -17,10 +17,10 @@ from gce_eval.metrics.energy import score_window
 from gce_eval.options import ScoringOptions, TrajOptions
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, score_each
 from schemas import CannotRun, InvalidData, Release
-from schemas.errors import listed
 from schemas.precision import REMEDY, precision_of
-from schemas.support.options import flags_of, with_keywords
-from schemas.support.parallel import Executor
+from threedcs_common.errors import listed
+from threedcs_common.options import flags_of, with_keywords
+from threedcs_common.parallel import Executor
 
 CONFIG, CONFORMERS = "traj_energies", "traj_frames"
 WINDOW_COLUMNS = ("mol_type", "sample_start", "sample_end")

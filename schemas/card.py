@@ -11,7 +11,7 @@ from schemas.card_shape import SETTINGS, read_shape, shape_lines
 from schemas.dataset import MOL_TYPES
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE, Shape
-from schemas.support.typed_toml import FORMAT, Section, quoted, read_toml, toml_name
+from threedcs_common.typed_toml import FORMAT, Section, quoted, read_toml, toml_name
 
 Figure = int | float | Mapping[str, int]
 Figures = Mapping[str, Figure]

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from molblocks.elements import atomic_numbers
 from schemas.dataset import MOL_TYPES
-from schemas.errors import unknown
 from schemas.kinds import KINDS, release_kinds
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE, DeclaredColumn, DeclaredConfig, Shape
-from schemas.support.typed_toml import Section, quoted, toml_name
 from schemas.validation.base import Model
 from schemas.validation.rule import RESERVED_NAMES
 from schemas.validation.types import NUMBER_TYPES, SCALAR_TYPES, item_name, type_name
+from threedcs_common.errors import unknown
+from threedcs_common.typed_toml import Section, quoted, toml_name
 
 LARGEST_LIMITS = {"conformers_per_row": 1000, "stereoisomers_per_parent": 1000, "shards": 10_000}
 MOLECULE_NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)

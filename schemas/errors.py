@@ -1,17 +1,14 @@
-"""The two exceptions that end a job: `InvalidData` blames the data, and `CannotRun` anything else."""
+"""The two exceptions of the public API: `InvalidData` blames the data, and `CannotRun` anything else."""
 
-import difflib
 import functools
-from collections.abc import Collection, Iterable
-from itertools import islice
 from typing import Any
 
+from threedcs_common.errors import CannotRun, DataAtFault
 
-class CannotRun(Exception):
-    """The job could not be done: wrong usage, no data, an unreachable Hub, a bad card or reference."""
+__all__ = ["CannotRun", "InvalidData"]
 
 
-class InvalidData(ValueError):
+class InvalidData(DataAtFault):
     """The data breaks a rule.
 
     `check` is the id under which the audit would report it, and which the loaders' `allow` takes.
@@ -38,16 +35,3 @@ class InvalidData(ValueError):
     def __reduce__(self) -> tuple[Any, ...]:
         # Workers send this exception by pickling, and the default method would drop the keyword arguments.
         return functools.partial(type(self), check=self.check, code=self.code), self.args, self.__dict__
-
-
-def listed(names: Collection[object], most: int = 10) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return (", ".join(map(str, islice(names, most))) or "none") + more
-
-
-def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """Return a message saying that a name is unknown, and suggesting the nearest known one."""
-    choices = list(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {listed(choices, 60)}"
-    return f"unknown {kind} {name!r}; {hint}"

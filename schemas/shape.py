@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from schemas.errors import CannotRun, unknown
 from schemas.kinds import KINDS, Kind, release_kinds
+from threedcs_common.errors import CannotRun, unknown
 
 
 class DeclaredConfig(NamedTuple):

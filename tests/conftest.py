@@ -9,8 +9,8 @@ from hypothesis import settings
 import checks
 from checks import cli
 from checks.sample import Sample, build_sample
-from schemas.support.command import collect_garbage_rarely
 from tests.builders.trials import sound_draft
+from threedcs_common.command import collect_garbage_rarely
 
 collect_garbage_rarely()
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)

@@ -19,8 +19,8 @@ from checks.reports.outcome import Diff
 from checks.reports.report import Report, report_of
 from checks.reports.sdf import flagged_conformers, write_sdf
 from checks.sample import build_sample
-from schemas.support.options import flags_of, with_keywords
-from schemas.support.parallel import Executor
+from threedcs_common.options import flags_of, with_keywords
+from threedcs_common.parallel import Executor
 
 
 @with_keywords(flags_of(AuditOptions))

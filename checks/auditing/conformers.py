@@ -19,11 +19,11 @@ from checks.rules.files.integrity import READABLE
 from checks.rules.registry import select_checks
 from checks.rules.shared.kind import checks_of
 from schemas.card import Card
-from schemas.errors import CannotRun
 from schemas.loading.conformer_files import CONFIG, open_conformer_files
 from schemas.models.conformers import Names
-from schemas.support.options import flags_of, with_keywords
-from schemas.support.parallel import Executor
+from threedcs_common.errors import CannotRun
+from threedcs_common.options import flags_of, with_keywords
+from threedcs_common.parallel import Executor
 
 
 @with_keywords(flags_of(ConformerOptions))

@@ -18,12 +18,12 @@ from checks.engine.finding_log import findings_by_row
 from checks.engine.results import Finding
 from checks.rules.shared.geometry import SHAPED
 from checks.rules.shared.shape_rules import SHAPE_CODES, measure_shapes
-from schemas.errors import CannotRun
 from schemas.loading.conformer_files import CONFIG
 from schemas.loading.parts import Lost, plan_parts, read_span
 from schemas.loading.rows import Span
 from schemas.loading.sd_reader import stored_records
-from schemas.support.output import atomic_write, spreadsheet_safe
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import atomic_write, spreadsheet_safe
 
 SCHEMA = pa.schema(
     {"file": pa.string(), "row": pa.int64(), "conformer": pa.int64()}

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from checks.options import Options, PathLike
-from schemas.errors import CannotRun
 from schemas.sources.files import probe
 from schemas.sources.layout import is_data_file
 from schemas.sources.local.folder import files_under
 from schemas.sources.naming import kind_by_columns
 from schemas.sources.served import SIDE_FILES
 from schemas.sources.source import Source
-from schemas.support.user_code import source_name
+from threedcs_common.errors import CannotRun
+from threedcs_common.user_code import source_name
 
 DESCRIPTIONS = ("README.md", "dataset_info.json", "dataset_dict.json", "state.json", *SIDE_FILES)
 """The files beside a release's data that `datasets` reads."""

@@ -20,7 +20,6 @@ from checks.rules.registry import release_checks, select_checks
 from checks.rules.shared.trajectories import without_reference
 from schemas.card import Card, load_card, names_within_config
 from schemas.dataset import PUBLISHED_REPO
-from schemas.errors import CannotRun
 from schemas.loading.conformer_files import holds_other_conformers, is_sd_file
 from schemas.loading.parts import read_index
 from schemas.shape import Shape
@@ -28,6 +27,7 @@ from schemas.sources import is_hub_id, locate
 from schemas.sources.naming import config_by_folder, folder_of
 from schemas.sources.rmd17.reference import Reference, open_reference
 from schemas.sources.source import Source
+from threedcs_common.errors import CannotRun
 
 Named = Mapping[str, str | os.PathLike[str]]
 

@@ -18,14 +18,14 @@ from checks.engine.tasks import Part, Task
 from checks.options import Options, PathLike, ShowOptions
 from checks.reports.sdf import Conformer, conformers_of, write_sdf
 from schemas.card import load_card
-from schemas.errors import CannotRun
 from schemas.loading.parts import Lost, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span
 from schemas.shape import Shape
 from schemas.sources import locate
-from schemas.support.options import flags_of, with_keywords
-from schemas.support.parallel import Executor
 from schemas.validation.columns import to_mask
+from threedcs_common.errors import CannotRun
+from threedcs_common.options import flags_of, with_keywords
+from threedcs_common.parallel import Executor
 
 MAX_ROWS = 10
 """The most rows that are shown for one key. More than one is already a fault."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from checks.engine.claim import WIDESPREAD, Claim
 from checks.engine.context import WaiverScope
 from checks.engine.finding_log import read_failures, untried_waivers
-from schemas.errors import CannotRun, listed, unknown
-from schemas.support.typed_toml import FORMAT, quoted, read_toml
+from threedcs_common.errors import CannotRun, listed, unknown
+from threedcs_common.typed_toml import FORMAT, quoted, read_toml
 
 MAX_WAIVERS = 100_000
 MAY_LACK_WAIVERS = """

@@ -25,7 +25,7 @@ from schemas.sources.files import (
 )
 from schemas.sources.layout import DATA_SUFFIXES
 from schemas.sources.local.compressed import DECOMPRESSORS, decompressed
-from schemas.support.file_heads import HEAD_BYTES, placeholder, read_npy_header
+from threedcs_common.file_heads import HEAD_BYTES, placeholder, read_npy_header
 
 Chunks = Iterator[NDArray[Any]]
 

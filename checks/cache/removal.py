@@ -10,8 +10,8 @@ from checks.cache.proof import BUILD_RECORD, HUB_FORMS, doubt_about, is_prepared
 from checks.cache.remedies import command
 from checks.cache.report import CacheReport, Copy, Form
 from checks.cache.walk import Walk
-from schemas.errors import CannotRun
 from schemas.sources.files import DECODE_ERRORS
+from threedcs_common.errors import CannotRun
 
 CACHE_FORMS = (*HUB_FORMS, Form.PARTIAL_DOWNLOAD, Form.DATASETS_DOWNLOAD, Form.ARROW_CACHE, Form.MAP_CACHE)
 SET_ASIDE = ".set-aside-"

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from schemas.support.output import counted
+from threedcs_common.output import counted
 
 Status = Literal["float32", "float64", "unreadable"]
 Cause = Literal["old-revision", "own-cast", "unknown"]

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from schemas.errors import CannotRun
 from schemas.sources.files import ARROW_FILE_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC
 from schemas.sources.layout import DATA_SUFFIXES
+from threedcs_common.errors import CannotRun
 
 MAGICS = (PARQUET_MAGIC, ARROW_STREAM_MAGIC, ARROW_FILE_MAGIC)
 HEAD_BYTES = max(map(len, MAGICS))

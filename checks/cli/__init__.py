@@ -9,8 +9,8 @@ from checks.cli.cache import cache
 from checks.cli.helpers import card, explain, identify, sample
 from checks.cli.reporting import audit, conformers, gate
 from checks.cli.triage import repair, show, waive
-from schemas.support.command import run_command
-from schemas.support.options import new_command
+from threedcs_common.command import run_command
+from threedcs_common.options import new_command
 
 app = new_command(
     "Check the 3DCS conformer dataset against its card.",

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from schemas.errors import CannotRun
-from schemas.support.output import counted, printable, write_text
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import counted, printable, write_text
 
 if TYPE_CHECKING:
     from checks.cache.report import CacheReport

@@ -10,9 +10,9 @@ import typer
 
 from checks.cli.reporting import Faults, Source
 from checks.options import Options, flags_named
-from schemas.errors import CannotRun
-from schemas.support.options import with_flags
-from schemas.support.output import printable
+from threedcs_common.errors import CannotRun
+from threedcs_common.options import with_flags
+from threedcs_common.output import printable
 
 if TYPE_CHECKING:
     from checks.engine.claim import Claim

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from checks.options import AuditOptions, ConformerOptions, GateOptions, Options, ReportOptions
-from schemas.errors import CannotRun
-from schemas.support.options import flags_of, with_flags
+from threedcs_common.errors import CannotRun
+from threedcs_common.options import flags_of, with_flags
 
 SOURCE_HELP = "A folder, a parquet or Arrow file, or OWNER/NAME[@REVISION] on the Hugging Face Hub."
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]

@@ -17,10 +17,10 @@ from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
 from checks.reports.report import Report, report_of
 from checks.reports.terminal import print_summary
-from schemas.errors import CannotRun
-from schemas.support.output import printable, refuse_unwritable, write_text
-from schemas.support.parallel import Executor
-from schemas.support.progress import showing_progress
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import printable, refuse_unwritable, write_text
+from threedcs_common.parallel import Executor
+from threedcs_common.progress import showing_progress
 
 
 def _render_html(report: Report) -> str:

@@ -10,8 +10,8 @@ import typer
 
 from checks.cli.reporting import Source
 from checks.options import Options, ShowOptions, flags_named
-from schemas.support.options import flags_of, with_flags
-from schemas.support.output import printable, refuse_unwritable, unused_name
+from threedcs_common.options import flags_of, with_flags
+from threedcs_common.output import printable, refuse_unwritable, unused_name
 
 if TYPE_CHECKING:
     from checks.auditing.show import ShownRow

@@ -13,9 +13,9 @@ from checks.engine.plan import Plan, Selection, make_plan
 from checks.engine.row_digests import RowDigests
 from checks.engine.signatures import ConfigSignatures
 from checks.engine.tasks import TaskResult, run_step, run_task
-from schemas.errors import CannotRun
 from schemas.loading.parts import Undecodable
-from schemas.support.parallel import Executor
+from threedcs_common.errors import CannotRun
+from threedcs_common.parallel import Executor
 
 
 class Interrupted(KeyboardInterrupt):

@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 from checks.engine.context import WaiverScope
 from checks.engine.results import FORMAT, Finding
 from checks.engine.spill import SpilledTables, packed, unpacked
-from schemas.errors import CannotRun
 from schemas.loading.rows import Span
 from schemas.sources.files import DECODE_ERRORS, DataFile, brief, open_parquet, probe
-from schemas.support.output import atomic_write
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import atomic_write
 
 TYPES = {"file_row": pa.int64(), "row": pa.int64(), "conformer": pa.int64(), "value": pa.float64()}
 FIELDS = tuple(field.name for field in fields(Finding) if field.name != "depiction")

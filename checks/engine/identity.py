@@ -16,7 +16,7 @@ from schemas.loading.rows import Span
 from schemas.sources.files import DataFile, hash_file, sha256_of
 from schemas.sources.served import as_served
 from schemas.sources.source import Source
-from schemas.support.parallel import Executor, worker_count
+from threedcs_common.parallel import Executor, worker_count
 
 SECONDS_PER_DECODED_BYTE = 3e-9
 BYTES_AT_A_TIME = 1 << 18

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from schemas.support.output import writing_scratch
+from threedcs_common.output import writing_scratch
 
 
 def packed(table: pa.Table, compression: str | None = None) -> bytes:

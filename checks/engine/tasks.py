@@ -11,10 +11,10 @@ from checks.engine.context import Context
 from checks.engine.recorder import Recorder, TotalsT
 from checks.engine.row_digests import RowDigests
 from checks.engine.signatures import BatchSignatures, signatures_of
-from schemas.errors import CannotRun
 from schemas.loading.parts import Lost, read_index, read_spans
 from schemas.loading.rows import Rows, Span, gathered
 from schemas.sources.files import brief
+from threedcs_common.errors import CannotRun
 
 Input = TypeVar("Input")
 

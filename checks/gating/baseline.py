@@ -11,13 +11,13 @@ from checks.engine.identity import Identity
 from checks.engine.plan import Selection, make_plan
 from checks.reports.outcome import UncomparedConfig
 from checks.rules.files.integrity import undeclared_configs
-from schemas.errors import CannotRun
 from schemas.shape import Shape
 from schemas.sources.declarations import ConfigEntry
 from schemas.sources.files import DataFile
 from schemas.sources.readme import Readme
 from schemas.sources.served import altered_by_readme, as_served, served_order
 from schemas.sources.source import Location, Source
+from threedcs_common.errors import CannotRun
 
 
 @dataclass(frozen=True)

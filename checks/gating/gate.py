@@ -19,11 +19,11 @@ from checks.reports.manifest import render_manifest
 from checks.reports.report import Report
 from checks.rules.revision import COMPATIBLE, REGRESSIONS
 from schemas.card import load_card
-from schemas.errors import CannotRun, unknown
 from schemas.sources import locate
-from schemas.support.options import flags_of, with_keywords
-from schemas.support.output import counted, write_text
-from schemas.support.parallel import Executor
+from threedcs_common.errors import CannotRun, unknown
+from threedcs_common.options import flags_of, with_keywords
+from threedcs_common.output import counted, write_text
+from threedcs_common.parallel import Executor
 
 
 @with_keywords(flags_of(GateOptions))

@@ -13,8 +13,8 @@ from checks.gating.rows import UNMATCHED
 from schemas import remap
 from schemas.loading.parts import read_index
 from schemas.sources.source import ConfigFiles
-from schemas.support.output import atomic_write
 from schemas.validation.columns import Integers
+from threedcs_common.output import atomic_write
 
 
 class Moves(NamedTuple):

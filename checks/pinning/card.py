@@ -22,12 +22,13 @@ from schemas.card import (
     table_entries,
 )
 from schemas.card_shape import LARGEST_LIMITS
-from schemas.errors import CannotRun, InvalidData
+from schemas.errors import InvalidData
 from schemas.shape import DeclaredColumn, Shape
 from schemas.sources import locate
 from schemas.sources.source import Source
-from schemas.support.output import printable
-from schemas.support.parallel import Executor
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import printable
+from threedcs_common.parallel import Executor
 
 DECIMALS = {"size_mb": 1, "single_conformer_percent": None}
 AXES = {"chirality": "Chirality", "rotation": "Geometry", "traj_frames": "Energy", "traj_energies": "Energy"}

@@ -21,13 +21,13 @@ from checks.rules.files.metadata import METADATA
 from checks.rules.files.pinned import OTHER_VALUES, Likeness, compare_files
 from checks.rules.registry import release_checks
 from schemas.card import Card, card_from, load_card
-from schemas.errors import CannotRun, listed
 from schemas.shape import Shape
 from schemas.sources.files import DataFile
 from schemas.sources.served import as_served
 from schemas.sources.source import Source
-from schemas.support.parallel import Executor
-from schemas.support.typed_toml import parse_toml, read_typed_text
+from threedcs_common.errors import CannotRun, listed
+from threedcs_common.parallel import Executor
+from threedcs_common.typed_toml import parse_toml, read_typed_text
 
 Pins = Mapping[str, Card]
 """Card files and manifests, by their paths as the user typed them."""

@@ -20,11 +20,12 @@ from checks.rules.files.integrity import kind_with_columns
 from checks.rules.files.pinned import Likeness, compare_rows
 from schemas.card import Card
 from schemas.digests import Digests, content_digest
-from schemas.errors import CannotRun, InvalidData, listed, unknown
+from schemas.errors import InvalidData
 from schemas.models import model_for
 from schemas.precision import precision_of
-from schemas.support.parallel import Executor
 from schemas.validation.types import convert, item_name, type_name
+from threedcs_common.errors import CannotRun, listed, unknown
+from threedcs_common.parallel import Executor
 
 ROWS_AT_A_TIME = 1000
 CHECK, CODE = "files.content", "rows-differ"

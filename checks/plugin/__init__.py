@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-import threedcs_launch
+from threedcs_common import launch
 
 # A user's own `schemas` must not be taken for ours by the import below.
-threedcs_launch.prefer_own_packages()
+launch.prefer_own_packages()
 
 from checks.options import FLAGS  # noqa: E402
-from schemas.support.command import collect_garbage_rarely  # noqa: E402
+from threedcs_common.command import collect_garbage_rarely  # noqa: E402
 
 SHARED_OPTIONS = (
     "configs",

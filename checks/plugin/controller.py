@@ -29,10 +29,10 @@ from checks.plugin.items import (
     tasks_for,
 )
 from checks.reports.report import Report, report_of
-from schemas.errors import CannotRun
-from schemas.support.command import CANNOT_RUN
-from schemas.support.output import printable, refuse_unwritable, write_text
-from schemas.support.parallel import Executor
+from threedcs_common.command import CANNOT_RUN
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import printable, refuse_unwritable, write_text
+from threedcs_common.parallel import Executor
 
 NO_RESULT = "some tests gave no result: a worker died, or the run was stopped"
 

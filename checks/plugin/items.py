@@ -12,7 +12,7 @@ from checks.engine.plan import Plan
 from checks.engine.results import CheckResult
 from checks.engine.tasks import Task, TaskResult, run_task
 from checks.reports import wording
-from schemas.support.output import printable
+from threedcs_common.output import printable
 
 TestOutcome = Literal["passed", "failed", "skipped"]
 

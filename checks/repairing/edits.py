@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.options import PathLike
-from schemas.errors import CannotRun
 from schemas.loading.rows import Rows
-from schemas.support.typed_toml import read_typed_text
 from schemas.validation.columns import to_mask
+from threedcs_common.errors import CannotRun
+from threedcs_common.typed_toml import read_typed_text
 
 WHOLE_ROW = -1
 """This stands for all conformers of a row, where a conformer's number is expected."""

@@ -18,13 +18,13 @@ from checks.repairing.edits import WHOLE_ROW, Edits
 from checks.reports.next_steps import RECOMPUTED
 from checks.rules.registry import release_checks
 from schemas.card import Card
-from schemas.errors import CannotRun, listed
 from schemas.keys import parse_chirality_key
 from schemas.kinds import KINDS
 from schemas.loading.parts import decodable_rows
 from schemas.loading.rows import Rows
 from schemas.sources.source import ConfigFiles, Source
-from schemas.support.parallel import Executor
+from threedcs_common.errors import CannotRun, listed
+from threedcs_common.parallel import Executor
 
 ABOUT_ALL_CONFORMERS = ("breach", "legacy-labels", "not-a-centre", "no-such-atom")
 

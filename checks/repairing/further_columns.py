@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.repairing.files import stored_batches
-from schemas.errors import CannotRun
 from schemas.models import model_for
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Integers
 from schemas.validation.types import LIST_TYPES
+from threedcs_common.errors import CannotRun
 
 
 @dataclass

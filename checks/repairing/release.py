@@ -20,7 +20,6 @@ from checks.repairing.further_columns import further_aligned_columns
 from checks.repairing.mending import MendedSoFar, Mender
 from checks.reports.next_steps import FLOAT32, RECOMPUTED
 from schemas.card import Card, load_card
-from schemas.errors import CannotRun
 from schemas.loading.groups import Oversized
 from schemas.loading.parts import read_index
 from schemas.loading.rows import unusable_columns
@@ -28,7 +27,8 @@ from schemas.models import model_for
 from schemas.sources.files import DECODE_ERRORS, brief, probe
 from schemas.sources.rmd17.reference import Reference
 from schemas.sources.source import ConfigFiles, Source
-from schemas.support.output import new_folder
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import new_folder
 
 
 @dataclass(frozen=True)

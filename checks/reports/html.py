@@ -15,7 +15,7 @@ from checks.rules.traj_energies.alignment import ALIGNMENT, MIN_R_SQUARED
 from schemas.kinds import stands_alone
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE
-from schemas.support.output import printable
+from threedcs_common.output import printable
 
 FIT_BINS = 40
 MIN_BAR = 0.03

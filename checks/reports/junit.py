@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from checks.engine.results import CheckResult
 from checks.reports import wording
 from checks.reports.report import Report
-from schemas.support.output import printable
+from threedcs_common.output import printable
 
 FINDINGS_PER_CHECK = 100
 

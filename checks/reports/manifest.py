@@ -6,8 +6,8 @@ from itertools import groupby
 
 from checks.reports.report import Report
 from schemas.card import Card, names_within_config
-from schemas.errors import CannotRun
 from schemas.shape import DeclaredConfig, Shape
+from threedcs_common.errors import CannotRun
 
 FORMAT = 1
 

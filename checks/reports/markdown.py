@@ -8,7 +8,7 @@ from checks.reports import wording
 from checks.reports.next_steps import next_command
 from checks.reports.outcome import ConfigDiff, Diff, FigureChange, RowChanges
 from checks.reports.report import Report
-from schemas.support.output import counted, printable
+from threedcs_common.output import counted, printable
 
 FINDINGS_PER_CHECK = 3
 MAX_CHARACTERS = 60_000

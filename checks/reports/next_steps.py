@@ -8,7 +8,7 @@ from checks.engine.claim import RELEASE_SUBJECTS
 from checks.engine.results import CheckResult, Finding
 from checks.reports.outcome import Diff, Outcome
 from schemas.kinds import KINDS
-from schemas.support.output import unused_name
+from threedcs_common.output import unused_name
 
 SAMPLE_LABEL = "the built-in sample"
 RECOMPUTED = ("not-running-sum", "global-offsets", "rows")

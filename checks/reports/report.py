@@ -14,8 +14,8 @@ from checks.engine.results import FORMAT, CheckResult
 from checks.options import Options
 from checks.reports.outcome import Diff, Outcome, Verdict, WaiverUse
 from checks.reports.terminal import summary_text
-from schemas.errors import CannotRun
-from schemas.support.output import versions_of
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import versions_of
 
 LIBRARIES = ("3dcs-check", "pandera", "pyarrow", "rdkit", "numpy", "numba", "huggingface_hub")
 

@@ -14,7 +14,7 @@ from schemas.loading.rows import Place, Rows, Span
 from schemas.loading.sd_reader import field_names, record_bounds, split_record, stored_records
 from schemas.models import model_for
 from schemas.sources.source import Source
-from schemas.support.output import atomic_write, printable
+from threedcs_common.output import atomic_write, printable
 
 Findings = Sequence[tuple[str, Finding]]
 """A list of findings, each with the id of its check."""

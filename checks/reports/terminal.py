@@ -12,7 +12,7 @@ from checks.engine.results import CheckResult
 from checks.reports import wording
 from checks.reports.next_steps import next_command
 from checks.reports.outcome import Outcome
-from schemas.support.output import counted, printable
+from threedcs_common.output import counted, printable
 
 STYLES = {"failed": "bold red", "warned": "yellow", "not_run": "magenta", "passed": "green", "skipped": "dim"}
 VERDICT_STYLES = {"pass": "bold green", "incomplete": "bold yellow", "fail": "bold red"}

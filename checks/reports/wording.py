@@ -9,7 +9,7 @@ from checks.reports.next_steps import next_command
 from checks.reports.outcome import ConfigDiff, Outcome, UncomparedConfig
 from checks.rules.shared.trajectories import NO_REFERENCE
 from schemas.kinds import KINDS
-from schemas.support.output import counted, in_words
+from threedcs_common.output import counted, in_words
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
 MEANINGS = {

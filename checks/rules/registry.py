@@ -14,9 +14,9 @@ from checks.rules.files.pinned import CHECKSUM, CONTENT
 from checks.rules.revision import COMPATIBLE, REGRESSIONS
 from checks.rules.shared.kind import checks_of
 from checks.rules.user_checks import user_checks
-from schemas.errors import CannotRun, unknown
 from schemas.kinds import KINDS
 from schemas.shape import PUBLISHED_SHAPE, Shape
+from threedcs_common.errors import CannotRun, unknown
 
 
 def release_checks(shape: Shape = PUBLISHED_SHAPE) -> dict[str, Check]:

@@ -18,8 +18,8 @@ from checks.engine.claim import DeclarationError
 from checks.engine.recorder import Recorder
 from checks.engine.results import Level
 from molblocks.slow_grammar import read_for_queries
-from schemas.errors import CannotRun
-from schemas.support.user_code import load, source_name
+from threedcs_common.errors import CannotRun
+from threedcs_common.user_code import load, source_name
 
 MAX_MESSAGE_LENGTH = 1000
 

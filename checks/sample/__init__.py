@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from checks.sample.draft import CARD_FILE, REFERENCE_FOLDER, SEED, Draft, draft_sample
 from checks.sample.faults import SAMPLE_FAULTS, coordinates
-from schemas.errors import CannotRun, unknown
-from schemas.support.output import new_folder
+from threedcs_common.errors import CannotRun, unknown
+from threedcs_common.output import new_folder
 
 
 class Planted(NamedTuple):

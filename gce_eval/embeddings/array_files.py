@@ -30,8 +30,9 @@ from gce_eval.embeddings.matrices import (
     is_matrix,
 )
 from gce_eval.messages import bad_embeddings
-from schemas.errors import CannotRun, InvalidData, listed
-from schemas.support.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header
+from schemas.errors import InvalidData
+from threedcs_common.errors import CannotRun, listed
+from threedcs_common.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header
 
 SUFFIXES = (".npz", ".npy", ".safetensors", ".pkl")
 _NPZ_DEFAULTS = ("arr_0", "embeddings", "gemnet", "mol_feature")

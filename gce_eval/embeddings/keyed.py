@@ -15,8 +15,8 @@ from gce_eval.embeddings.matrices import Matrix, checked_rows
 from gce_eval.messages import bad_embeddings, refuse
 from gce_eval.metrics.distances import pack_bits
 from gce_eval.plan import MoleculeIndex
-from schemas.errors import CannotRun, listed
 from schemas.sources.files import open_parquet
+from threedcs_common.errors import CannotRun, listed
 
 _BATCH_ROWS = 4096
 

@@ -13,7 +13,7 @@ from gce_eval.embeddings.matrices import Matrix, check_alike
 from gce_eval.options import RotationSelection
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader
 from schemas import CannotRun, InvalidData, Release
-from schemas.errors import listed
+from threedcs_common.errors import listed
 
 _SHARD_PATTERNS = (
     "rotation_conformers_{shard}.npz",

@@ -18,7 +18,7 @@ from gce_eval.options import TASKS
 from gce_eval.results import Result
 from gce_eval.tools import published
 from gce_eval.tools.comparison import Line, ModelComparison, warnings_of
-from schemas.errors import CannotRun, unknown
+from threedcs_common.errors import CannotRun, unknown
 
 _RESAMPLES, _SEED = 2000, 0
 _MAX_UNITS = 1000

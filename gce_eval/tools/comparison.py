@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gce_eval.messages import show_table
 from gce_eval.results import ABOUT_DIAGNOSTICS, as_csv, metric_of, pose_of
-from schemas.errors import CannotRun
-from schemas.support.output import atomic_write, counted, printable
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import atomic_write, counted, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure

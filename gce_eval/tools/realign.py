@@ -17,7 +17,7 @@ from gce_eval.embeddings.array_files import DICT_DEFAULTS, files_in, is_parquet,
 from gce_eval.embeddings.matrices import Matrix, check_alike, chunks
 from gce_eval.messages import bad_embeddings
 from schemas import CannotRun, remap
-from schemas.support.output import atomic_write, refuse_unwritable
+from threedcs_common.output import atomic_write, refuse_unwritable
 
 _FRAMES = "traj_frames"
 

@@ -12,11 +12,11 @@ import numpy as np
 from gce_eval.embeddings.array_files import FINGERPRINTS, SUFFIXES, UNNAMED, open_embeddings
 from gce_eval.messages import say, show_table, warn
 from schemas import CannotRun, InvalidData
-from schemas.errors import listed
 from schemas.sources import is_hub_id
 from schemas.sources.files import hash_file
 from schemas.sources.hub.repo import pin
-from schemas.support.progress import showing_progress
+from threedcs_common.errors import listed
+from threedcs_common.progress import showing_progress
 
 # No document fixes how these cells are spelled, so `(5, 3)`, `5x3` and `arr_0:[5,3]` are all accepted.
 _SHAPE = re.compile(r"(?<![\w.])\d+(?:\s*[x×,]\s*\d+)*(?![\w.])")

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from schemas.errors import CannotRun, listed
 from schemas.loading.sd_reader import MAGIC_NUMBERS, open_sd_file
 from schemas.loading.table_reader import columns_of_molblocks, open_table
 from schemas.models.conformers import Conformers, Names
@@ -14,6 +13,7 @@ from schemas.sources.layout import DATA_SUFFIXES, is_data_file
 from schemas.sources.local.folder import files_under
 from schemas.sources.series import natural_order, number_rows
 from schemas.sources.source import ConfigFiles, Source
+from threedcs_common.errors import CannotRun, listed
 
 CONFIG = Conformers.traits().name
 SD_SUFFIXES = tuple(plain + packed for plain in (".sdf", ".sd", ".mol") for packed in ("", *MAGIC_NUMBERS))

@@ -7,7 +7,6 @@ from typing import NamedTuple, cast
 import pyarrow as pa
 
 from schemas.digests import Digests
-from schemas.errors import CannotRun
 from schemas.kinds import stands_alone
 from schemas.loading.groups import (
     BATCH_BYTES,
@@ -22,8 +21,9 @@ from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_col
 from schemas.models import model_for
 from schemas.sources.files import DECODE_ERRORS, brief
 from schemas.sources.source import ConfigFiles
-from schemas.support.file_heads import Damage
 from schemas.validation.types import to_working_types
+from threedcs_common.errors import CannotRun
+from threedcs_common.file_heads import Damage
 
 
 class Lost(NamedTuple):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from schemas.card import load_card
 from schemas.digests import content_digest
-from schemas.errors import CannotRun, InvalidData, unknown
+from schemas.errors import InvalidData
 from schemas.loading.groups import MAX_BATCH_ROWS
 from schemas.loading.parts import Lost, Undecodable, content_of, plan_parts, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span, place_in, type_faults_of
@@ -30,6 +30,7 @@ from schemas.validation.base import Model
 from schemas.validation.columns import Lists, to_mask
 from schemas.validation.failures import rules_of
 from schemas.validation.types import type_name
+from threedcs_common.errors import CannotRun, unknown
 
 Names = Iterable[str] | None
 

@@ -14,14 +14,14 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from schemas.errors import CannotRun, listed
 from schemas.loading.groups import MB
 from schemas.loading.rows import Span
 from schemas.models.conformers import Names, conformer_rows, title_of
 from schemas.sources.files import DataFile, Group, brief
 from schemas.sources.local.compressed import decompressed
-from schemas.support.file_heads import HEAD_BYTES, Damage, placeholder
-from schemas.support.output import writing_scratch
+from threedcs_common.errors import CannotRun, listed
+from threedcs_common.file_heads import HEAD_BYTES, Damage, placeholder
+from threedcs_common.output import writing_scratch
 
 END_OF_RECORD = re.compile(rb"(?:^\$\$\$\$.*|\$\$\$\$[ \t]*\r?)\n", re.MULTILINE)
 """As in RDKit, a line that starts with `$$$$` ends a record, whatever follows on it."""

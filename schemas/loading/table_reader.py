@@ -7,12 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from schemas.errors import CannotRun, listed
 from schemas.loading.groups import BATCH_BYTES, GroupReader, Oversized, in_slices
 from schemas.models.conformers import MAX_TITLE_BYTES, Names, conformer_rows, title_of
 from schemas.sources.files import DECODE_ERRORS, DataFile, brief, probe
 from schemas.validation.columns import Lists, to_mask
 from schemas.validation.types import convert, type_name, without_encoding
+from threedcs_common.errors import CannotRun, listed
 
 BLOCK_TYPES = ("string", "list<string>")
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from schemas.errors import CannotRun
 from schemas.shape import PUBLISHED_SHAPE, Shape
+from threedcs_common.errors import CannotRun
 
 if TYPE_CHECKING:
     from schemas.sources.source import Location

@@ -12,9 +12,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from schemas.errors import listed
 from schemas.sources.patterns import Splits, flaw_in
 from schemas.validation.types import LIST_TYPES, SCALAR_TYPES, type_name
+from threedcs_common.errors import listed
 
 DEFAULT_CONFIG = "default"
 LIST_WORDS = ("list", "sequence", "large_list")

@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from schemas.errors import CannotRun
 from schemas.shape import PUBLISHED_SHAPE, Shape
-from schemas.support.file_heads import HEAD_BYTES, Damage, placeholder
+from threedcs_common.errors import CannotRun
+from threedcs_common.file_heads import HEAD_BYTES, Damage, placeholder
 
 PARQUET_MAGIC = b"PAR1"
 ARROW_STREAM_MAGIC = b"\xff\xff\xff\xff"

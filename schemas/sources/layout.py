@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from schemas.errors import CannotRun
 from schemas.sources.files import DataFile, Digest, probe
 from schemas.sources.naming import Naming, config_by_folder, folder_of, kind_by_columns
 from schemas.sources.series import arrange
 from schemas.sources.source import LayoutFault, Source
+from threedcs_common.errors import CannotRun
 
 DATA_SUFFIXES = (".parquet", ".arrow")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from schemas.errors import CannotRun
-from schemas.support.output import printable
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import printable
 
 TIMEOUT_VARIABLE, DEFAULT_TIMEOUT = "THREEDCS_TIMEOUT", 30.0
 ATTEMPTS = 3

@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from schemas.errors import listed
 from schemas.sources.declarations import (
     DEFAULT_CONFIG,
     ConfigEntry,
@@ -26,6 +25,7 @@ from schemas.sources.readme import Readme
 from schemas.sources.series import number_rows, saved_state
 from schemas.sources.source import ConfigFiles, Source
 from schemas.validation.types import type_name
+from threedcs_common.errors import listed
 
 SIDE_FILES = (".huggingface.yaml", "dataset_infos.json")
 """`datasets` merges these files with the README's YAML."""

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from checks.cli.cache import cache
 from schemas.dataset import LAST_FLOAT32_REVISION as OLD
-from schemas.errors import CannotRun
 from tests.cache.layouts import NEW, STALE, download, put, state
+from threedcs_common.errors import CannotRun
 
 APP = typer.Typer()
 APP.command()(cache)

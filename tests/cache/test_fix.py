@@ -12,7 +12,6 @@ import pytest
 from checks import scan_caches
 from checks.cache.removal import plan_removals
 from schemas.dataset import LAST_FLOAT32_REVISION as OLD
-from schemas.errors import CannotRun
 from tests.cache.layouts import (
     MIRROR,
     MIRRORED,
@@ -30,6 +29,7 @@ from tests.cache.layouts import (
 )
 from tests.hub.repos import ENERGIES, REPO, energies, parquet, release
 from tests.loopback_hub import set_offline
+from threedcs_common.errors import CannotRun
 
 LOAD = """
 import json

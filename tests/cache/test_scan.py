@@ -10,7 +10,6 @@ import pytest
 
 from checks import scan_caches
 from schemas.dataset import LAST_FLOAT32_REVISION as OLD
-from schemas.errors import CannotRun
 from tests.cache.layouts import (
     CURRENT,
     MIRROR,
@@ -29,6 +28,7 @@ from tests.cache.layouts import (
 )
 from tests.hub.repos import ENERGIES, FRAMES, REPO, energies, parquet, release
 from tests.loopback_hub import lfs_pointer
+from threedcs_common.errors import CannotRun
 
 
 def outline(copy):

@@ -16,10 +16,10 @@ import pytest
 import checks
 from checks.engine import tasks
 from schemas import CannotRun
-from schemas.support import parallel
-from schemas.support.output import write_text
 from tests.faults import plant
 from tests.helpers import flags, run, small_parts
+from threedcs_common import parallel
+from threedcs_common.output import write_text
 
 STALL = """
 import os, pathlib, sys, time

@@ -12,10 +12,10 @@ import checks
 from checks.pinning.card import card_text
 from schemas import CannotRun, InvalidData
 from schemas.sources.files import hash_file
-from schemas.support.parallel import Executor
 from tests.builders.rewrites import REWRITES
 from tests.faults import plant
 from tests.helpers import CONFIGS, found, piped, run
+from threedcs_common.parallel import Executor
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ import checks
 from checks.pinning.card import card_text
 from schemas import CannotRun, InvalidData
 from schemas.card import load_card
-from schemas.support.parallel import Executor
 from tests.builders.trials import draft_of
+from threedcs_common.parallel import Executor
 
 CONFIG = "traj_energies"
 FLOAT32 = pa.list_(pa.float32())

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from schemas.support import parallel
 from tests.helpers import flags, run
+from threedcs_common import parallel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gce_eval import run as run_model
-from schemas.support import progress
 from tests.builders import evaluator_inputs as inputs
 from tests.evaluator.command import gce_eval
+from threedcs_common import progress
 
 SHARDS = [0] * 4 + [10] * 4 + [2] * 4
 FRAMES = 80

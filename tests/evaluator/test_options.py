@@ -9,8 +9,8 @@ from types import ModuleType
 import pytest
 
 from schemas import CannotRun
-from schemas.support import user_code
-from schemas.support.options import OptionGroup, flags_of, option, with_keywords
+from threedcs_common import user_code
+from threedcs_common.options import OptionGroup, flags_of, option, with_keywords
 
 
 class Example(OptionGroup):

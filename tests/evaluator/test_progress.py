@@ -6,7 +6,7 @@ import time
 
 from checks.cli.running import executor_with_progress
 from checks.options import Options
-from schemas.support import progress
+from threedcs_common import progress
 
 
 def wait_for(pattern, capsys):

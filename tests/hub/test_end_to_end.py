@@ -12,10 +12,10 @@ import checks
 from checks.cli import main
 from checks.pinning.card import card_text
 from checks.sample import build_sample
-from schemas.support.parallel import Executor
 from tests.helpers import CONFIGS
 from tests.hub.repos import ENERGIES, REPO, mirror, parquet, readme
 from tests.loopback_hub import files_of, serve_rmd17, set_offline
+from threedcs_common.parallel import Executor
 
 PULL_REQUEST = f"{REPO}@refs/pr/1"
 ROTATION = "rotation/train-00001-of-00003.parquet"

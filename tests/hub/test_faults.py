@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 
-from schemas.errors import CannotRun
 from schemas.sources.hub.location import locate_on_hub
 from schemas.sources.hub.repo import pin
 from tests.hub.repos import ENERGIES, REPO, release
 from tests.loopback_hub import ctrl_c_at_a_stall, use_socks_proxy
+from threedcs_common.errors import CannotRun
 
 pytestmark = pytest.mark.usefixtures("slept")
 

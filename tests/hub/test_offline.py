@@ -2,10 +2,10 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from schemas.errors import CannotRun
 from schemas.sources.hub.location import locate_on_hub
 from tests.hub.repos import ENERGIES, FRAMES, REPO, mirror, readme, release
 from tests.loopback_hub import set_offline
+from threedcs_common.errors import CannotRun
 
 
 def cache_file_by_file(names, repo=REPO):

@@ -6,11 +6,11 @@ import pytest
 import checks
 from checks.rules.traj_energies.rmd17 import ENERGIES
 from checks.rules.traj_frames import COORDINATES
-from schemas.errors import CannotRun
 from schemas.sources.rmd17 import download as rmd17_download
 from schemas.sources.rmd17.download import OfficialFile, download_rmd17
 from tests.loopback_hub import ctrl_c_at_a_stall, use_socks_proxy
 from tests.shared_data import shared
+from threedcs_common.errors import CannotRun
 
 HOSTS = ("files", "api")
 CONTENTS = {"rmd17_aspirin.npz": b"a" * 3000, "rmd17_benzene.npz": b"b" * 2000}

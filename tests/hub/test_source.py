@@ -9,9 +9,10 @@ import pyarrow as pa
 import pytest
 
 import schemas
-from schemas.errors import CannotRun, InvalidData
+from schemas.errors import InvalidData
 from schemas.sources.hub.location import locate_on_hub
 from tests.hub.repos import ENERGIES, FRAMES, REPO, energies, frames, mirror, parquet, readme, release
+from threedcs_common.errors import CannotRun
 
 
 def test_every_kind_of_revision_is_pinned_to_its_commit(hub):

@@ -11,10 +11,10 @@ from rdkit import Chem
 
 from checks.sample.recipes import embedded
 from schemas.card import PUBLISHED, card_from, render_card
-from schemas.errors import CannotRun
 from schemas.keys import CHIRALITY_KEY, parse_chirality_key
-from schemas.support.typed_toml import parse_toml
 from tests.oracles.scanner import assert_order_changes_nothing, verdict
+from threedcs_common.errors import CannotRun
+from threedcs_common.typed_toml import parse_toml
 
 SMILES = (
     "C[C@H](N)C(=O)[O-].[Na+]",

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import checks
-from schemas.errors import CannotRun
 from schemas.sources import locate
 from schemas.validation.types import type_name
 from tests.helpers import CONFIGS
 from tests.oracles.repositories import generate
+from threedcs_common.errors import CannotRun
 
 LOAD = """
 import json, sys

@@ -9,7 +9,6 @@ from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
-from schemas.errors import unknown
 from schemas.loading.parts import decodable_rows
 from schemas.loading.rows import Place
 from schemas.sources.declarations import DEFAULT_CONFIG, Info
@@ -26,6 +25,7 @@ from schemas.sources.served import (
 )
 from schemas.sources.source import ConfigFiles
 from schemas.validation.types import type_name
+from threedcs_common.errors import unknown
 
 Value = TypeVar("Value")
 LICENCE = "cc-by-sa-4.0"

@@ -11,12 +11,12 @@ from checks.engine.claim import WhyNotRun
 from checks.engine.context import Context, Mirror
 from checks.engine.identity import Identity
 from checks.engine.recorder import Recorder
-from schemas.errors import CannotRun
 from schemas.loading.parts import Undecodable, digests_in
 from schemas.loading.rows import Place, Span, place_in
 from schemas.sources.files import DataFile
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import to_mask
+from threedcs_common.errors import CannotRun
 
 MAX_DOWNLOAD_BYTES = 400_000_000
 """A Hub mirror that differs is fetched to compare its rows, unless it is larger than this."""

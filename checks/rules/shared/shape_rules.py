@@ -22,7 +22,7 @@ from molblocks.topology import (
     Topologies,
     topologies_of,
 )
-from schemas.support.output import in_words
+from threedcs_common.output import in_words
 
 Breach = tuple[str, list[int]]
 """A finding's message, and the atoms that it is about."""

@@ -14,9 +14,9 @@ from gce_eval.options import TASKS, EvaluateOptions, MetricOptions
 from gce_eval.plan import MoleculeIndex
 from gce_eval.results import Result, differences
 from gce_eval.tools.verify import MANIFEST, read_manifest
-from schemas.errors import CannotRun, unknown
 from schemas.sources.files import hash_file
 from schemas.sources.hub.repo import pin
+from threedcs_common.errors import CannotRun, unknown
 
 REPO = "EscheWang/3dcs-embeddings"
 PARENTS, CHIRALITY_CONFORMERS, ROTATION_ROWS, LISTED_KEYS = 3903, 52_391, 1_559_779, 146_389

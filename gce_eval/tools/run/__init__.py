@@ -11,7 +11,7 @@ from gce_eval.options import RUN_FLAGS, TASKS, EvaluateOptions, Model, ModelRunO
 from gce_eval.plan import Scores
 from gce_eval.tools.run.model import ModelCaller, default_name
 from gce_eval.tools.run.store import EmbeddingStore
-from schemas.support.options import with_keywords
+from threedcs_common.options import with_keywords
 
 
 @with_keywords({name: flag for name, flag in RUN_FLAGS.items() if name != "dataset_dir"})

@@ -21,8 +21,9 @@ from gce_eval.embeddings.matrices import LARGEST, as_vectors, check_alike, check
 from gce_eval.messages import bad_embeddings
 from gce_eval.options import Model
 from gce_eval.tools.run.batches import ConformerBatch
-from schemas.errors import CannotRun, InvalidData, unknown
-from schemas.support import user_code
+from schemas.errors import InvalidData
+from threedcs_common import user_code
+from threedcs_common.errors import CannotRun, unknown
 
 Faults = dict[int, CannotRun | InvalidData]
 MAX_SPARSE_COLUMNS = 1 << 20

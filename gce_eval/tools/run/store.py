@@ -25,9 +25,9 @@ from gce_eval.tools.run.batches import ConformerBatch, ConformerReader
 from gce_eval.tools.run.model import BatchResult, ModelCaller, check_width, joined_rows, portable
 from gce_eval.tools.run.probes import SAMPLE_SIZE, Probes, Trial, choose_sample, evenly
 from schemas import CannotRun
-from schemas.support.output import atomic_write
-from schemas.support.parallel import map_tasks
-from schemas.support.progress import showing_progress
+from threedcs_common.output import atomic_write
+from threedcs_common.parallel import map_tasks
+from threedcs_common.progress import showing_progress
 
 Batches = Callable[[Array, int], Iterable[ConformerBatch]]
 _FILE_BYTES, _FILE_SECONDS = 32 << 20, 60  # A killed run thus loses about a minute of work.

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from huggingface_hub import constants, errors, get_session, utils
 
-from schemas.errors import CannotRun
 from schemas.sources.files import brief
 from schemas.sources.network import ATTEMPTS, DEFAULT_TIMEOUT, announce, known_cause, timeout_seconds
-from schemas.support.output import printable
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import printable
 
 GATED = "the dataset is gated; ask for access on its page, then run `hf auth login`"
 TRANSPORTS = ("httpx", "httpcore", "requests", "urllib3")

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from huggingface_hub import HfFileSystem
 
-from schemas.errors import CannotRun
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_or_refuse, probe
 from schemas.sources.hub.calls import ask
@@ -20,6 +19,7 @@ from schemas.sources.naming import Naming, config_by_folder, kind_by_columns
 from schemas.sources.readme import README, Readme, read_readme
 from schemas.sources.series import arrange, position_of
 from schemas.sources.source import ListedFile, Source
+from threedcs_common.errors import CannotRun
 
 UNKNOWN = "?"
 """This stands in place of a config for a file whose columns cannot be read."""

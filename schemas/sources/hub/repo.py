@@ -23,13 +23,13 @@ from huggingface_hub.hf_api import RepoFile
 from pydantic import BaseModel, Field, TypeAdapter
 from rich.filesize import decimal
 
-from schemas.errors import CannotRun
 from schemas.sources import HUB_PREFIX
 from schemas.sources.files import Digest
 from schemas.sources.hub.calls import GATED, ask, transfer
 from schemas.sources.local.folder import SHA1
 from schemas.sources.network import announce, require_space
-from schemas.support.output import counted, printable, write_text
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import counted, printable, write_text
 
 SHORT_COMMIT = re.compile("[0-9a-f]{7,40}")
 SPEC = re.compile(r"([^/@]+/[^/@]+)(?:@(.+?))?/?")

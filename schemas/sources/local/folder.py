@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from schemas.errors import CannotRun
 from schemas.shape import Shape
 from schemas.sources.files import Digest, hash_file, probe
 from schemas.sources.layout import assemble, is_data_file
 from schemas.sources.naming import Naming
 from schemas.sources.readme import Readme, read_readme
 from schemas.sources.source import ListedFile, Source
+from threedcs_common.errors import CannotRun
 
 SHA1, SHA256 = re.compile("[0-9a-f]{40}"), re.compile("[0-9a-f]{64}")
 

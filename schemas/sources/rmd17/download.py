@@ -10,10 +10,10 @@ import pooch
 from rich.filesize import decimal
 
 from schemas.dataset import OFFICIAL_FRAMES, RMD17_ATOMS
-from schemas.errors import CannotRun
 from schemas.sources.files import brief
 from schemas.sources.network import ATTEMPTS, announce, known_cause, require_space, timeout_seconds
-from schemas.support.output import printable
+from threedcs_common.errors import CannotRun
+from threedcs_common.output import printable
 
 ADDRESSES = ("https://ndownloader.figshare.com/files/{}", "https://api.figshare.com/v2/file/download/{}")
 DOI = "https://doi.org/10.6084/m9.figshare.12672038"

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from molblocks.elements import atomic_numbers
 from schemas.dataset import MOL_TYPES, OFFICIAL_FRAMES, RMD17_ATOMS
-from schemas.errors import CannotRun
 from schemas.precision import precision_of
-from schemas.support.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header
+from threedcs_common.errors import CannotRun
+from threedcs_common.file_heads import HEAD_BYTES, ArrayHeader, placeholder, read_npy_header
 
 REQUIRED_ARRAYS = ("nuclear_charges", "coords", "energies")
 MAX_NPZ_BYTES = 1 << 30

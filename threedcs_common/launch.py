@@ -1,19 +1,20 @@
 """The entry points of both commands.
 
-A user's project may have its own `schemas` or `checks`. This module has a unique name, so it can always be
+A user's project may have its own `schemas` or `checks`. This package has a unique name, so it can always be
 imported, and it then makes sure that our packages are the ones found.
 """
 
 import io
 import os
 import sys
+from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import Any, TextIO
 
-__all__: list[str] = []
+from threedcs_common.command import collect_garbage_rarely
 
 PACKAGES = ("checks", "schemas", "molblocks", "gce_eval")
-HOME = os.path.dirname(os.path.realpath(__file__))
+HOME = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 LEAST_ADDRESS_SPACE = 1_500_000 * 1024
 
 
@@ -76,24 +77,18 @@ def fit_into_address_space(command: str) -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")  # Arrow's default reserves 1 GB.
 
 
-def _prepare(command: str) -> None:
+def _launch(command: str, module: str) -> None:
+    """Prepare the process, and only then import the command's module and run it."""
     prefer_own_packages()
     sys.stdout, sys.stderr = _written_in_full(sys.stdout), _written_in_full(sys.stderr)
     fit_into_address_space(command)
-    from schemas.support.command import collect_garbage_rarely  # Only now is `schemas` sure to be ours.
-
     collect_garbage_rarely()
+    import_module(module).main()
 
 
 def check() -> None:
-    _prepare("3dcs-check")
-    from checks.cli import main
-
-    main()
+    _launch("3dcs-check", "checks.cli")
 
 
 def evaluate() -> None:
-    _prepare("gce-eval")
-    from gce_eval.cli import main
-
-    main()
+    _launch("gce-eval", "gce_eval.cli")

@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from schemas.errors import CannotRun
+from threedcs_common.errors import CannotRun
 
 _MODULES_BEFORE: dict[Path, set[str]] = {}
 """For a folder that we added to `sys.path`, the modules that had been imported until then."""

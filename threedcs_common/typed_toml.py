@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from schemas.errors import CannotRun, unknown
+from threedcs_common.errors import CannotRun, unknown
 
 FORMAT = 1
 KINDS = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false"}

@@ -17,7 +17,7 @@ import typer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic.fields import FieldInfo
 
-from schemas.errors import CannotRun, unknown
+from threedcs_common.errors import CannotRun, unknown
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 REQUIRED: Any = ...

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from schemas.errors import CannotRun, InvalidData
-from schemas.support.output import printable
+from threedcs_common.errors import CannotRun, DataAtFault
+from threedcs_common.output import printable
 
 DATA_AT_FAULT, CANNOT_RUN, INTERRUPTED = 1, 2, 130
 
@@ -29,7 +29,7 @@ def run_command(command: Callable[[], object], prefix: str) -> None:
             command()
         finally:
             sys.stdout.flush()  # An answer that could not be written must not end with exit code 0.
-    except InvalidData as error:
+    except DataAtFault as error:
         stop(str(error), DATA_AT_FAULT)
     except CannotRun as error:
         stop(str(error), CANNOT_RUN)

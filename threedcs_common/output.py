@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import BinaryIO
 
-from schemas.errors import CannotRun
+from threedcs_common.errors import CannotRun
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 SCRATCH_PREFIX = ".3dcs-check-"

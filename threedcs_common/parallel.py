@@ -13,8 +13,8 @@ from itertools import islice
 from multiprocessing import parent_process, resource_tracker
 from typing import Any, TypeVar
 
-from schemas.errors import CannotRun
-from schemas.support.command import collect_garbage_rarely
+from threedcs_common.command import collect_garbage_rarely
+from threedcs_common.errors import CannotRun
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

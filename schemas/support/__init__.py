@@ -1,1 +1,0 @@
-"""Utilities that both commands share: worker pools, atomic output, typed TOML and exit codes."""
