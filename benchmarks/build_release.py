@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from rdkit import Chem
+from rdkit.Chem import rdForceFieldHelpers, rdMolTransforms
 
 from checks.sample import recipes
 from checks.sample.recipes import FIRST_PARENT_ID, MAX_CONFORMERS, PARENTS, RINGS, SHARDS
@@ -32,6 +33,11 @@ GROUPS = (
     "C(=O)NC(C)C", "S(=O)(=O)N(C)C", "OCC(F)(F)F", "C(=O)OCC", "N9CCOCC9", "c9ccccc9", "C(C)(C)C(=O)O",
     "NC(=O)C(F)F", "OC9CCCC9", "CCOC(C)=O", "C(=O)N9CCC9", "CN(C)CC#N",
 )  # fmt: skip
+LINKERS = (
+    "", "C(C)", "C(=O)NC(C)", "C8CCC(CC8)", "Oc8ccc(cc8)", "Cc8ccc(cc8F)", "C(=O)c8ccc(cc8)",
+)  # fmt: skip
+"""One stands between each ring and its group. They bring a block to the size that the card's files imply:
+7.53 GB for ten million blocks is about 750 bytes each, and with Snappy that takes 33 atoms."""
 CHUNK_ROWS = 10_000
 
 
@@ -105,18 +111,20 @@ def chirality(folder, options, rng):
 
 
 def _biaryl(task):
-    seed, (left, left_group, right, right_group) = task
-    smiles = f"c1(-{left.format(left_group).replace('1', '2')}){right.format(right_group)[2:]}"
-    block = recipes.scan_row("", smiles, 1, np.random.default_rng(seed))
-    molecule = Chem.MolFromMolBlock(block["mol_blocks"][0])
-    _, b, c, _ = molecule.GetSubstructMatch(recipes.INTER_RING)
+    seed, (left, right) = task
+    smiles = f"c1(-{left.replace('1', '2')}){right[2:]}"
+    molecule = recipes.embedded(Chem.MolFromSmiles(smiles), np.random.default_rng(seed), plain=True)
+    # A molecule of this size needs more steps than the sample's to relax.
+    rdForceFieldHelpers.MMFFOptimizeMolecule(molecule, maxIters=300)
+    molecule = Chem.RemoveHs(molecule)
+    a, b, c, d = molecule.GetSubstructMatch(recipes.INTER_RING)
     cut = Chem.FragmentOnBonds(molecule, [molecule.GetBondBetweenAtoms(b, c).GetIdx()], addDummies=False)
     side = next(atoms for atoms in Chem.GetMolFrags(cut) if c in atoms)
     return (
-        block["mol_blocks"][0],
+        Chem.MolToMolBlock(molecule),
         (b, c),
         np.isin(range(molecule.GetNumAtoms()), side),
-        block["torsion_deg"][0],
+        rdMolTransforms.GetDihedralDeg(molecule.GetConformer(), a, b, c, d),
     )
 
 
@@ -130,10 +138,11 @@ def rotation(folder, options, rng):
         round(stated["conformers"] * options.scale), np.full(len(shards), MAX_CONFORMERS), rng
     )
     offsets = np.concatenate([np.cumsum(sizes[shards == s]) - sizes[shards == s] for s in order])
-    parts = list(itertools.product(RINGS, GROUPS, RINGS, GROUPS))
-    tasks = [
-        (int(i), parts[i]) for i in rng.permutation(len(parts))[: min(BIARYL_POOL, len(shards) // 20 + 1)]
+    halves = [
+        ring.format(linker + group) for ring, linker, group in itertools.product(RINGS, LINKERS, GROUPS)
     ]
+    pairs = rng.choice(halves, (min(BIARYL_POOL, len(shards) // 20 + 1), 2))
+    tasks = list(enumerate(pairs.tolist()))
     blocks, bonds, moves, starts = zip(*map_tasks(_biaryl, tasks, jobs=None), strict=True)
     if options.all_faulty:
         blocks = [block.replace("M  END", "") for block in blocks]
