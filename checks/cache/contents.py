@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 
 from checks.cache.levels import EnergyFinder
-from checks.cache.readers import READ_ERRORS, NotOpened, numbers_in
+from checks.cache.readers import NotOpened, numbers_in
 from checks.cache.report import Status
 from checks.cache.walk import MAGICS
 from schemas.dataset import MOL_TYPES
@@ -67,14 +67,14 @@ def search(path: Path, name: str) -> Contents | None:
     try:
         for numbers in numbers_in(path, name):
             finder.add(numbers)
-    except (NotOpened, *READ_ERRORS) as error:
+    except Exception as error:  # Each format's reader has errors of its own for a damaged file.
         if not finder.molecules():
             raise
         found = _verdict(finder.molecules(), is_narrow=finder.is_narrow)
-        if isinstance(error, NotOpened):
+        if isinstance(error, NotOpened) and error.args:
             return found._replace(unopened=error.args)
         if found.status != "float32":
-            return Contents("unreadable", f"its data is damaged ({brief(error)})")
+            return Contents("unreadable", f"only a part of it can be read ({brief(error)})")
     return _verdict(finder.molecules(), is_narrow=finder.is_narrow) if finder.molecules() else None
 
 

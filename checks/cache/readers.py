@@ -1,11 +1,10 @@
 """Stream the floating-point numbers of a file in chunks, whatever its shape, so that memory stays bounded."""
 
-import lzma
+import codecs
+import io
 import mmap
-import os
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
@@ -16,13 +15,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from checks.cache.levels import HIGHEST, LOWEST
-from schemas.sources.files import (
-    ARROW_FILE_MAGIC,
-    ARROW_STREAM_MAGIC,
-    DECODE_ERRORS,
-    PARQUET_MAGIC,
-    open_parquet,
-)
+from checks.cache.walk import is_side_file, is_text, starts_like_a_table
+from schemas.sources.files import ARROW_FILE_MAGIC, PARQUET_MAGIC, open_parquet
 from schemas.sources.layout import DATA_SUFFIXES
 from schemas.sources.local.compressed import DECOMPRESSORS, decompressed
 from threedcs_common.file_heads import HEAD_BYTES, placeholder, read_npy_header
@@ -31,26 +25,24 @@ Chunks = Iterator[NDArray[Any]]
 
 CHUNK_VALUES = 1 << 20
 CHUNK_BYTES = 1 << 22
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".json", ".jsonl", ".ndjson", ".xyz", ".extxyz")
+FIRST_CHUNK_BYTES = 1 << 14
+"""This has room for the longest header that NumPy reads, and is all that is read of most binary files."""
+LARGEST_RECORD_BYTES = 1 << 26
+NPY_MAGIC = b"\x93NUMPY"
 ZIP_SUFFIXES = (".npz", ".zip")
-UNOPENED_SUFFIXES = (
-    *(".pkl", ".pickle", ".joblib", ".pt", ".pth", ".ckpt", ".bin"),  # Loading these can run any code.
-    *(".safetensors", ".h5", ".hdf5", ".nc", ".mat", ".db", ".sqlite", ".xlsx", ".tar", ".tgz", ".7z"),
-)
-KNOWN_SUFFIXES = (".npy", *TEXT_SUFFIXES, *ZIP_SUFFIXES, *DATA_SUFFIXES, *UNOPENED_SUFFIXES)
-READ_ERRORS = (*DECODE_ERRORS, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
-"""The errors of a damaged file. The RuntimeError is that of an encrypted or unusual zip archive."""
+TELLING_SUFFIXES = (*ZIP_SUFFIXES, *DATA_SUFFIXES, *DECOMPRESSORS)
+"""The suffixes that decide how a file is read. Any other file is read as its first bytes show."""
+NO_DATA_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".pdf", ".pyc", ".so", ".ds_store")
+"""Pictures and programs are often named after energies or lie beside them, but they hold none."""
 
 ENERGY_IN_TEXT = re.compile(
     rb"""-(?<!\w-) (
-        \d{5,6} (?:[.,]\d+)? (?!\d)                        # -406274.03
-      | \d [.,] \d+ [eE]\+?0*[45] (?!\d)                   # -4.0627403e+05
-      | \d{2,3} [,.'\ \x80-\xff]+ \d{3} [.,]\d+ (?![\d.,])  # -406,274.03, as a spreadsheet writes it
+        \d{5,6} (?:[.,]\d+)? (?!\d)        # -406274.03
+      | \d [.,] \d+ [eE]\+?0*[45] (?!\d)   # -4.0627403e+05
     )""",
     re.VERBOSE,
 )
 """A negative number with five or six digits before its decimal mark, as every rMD17 energy is."""
-THOUSANDS_MARK = re.compile(rb"\D+(?=\d{3}[.,])")
 LONGEST_NUMBER = 100
 
 
@@ -58,27 +50,20 @@ class NotOpened(Exception):
     """A file, or those members of an archive that are the arguments, is in a format that we do not read."""
 
 
-def format_of(name: str) -> str:
-    """Return a name's suffix in lower case, ignoring one that only shows compression."""
-    stem, suffix = os.path.splitext(name.lower())
-    return os.path.splitext(stem)[1] if suffix in DECOMPRESSORS else suffix
-
-
 def numbers_in(path: Path, name: str) -> Chunks:
     """Yield the numbers of the file that goes by this name. Some that cannot be energies are left out.
 
-    A damaged file raises one of `READ_ERRORS`. `NotOpened` is raised after all that can be read was yielded.
+    A damaged file raises the error of its reader. `NotOpened` is raised after all that could be read.
     """
     with path.open("rb") as stream:
         head = stream.read(HEAD_BYTES)
         stream.seek(0)
         damage = placeholder(head)
-        if _is_side_file(name) or (damage and damage.code == "lfs-pointer"):
+        if starts_like_a_table(head):
+            is_parquet, is_file_format = head.startswith(PARQUET_MAGIC), head.startswith(ARROW_FILE_MAGIC)
+            yield from _in_parquet(path) if is_parquet else _in_arrow(stream, is_file_format)
+        elif _holds_no_data(name) or (damage and damage.code == "lfs-pointer"):
             return
-        if head.startswith(PARQUET_MAGIC):
-            yield from _in_parquet(path)
-        elif head.startswith(ARROW_FILE_MAGIC) or _is_arrow_stream(head):
-            yield from _in_arrow(stream, is_file_format=head.startswith(ARROW_FILE_MAGIC))
         elif name.endswith(DATA_SUFFIXES):
             raise ValueError("it is neither parquet nor Arrow")
         elif name.lower().endswith(ZIP_SUFFIXES):
@@ -87,15 +72,11 @@ def numbers_in(path: Path, name: str) -> Chunks:
             yield from _in_stream(stream, name)
 
 
-def _is_side_file(name: str) -> bool:
-    """Say whether macOS wrote this file, to keep the attributes of another with the same suffix."""
-    return os.path.basename(name).startswith("._")
-
-
-def _is_arrow_stream(head: bytes) -> bool:
-    """Say whether this is an Arrow stream. Other files have its first four bytes, but then no length."""
-    has_length = 0 < int.from_bytes(head[4:8], "little", signed=True) < CHUNK_BYTES
-    return head.startswith(ARROW_STREAM_MAGIC) and has_length
+def _holds_no_data(name: str) -> bool:
+    """Say whether the file is a picture, a program, or part of the bookkeeping of Git or macOS."""
+    folders = Path(name).parts[:-1]
+    is_gits_own = ".git" in folders and "lfs" not in folders
+    return is_gits_own or is_side_file(name) or name.lower().endswith(NO_DATA_ENDINGS)
 
 
 def _in_parquet(path: Path) -> Chunks:
@@ -153,6 +134,11 @@ def _in_zip(stream: IO[bytes]) -> Chunks:
     unopened = []
     with zipfile.ZipFile(stream) as archive:
         for member in archive.infolist():
+            if _holds_no_data(member.filename):
+                continue
+            # Python inflates a member of any other method at one go, however large it becomes.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("it is packed by another method than deflate; unpack it and scan its files")
             try:
                 with archive.open(member) as content:
                     yield from _in_stream(content, member.filename)
@@ -163,27 +149,26 @@ def _in_zip(stream: IO[bytes]) -> Chunks:
 
 
 def _in_stream(stream: IO[bytes], name: str) -> Chunks:
-    kind = format_of(name)
-    if kind not in KNOWN_SUFFIXES or _is_side_file(name):
-        return
-    if kind not in (".npy", *TEXT_SUFFIXES):
-        raise NotOpened
     stream = decompressed(stream, name)
-    yield from _in_npy(stream) if kind == ".npy" else _in_text(stream)
+    head = stream.read(FIRST_CHUNK_BYTES)
+    yield from _in_npy(head, stream) if head.startswith(NPY_MAGIC) else _in_text(head, stream)
 
 
-def _in_npy(stream: IO[bytes]) -> Chunks:
-    shape, _, dtype = read_npy_header(stream)
-    if dtype.hasobject:  # NumPy stores such an array as a pickle.
+def _in_npy(head: bytes, rest: IO[bytes]) -> Chunks:
+    start_of_file = io.BytesIO(head)
+    shape, _, dtype = read_npy_header(start_of_file)
+    # NumPy stores an array of objects as a pickle.
+    if dtype.hasobject or dtype.itemsize > LARGEST_RECORD_BYTES:
         raise NotOpened
-    if dtype.kind != "f" and not dtype.names:
+    if not dtype.itemsize or (dtype.kind != "f" and not dtype.names):
         return
-    total, step = prod(shape), max(CHUNK_BYTES // max(dtype.itemsize, 1), 1)
+    total, step = prod(shape), max(CHUNK_BYTES // dtype.itemsize, 1)
     for start in range(0, total, step):
-        count = min(step, total - start)
-        data = stream.read(count * dtype.itemsize)
+        size = min(step, total - start) * dtype.itemsize
+        data = start_of_file.read(size)
+        data += rest.read(size - len(data))
         yield from _in_array(np.frombuffer(data, dtype, len(data) // dtype.itemsize))
-        if len(data) < count * dtype.itemsize:
+        if len(data) < size:
             raise EOFError("it is truncated")
 
 
@@ -194,22 +179,26 @@ def _in_array(array: NDArray[Any]) -> Chunks:
         yield from _in_array(array[field])
 
 
-def _in_text(stream: IO[bytes]) -> Chunks:
-    """Yield the numbers in a text that are written like energies.
+def _in_text(data: bytes, rest: IO[bytes]) -> Chunks:
+    """Yield the numbers in a text that are written like energies. Raise `NotOpened` where it is no text.
 
     We need no rows or columns, so we use no CSV or JSON reader. Those would leave the lists in CSV cells
     unread, and would stop at a title line, a ragged row or indented JSON.
     """
-    rest = b""
-    while data := stream.read(CHUNK_BYTES):
-        text = rest + data.replace(b"\0", b"")  # UTF-16 has a zero byte beside each digit.
+    unfinished, is_utf16 = b"", data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    while data:
+        text = unfinished + data.replace(b"\0", b"")  # UTF-16 has a zero byte beside each digit.
+        text = text.replace("\N{MINUS SIGN}".encode(), b"-")
         # The last number may go on in the next chunk.
         cut = text.rfind(b"-", -LONGEST_NUMBER)
-        text, rest = (text, b"") if cut < 0 else (text[:cut], text[cut:])
+        text, unfinished = (text, b"") if cut < 0 else (text[:cut], text[cut:])
         yield _energies_in(text)
-    yield _energies_in(rest)
+        if not (is_utf16 or is_text(data)):
+            raise NotOpened
+        data = rest.read(CHUNK_BYTES)
+    yield _energies_in(unfinished)
 
 
 def _energies_in(text: bytes) -> NDArray[np.float64]:
-    numbers = ENERGY_IN_TEXT.findall(text.replace("\N{MINUS SIGN}".encode(), b"-"))
-    return -np.array([float(THOUSANDS_MARK.sub(b"", number).replace(b",", b".")) for number in numbers])
+    numbers = ENERGY_IN_TEXT.findall(text)
+    return -np.array([float(number.replace(b",", b".")) for number in numbers])

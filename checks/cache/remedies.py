@@ -13,9 +13,12 @@ OWN_CAST = (
     "your own code cast these values, so downloading again will not cure it: stop casting "
     '(with_format("numpy") and "torch" do, unless given a float64 dtype)'
 )
-MAYBE_CAST = 'if the new copy is float32 too, your own code casts it, as with_format("numpy") does'
+MAYBE_CAST = (
+    'if the new copy is float32 too, look for a cast, such as with_format("numpy") or a float32 feature in '
+    "the README"
+)
 FOR_UNOPENED = (
-    "it was not opened, as the scan loads no pickle, PyTorch file or other such format, but it may hold "
+    "it was not opened, as the scan loads no pickle, database or other such format, but it may hold "
     "energies; if so, save them with numpy.save and scan that file"
 )
 
@@ -33,8 +36,9 @@ def for_float32(path: Path, place: Origin, cause: Cause, obstacle: str | None, n
         removal = f"run {command('3dcs-check', 'cache', *named, '--fix')}"
         if cause == "own-cast":
             return f"{OWN_CAST}, then {removal}"
-        return f"{removal}, then load the dataset again while online, at its current revision"
-    steps = _by_hand(path, place) or f"--fix leaves it, as {obstacle}; {_delete(path, place)}"
+        steps = f"{removal}, then load the dataset again while online, at its current revision"
+    else:
+        steps = _by_hand(path, place) or f"--fix leaves it, as {obstacle}; {_delete(path, place)}"
     if cause == "own-cast":
         return f"{OWN_CAST}; then {steps}"
     return f"{steps}; {MAYBE_CAST}" if cause == "unknown" else steps

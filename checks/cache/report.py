@@ -16,7 +16,7 @@ MAX_PATHS_SHOWN = 10
 CAUSES = {
     "old-revision": "from an old revision",
     "own-cast": "cast by your own code",
-    "unknown": "from an old revision, or cast by your own code",
+    "unknown": "from an old revision, or cast after the download",
     None: None,
 }
 
@@ -83,6 +83,8 @@ class CacheReport:
     unexamined: tuple[Unexamined, ...]
     unopened: tuple[Path, ...]
     """The pickles and other files that we never load. One that may hold energies is in `unexamined` too."""
+    broken_links: tuple[Path, ...] = ()
+    """The links that lead to no file. Nothing can be loaded through them, so they hide no copy."""
 
     @property
     def float32(self) -> tuple[Copy, ...]:
@@ -110,6 +112,7 @@ class CacheReport:
             "files": self.files,
             "unexamined": [{"path": str(path), "reason": reason} for path, reason in self.unexamined],
             "unopened": list(map(str, self.unopened)),
+            "broken_links": list(map(str, self.broken_links)),
         }
 
     def lines(self) -> Iterator[str]:
@@ -122,6 +125,7 @@ class CacheReport:
             yield ""
             yield from copy.lines()
         reasons = dict(self.unexamined)
+        yield from _listed("broken link", list(map(str, self.broken_links)))
         yield from _listed("not opened", [str(path) for path in self.unopened if path not in reasons])
         yield from _listed("not examined", [f"{path}: {reason}" for path, reason in reasons.items()])
         yield ""
@@ -134,6 +138,8 @@ class CacheReport:
         text = f"{copies} of traj_energies: {statuses}." if counts else "No copy of traj_energies was found."
         if self.unopened:
             text += f" Not opened: {counted(len(self.unopened), 'files')}, such as pickles."
+        if self.broken_links:
+            text += f" Not followed: {counted(len(self.broken_links), 'broken links')}."
         if self.unexamined:
             text += f" {counted(len(self.unexamined), 'paths')} could not be examined."
         return f"{text} A float32 copy cannot be ruled out." if self.exit_code == 2 else text

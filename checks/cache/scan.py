@@ -12,7 +12,7 @@ from checks.cache import remedies
 from checks.cache.contents import Contents, examine, search
 from checks.cache.forms import Origin, origin_of, read_json
 from checks.cache.proof import HUB_FORMS, doubt_about
-from checks.cache.readers import KNOWN_SUFFIXES, READ_ERRORS, NotOpened, format_of
+from checks.cache.readers import TELLING_SUFFIXES, NotOpened
 from checks.cache.removal import obstacle_to_removal
 from checks.cache.report import CacheReport, Cause, Copy, Form, Unexamined
 from checks.cache.walk import Walk, default_roots, named_roots, walk
@@ -79,6 +79,7 @@ def scan_caches(paths: PathName | Iterable[PathName] | None = None) -> CacheRepo
         tuple(copies),
         tuple(Unexamined(Path(path), reason) for path, reason in sorted(walked.unexamined.items())),
         tuple(examiner.unopened),
+        tuple(map(Path, sorted(walked.broken_links))),
     )
 
 
@@ -92,13 +93,17 @@ class _Examiner:
     unopened: list[Path] = field(default_factory=list)
 
     def copy_in(self, real: str) -> _Found | None:
+        try:
+            return self._copy_in(real)
+        except Exception as error:  # noqa: BLE001 (Whatever one file holds, the others must be scanned.)
+            cause = getattr(error, "strerror", None) or brief(error)
+            self.walked.unexamined[real] = f"it cannot be read: {cause}"
+            return None
+
+    def _copy_in(self, real: str) -> _Found | None:
         # A blob in the Hub cache has its name only in the links to it.
         names = [real, *sorted(self.walked.links.get(real, ()))]
-        try:
-            table = _table_in(names) if real in self.walked.candidates else None
-        except OSError as error:
-            self.walked.unexamined[real] = f"it cannot be read: {error.strerror}"
-            return None
+        table = _table_in(names) if real in self.walked.candidates else None
         if table and table.contents.status != "float64":
             return table
         # A table can hold the energies a second time, in a column of another name.
@@ -109,19 +114,12 @@ class _Examiner:
         return _Found(path, tuple(links), contents, Origin(Form.FILE, path.parent))
 
     def _search(self, names: Sequence[str]) -> Contents | None:
-        real, unexamined = names[0], self.walked.unexamined
-        name = next((name for name in names if format_of(name) in KNOWN_SUFFIXES), "")
-        if real.endswith(".incomplete") or real in unexamined:
+        real = names[0]
+        if real.endswith(".incomplete") or real in self.walked.unexamined:
             return None
-        if not name and real not in self.walked.candidates:
-            if Path(real) in self.named:
-                unexamined[real] = "the scan does not read files of its format"
-            return None
+        name = next((name for name in names if name.lower().endswith(TELLING_SUFFIXES)), names[-1])
         try:
             contents = search(Path(real), name)
-        except READ_ERRORS as error:
-            unexamined[real] = f"it cannot be read: {getattr(error, 'strerror', None) or brief(error)}"
-            return None
         except NotOpened as left:
             is_suspect = Path(real) in self.named or any(map(_suggests_energies, (*names, *left.args)))
             self._note_unopened(real, is_suspect)
@@ -211,12 +209,17 @@ def _cause(found: _Found, originals: Sequence[_Found]) -> Cause:
     place = found.place
     if place.revision == LAST_FLOAT32_REVISION:
         return "old-revision"
+    prepared = [one for one in originals if one.place.form == Form.ARROW_CACHE]
+    beside_it = [one for one in prepared if one.place.home == place.home]
     for relatives in (
-        [one for one in originals if one.place.form == Form.ARROW_CACHE and one.place.home == place.home],
+        beside_it,
         [one for one in originals if place.revision and one.place.revision == place.revision],
         [one for one in originals if found.download_size and one.download_size == found.download_size],
     ):
         statuses = {one.contents.status for one in relatives} - {"unreadable"}
-        if len(statuses) == 1:
-            return "old-revision" if "float32" in statuses else "own-cast"
-    return "own-cast" if found.contents.is_narrow else "unknown"
+        if statuses == {"float32"}:
+            return "old-revision"
+        # `datasets` itself narrows a float64 download, if the README declares a float32 feature.
+        if statuses == {"float64"} and (relatives is beside_it or not found.contents.is_narrow):
+            return "own-cast"
+    return "unknown"

@@ -11,11 +11,34 @@ from pathlib import Path
 from schemas.sources.files import ARROW_FILE_MAGIC, ARROW_STREAM_MAGIC, PARQUET_MAGIC
 from schemas.sources.layout import DATA_SUFFIXES
 from threedcs_common.errors import CannotRun
+from threedcs_common.file_heads import HEAD_BYTES
 
 MAGICS = (PARQUET_MAGIC, ARROW_STREAM_MAGIC, ARROW_FILE_MAGIC)
-HEAD_BYTES = max(map(len, MAGICS))
+LONGEST_ARROW_SCHEMA = 1 << 22
+BYTES_OF_TEXT = b"\0\a\b\t\n\v\f\r\x1a\x1b" + bytes(range(32, 256))
+"""Every byte but the control codes that neither a table in text nor a terminal's log has."""
 TOOLKIT_DATA = Path("data/hf")
 LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+def is_text(data: bytes) -> bool:
+    return not data.translate(None, BYTES_OF_TEXT)
+
+
+def starts_like_a_table(head: bytes) -> bool:
+    """Say whether these are the first bytes of a parquet or Arrow file. The magic alone does not show it."""
+    if head.startswith(ARROW_STREAM_MAGIC):
+        return 0 < int.from_bytes(head[4:8], "little") < LONGEST_ARROW_SCHEMA
+    return head.startswith(MAGICS) and not is_text(head)
+
+
+def is_side_file(path: str) -> bool:
+    """Say whether macOS wrote this file, to keep the attributes of another with the same suffix."""
+    return os.path.basename(path).startswith("._")
+
+
+def _is_named_like_a_table(path: str) -> bool:
+    return path.endswith(DATA_SUFFIXES) and not is_side_file(path)
 
 
 def default_roots() -> list[Path]:
@@ -77,6 +100,7 @@ class Walk:
     folders: set[str] = field(default_factory=set)
     unexamined: dict[str, str] = field(default_factory=dict)
     sniffed: set[str] = field(default_factory=set)
+    broken_links: set[str] = field(default_factory=set)
     upward_links: dict[str, str] = field(default_factory=dict)
     """The links that were not followed, each with the folder above it to which it leads."""
     _real_folders: dict[str, str] = field(default_factory=dict)
@@ -129,7 +153,9 @@ def _follow(path: str, found: Walk, pending: list[str], inside: str | None = Non
     try:
         mode = os.stat(path).st_mode
     except OSError as error:
-        if error.errno not in LEADS_NOWHERE or inside is None:  # A broken link or a loop hides nothing.
+        if error.errno in LEADS_NOWHERE and inside:
+            found.broken_links.add(path)
+        else:
             found.unexamined[path] = f"it cannot be reached: {error.strerror}"
         return
     if stat.S_ISREG(mode):
@@ -137,7 +163,7 @@ def _follow(path: str, found: Walk, pending: list[str], inside: str | None = Non
         if real != path:
             found.links[real].add(path)
         _sniff(real, found)
-        if path.endswith(DATA_SUFFIXES):
+        if _is_named_like_a_table(path):
             found.candidates.add(real)
     elif stat.S_ISDIR(mode):
         real = os.path.realpath(path)
@@ -154,14 +180,14 @@ def _sniff(path: str, found: Walk) -> None:
         return
     found.sniffed.add(path)
     # The suffix is enough, because the file may be damaged or an LFS pointer.
-    if path.endswith(DATA_SUFFIXES):
+    if _is_named_like_a_table(path):
         found.candidates.add(path)
         return
     try:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
         try:
             # The files of /proc have no size, and a read can have effects there.
-            if os.fstat(descriptor).st_size and os.read(descriptor, HEAD_BYTES).startswith(MAGICS):
+            if os.fstat(descriptor).st_size and starts_like_a_table(os.read(descriptor, HEAD_BYTES)):
                 found.candidates.add(path)
         finally:
             os.close(descriptor)

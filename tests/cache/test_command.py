@@ -39,7 +39,7 @@ def test_a_copy_that_stays_damaged_ends_in_exit_2_even_after_a_fix(clean):
 
 def test_pickles_are_named_and_counted_but_never_loaded(clean):
     for number in range(12):
-        put(clean.work / f"model{number}.pt", b"cos\nmkdir\n(Vloaded\ntR.")
+        put(clean.work / f"model{number}.pt", b"\x80\x02cos\nmkdir\n(Vloaded\ntR.")
     result = run(".", "--json", "report.json")
     assert (result.exit_code, Path("loaded").exists()) == (0, False)
     assert f"not opened  {clean.work / 'model0.pt'}\n" in result.output

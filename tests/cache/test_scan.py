@@ -81,7 +81,27 @@ def test_the_remedy_for_an_own_cast_is_not_another_download(used):
 
 def test_a_saved_copy_on_its_own_is_not_blamed_on_either_cause(used):
     copy = only_copy(used.work / "saved-cast")
-    assert (copy.cause, copy.revision, "your own code casts it" in copy.remedy) == ("unknown", None, True)
+    assert copy.cause == "unknown"
+    assert copy.revision is None
+    assert "look for a cast" in copy.remedy
+
+
+def test_a_cache_that_a_float32_feature_narrowed_is_not_blamed_on_the_users_code(used):
+    (prepared,) = used.datasets.glob(f"*/traj_energies/*/{NEW}/*-train.arrow")
+    put(prepared, arrow(with_energies(lambda i, row: row, pa.list_(pa.float32()))))
+    os.utime(prepared.with_name("dataset_info.json"))
+    (copy,) = [copy for copy in scan_caches().copies if copy.path == prepared]
+    assert outline(copy) == ("arrow-cache", "float32", NEW, "unknown", True)
+    assert "a float32 feature in the README" in copy.remedy
+
+
+def test_a_snapshot_whose_links_are_broken_is_said_to_be_so(clean):
+    link = download()
+    link.resolve().unlink()
+    report = scan_caches(link.parents[1])
+    assert report.to_dict()["broken_links"] == [str(link)]
+    assert f"broken link  {link}" in report.lines()
+    assert report.summary() == "No copy of traj_energies was found. Not followed: 1 broken link."
 
 
 def test_a_saved_copy_of_an_older_datasets_names_its_revision(used):
@@ -169,7 +189,7 @@ def with_energies(change, kind=None):
             "unknown",
         ),
         (with_energies(lambda i, row: np.round(row, -1) * 0.0433641), "float32", "unknown"),
-        (with_energies(lambda i, row: row, pa.large_list(pa.float32())), "float32", "own-cast"),
+        (with_energies(lambda i, row: row, pa.large_list(pa.float32())), "float32", "unknown"),
         (with_energies(lambda i, row: None, pa.list_(pa.float64())), "unreadable", None),
     ],
     ids=["current", "one molecule", "cast", "one cast", "quantised in eV", "narrow type", "no values"],
@@ -194,6 +214,9 @@ def test_other_data_is_left_out(clean):
         "traj_energies/frames.parquet": release()[FRAMES[0]],
         "traj_energies/notes.txt": b"rmd17_aspirin energies",
         "._attributes.parquet": b"\x00\x05\x16\x07",
+        "traj_energies/._train-00000-of-00001.parquet": b"\x00\x05\x16\x07",
+        "traj_energies/receptors": b"PAR1 is a receptor of thrombin.",
+        "arrows.txt": b"ARROW1 points up.",
         "weights": b"\xff" * 500,
     }
     for name, content in others.items():
@@ -223,7 +246,7 @@ def test_a_blob_whose_footer_no_longer_names_its_columns_is_not_taken_for_other_
 def test_a_map_result_of_another_shape_is_found_in_the_default_caches_and_left(clean):
     table = pa.table({"target": np.random.default_rng(0).normal(-406_274, 6, 50).astype("f4")})
     put(clean.datasets / "EscheWang___3dcs/traj_energies/0.0.0" / NEW / "cache-01.arrow", arrow(table))
-    assert outline(only_copy()) == ("file", "float32", None, "own-cast", False)
+    assert outline(only_copy()) == ("file", "float32", None, "unknown", False)
 
 
 def test_links_of_every_kind_and_odd_files_do_not_stop_the_scan(clean):

@@ -1,8 +1,11 @@
 """Energies in named paths, which only their values give away."""
 
 import bz2
+import gzip
+import io
 import lzma
 import pickle
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -15,7 +18,7 @@ from checks import scan_caches
 from checks.cache import levels, readers
 from checks.cache.levels import LEVELS
 from schemas.dataset import MOL_TYPES
-from tests.cache.layouts import arrow, put
+from tests.cache.layouts import STALE, arrow, put
 from tests.hub.repos import energies
 from tests.loopback_hub import lfs_pointer
 from tests.shared_data import shared
@@ -51,6 +54,11 @@ def second_column(values):
     return energies().append_column("targets", pa.array(list(values)))
 
 
+def npy(values):
+    np.save(buffer := io.BytesIO(), values)
+    return buffer.getvalue()
+
+
 def with_zstd(path, values):
     with pa.output_stream(path) as stream:
         stream.write(long(values).to_json(orient="records", lines=True).encode())
@@ -68,7 +76,11 @@ WRITERS = {
     "few.csv": lambda path, x: pd.Series(x[3][x[3] % 0.125 > 0]).to_csv(path),
     "per-atom.csv": lambda path, x: long(x.repeat(9, axis=1)).to_csv(path),
     "EUROPEAN.CSV": lambda path, x: long(x).to_csv(path, sep=";", decimal=",", encoding="utf-16"),
-    "spreadsheet.csv": lambda path, x: long(-x).to_csv(path, float_format="\N{MINUS SIGN}{:,}".format),
+    "typeset.csv": lambda path, x: long(-x).to_csv(path, float_format="\N{MINUS SIGN}{}".format),
+    "cyrillic.csv": lambda path, x: long(x).to_csv(path, index_label="номер", encoding="utf-16"),
+    **dict.fromkeys(["text.out", "text.gz", "text"], lambda path, x: np.savetxt(path, x)),
+    "array": lambda path, x: put(path, npy(x)),
+    "array.gz": lambda path, x: put(path, gzip.compress(npy(x))),
     "lists.csv": lambda path, x: pd.DataFrame({"e": x.tolist()}).to_csv(path),
     "six-decimals.tsv": lambda path, x: np.savetxt(path, x, "%.6f", "\t", header="a title"),
     "wide.txt": np.savetxt,
@@ -88,6 +100,7 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize(("status", "exit_code"), [("float32", 1), ("float64", 0)])
 def test_a_copy_is_recognised_and_judged(folder, monkeypatch, name, status, exit_code):
+    monkeypatch.setattr(readers, "FIRST_CHUNK_BYTES", 501)
     monkeypatch.setattr(readers, "CHUNK_BYTES", 2000)
     monkeypatch.setattr(readers, "CHUNK_VALUES", 11)
     WRITERS[name](folder / name, ENERGIES.astype(status))
@@ -98,6 +111,7 @@ def test_a_copy_is_recognised_and_judged(folder, monkeypatch, name, status, exit
 
 def test_no_number_is_lost_or_cut_between_the_chunks_of_a_text(folder, monkeypatch):
     monkeypatch.setattr(readers, "CHUNK_BYTES", 333)
+    monkeypatch.setattr(readers, "FIRST_CHUNK_BYTES", 333)
     long(ENERGIES).to_csv(folder / "e.csv")
     assert np.concatenate([*readers.numbers_in(folder / "e.csv", "e.csv")]).tolist() == [*ENERGIES.flat]
 
@@ -177,14 +191,16 @@ def test_a_later_stream_is_read_or_reported(folder, suffix, compress, name, spoi
 
 def with_member(path):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("energies.parquet", b"unread")
+        archive.writestr("energies.parquet", STALE)
 
 
 @pytest.mark.parametrize(
     ("name", "write", "exit_code"),
     [
         ("model.pt", None, 0),
-        ("Energy.pkl.gz", None, 2),
+        ("Energy.pkl.gz", lambda path: put(path, gzip.compress(path.read_bytes())), 2),
+        ("aspirin_energies.lmdb", None, 2),
+        ("aspirin_energies", ENERGIES.astype("f4").tofile, 2),
         ("aspirin.h5", None, 2),
         ("rmd17/any/processed/data.pt", None, 2),
         ("names.npy", lambda path: np.save(path, {"a": 1}), 0),
@@ -207,8 +223,51 @@ def test_a_float64_member_does_not_vouch_for_one_that_was_not_opened(folder):
     assert ([copy.status for copy in report.copies], report.exit_code) == (["float64"], 2)
 
 
-def test_a_named_file_of_an_unknown_format_does_not_pass(folder):
-    assert scan_caches(put(folder / "energies.rds", b"unread")).exit_code == 2
+def test_float64_text_does_not_vouch_for_the_binary_data_after_it(folder):
+    put(folder / "mixed", long(ENERGIES).to_csv().encode() + ENERGIES.astype("f4").tobytes())
+    assert scan_caches(folder).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "name", ["energies.png", "energy.cpython-311.pyc", "rmd17/.git/index", "rmd17/.DS_Store"]
+)
+def test_pictures_programs_and_bookkeeping_are_no_hiding_place(folder, name):
+    put(folder / name, bytes(range(256)))
+    assert scan_caches(folder).exit_code == 0
+
+
+def test_two_columns_are_not_read_as_one_number_with_a_thousands_separator(folder):
+    put(folder / "places.csv", "".join(f"s,-97.{100 + row:03},45\n" for row in range(60)))
+    assert scan_caches(folder).copies == ()
+
+
+@pytest.mark.parametrize(
+    "dtype", [[("e", "f4", (0,))], [("name", "S0")], [("none", "f4", (0,)), ("x", "f4")]]
+)
+def test_an_array_with_a_field_of_no_width_is_sound(folder, dtype):
+    np.save(folder / "empty.npy", np.zeros(3, dtype))
+    assert scan_caches(folder).exit_code == 0
+
+
+def test_a_file_that_breaks_its_reader_is_named_and_the_scan_goes_on(folder, monkeypatch):
+    monkeypatch.setattr(readers, "read_npy_header", lambda _: 1 / 0)
+    np.save(folder / "a.npy", ENERGIES)
+    np.savetxt(folder / "b.txt", ENERGIES.astype("f4"))
+    report = scan_caches(folder)
+    assert report.unexamined == ((folder / "a.npy", "it cannot be read: division by zero"),)
+    assert [copy.path for copy in report.float32] == [folder / "b.txt"]
+
+
+@pytest.mark.parametrize(("method", "exit_code"), [(zipfile.ZIP_DEFLATED, 0), (zipfile.ZIP_BZIP2, 2)])
+def test_a_member_is_never_inflated_whole(folder, method, exit_code):
+    with zipfile.ZipFile(folder / "small.zip", "w", method) as archive:
+        archive.writestr("zeros.txt", bytes(40_000_000))
+    tracemalloc.start()
+    try:
+        assert scan_caches(folder).exit_code == exit_code
+        assert tracemalloc.get_traced_memory()[1] < 30_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_blob_is_read_by_the_name_of_its_link_and_a_pointer_not_at_all(folder):
