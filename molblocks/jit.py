@@ -8,7 +8,7 @@ its files after the function, so we add a digest of all those sources to each ke
 import hashlib
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import rdkit
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,14 +46,49 @@ def _compile(function: Function, **options: Any) -> Function:
     options["no_cpython_wrapper"] = is_private_helper
     digest = _digest_of_sources(Path(inspect.getfile(function)).parent)
     function.__qualname__ += f"_{digest}"
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        # Neither the install nor the user's cache folder can be written: compile on every run.
-        return cast(Function, numba.njit(**options)(function))
-    if not numba.config.DISABLE_JIT:
-        _delete_stale_code(Path(compiled.stats.cache_path), digest)
+    compiled = numba.njit(**options)(function)
+    # numba raises a RuntimeError if no cache folder can be written. The kernel is then compiled on every run.
+    with suppress(RuntimeError):
+        compiled._cache = _DispensableCache(function)  # `cache=True` does this with numba's own class.
+        _delete_stale_code(Path(compiled._cache.cache_path), digest)
     return cast(Function, compiled)
+
+
+def is_compiled(function: Any) -> bool:
+    """Say whether the kernel has machine code, in memory or on disk, so that a call need not wait for it."""
+    if numba.config.DISABLE_JIT or function.signatures:
+        return True
+    return bool(function.stats.cache_path and _files_of(function.py_func, function.stats.cache_path))
+
+
+def _files_of(function: Callable[..., Any], cache_folder: str) -> list[Path]:
+    module = Path(inspect.getfile(function)).stem
+    return list(Path(cache_folder).glob(f"{module}.{function.__qualname__}-*.nb[ic]"))
+
+
+class _DispensableCache(FunctionCache):  # type: ignore[misc]
+    """A kernel's machine code on disk, for which a damaged file or a full disk is no error."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.function = function
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # noqa: BLE001 (Unpickling damaged bytes can raise anything.)
+            self._discard()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except Exception:  # noqa: BLE001 (Saving first unpickles the index, which may be beyond our repair.)
+            self._discard()
+
+    def _discard(self) -> None:
+        """Delete all of the kernel's files, so that its index never points to code that was not written."""
+        _delete(_files_of(self.function, self.cache_path))
 
 
 @cache
@@ -71,9 +107,8 @@ def _digest_of_sources(folder: Path) -> str:
         for module in OWN_IMPORT.findall(sources[path]):
             imported = PACKAGES_HOME.joinpath(*module.decode().split("."))
             pending += [imported.with_suffix(".py"), *imported.glob("*.py")]
-    return hashlib.sha256(b"\0".join([rdkit.__version__.encode(), *sorted(sources.values())])).hexdigest()[
-        :12
-    ]
+    everything = b"\0".join([rdkit.__version__.encode(), *sorted(sources.values())])
+    return hashlib.sha256(everything).hexdigest()[:12]
 
 
 @cache
@@ -82,7 +117,10 @@ def _delete_stale_code(cache_folder: Path, digest: str) -> None:
 
     numba gives each folder of sources a cache folder of its own, so nobody else's files are in it.
     """
-    for path in cache_folder.glob("*.nb[ic]"):
-        if digest not in path.name:
-            with suppress(OSError):  # Another process may have deleted it, or another user may own it.
-                path.unlink()
+    _delete(path for path in cache_folder.glob("*.nb[ic]") if digest not in path.name)
+
+
+def _delete(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):  # Another process may have deleted it, or another user may own it.
+            path.unlink()
