@@ -9,6 +9,7 @@ import sys
 import time
 import weakref
 from dataclasses import replace
+from functools import partial
 
 import psutil
 import pytest
@@ -132,7 +133,11 @@ def test_a_broken_run_ends_cleanly(sample, tmp_path, event, code, message):
     ]
     env = os.environ | {"PYTHONPATH": str(tmp_path), "MARKS": str(marks), "TMPDIR": str(scratch)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, env=env, start_new_session=True, **pipes) as process:
+    # A job that a shell puts in the background inherits Ctrl-C's signal as ignored, and passes that on.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, env=env, start_new_session=True, preexec_fn=heed_ctrl_c, **pipes
+    ) as process:
         try:
             wait_until(lambda: any(marks.iterdir()) or process.poll() is not None)
             family = psutil.Process(process.pid).children(recursive=True)
@@ -147,7 +152,9 @@ def test_a_broken_run_ends_cleanly(sample, tmp_path, event, code, message):
         finally:
             process.kill()
     wait_until(lambda: all(map(is_gone, family)))
-    assert (process.returncode, message in output, "Traceback" in output) == (code, True, False)
+    assert process.returncode == code
+    assert message in output
+    assert "Traceback" not in output
     assert list(report.parent.iterdir()) == [report]
     if event != "parent killed":
         assert checks.load_report(report).verdict == "incomplete"
