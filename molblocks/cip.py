@@ -13,13 +13,18 @@ from rdkit.Chem import rdCIPLabeler
 from molblocks.blocks import Floats
 from molblocks.slow_grammar import read_accepted
 
-LabelCache = dict[tuple[object, ...], dict[int, str]]
+LabelCache = dict[tuple[object, ...], "dict[int, str] | Unlabelled"]
 
-MAX_CIP_ITERATIONS = 1_250_000
-"""The labeller gives up after this many steps, or about a second. A cage could otherwise take far longer."""
+MAX_CIP_ITERATIONS = 20_000_000
+"""The labeller gives up after this many steps, because a cage could otherwise take hours.
+
+The published release has cages that an optimisation fused from two components. Such a cage needs 2,500,000.
+"""
 SEES_ONLY_WHAT_IS_LISTED = rdBase.rdkitVersion < "2026.09"
 """Older labellers ignore the centres and double bonds that they are not asked about, even to rank others."""
-PYRAMIDAL_ELEMENTS = (7, 15)
+PYRAMIDAL_ELEMENTS = (7, 15, 33)
+RESONANT = Chem.MolFromSmarts("[$(*(=[OD1])[O-D1]),$(*(=[SD1])[S-D1])]")
+"""This matches an atom with two neighbours that differ only in a drawn charge, as a phosphate has."""
 MAY_BE_CHIRAL = Chem.MolFromSmarts("[!X0;!X1;!X2;!$([#6X3]);!$([X4;H2,H3;!$(*[#1;!0])])]")
 """This matches every atom that could be a stereocentre.
 
@@ -137,8 +142,13 @@ class Structure:
         ]
         question = (self, *wanted, None, *tags, *sides)
         if question not in known:
-            known[question] = self._label(molecule, wanted)
-        return known[question]
+            try:
+                known[question] = self._label(molecule, wanted)
+            except Unlabelled as failure:  # Reaching the labeller's bound takes seconds, so it is done once.
+                known[question] = failure
+        if isinstance(answer := known[question], Unlabelled):
+            raise answer
+        return answer
 
     def other_centres(self, xyz: Floats, known: Iterable[int], *, legacy: bool = False) -> dict[int, str]:
         """Return the labels of the stereocentres that are not among the known ones."""
@@ -146,9 +156,15 @@ class Structure:
         return self.labels(xyz, others, legacy=legacy) if others else {}
 
     def is_pyramidal(self, index: int) -> bool:
-        """Say whether the atom is a three-coordinate N or P, which may invert and gets no tag from RDKit."""
+        """Say whether the atom is a three-coordinate N, P or As, to which RDKit gives no tag from 3D."""
         atom = self.molecule.GetAtomWithIdx(index)
         return atom.GetAtomicNum() in PYRAMIDAL_ELEMENTS and atom.GetTotalDegree() == 3
+
+    @cached_property
+    def resonant_centres(self) -> set[int]:
+        """The atoms that are stereocentres only as drawn. RDKit's labellers and versions disagree on them."""
+        matches = self.molecule.GetSubstructMatches(RESONANT, maxMatches=10_000)
+        return {atom for (atom,) in matches if not self.failure and atom in self.possible_centres}
 
     def pyramidality(self, xyz: Floats, index: int) -> float:
         """Measure how clearly all of a centre's neighbours show the handedness that RDKit gives it.
