@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Floats, Indices, Molecules, bonds_of, elements_of
+from molblocks.blocks import HYDROGEN, Floats, Indices, Mask, Molecules, bonds_of, elements_of
 from molblocks.graph import graph_of, ring_bonds
 from molblocks.jit import borrowing, kernel
 from molblocks.vectors import dihedral
+
+DIRECT_GAP = 10.0
+"""A dihedral equals the stated angles if its median gap from them is this many degrees or less."""
 
 
 class Fit(NamedTuple):
@@ -18,6 +20,8 @@ class Fit(NamedTuple):
     """The largest gap under the best sign and constant. It is infinite if there is no inter-ring bond."""
     sign: Indices
     """1 if the dihedral grows with the stated angle, -1 if it shrinks, and 0 if the scan does not show it."""
+    is_direct: Mask
+    """Whether some inter-ring dihedral equals the stated angle itself, with no other sign or constant."""
 
 
 @kernel
@@ -77,12 +81,31 @@ def measure_dihedral(
 
 
 @borrowing
+def _wrapped(angle: float) -> float:
+    """Return the same direction as an angle between -180 and 180."""
+    return float(angle - 360.0 * np.floor(angle / 360.0 + 0.5))
+
+
+@borrowing
+def _is_direct(measured: Floats, stated: Floats, count: int) -> bool:
+    """Say whether the median gap between the first `count` angles of each kind is within `DIRECT_GAP`."""
+    near, largest_near, smallest_far = 0, 0.0, 180.0
+    for position in range(count):
+        gap = abs(_wrapped(measured[position] - stated[position]))
+        if gap <= DIRECT_GAP:
+            near, largest_near = near + 1, max(largest_near, gap)
+        else:
+            smallest_far = min(smallest_far, gap)
+    # If exactly half are near, the median lies midway between the two halves.
+    return 2 * near > count or (2 * near == count and (largest_near + smallest_far) / 2 <= DIRECT_GAP)
+
+
+@borrowing
 def _misfit(measured: Floats, stated: Floats, count: int, sign: int) -> float:
     """Return the largest gap between the first `count` angles of each kind, under the best constant."""
     low = high = 0.0
     for position in range(1, count):
-        gap = measured[position] - measured[0] - sign * (stated[position] - stated[0])
-        gap -= 360.0 * np.floor(gap / 360.0 + 0.5)
+        gap = _wrapped(measured[position] - measured[0] - sign * (stated[position] - stated[0]))
         low, high = min(low, gap), max(high, gap)
     return (high - low) / 2
 
@@ -92,17 +115,18 @@ def fit_inter_ring_dihedrals(
     molecules: Molecules,
     starts: Indices,
     typical: Indices,
-    counted: NDArray[np.bool_],
+    counted: Mask,
     angles: Floats,
     tolerance: float,
 ) -> Fit:
-    """Try the inter-ring dihedrals of each scan, until one follows the stated angles within the tolerance.
+    """Try the inter-ring dihedrals of each scan, until one follows the stated angles and one equals them.
 
     `angles` has the stated angle of each block. The counted blocks must have the heavy atoms of their scan's
-    typical block. A scan with fewer than two of them fits perfectly. A scan shows its sign if the other sign
-    fits worse by more than the tolerance.
+    typical block. A single one fits perfectly, if it has an inter-ring bond. A scan shows its sign if the
+    other sign fits worse by more than the tolerance.
     """
     misfit, sign = np.zeros(len(typical)), np.zeros(len(typical), np.int64)
+    is_direct = np.zeros(len(typical), np.bool_)
     members = np.empty(len(counted), np.int64)
     measured, stated = np.empty(len(counted)), np.empty(len(counted))
     for scan in range(len(typical)):
@@ -111,18 +135,20 @@ def fit_inter_ring_dihedrals(
             if counted[block]:
                 members[count], stated[count] = block, angles[block]
                 count += 1
-        if count < 2:
+        if not count:
             continue
         misfit[scan] = np.inf
         for atoms in inter_ring_dihedrals(molecules, typical[scan]):
             measure_dihedral(molecules, members[:count], typical[scan], atoms, measured)
-            same, opposite = _misfit(measured, stated, count, 1), _misfit(measured, stated, count, -1)
-            misfit[scan] = min(misfit[scan], same, opposite)
-            if misfit[scan] <= tolerance:
-                if abs(same - opposite) > tolerance:
+            if misfit[scan] > tolerance:
+                same, opposite = _misfit(measured, stated, count, 1), _misfit(measured, stated, count, -1)
+                misfit[scan] = min(misfit[scan], same, opposite)
+                if misfit[scan] <= tolerance and abs(same - opposite) > tolerance:
                     sign[scan] = 1 if same < opposite else -1
+            is_direct[scan] |= _is_direct(measured, stated, count)
+            if misfit[scan] <= tolerance and is_direct[scan]:
                 break
-    return Fit(misfit, sign)
+    return Fit(misfit, sign, is_direct)
 
 
 def closest_dihedral(
