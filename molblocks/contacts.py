@@ -1,6 +1,6 @@
 """Find atoms that are too close to each other although they are not bonded.
 
-A quick pass over many small blocks at once clears nearly all of them. The rest are searched one by one.
+A quick pass over many blocks at once clears nearly all of them. The rest are searched one by one.
 """
 
 from typing import Any, NamedTuple
@@ -24,8 +24,10 @@ The four values are x, y, z and the atom's reach. Each block has one lane.
 
 LANES = 64
 """This many blocks are screened side by side, so that vector instructions can be used."""
-MOST_SCREENED_ATOMS = 32
-"""The screening keeps a set of atoms in the bits of one 32-bit number."""
+MOST_SCREENED_ATOMS = 512
+"""The screening looks at every pair of atoms, so for a larger block it would cost more than the search."""
+WORD = np.uint64(32)
+"""A set of atoms is kept in words of this many bits, with a bit for each atom."""
 ONE_POINT = 0.001
 """Two atoms that are closer than this many Å clash in every kind of data."""
 NEAR_RATIO, DISTANT_RATIO, DISTANT_BONDS = 0.5, 0.66, 4
@@ -51,15 +53,23 @@ class Contacts(NamedTuple):
 
 
 @borrowing
-def _note_neighbours(bonds: Bonds, neighbours: NDArray[np.uint32]) -> None:
-    """Give each atom the set of those that are bonded to it, and the set of those that are two bonds away."""
-    for index in range(MOST_SCREENED_ATOMS):
-        neighbours[index, 0] = neighbours[index, 1] = 0
-    for step in range(2):
+def _note_neighbours(bonds: Bonds, atoms: Any, words: Any, neighbours: NDArray[np.uint32]) -> None:
+    """Give each atom the set of those that are bonded to it, and the set of those that are two bonds away.
+
+    `neighbours` has the shape (words, atoms, 2).
+    """
+    for word in range(words):
+        for index in range(atoms):
+            neighbours[word, index, 0] = neighbours[word, index, 1] = 0
+    for bond in range(len(bonds)):
+        for end in range(2):
+            atom, other = np.uint64(bonds[bond, end]), np.uint64(bonds[bond, 1 - end])
+            neighbours[other // WORD, atom, 0] |= np.uint32(1) << other % WORD
+    for word in range(words):
         for bond in range(len(bonds)):
-            for end in range(2):
-                atom, other = np.uint64(bonds[bond, end]), np.uint64(bonds[bond, 1 - end])
-                neighbours[atom, step] |= neighbours[other, 0] if step else np.uint32(1) << other
+            atom, other = np.uint64(bonds[bond, 0]), np.uint64(bonds[bond, 1])
+            neighbours[word, atom, 1] |= neighbours[word, other, 0]
+            neighbours[word, other, 1] |= neighbours[word, atom, 0]
 
 
 @borrowing
@@ -67,32 +77,38 @@ def _is_suspect(points: Points, neighbours: NDArray[np.uint32], a: Any, b: Any, 
     """Say whether two atoms are unbonded and within reach. The ends of an angle may come closer."""
     x, y = points[a, 0, lane] - points[b, 0, lane], points[a, 1, lane] - points[b, 1, lane]
     z, reach = points[a, 2, lane] - points[b, 2, lane], points[a, 3, lane] + points[b, 3, lane]
-    apart, bit = x * x + y * y + z * z, np.uint32(np.uint32(1) << b)
-    is_bonded, is_angle = np.uint32(neighbours[a, 0, lane] & bit), np.uint32(neighbours[a, 1, lane] & bit)
+    apart, word, bit = x * x + y * y + z * z, b // WORD, np.uint32(np.uint32(1) << b % WORD)
+    is_bonded = np.uint32(neighbours[word, a, 0, lane] & bit)
+    is_angle = np.uint32(neighbours[word, a, 1, lane] & bit)
     is_tight = (apart < reach * reach * ANGLE_SHARE) | (apart < np.float32(HYDROGEN_DISTANCE**2))
     return (apart < reach * reach) & (is_bonded == 0) & ((is_angle == 0) | is_tight)
 
 
 @kernel
 def _may_clash(molecules: Molecules, model: Indices, blocks: Indices, reach: Floats) -> Mask:
-    """Say which of these small blocks have a suspect pair of atoms. The largest blocks come first."""
+    """Say which of these blocks have a suspect pair of atoms. The largest blocks come first."""
     suspect, starts, xyz = np.zeros(len(blocks), np.uint32), molecules.atom_start, molecules.xyz
-    points = np.empty((MOST_SCREENED_ATOMS, 4, LANES), np.float32)
-    neighbours = np.empty((MOST_SCREENED_ATOMS, 2, LANES), np.uint32)
-    own, noted = np.empty((MOST_SCREENED_ATOMS, 2), np.uint32), NONE
+    room = starts[blocks[0] + 1] - starts[blocks[0]] if len(blocks) else 0
+    points = np.empty((room, 4, LANES), np.float32)
+    neighbours = np.empty((room // np.int64(WORD) + 1, room, 2, LANES), np.uint32)
+    own, noted = np.empty(neighbours.shape[:3], np.uint32), NONE
     for first in range(0, len(blocks), LANES):
         some, found = blocks[first : first + LANES], suspect[first : first + LANES]
         most_atoms = np.uint64(starts[some[0] + 1] - starts[some[0]])
         for lane, block in enumerate(some):
+            origin, atoms = np.uint64(starts[block]), np.uint64(starts[block + 1] - starts[block])
+            words = (atoms + WORD) // WORD
             if model[block] != noted:
                 noted = model[block]
-                _note_neighbours(bonds_of(molecules, block), own)
-            origin, atoms = np.uint64(starts[block]), np.uint64(starts[block + 1] - starts[block])
+                _note_neighbours(bonds_of(molecules, block), atoms, words, own)
             for atom in range(atoms):
                 for axis in range(3):
                     points[atom, axis, lane] = xyz[origin + atom, axis] - xyz[origin, axis]
                 points[atom, 3, lane] = reach[molecules.elements[origin + atom]]
-                neighbours[atom, 0, lane], neighbours[atom, 1, lane] = own[atom, 0], own[atom, 1]
+            for word in range(words):
+                for atom in range(word * WORD, atoms):  # An atom is compared only with earlier ones.
+                    for step in range(2):
+                        neighbours[word, atom, step, lane] = own[word, atom, step]
             for atom in range(atoms, most_atoms):
                 points[atom, 0, lane] = np.nan  # The atoms that a smaller block lacks are close to none.
         for a in range(most_atoms):
@@ -184,8 +200,8 @@ def find_contacts(
     searched = molecules.ok.copy()
     if not of_sound_blocks:
         small = np.flatnonzero(molecules.ok & (sizes <= MOST_SCREENED_ATOMS))
-        # Blocks that share lanes are then of a size.
-        small = small[np.argsort(-sizes[small].astype(np.int8), kind="stable")]
+        # Sorting gives the blocks that are screened together about the same size.
+        small = small[np.argsort(-sizes[small].astype(np.int16), kind="stable")]
         searched[small] = _may_clash(molecules, topologies.model, small, reach)
     blocks = np.flatnonzero(searched)
     return _search(molecules, topologies, blocks, reach, np.inf if of_sound_blocks else 1.0)

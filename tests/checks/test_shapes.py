@@ -14,7 +14,10 @@ from scipy.spatial.transform import Rotation
 import checks
 from checks.rules.shared.geometry import SHAPED
 from checks.rules.shared.shape_rules import SHAPE_CODES, measure_shapes
+from molblocks.contacts import find_contacts
+from molblocks.ensembles import NONE
 from molblocks.scanner import scan
+from molblocks.topology import topologies_of
 from tests.builders.molecules import audit_molecules, codes, embedded, placed, with_positions
 from tests.oracles.shapes import judged
 from tests.shared_data import shared
@@ -245,3 +248,17 @@ def test_the_first_hundred_findings_are_shown_though_they_span_batches(tmp_path,
     ]
     assert ([finding.row for finding in result.findings], result.errors) == (list(range(100)), 130)
     assert (result.by_cause[0].rows, result.by_cause[0].findings) == (130, 130)
+
+
+def test_a_clash_is_found_between_any_two_atoms_of_blocks_of_any_size():
+    rng, chains, pairs = np.random.default_rng(0), [], []
+    for size in [*range(28, 70), *range(28, 70), 127, 128, 129, 512, 513]:
+        steps, (first, second) = np.arange(size), sorted(rng.choice(range(0, size, 5), 2, replace=False))
+        xyz = np.column_stack([steps * 1.25, steps % 2 * 0.85, np.ones(size)])
+        chains.append(placed("C" * size, *xyz))
+        xyz[second] = xyz[first] + [0, 0, 2.2]
+        chains.append(placed("C" * size, *xyz))
+        pairs += [[NONE, NONE], [first, second]]
+    molecules = scan(pa.array(list(map(Chem.MolToMolBlock, chains)))).molecules
+    contacts = find_contacts(molecules, topologies_of(molecules, True), judges_shape=True)
+    assert contacts.atoms.tolist() == pairs
