@@ -3,10 +3,13 @@
 import hashlib
 import re
 
+import numpy as np
 from rdkit import Chem
 
+from molblocks.graph import fragment_roots, ring_bonds
 from molblocks.slow_grammar import (
     CUT_SHORT,
+    DATIVE,
     Faulty,
     Parsed,
     checked_elements,
@@ -19,18 +22,23 @@ from molblocks.slow_grammar import (
 
 MAX_ATOMS = 32_767
 """The limit follows from our bond arrays, which name atoms by 16-bit numbers."""
+MAX_BONDS_IN_RING_SYSTEM = 2000
+"""RDKit perceives rings as it reads a block, at a cost that grows with the square of a ring system or faster.
+
+At this limit it takes about half a second. A diamond of 8,000 atoms takes over 20 GB.
+"""
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 MAX_COORDINATE = 1e9
 """Beyond this many Å, a coordinate is taken for damage. Far larger ones would overflow in the kernels."""
 ATOM_TABLE = re.compile(r"^M  V30 BEGIN ATOM.*?\n(.*?)^M  V30 END ATOM", re.DOTALL | re.MULTILINE)
+BOND_LINE = re.compile(r"^M  V30[ \t]+\S+[ \t]+\S+[ \t]+(\d{1,9})[ \t]+(\d{1,9})", re.MULTILINE | re.ASCII)
 BOND_TYPES = {
     Chem.BondType.SINGLE: 1,
     Chem.BondType.DOUBLE: 2,
     Chem.BondType.TRIPLE: 3,
     Chem.BondType.AROMATIC: 4,
 }
-OTHER_BOND_TYPE = 9
-"""This type stands for a dative bond, and for any other bond that has no plain order."""
+"""Any other bond counts as a dative one, which has no plain order either."""
 _TETRAHEDRAL = "#5,#6,#7,#14,#15,#16"
 _IN_A_LARGER_RING = "CX4;R;!r3;!r4;!r5"
 NEVER_PLANAR = {
@@ -46,7 +54,7 @@ Metals are left out, because they can be square planar."""
 def parse_any_conformer(raw: bytes, declared_2d: bool) -> Parsed:
     """Read a block in either version of the format, and refuse a drawing."""
     try:
-        parsed = parse(raw, may_be_planar=True)
+        parsed = parse(raw, any_conformer=True)
     except Faulty as faulty:
         if faulty.problem.code != "v3000":
             raise
@@ -76,18 +84,35 @@ def parse_v3000(raw: bytes) -> Parsed:
         raise Faulty("too-large", f"it has {len(atom_lines):,} atoms; the limit is {MAX_ATOMS:,}")
     xyz = [_coordinates(fields, atom) for atom, fields in enumerate(atom_lines)]
     refuse_one_point(xyz)
+    _refuse_large_ring_system(body.partition("END ATOM")[2].partition("END BOND")[0])
     molecule = read_molecule(text)
     if molecule is None or molecule.GetNumAtoms() != len(xyz):
         raise Faulty("malformed", "RDKit cannot read it")
     bonds = [
-        (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), BOND_TYPES.get(bond.GetBondType(), OTHER_BOND_TYPE))
+        (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), BOND_TYPES.get(bond.GetBondType(), DATIVE))
         for atom in molecule.GetAtoms()
         for bond in atom.GetBonds()
-        if bond.GetBeginAtomIdx() == atom.GetIdx()
+        # A hydrogen bond is a contact, with no bearing on the shape of either atom.
+        if bond.GetBeginAtomIdx() == atom.GetIdx() and bond.GetBondType() != Chem.BondType.HYDROGEN
     ]
     identity = [fields[1:2] + fields[5:] for fields in atom_lines], body.partition("END ATOM")[2]
     digest = hashlib.blake2b(repr(identity).encode(), digest_size=8)
     return Parsed(checked_elements(molecule), xyz, bonds, int.from_bytes(digest.digest()))
+
+
+def _refuse_large_ring_system(bond_table: str) -> None:
+    """Measure the ring systems from the text, because RDKit must not be given one that is too large."""
+    if bond_table.count("\n") <= MAX_BONDS_IN_RING_SYSTEM:
+        return
+    atoms, ends = np.unique(np.array(BOND_LINE.findall(bond_table), np.int64), return_inverse=True)
+    if len(atoms) > MAX_ATOMS:
+        raise Faulty("malformed", "its bonds join more atoms than it has")
+    bonds = ends.reshape(-1, 2).astype(np.int16)
+    bonds = bonds[ring_bonds(len(atoms), bonds)]
+    largest = np.bincount(fragment_roots(len(atoms), bonds)[bonds[:, 0]]).max(initial=0)
+    if largest > MAX_BONDS_IN_RING_SYSTEM:
+        limit = f"the limit is {MAX_BONDS_IN_RING_SYSTEM:,}"
+        raise Faulty("too-large", f"one of its ring systems has {largest:,} bonds; {limit}")
 
 
 def _coordinates(fields: list[str], atom: int) -> list[float]:

@@ -16,7 +16,8 @@ from molblocks.fast_grammar import MAX_BLOCK_BYTES
 DECIMAL = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+) *", re.ASCII)
 COUNT = re.compile(r" *\d+ *", re.ASCII)
 OPTIONAL_INTEGER = re.compile(r" *([-+]?\d+)? *", re.ASCII)
-KNOWN_BOND_TYPES = range(1, 9)
+LAST_STANDARD_BOND_TYPE, DATIVE = 8, 9
+"""V2000 has the bond types 1 to 8. RDKit also writes and reads type 9, which it takes from V3000."""
 HEADER_LINES = 4
 CUT_SHORT = "it is cut short: there is no 'M  END' line"
 
@@ -83,8 +84,11 @@ def checked_elements(molecule: Chem.Mol) -> list[int]:
     return elements
 
 
-def parse(raw: bytes, *, may_be_planar: bool = False) -> Parsed:
-    """Read one V2000 block, or raise `Faulty`. Unless it `may_be_planar`, some z must differ from 0."""
+def parse(raw: bytes, *, any_conformer: bool = False) -> Parsed:
+    """Read one V2000 block, or raise `Faulty`.
+
+    Only with `any_conformer` may every z be 0, and may a bond be dative.
+    """
     text = text_of(raw)
     lines = text.replace("\r\n", "\n").removesuffix("\r").split("\n")
     n_atoms, n_bonds = _read_counts(lines)
@@ -95,14 +99,15 @@ def parse(raw: bytes, *, may_be_planar: bool = False) -> Parsed:
     first_property = first_bond + n_bonds
     end = _find_end(lines, first_property)
     xyz = [_read_atom(lines[index], index + 1) for index in range(HEADER_LINES, first_bond)]
-    bonds = [_read_bond(lines[index], index + 1, n_atoms) for index in range(first_bond, first_property)]
+    last_type = DATIVE if any_conformer else LAST_STANDARD_BOND_TYPE
+    bonds = [_read_bond(lines[at], at + 1, n_atoms, last_type) for at in range(first_bond, first_property)]
     if len({frozenset(bond[:2]) for bond in bonds}) < n_bonds:
         raise Faulty("malformed", "two bond lines join the same atoms")
     for index in _unskipped(lines, first_property):
         if index == end:
             break
         _check_property(lines[index], index + 1, lines[index - 1])
-    if may_be_planar:
+    if any_conformer:
         refuse_one_point(xyz)
 
     molecule = read_molecule(text)
@@ -115,7 +120,7 @@ def parse(raw: bytes, *, may_be_planar: bool = False) -> Parsed:
                 "bad-number", f"line {HEADER_LINES + atom + 1} has coordinates that run into each other"
             )
     elements = checked_elements(molecule)
-    if not may_be_planar and not any(z for _, _, z in xyz):
+    if not any_conformer and not any(z for _, _, z in xyz):
         raise Faulty("flat", "every z is 0, so it has no 3D coordinates")
     identity = [line[30:39] + line[42:] for line in lines[HEADER_LINES:first_bond]], bonds
     digest = hashlib.blake2b(repr((identity, lines[first_property:end])).encode(), digest_size=8)
@@ -191,7 +196,7 @@ def _read_atom(line: str, number: int) -> list[float]:
     return [float(field) for field in fields]
 
 
-def _read_bond(line: str, number: int, n_atoms: int) -> tuple[int, int, int]:
+def _read_bond(line: str, number: int, n_atoms: int, last_type: int) -> tuple[int, int, int]:
     fields = [line[at : at + 3] for at in (0, 3, 6)]
     if not all(COUNT.fullmatch(field) for field in fields):
         raise Faulty("bad-number", f"line {number} is not a bond line: {line[:40]!r}")
@@ -199,7 +204,7 @@ def _read_bond(line: str, number: int, n_atoms: int) -> tuple[int, int, int]:
     first, second, kind = map(int, fields)
     if first == second or not (1 <= first <= n_atoms and 1 <= second <= n_atoms):
         raise Faulty("malformed", f"line {number} joins atoms {first} and {second}, of {n_atoms}")
-    if kind not in KNOWN_BOND_TYPES:
+    if not 1 <= kind <= last_type:
         raise Faulty("bond-type", f"line {number} has the unknown bond type {kind}")
     return first - 1, second - 1, kind
 

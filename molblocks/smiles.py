@@ -10,13 +10,14 @@ from rdkit.Chem.rdMolDescriptors import CalcMolFormula
 from molblocks.blocks import Floats, Indices
 from molblocks.cip import signed_volume
 from molblocks.rmsd import MAX_SYMMETRIES
-from molblocks.skeleton import Skeleton
+from molblocks.skeleton import EVERY_MATCH, Skeleton
 from molblocks.slow_grammar import read_accepted
 from molblocks.smiles_stereo import ABSOLUTE, specified_sites, unjudged_stereo
 
 MAX_SMILES_LENGTH = 20_000
 MAX_MAPPED_ATOMS = 2_000_000
 """All ways to lay a molecule over its SMILES hold this many atoms at most, which bounds their memory."""
+BOND_WITHOUT_ORDER = Chem.MolFromSmarts("*!-&!=&!#&!:*")
 ABSENT = -1
 """This index stands for a hydrogen that is implicit in the block, or is one of several on its atom."""
 UNDECIDED = 0.05
@@ -41,7 +42,11 @@ def read_smiles(text: str | None) -> Chem.Mol:
 
 def read_block(text: str) -> Skeleton:
     """Read a block that the scanner accepts. An impossible valence is kept, and then matches no SMILES."""
-    molecule = read_accepted(text)
+    molecule = Chem.RWMol(read_accepted(text))
+    for ends in molecule.GetSubstructMatches(BOND_WITHOUT_ORDER, maxMatches=EVERY_MATCH):
+        # A block may draw its hydrogen bonds, but a SMILES does not.
+        if molecule.GetBondBetweenAtoms(*ends).GetBondType() == Chem.BondType.HYDROGEN:
+            molecule.RemoveBond(*ends)
     # The clean-ups bring nitro groups and bonds to metals into the form that a parsed SMILES has.
     steps = Chem.SANITIZE_CLEANUP | Chem.SANITIZE_CLEANUP_ORGANOMETALLICS | Chem.SANITIZE_KEKULIZE
     with rdBase.BlockLogs():

@@ -302,3 +302,42 @@ def test_a_turned_copy_in_a_list_names_both_conformers(tmp_path):
     pq.write_table(pa.table({"poses": [poses]}), tmp_path / "a.parquet")
     (finding,) = checks.audit_conformers(tmp_path / "a.parquet", jobs=1)["conformers.duplicates"].findings
     assert (finding.conformer, "from conformer 1," in finding.message) == (2, True)
+
+
+def test_a_dative_bond_may_be_written_in_v2000(audit):
+    report = audit(Chem.MolToV2KMolBlock(placed("N->[Cu+]", (0, 0, 1), (0, 0, 3))))
+    assert codes(report) == []
+    assert report["conformers.geometry"].examined == 1
+
+
+def test_a_hydrogen_bond_is_neither_measured_nor_compared_with_the_smiles(audit):
+    molecule = Chem.RWMol(embedded("Oc1ccccc1C=O"))
+    hydrogen, _, _, _, _, acceptor = molecule.GetSubstructMatch(Chem.MolFromSmarts("[#1]OccC=O"))
+    molecule.AddBond(hydrogen, acceptor, Chem.BondType.HYDROGEN)
+    report = audit(molecule, v3000=True, smiles=["Oc1ccccc1C=O"])
+    assert codes(report) == []
+    assert report.verdict == "pass"
+
+
+def zigzag_ring(atoms):
+    """Write the block of a ring of carbons. RDKit would take seconds to build a large one."""
+    turns, radius = np.arange(atoms) * 2 * np.pi / atoms, 1.26 * atoms / 2 / np.pi
+    xyz = np.column_stack([radius * np.cos(turns), radius * np.sin(turns), np.arange(atoms) % 2 * 0.85])
+    lines = ["BEGIN CTAB", f"COUNTS {atoms} {atoms} 0 0 0", "BEGIN ATOM"]
+    lines += [f"{at + 1} C {x:.3f} {y:.3f} {z:.3f} 0" for at, (x, y, z) in enumerate(xyz)]
+    lines += ["END ATOM", "BEGIN BOND", *(f"{at} 1 {at} {at % atoms + 1}" for at in range(1, atoms + 1))]
+    table = "".join(f"M  V30 {line}\n" for line in [*lines, "END BOND", "END CTAB"])
+    return f"ring\n\n\n  0  0  0  0  0  0  0  0  0  0999 V3000\n{table}M  END\n"
+
+
+def test_a_ring_system_beyond_the_limit_is_refused_before_rdkit_reads_it(audit, monkeypatch):
+    monkeypatch.setattr("molblocks.any_conformer.read_molecule", None)
+    (finding,) = audit(zigzag_ring(4000))["conformers.molblocks"].findings
+    assert finding.code == "too-large"
+    assert "has 4,000 bonds; the limit is 2,000" in finding.message
+
+
+def test_the_limit_on_rings_is_for_each_ring_system(audit, monkeypatch):
+    monkeypatch.setattr("molblocks.any_conformer.MAX_BONDS_IN_RING_SYSTEM", 6)
+    molecules = map(embedded, ["CCCCCCCC", "c1ccccc1-c1ccccc1", "c1ccc2ccccc2c1"])
+    assert found(audit(*molecules, v3000=True)["conformers.molblocks"]) == [("too-large", 2)]

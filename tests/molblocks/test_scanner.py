@@ -62,6 +62,7 @@ def test_a_block_becomes_arrays():
         (overwritten(WATER, 4, 31, "Xx"), "not-an-element"),
         (overwritten(WATER, 4, 31, "* "), "not-an-element"),
         (overwritten(WATER, 7, 6, "  0"), "bond-type"),
+        (overwritten(WATER, 7, 6, "  9"), "bond-type"),
         (overwritten(WATER, 8, 0, "  2  1"), "malformed"),
         (overwritten(WATER, 8, 0, "  1  1"), "malformed"),
         (overwritten(WATER, 3, 0, "999999"), "malformed"),
