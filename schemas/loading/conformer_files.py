@@ -9,6 +9,7 @@ from pathlib import Path
 from schemas.loading.sd_reader import MAGIC_NUMBERS, open_sd_file
 from schemas.loading.table_reader import columns_of_molblocks, open_table
 from schemas.models.conformers import Conformers, Names
+from schemas.sources.files import probe
 from schemas.sources.layout import DATA_SUFFIXES, is_data_file
 from schemas.sources.local.folder import files_under
 from schemas.sources.series import natural_order, number_rows
@@ -24,6 +25,8 @@ HOLDS_MOLECULES = re.compile(
     re.IGNORECASE,
 )
 """The names of files that hold conformers, whether we read their format or not."""
+COLUMNS_OF_OUTPUTS = ({"row", "verdict", "codes"}, {"check", "code", "message"})
+"""The columns by which the `--table` and the `--failures` of an earlier run are recognised."""
 
 
 def is_sd_file(name: str) -> bool:
@@ -73,7 +76,9 @@ def _files_named_by(label: str) -> list[str]:
     names, unlisted = files_under(path)
     if unlisted:
         raise CannotRun(f"cannot list {os.path.join(label, unlisted[0])}")
-    visible = (name for name in names if not Path(name).name.startswith("."))
+    visible = (
+        name for name in names if not Path(name).name.startswith(".") and not _is_earlier_output(path / name)
+    )
     found = sorted(
         (name for name in visible if HOLDS_MOLECULES.search(name) or is_data_file(name.lower())),
         key=natural_order,
@@ -81,6 +86,15 @@ def _files_named_by(label: str) -> list[str]:
     if not any(map(_is_read, found)):
         raise CannotRun(f"{label} holds no file whose name ends in {SUFFIXES_IN_WORDS}")
     return [os.path.normpath(os.path.join(label, name)) for name in found]
+
+
+def _is_earlier_output(path: Path) -> bool:
+    """Say whether a file is a table of our own verdicts or findings, to which nobody has added MolBlocks."""
+    if not is_data_file(path.name.lower()):
+        return False
+    file = probe(path, path.name)
+    columns = set(file.schema.names if file.schema else ())
+    return any(ours <= columns for ours in COLUMNS_OF_OUTPUTS) and not columns_of_molblocks(file)
 
 
 def holds_other_conformers(source: Source) -> bool:

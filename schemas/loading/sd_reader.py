@@ -33,12 +33,13 @@ BLOCK_AS_VALUE = re.compile(
 """A field that holds a whole MolBlock. The blank line after it tells it from an appended record."""
 FIELD_NAME = re.compile(rb"^>[^<\n]*<([^>\n]*)>", re.MULTILINE)
 LINE_FEED = ord("\n")
+CTRL_Z = b"\x1a"
+"""DOS programs, and `copy a + b` on Windows, put this byte at the end of a text file."""
 CHUNK_BYTES = 8 * MB
 MAX_RECORD_BYTES = 64 * MB
 MAGIC_NUMBERS = {".gz": rb"\x1f\x8b", ".bz2": rb"BZh[1-9]1AY", ".xz": rb"\xfd7zXZ"}
 """A pattern for the first bytes of each compression that is read, by the ending of a file's name."""
 SCRATCH_CODEC = "zstd"
-ENDS_IN_A_BLANK_LINE = re.compile(rb"\n\s*\n\Z")
 
 
 class Record(NamedTuple):
@@ -77,18 +78,22 @@ def _holds_a_second_molecule(fields: bytes) -> bool:
 
 
 def field_pattern(name: str) -> re.Pattern[bytes]:
-    """Return a pattern that finds this field in any letter case, as its name and its value's first line."""
+    """Return a pattern that finds this field in any letter case, as its name and its value's lines."""
     header = rb"^>[^<\n]*<(" + re.escape(name.encode()) + rb")>[^\n]*\n"
-    return re.compile(header + rb"([^\r\n]*)", re.MULTILINE | re.IGNORECASE)
+    further_lines = rb"(?:\n(?!>.*<)[ \t]*\S.*)*+"
+    return re.compile(header + rb"(.*" + further_lines + rb")", re.MULTILINE | re.IGNORECASE)
 
 
-def field_values(records: Iterable[Record], name: str) -> Iterator[str | None]:
-    """Yield each record's value of this field. A field that is spelt exactly so comes before the others."""
+def field_values(records: Iterable[Record], name: str, *, is_wrapped: bool = False) -> Iterator[str | None]:
+    """Yield the first line of this field in each record, or all its lines joined if it `is_wrapped`.
+
+    A field that is spelt exactly as `name` is preferred to one in another letter case.
+    """
     pattern = field_pattern(name)
     for record in records:
         by_spelling = dict(reversed(pattern.findall(record.fields)))
-        value = by_spelling.get(name.encode(), next(iter(by_spelling.values()), b""))
-        yield value.decode().strip() or None
+        lines = by_spelling.get(name.encode(), next(iter(by_spelling.values()), b"")).splitlines()
+        yield b"".join(lines if is_wrapped else lines[:1]).decode().strip() or None
 
 
 def field_names(text: bytes) -> list[str]:
@@ -121,7 +126,7 @@ class SdAdapter:
         yield conformer_rows(
             list(field_values(records, self.names.key) if self.names.key else map(title_of, blocks)),
             pa.array(blocks, pa.binary()).view(pa.string()),
-            list(field_values(records, self.names.smiles)) if self.names.smiles else None,
+            list(field_values(records, self.names.smiles, is_wrapped=True)) if self.names.smiles else None,
         )
 
 
@@ -142,7 +147,11 @@ def _with_last_record_ended(text: bytes) -> bytes:
         return text
     text = text if text.endswith(b"\n") else text + b"\n"
     unended = max((following for _, _, following in record_bounds(text)), default=0)
-    return text + b"$$$$\n" if text[unended:].strip() else text
+    if not text[unended:].strip():
+        return text
+    # Without a blank line after the last field, other programs would read `$$$$` as part of its value.
+    last_line = text.splitlines()[-1]
+    return text + (b"$$$$\n" if not last_line.strip() or last_line.startswith(b"M  END") else b"\n$$$$\n")
 
 
 class _Damaged(Exception):
@@ -155,6 +164,8 @@ def open_sd_file(path: Path, name: str, names: Names, scratch: Path) -> DataFile
 
     `scratch` names a new file, which is written only if this one is compressed.
     """
+    if path.exists() and not path.is_file():  # Opening a named pipe would wait for its writer for ever.
+        return DataFile(name, path, 0, False, Damage("inaccessible", "it is not a regular file"))
     is_compressed, groups, offsets, damage = path.suffix.lower() in MAGIC_NUMBERS, [], [0], None
     unseen, present = {field for field in (names.key, names.smiles) if field}, list[str]()
     try:
@@ -204,6 +215,8 @@ def _chunks(stored: IO[bytes], name: str) -> Iterator[tuple[bytes, int]]:
             )
         if not more:
             break
+    if rest.rstrip().endswith(CTRL_Z):
+        rest = rest.rstrip().rstrip(CTRL_Z)
     if rest.removeprefix(codecs.BOM_UTF8).strip():
         _refuse_cut_fields(rest)
         yield rest, 1
@@ -242,8 +255,17 @@ def _refuse_other_content(head: bytes) -> None:
 
 
 def _refuse_cut_fields(last_record: bytes) -> None:
-    """A file that stops inside its data fields has lost its end, although the last MolBlock is whole."""
+    """Refuse a file that stops in the middle of a field. Its last MolBlock is whole, but later ones are lost.
+
+    A whole last line of a value may end the file, as it may for RDKit.
+    """
     after_block = last_record.rpartition(END_OF_BLOCK)[2] if END_OF_BLOCK in last_record else b""
-    is_ended = after_block.rstrip().endswith(b"\n$$$$") or ENDS_IN_A_BLANK_LINE.search(after_block)
-    if after_block.strip() and not is_ended:
-        raise _Damaged("truncated", "it is truncated: this record stops inside its data fields")
+    if after_block.strip():
+        last_line = after_block.splitlines(keepends=True)[-1]
+        is_whole = last_line.endswith(b"\n") or last_line.strip() == b"$$$$"
+        if not is_whole or FIELD_NAME.match(last_line):
+            raise _Damaged(
+                "truncated",
+                "it stops in the middle of this record's data fields; if nothing is lost, end it with a "
+                "blank line and `$$$$`",
+            )

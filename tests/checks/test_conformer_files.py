@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import os
 import re
 from functools import partial
 from pathlib import Path
@@ -321,3 +322,62 @@ def test_a_broken_later_stream_is_not_taken_for_the_end(tmp_path, records, secon
     report = audit(tmp_path / "a.sdf.bz2", first + second(later), keep=tmp_path / "kept.sdf")
     assert [finding.code for finding in report["files.readable"].findings] == [code]
     assert bool((tmp_path / "kept.sdf").read_text()) == (code == "truncated")
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "last\n",
+        "last\r\n",
+        "last\n\n$$$$\n\x1a",
+        "last\n\n$$$$\x1a",
+        "last\n\n$$$$\r\n\x1a\r\n",
+        "last\n\x1a",
+    ],
+)
+def test_a_file_may_end_as_rdkit_allows_and_its_last_record_is_kept_whole(tmp_path, blocks, ending):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.sdf").write_bytes(f"{blocks[0]}> <ID>\n{ending}".encode())
+    (tmp_path / "in/b.mol").write_text(f"{blocks[1]}\x1a")
+    report = audit(tmp_path / "in", keep=tmp_path / "kept.sdf")
+    kept = [one.GetPropsAsDict() for one in Chem.SDMolSupplier(str(tmp_path / "kept.sdf"))]
+    assert findings(report) == []
+    assert kept == [{"ID": "last"}, {}]
+
+
+@pytest.mark.parametrize("ending", ["> <I", "> <ID>\n", "> <ID>\nla"])
+def test_a_file_that_stops_in_the_middle_of_a_field_is_truncated(tmp_path, blocks, ending):
+    (finding,) = audit(tmp_path / "a.sdf", blocks[0] + ending)["files.readable"].findings
+    assert finding.code == "truncated"
+    assert "end it with a blank line and `$$$$`" in finding.message
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("after", ["\n", "> <next>\nC\n\n"])
+def test_a_smiles_may_be_wrapped_but_a_key_is_one_line(tmp_path, blocks, line_end, after):
+    smiles = Chem.MolToSmiles(Chem.MolFromMolBlock(blocks[SCALED]))
+    fields = f"> <ID>\nfirst\nsecond\n\n> <smiles>\n{smiles[:5]}\n{smiles[5:9]}\n{smiles[9:]}\n{after}"
+    text = f"{blocks[SCALED]}{fields}$$$$\n".replace("\n", line_end)
+    report = audit(tmp_path / "a.sdf", text, key="ID", smiles="smiles")
+    assert findings(report) == [("scale", 0, "first")]
+    assert report["conformers.smiles"].examined == 1
+
+
+def test_a_named_pipe_in_a_folder_is_reported_without_being_opened(tmp_path, records):
+    (tmp_path / "a.sdf").write_text(records[0])
+    os.mkfifo(tmp_path / "x.sdf")
+    report = audit(tmp_path, table=tmp_path / "table.csv")
+    (finding,) = report["files.readable"].findings
+    assert "not a regular file" in finding.message
+    assert report["conformers.geometry"].examined == 1
+    assert report.exit_code != 0
+
+
+def test_a_folder_may_hold_the_tables_of_an_earlier_run(tmp_path, records, blocks):
+    (tmp_path / "a.sdf").write_text("".join(records))
+    outputs = {"table": tmp_path / "table.parquet", "failures": tmp_path / "failures.parquet"}
+    first = audit(tmp_path, **outputs)
+    assert audit(tmp_path, **outputs).checks == first.checks
+
+    pq.write_table(pq.read_table(outputs["table"]).append_column("block", [blocks]), outputs["table"])
+    assert audit(tmp_path)["conformers.geometry"].examined == 2 * ROWS
