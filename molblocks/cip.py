@@ -128,6 +128,8 @@ class Structure:
         The pseudo-asymmetric labels r and s are returned in upper case. `known` caches the answers between
         conformers. With `legacy`, RDKit's older, approximate labeller is used instead of `rdCIPLabeler`.
         """
+        if self.failure:
+            raise Unlabelled(self.failure)
         molecule, wanted = self._tagged(xyz), list(atoms)
         if legacy:
             Chem.AssignStereochemistryFrom3D(molecule)
@@ -149,6 +151,17 @@ class Structure:
         if isinstance(answer := known[question], Unlabelled):
             raise answer
         return answer
+
+    def confirms(self, xyz: Floats, labels: dict[int, str]) -> bool:
+        """Say whether the geometry gives these labels, even if RDKit cannot sanitise the molecule.
+
+        Bonds that were perceived from a geometry often leave an atom with one too many. The ranks of its
+        branches are then in doubt, so a label that differs proves nothing.
+        """
+        try:
+            return self._label(self._tagged(xyz), list(labels)) == labels
+        except Unlabelled:
+            return False
 
     def other_centres(self, xyz: Floats, known: Iterable[int], *, legacy: bool = False) -> dict[int, str]:
         """Return the labels of the stereocentres that are not among the known ones."""
@@ -182,8 +195,6 @@ class Structure:
 
     def _tagged(self, xyz: Floats) -> Chem.Mol:
         """Return a copy of the molecule with the stereo tags that this geometry gives it."""
-        if self.failure:
-            raise Unlabelled(self.failure)
         molecule = Chem.Mol(self.molecule)
         conformer = molecule.GetConformer()
         conformer.SetPositions(xyz)
