@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, SEED, Molecules, bonds_of, elements_of, mix
+from molblocks.blocks import HYDROGEN, SEED, Indices, Molecules, Signatures, bonds_of, elements_of, mix
 from molblocks.jit import kernel
 
 Bonds = NDArray[np.int16]
@@ -123,14 +123,14 @@ def refined_colours(colours: NDArray[np.uint64], bonds: Bonds) -> NDArray[np.uin
 
     Atoms that an isomorphism can exchange keep equal colours. Bond orders play no part.
     """
-    refined = colours.copy()
+    refined, around = colours.copy(), np.zeros(len(colours), np.uint64)
     for _ in range(REFINEMENT_ROUNDS):
-        around = np.zeros(len(refined), np.uint64)
-        for bond in range(len(bonds)):
-            around[bonds[bond, 0]] += refined[bonds[bond, 1]]
-            around[bonds[bond, 1]] += refined[bonds[bond, 0]]
-        for atom in range(len(refined)):
-            refined[atom] = mix(mix(SEED, refined[atom]), around[atom])
+        for bond in range(np.uint64(len(bonds))):
+            first, second = np.uint64(bonds[bond, 0]), np.uint64(bonds[bond, 1])
+            around[first] += refined[second]
+            around[second] += refined[first]
+        for atom in range(np.uint64(len(refined))):
+            refined[atom], around[atom] = mix(mix(SEED, refined[atom]), around[atom]), 0
     return refined
 
 
@@ -153,3 +153,12 @@ def skeleton_signature(elements: Elements, bonds: Bonds) -> np.uint64:
         if elements[atom] != HYDROGEN:
             signature += colour[atom]
     return signature
+
+
+@kernel
+def skeleton_signatures(molecules: Molecules, blocks: Indices) -> Signatures:
+    """Return the `skeleton_signature` of each of these blocks."""
+    signatures = np.empty(len(blocks), np.uint64)
+    for position, block in enumerate(blocks):
+        signatures[position] = skeleton_signature(elements_of(molecules, block), bonds_of(molecules, block))
+    return signatures
