@@ -18,3 +18,19 @@ RMD17_ATOMS = {
 """The element symbols of each molecule, in rMD17's atom order."""
 MOL_TYPES = tuple(RMD17_ATOMS)
 OFFICIAL_FRAMES = dict.fromkeys(MOL_TYPES, 100_000) | {"rmd17_azobenzene": 99_988}
+
+RMD17_LEVELS = {
+    "rmd17_aspirin": -406_274,
+    "rmd17_azobenzene": -358_671,
+    "rmd17_benzene": -145_431,
+    "rmd17_ethanol": -97_076,
+    "rmd17_malonaldehyde": -167_305,
+    "rmd17_naphthalene": -241_638,
+    "rmd17_paracetamol": -322_826,
+    "rmd17_salicylic": -310_680,
+    "rmd17_toluene": -170_037,
+    "rmd17_uracil": -259_813,
+}
+"""The mean energy of 1,000 official frames of each molecule, in kcal/mol. None is over 25 from its mean."""
+LEVEL_RANGE = 100
+"""A molecule's energies lie within this many kcal/mol of its level."""

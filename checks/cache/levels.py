@@ -6,25 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from schemas.dataset import LEVEL_RANGE, RMD17_LEVELS
 from schemas.precision import Precision, precision_of
 
-LEVELS = {
-    "rmd17_aspirin": -406_274,
-    "rmd17_azobenzene": -358_671,
-    "rmd17_benzene": -145_431,
-    "rmd17_ethanol": -97_076,
-    "rmd17_malonaldehyde": -167_305,
-    "rmd17_naphthalene": -241_638,
-    "rmd17_paracetamol": -322_826,
-    "rmd17_salicylic": -310_680,
-    "rmd17_toluene": -170_037,
-    "rmd17_uracil": -259_813,
-}
-"""The mean energy of 1,000 official frames of each molecule, in kcal/mol. None is over 25 from its mean."""
-NEAR = 100
-"""A molecule's energies lie within this many kcal/mol of its level."""
 AROUND = 1000
-LOWEST, HIGHEST = min(LEVELS.values()) - AROUND, max(LEVELS.values()) + AROUND
+LOWEST, HIGHEST = min(RMD17_LEVELS.values()) - AROUND, max(RMD17_LEVELS.values()) + AROUND
 
 MIN_DISTINCT = 20
 """Fewer values near a level are strays, or constants such as a mean."""
@@ -75,9 +61,9 @@ def _trajectories_in(numbers: NDArray[np.float64]) -> dict[str, NDArray[np.float
     if len(numbers) < MIN_DISTINCT:
         return {}
     found = {}
-    for name, level in LEVELS.items():
+    for name, level in RMD17_LEVELS.items():
         around = numbers[np.abs(numbers - level) <= AROUND]
-        near = around[np.abs(around - level) <= NEAR]
+        near = around[np.abs(around - level) <= LEVEL_RANGE]
         if len(near) >= MIN_SHARE_OF_AROUND * len(around) and len(np.unique(near)) >= MIN_DISTINCT:
             found[name] = near
     return found if sum(map(len, found.values())) >= MIN_SHARE_OF_ALL * len(numbers) else {}

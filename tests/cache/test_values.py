@@ -16,21 +16,20 @@ import pytest
 
 from checks import scan_caches
 from checks.cache import levels, readers
-from checks.cache.levels import LEVELS
-from schemas.dataset import MOL_TYPES
+from schemas.dataset import MOL_TYPES, RMD17_LEVELS
 from tests.cache.layouts import STALE, arrow, put
 from tests.hub.repos import energies
 from tests.loopback_hub import lfs_pointer
 from tests.shared_data import shared
 
-ETHANOL = LEVELS["rmd17_ethanol"]
+ETHANOL = RMD17_LEVELS["rmd17_ethanol"]
 
 
 def normal(mean, spread, shape):
     return np.random.default_rng(0).normal(mean, spread, shape)
 
 
-ENERGIES = normal(np.array([*LEVELS.values()])[:, None], 6, (len(LEVELS), 30))
+ENERGIES = normal(np.array([*RMD17_LEVELS.values()])[:, None], 6, (len(RMD17_LEVELS), 30))
 
 
 @pytest.fixture
