@@ -5,7 +5,7 @@ change. This module computes it for a whole batch of rows at a time.
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import pairwise
 from operator import itemgetter
@@ -37,6 +37,7 @@ class Digests:
 
     def __init__(self, batch: pa.RecordBatch) -> None:
         self._batch = batch
+        self._of_columns: dict[object, pa.Array] = {}
 
     @cached_property
     def cells(self) -> dict[str, pa.Array]:
@@ -50,39 +51,41 @@ class Digests:
         return cells
 
     @cached_property
-    def rows(self) -> NDArray[np.void]:
+    def rows(self) -> pa.Array:
         """The row digest of each row."""
-        parts = [pa.repeat(pa.scalar(b""), len(self._batch))]
-        for name, cells in self.cells.items():
-            if name != POSITION_COLUMN:
-                parts += [pa.scalar(name.encode() + b"\0"), cells]
-        digests = b"".join(map(xxh3_128_digest, _joined(parts).to_pylist()))
-        return np.frombuffer(digests, f"V{DIGEST_BYTES}")
+        return _row_digests(self.cells, len(self._batch))
 
-    @cached_property
-    def without_smiles(self) -> "Digests":
-        """The digests that rows of the kind `conformers` have when no SMILES are read with them."""
-        at = self._batch.schema.get_field_index("smiles")
-        return Digests(self._batch.set_column(at, "smiles", pa.nulls(len(self._batch), pa.string())))
+    def of_columns(self, kept: Collection[str], as_null: Collection[str] = ()) -> pa.Array:
+        """Return the digests that the rows would have with only the `kept` columns, and nulls in some."""
+        names = tuple(name for name in self.cells if name in kept)
+        if len(names) == len(self.cells) and not as_null:
+            return self.rows
+        if (key := (names, frozenset(as_null))) not in self._of_columns:
+            cells = {name: pa.scalar(NULL_TOKEN) if name in as_null else self.cells[name] for name in names}
+            self._of_columns[key] = _row_digests(cells, len(self._batch))
+        return self._of_columns[key]
 
     @cached_property
     def records(self) -> pa.Array:
         """What each row adds to its config's content digest: its row digest, and then its offset."""
-        digests = _as_binary(self.rows)
-        return _joined([digests, self.cells[POSITION_COLUMN]]) if POSITION_COLUMN in self.cells else digests
-
-    @property
-    def content(self) -> bytes:
-        """The records of all rows, one after the other."""
-        data, offsets = _buffers(self.records)
-        return data[offsets[0] : offsets[-1]].tobytes()
+        has_offsets = POSITION_COLUMN in self.cells
+        return _joined([self.rows, self.cells[POSITION_COLUMN]]) if has_offsets else self.rows
 
 
-def content_digest(contents: Iterable[bytes]) -> str:
-    """Return a config's content digest, given the `content` of all its batches of rows in order."""
+def _row_digests(cells: Mapping[str, pa.Array | pa.Scalar], rows: int) -> pa.Array:
+    parts = [pa.repeat(pa.scalar(b""), rows)]
+    for name, column in cells.items():
+        if name != POSITION_COLUMN:
+            parts += [pa.scalar(name.encode() + b"\0"), column]
+    digests = b"".join(map(xxh3_128_digest, _joined(parts).to_pylist()))
+    return _as_binary(np.frombuffer(digests, f"V{DIGEST_BYTES}"))
+
+
+def content_digest(batches: Iterable[pa.Array]) -> str:
+    """Return a content digest, given the `records` of all batches of rows in order."""
     digest = hashlib.sha256()
-    for content in contents:
-        digest.update(content)
+    for data, offsets in map(_buffers, batches):
+        digest.update(data[offsets[0] : offsets[-1]])
     return digest.hexdigest()
 
 

@@ -21,6 +21,8 @@ class Kind:
     """For a kind that holds energies, the kind that holds the frames which they belong to."""
     in_release: bool = True
     """Whether a release has a config of this name. If not, the kind is for files that stand on their own."""
+    optional: tuple[str, ...] = ()
+    """The columns that hold nulls unless the user asks for them. Asking must not void any waiver."""
 
     @property
     def model(self) -> "type[Model]":
@@ -35,7 +37,7 @@ KINDS = {
         Kind("rotation", "schemas.models.rotation:Rotation"),
         Kind("traj_frames", "schemas.models.traj_frames:TrajFrames"),
         Kind("traj_energies", "schemas.models.traj_energies:TrajEnergies", frames="traj_frames"),
-        Kind("conformers", "schemas.models.conformers:Conformers", in_release=False),
+        Kind("conformers", "schemas.models.conformers:Conformers", in_release=False, optional=("smiles",)),
     )
 }
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from checks.auditing.request import prepared
 from checks.engine.audit import Audit
-from checks.engine.collector import run_checks
-from checks.engine.context import Context
 from checks.engine.finding_log import write_failures
-from checks.engine.plan import Selection
+from checks.engine.plan import Request
+from checks.engine.running import run_checks
 from checks.options import AuditOptions, Options, PathLike
 from checks.reports.next_steps import SAMPLE_LABEL
 from checks.reports.outcome import Diff
@@ -38,28 +37,29 @@ def run_audit(
     source: PathLike | None, options: Options, executor: Executor, faults: Sequence[str] = ()
 ) -> Report:
     """Audit a release or, if `source` is None, the sample with these faults planted."""
-    with prepared_sample(options, faults) if source is None else prepared(source, options) as run:
-        return report_and_findings(run_checks(*run, executor), options)
+    with prepared_sample(options, faults) if source is None else prepared(source, options) as request:
+        return report_and_findings(run_checks(request, executor), options)
 
 
 @contextmanager
-def prepared_sample(options: Options, faults: Sequence[str] = ()) -> Iterator[tuple[Context, Selection]]:
+def prepared_sample(options: Options, faults: Sequence[str] = ()) -> Iterator[Request]:
     """Build the sample and prepare its audit, by default with its own card file and stand-ins for rMD17."""
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
         built = build_sample(Path(scratch, "sample"), faults)
         inputs = {"card": options.card or str(built.card), "rmd17": options.rmd17 or str(built.rmd17)}
-        with prepared(built.folder, options.model_copy(update=inputs)) as (context, selection):
+        with prepared(built.folder, options.model_copy(update=inputs)) as request:
+            context = request.context
             if context.reference and not options.rmd17:
                 context = replace(context, reference=replace(context.reference, label=SAMPLE_LABEL))
             source, card = replace(context.source, label=SAMPLE_LABEL), replace(context.card, synthetic=True)
-            yield replace(context, source=source, card=card), selection
+            yield replace(request, context=replace(context, source=source, card=card))
 
 
 def report_and_findings(audit: Audit, options: Options, diff: Diff | None = None) -> Report:
     """Return the report, and write the outputs that hold every finding and not only the first hundred."""
     report, context = report_of(audit, options, diff), audit.plan.context
     if options.failures:
-        uses = zip(context.waivers, report.waivers, strict=True)
+        uses = zip(audit.plan.request.review.waivers, report.waivers, strict=True)
         untried = {scope: use.reason for scope, use in uses if not use.was_tried and not use.matched}
         sizes = {file.name: file.size for file in context.source.files}
         write_failures(options.failures, audit.log, sizes, untried)

@@ -3,18 +3,21 @@
 import os
 import tempfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from checks.auditing.audit import report_and_findings
 from checks.auditing.filtering import refuse_other_formats, write_verdicts
 from checks.auditing.outputs import refuse_to_overwrite
-from checks.auditing.request import kept_for_outputs
+from checks.auditing.request import review_for
 from checks.auditing.waivers import load_waivers
-from checks.engine.collector import run_checks
 from checks.engine.context import Context
+from checks.engine.plan import Request
+from checks.engine.running import run_checks
 from checks.options import ConformerOptions, Options, PathLike
 from checks.reports.report import Report
+from checks.rules.conformers.smiles import SMILES
 from checks.rules.files.integrity import READABLE
 from checks.rules.registry import select_checks
 from checks.rules.shared.kind import checks_of
@@ -48,6 +51,8 @@ def run_conformers(files: Iterable[PathLike], options: Options, executor: Execut
     refuse_other_formats(options.table, options.keep)
     card = Card()
     ours = {check.id: check for check in (READABLE, *checks_of(CONFIG, card.shape))}
+    if options.smiles:
+        ours[SMILES.id] = replace(SMILES, unless=None)
     selection = select_checks(ours, card.shape, [CONFIG], options)
     waivers = load_waivers(options.waivers, selection.checks) if options.waivers else {}
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
@@ -60,13 +65,10 @@ def run_conformers(files: Iterable[PathLike], options: Options, executor: Execut
             (CONFIG,),
             card,
             "conformers",
-            waivers=waivers,
             require_complete=options.require_complete,
             strict=options.strict,
-            has_smiles=bool(options.smiles),
-            kept=kept_for_outputs(options),
         )
-        audit = run_checks(context, selection, executor)
+        audit = run_checks(Request(context, selection, review_for(options, waivers)), executor)
         if options.table or options.keep:
             if audit.problems:  # No conformer may be said to pass if a check broke off.
                 raise CannotRun(f"{audit.problems[0]}; so --table and --keep wrote nothing")

@@ -10,15 +10,16 @@ from pathlib import Path
 
 from checks.auditing.outputs import refuse_to_overwrite, without_own_outputs
 from checks.auditing.waivers import load_waivers
-from checks.engine.context import Context, Kept, Mirror
-from checks.engine.plan import Selection
+from checks.engine.context import Context, Mirror
+from checks.engine.extracts import Needs
+from checks.engine.plan import Request, Selection
 from checks.engine.results import Command
+from checks.engine.review import Review, WaiverScope
 from checks.options import Options, PathLike
 from checks.rules.files.mirror import MIRROR
-from checks.rules.files.pinned import CONTENT
 from checks.rules.registry import release_checks, select_checks
 from checks.rules.shared.trajectories import without_reference
-from schemas.card import Card, load_card, names_within_config
+from schemas.card import Card, load_card
 from schemas.dataset import PUBLISHED_REPO
 from schemas.loading.conformer_files import holds_other_conformers, is_sd_file
 from schemas.loading.parts import read_index
@@ -37,7 +38,7 @@ PUBLISHED = "published"
 @contextmanager
 def prepared(
     spec: PathLike, options: Options, command: Command = "audit", card: Card | None = None
-) -> Iterator[tuple[Context, Selection]]:
+) -> Iterator[Request]:
     """Yield a run's inputs and its checks. They are valid inside the block, which keeps rMD17 unpacked."""
     # Whatever the user typed is checked first, so that a mistake is reported before any download.
     card = card or load_card(options.card or "published")
@@ -62,22 +63,19 @@ def prepared(
             command,
             reference,
             mirrors={} if MIRROR.id in selection.left_out else list_mirrors(mirrors, source, card.shape),
-            waivers=waivers,
             called_for=frozenset(configs if require_complete or options.configs else _expected(source, card)),
             require_complete=require_complete,
             strict=options.strict,
             has_baseline=options.baseline is not None,
-            kept=kept_for_outputs(options)._replace(
-                content=_content_needed(source, card, selection, options)
-            ),
         )
-        yield context, selection
+        needs = Needs(content=source.configs if options.manifest else ())
+        yield Request(context, selection, review_for(options, waivers), needs)
 
 
-def kept_for_outputs(options: Options) -> Kept:
-    """Return what a run must keep for the outputs that hold every finding."""
+def review_for(options: Options, waivers: Mapping[WaiverScope, str]) -> Review:
+    """Return how a run must treat its findings, given that some outputs hold every one of them."""
     needs_all = any((options.failures, options.sdf, options.table, options.keep))
-    return Kept(needs_all, ("error", "warning") if options.failures else ())
+    return Review(waivers, needs_all, ("error", "warning") if options.failures else ())
 
 
 def _expected(source: Source, card: Card) -> list[str]:
@@ -93,19 +91,6 @@ def _is_one_config(source: Source) -> bool:
     ((config, files),) = source.configs.items()
     has_own_folder = any(config_by_folder(folder_of(file.name), files.shape) for file in files.files)
     return not has_own_folder or config_by_folder(source.repo or source.root.name, files.shape) == config
-
-
-def _content_needed(source: Source, card: Card, selection: Selection, options: Options) -> frozenset[str]:
-    """Return the configs whose content digest is sure to be needed, so that one pass over the rows serves."""
-    if options.manifest:
-        return frozenset(source.configs)
-    return frozenset(
-        config
-        for config, files in source.configs.items()
-        if config in card.content
-        and CONTENT.id not in selection.left_out
-        and set(names_within_config(file.name for file in files.files)) != set(card.sha256.get(config, ()))
-    )
 
 
 def _needs_rmd17(selection: Selection, source: Source) -> bool:

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from checks.auditing.request import prepared
 from checks.engine.audit import Audit
-from checks.engine.collector import run_plan
 from checks.engine.identity import Identity
-from checks.engine.plan import Plan, make_plan
+from checks.engine.part import Part
+from checks.engine.plan import Plan, Selection, make_plan
 from checks.engine.results import Finding
-from checks.engine.tasks import Part, Task
+from checks.engine.running import run_plan
+from checks.engine.tasks import Task
 from checks.options import Options, PathLike, ShowOptions
 from checks.reports.sdf import Conformer, conformers_of, write_sdf
 from schemas.card import load_card
@@ -51,11 +52,8 @@ def show(source: PathLike, key: str, **options: Any) -> list[ShownRow]:
     card = load_card(given.card or "published")
     places = _find(source, key, card.shape, card.shape.configs_named(given.configs))
     shown, conformers = [], list[Conformer]()
-    with prepared(source, given.model_copy(update={"configs": list(places)}), card=card) as (
-        context,
-        selection,
-    ):
-        plan = make_plan(context.keeping(all_findings=True), selection)
+    with prepared(source, given.model_copy(update={"configs": list(places)}), card=card) as request:
+        plan = make_plan(replace(request, review=replace(request.review, keeps_all=True)))
         for row, rows in (
             one for config in places for one in _checked_rows(plan, config, key, places[config])
         ):
@@ -128,10 +126,10 @@ def _check_rows(plan: Plan, config: str, spans: list[Span]) -> Audit:
     on_rows = tuple(
         check for check in own if (check.batch_step or check.rows_step) and not check.judged_at_end
     )
-    tasks = [Task(config, tuple(check for check in own if check.index_step), config)]
-    tasks += [Task(f"{config}-row{span.start}", on_rows, config, Part((span,))) for span in spans]
-    checks = {check.id: replace(check, end_step=None) for task in tasks for check in task.checks}
-    of_rows = Plan(plan.context.keeping(content=frozenset()), checks, tuple(tasks), {}, ())
+    tasks = [Task(config, "index", tuple(check for check in own if check.index_step), config)]
+    tasks += [Task(f"{config}-row{span.start}", "part", on_rows, config, Part((span,))) for span in spans]
+    selection = Selection.of(check for task in tasks for check in task.checks)
+    of_rows = Plan(replace(plan.request, selection=selection), tuple(tasks), {})
     audit = run_plan(of_rows, Identity(plan.context.source, Executor(jobs=1)))
     if audit.problems:
         raise CannotRun(audit.problems[0])

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from checks.engine.claim import WIDESPREAD, Claim
-from checks.engine.context import WaiverScope
 from checks.engine.finding_log import read_failures, untried_waivers
+from checks.engine.review import WaiverScope
 from threedcs_common.errors import CannotRun, listed, unknown
 from threedcs_common.typed_toml import FORMAT, quoted, read_toml
 

@@ -8,10 +8,11 @@ from typing import SupportsFloat
 import numpy as np
 from numpy.typing import NDArray
 
-from checks.engine.context import Context, FindingKey
+from checks.engine.context import Context
 from checks.engine.recorder import Recorder
-from checks.engine.results import Depiction, Suspect
-from molblocks.blocks import Blocks, Problem
+from checks.engine.results import Depiction, Finding, Suspect
+from checks.engine.review import FindingKey
+from molblocks.blocks import Blocks, Floats, Problem
 from molblocks.cip import Structure
 from molblocks.constitution import signatures_within_rows
 from molblocks.ensembles import Signature, earlier_copies, geometry_signatures, typical_members
@@ -159,13 +160,13 @@ class Batch:
         suspect: Suspect | None = None,
         expected_key: str | None = None,
         is_drawn: bool = True,
-    ) -> None:
-        """Report a finding about one conformer.
+    ) -> Finding:
+        """Report a finding about one conformer, and return it.
 
         If it `is_drawn`, the HTML report shows it with `atoms` highlighted, or beside the block `other`.
         """
         depict = (lambda: self.depiction(block, atoms, other)) if is_drawn and self.blocks.ok[block] else None
-        out.report(
+        return out.report(
             code,
             message,
             self.place(block),
@@ -176,12 +177,16 @@ class Batch:
             expected_key=expected_key,
         )
 
-    def needing_a_message(self, out: Recorder, code: str, marked: Mask) -> Iterator[int]:
-        """Yield the marked blocks that need a message. The recorder only counts the rest."""
+    def needing_a_message(
+        self, out: Recorder, code: str, marked: Mask, values: Floats | None = None
+    ) -> Iterator[int]:
+        """Yield the marked blocks that the caller has to `report`. The recorder only counts the rest.
+
+        If the findings have a `value`, pass that of every block, so that the worst are among those yielded.
+        """
         blocks = np.flatnonzero(marked)
-        if not len(blocks):
-            return
-        for at in out.needing_a_message(code, self.owners[blocks], after_earlier_ones=True):
+        own_values = None if values is None else values[blocks]
+        for at in out.needing_a_message(code, self.owners[blocks], self.rows.place, own_values):
             yield int(blocks[at])
 
     def fault(self, check: str, code: str, block: int) -> FindingKey:
@@ -204,31 +209,45 @@ class Batch:
 
         Those are counted as unexamined. The caller must account for the rows outside `judged`.
         """
+        out.count_examined(self.count_unusable_rows(out, judged))
+
+    def count_unusable_rows(self, out: Recorder, judged: Mask | None = None) -> int:
+        """Count the rows in `judged` that have an unusable block as unexamined. Return how many have none."""
         judged = np.ones(len(self.rows), np.bool_) if judged is None else judged
         faulty = np.flatnonzero(~self.usable)
         rows, first = np.unique(self.owners[faulty], return_index=True)
         self._count_unusable(out, faulty[first][judged[rows]])
-        out.count_examined(
-            np.count_nonzero(judged) - np.count_nonzero(judged[rows]) - self._count_null_lists(out, judged)
-        )
+        null_lists = self._count_null_lists(out, judged)
+        return int(np.count_nonzero(judged) - np.count_nonzero(judged[rows])) - null_lists
+
+    def faults_behind(self, missed: Mask) -> Iterator[FindingKey]:
+        """Yield the finding that explains each row whose list is null, and each of these unusable blocks."""
+        yield from self._null_list_faults() if self.rows.model.holds_lists() else ()
+        yield from map(self._fault_of_unusable, np.flatnonzero(missed).tolist())
+
+    def _null_list_faults(self, among: Mask | bool = True) -> list[FindingKey]:
+        null = np.flatnonzero(~self.rows.present(self.traits.items) & among).tolist()
+        return [FindingKey(f"{self.rows.config}.schema", "null", self.rows.place(row)) for row in null]
+
+    def _fault_of_unusable(self, block: int) -> FindingKey:
+        problem = self.blocks.problems.get(block)
+        name, code = "molblocks", problem.code if problem else "atoms-differ"
+        if not problem and not self.blocks.ok[block]:
+            name, code = "schema", "null"
+        return self.fault(f"{self.rows.config}.{name}", code, block)
 
     def _count_null_lists(self, out: Recorder, among: Mask | bool = True) -> int:
-        null = np.flatnonzero(~self.rows.present(self.traits.items) & among).tolist()
-        for place in map(self.rows.place, null):
-            blame = FindingKey(f"{place.config}.schema", "null", place)
-            out.count_unexamined(1, UNUSABLE_BLOCKS, blame)
-        return len(null)
+        faults = self._null_list_faults(among)
+        for fault in faults:
+            out.count_unexamined(1, UNUSABLE_BLOCKS, fault)
+        return len(faults)
 
     def _count_unusable(self, out: Recorder, blocks: Integers) -> None:
-        if not self.context.traces_gaps:
+        if not out.traces_gaps:
             out.count_unexamined(len(blocks), UNUSABLE_BLOCKS)
             return
         for block in blocks.tolist():
-            problem = self.blocks.problems.get(block)
-            name, code = "molblocks", problem.code if problem else "atoms-differ"
-            if not problem and not self.blocks.ok[block]:
-                name, code = "schema", "null"
-            out.count_unexamined(1, UNUSABLE_BLOCKS, self.fault(f"{self.rows.config}.{name}", code, block))
+            out.count_unexamined(1, UNUSABLE_BLOCKS, self._fault_of_unusable(block))
 
 
 @dataclass

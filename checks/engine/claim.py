@@ -1,9 +1,9 @@
 """The description of a check, from which `explain`, the reports and the manual's table are made."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from checks.engine.results import Level
 from schemas.card_shape import CONFIG_NAME
@@ -45,6 +45,10 @@ class Claim:
 
     widespread: tuple[str, ...] = ()
     """The warnings that become an error when most rows have them, because no valid release would."""
+    worst: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    """For a code whose largest `value` is not its worst, a NumPy function that is largest at the worst."""
+    columns: tuple[str, ...] = ()
+    """The columns that all its findings are about, beyond those that every row of its kind has."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"{CONFIG_NAME.pattern}\.[a-z0-9_]+", self.id):
@@ -78,6 +82,10 @@ class Claim:
     @property
     def causes(self) -> dict[str, str]:
         return {**self.errors, **self.warnings}
+
+    def severity(self, code: str, value: Any) -> Any:
+        """Return what ranks the findings of a code, for a value or for an array of values."""
+        return self.worst[code](value) if code in self.worst else value
 
     def level_of(self, code: str) -> Level:
         if code not in self.errors and code not in self.warnings:

@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from checks.engine.context import WaiverScope
+from checks.engine.part import Part
 from checks.engine.results import FORMAT, Finding
+from checks.engine.review import WaiverScope
 from checks.engine.spill import SpilledTables, packed, unpacked
 from schemas.loading.rows import Span
-from schemas.sources.files import DECODE_ERRORS, DataFile, brief, open_parquet, probe
+from schemas.sources.files import DECODE_ERRORS, brief, open_parquet, probe
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import atomic_write
 
@@ -36,11 +37,12 @@ def pack(check_id: str, findings: Sequence[Finding]) -> bytes:
     return packed(pa.table({"check": [check_id] * len(findings), **columns}, SCHEMA), "zstd")
 
 
-def moved(findings: bytes, file: DataFile) -> bytes:
-    """Give the packed findings of one file the name and the row numbers of another with the same bytes."""
-    table, name = unpacked(findings), file.name_as_text
-    names = pc.if_else(table["file"].is_valid(), name, None)
-    rows = pc.add(table["file_row"], pa.scalar(file.first_row, pa.int64()))
+def located(findings: bytes, part: Part) -> bytes:
+    """Give the packed findings of a part's task the names of their files, and their rows' numbers."""
+    table = unpacked(findings)
+    files, numbers = [span.file for span in part.spans], table["file"].cast(pa.int64())
+    names = pa.array([file.name_as_text for file in files]).take(numbers)
+    rows = pc.add(table["file_row"], pa.array([file.first_row for file in files], pa.int64()).take(numbers))
     for column, values in (("file", names), ("row", rows)):
         table = table.set_column(SCHEMA.get_field_index(column), column, values)
     return packed(table, "zstd")

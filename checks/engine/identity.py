@@ -8,17 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from checks.engine.spill import SpilledBytes
+from checks.engine.extracts import Extracts
 from schemas.card import Card, names_within_config
-from schemas.digests import content_digest
-from schemas.loading.parts import Undecodable, content_of, plan_parts
-from schemas.loading.rows import Span
+from schemas.loading.content import Undecodable, config_digest
 from schemas.sources.files import DataFile, hash_file, sha256_of
 from schemas.sources.served import as_served
 from schemas.sources.source import Source
 from threedcs_common.parallel import Executor, worker_count
 
-SECONDS_PER_DECODED_BYTE = 3e-9
 BYTES_AT_A_TIME = 1 << 18
 
 
@@ -31,8 +28,7 @@ class Identity:
         """The digests of the files that have been hashed, by name."""
         self.known_content: dict[str, str] = {}
         """The content digests that have been computed, by config."""
-        self._contents = SpilledBytes()
-        self._numbers: dict[tuple[str, int, int], int] = {}
+        self.extracts = Extracts(executor)
 
     def sha256(self, files: Sequence[DataFile], copy_of: "Identity | None" = None) -> list[str | None]:
         """Return the SHA-256 of each file, or None for one that cannot be opened.
@@ -75,26 +71,12 @@ class Identity:
         digests = list(pinned.values())
         return self.sha256(files.files[:1]) == digests[:1] and self.sha256(files.files) == digests
 
-    def keep_content(self, span: Span, content: bytes) -> None:
-        """Keep what one part adds to its config's content digest, so that it need not be read again."""
-        self._numbers[span.file.name, span.start, span.stop] = len(self._contents)
-        self._contents.append(content)
-
     def content(self, config: str) -> str:
         """Return the config's content digest, or raise `Undecodable` if rows are missing or unreadable."""
-        files = self.served[config]
-        if files.shortfall:
-            raise Undecodable(files.shortfall)
+        if shortfall := self.served[config].shortfall:
+            raise Undecodable(shortfall)
         if config not in self.known_content:
-            parts = {(span.file.name, span.start, span.stop): span for span in plan_parts(files)}
-            unread = [span for key, span in parts.items() if key not in self._numbers]
-            costs = [span.stored_bytes * SECONDS_PER_DECODED_BYTE for span in unread]
-            contents = self.executor.run(f"reading {config}", content_of, unread, costs)
-            for content, span in zip(contents, unread, strict=True):
-                self.keep_content(span, content)
-            self.known_content[config] = content_digest(
-                self._contents.read(self._numbers[key]) for key in parts
-            )
+            self.known_content[config] = config_digest(self.source, config, self.extracts.digests)
         return self.known_content[config]
 
 

@@ -1,13 +1,15 @@
 """Look up the digest of the row, or of the file, that a finding is about."""
 
-from collections.abc import Mapping
-from functools import lru_cache, partial
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import accumulate
 
-from schemas.loading.parts import Lost, read_span
+import pyarrow as pa
+
+from schemas.digests import DIGEST_BYTES
+from schemas.loading.content import RECORD, TIE, digests_of, digests_table
 from schemas.loading.rows import Place, Rows, Span
 from schemas.sources.files import DataFile, sha256_of
-from schemas.sources.source import Source
 
 FEWEST_ROWS_READ = 256
 """Tiny row groups are read several at a time, because opening a file costs more than decoding one."""
@@ -16,58 +18,51 @@ FEWEST_ROWS_READ = 256
 class RowDigests:
     """Most findings are in the batch that is being checked. The row of any other is read again."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, files: Iterable[DataFile]) -> None:
         self.batch: Rows | None = None
-        self._files = {file.name: file for file in (*source.files, *source.unidentified, *source.unknown)}
-        self._recent: tuple[object, int, list[bytes | None]] = (None, 0, [])
-        # Caching a bound method would make a reference cycle, and keep `batch` alive long after its task.
-        self._read = lru_cache(maxsize=8)(partial(_read_rows, self._files))
-        self.of_file = lru_cache(maxsize=None)(partial(_hash_file, self._files))
+        self._files = {file.name: file for file in files}
+        self._recent: tuple[Span, tuple[str, ...], pa.Table] | None = None
+        self._read = lru_cache(maxsize=8)(digests_of)
+        self._file_digests: dict[str, str | None] = {}
 
-    def of_row(self, place: Place, without_smiles: bool = False) -> str | None:
-        """Return the row's digest, or None if the place is no row or the row cannot be decoded."""
+    def of_row(self, place: Place, columns: tuple[str, ...] = ()) -> tuple[str | None, str | None]:
+        """Return the digest of the whole row, and that of its kind's own columns together with `columns`.
+
+        Both are None if the place is no row, or if the row cannot be decoded.
+        """
         name, row = place.file, place.file_row
         if name is None or row is None or row >= self._files[name].rows:
-            return None
+            return None, None
+        if not (self._recent and _holds(self._recent[0], name, row) and self._recent[1] == columns):
+            span, table = self._digests_around(self._files[name], row, columns)
+            self._recent = span, columns, table
+        span, _, table = self._recent
+        record, tie = (table[column][row - span.start].as_py() for column in (RECORD, TIE))
+        return (None, None) if record is None else (record[:DIGEST_BYTES].hex(), tie.hex())
+
+    def of_file(self, name: str) -> str | None:
+        """Return a digest of a data file's bytes. For a file that is not on this machine, it is the Hub's."""
+        if (file := self._files.get(name)) and name not in self._file_digests:
+            self._file_digests[name] = sha256_of(file.path) or next((one.value for one in file.digests), None)
+        return self._file_digests.get(name)
+
+    def _digests_around(self, file: DataFile, row: int, columns: tuple[str, ...]) -> tuple[Span, pa.Table]:
         for span, digests in zip(self.batch.spans, self.batch.digests, strict=True) if self.batch else ():
-            if span.file.name == name and span.start <= row < span.stop:
-                return bytes(
-                    (digests.without_smiles if without_smiles else digests).rows[row - span.start]
-                ).hex()
-        recent, start, found = self._recent
-        if recent != (name, without_smiles) or not start <= row < start + len(found):
-            start, stop = self._rows_around(name, row)
-            found = self._read(name, start, stop, without_smiles)
-            self._recent = (name, without_smiles), start, found
-        digest = found[row - start]
-        return digest.hex() if digest else None
-
-    def _rows_around(self, name: str, row: int) -> tuple[int, int]:
-        start = 0
-        for stop in accumulate(group.rows for group in self._files[name].groups):
-            if stop - start >= FEWEST_ROWS_READ:
-                if stop > row:
-                    return start, stop
-                start = stop
-        return start, self._files[name].rows
+            if _holds(span, file.name, row):
+                return span, digests_table(digests, file, columns)
+        span = _rows_around(file, row)
+        return span, self._read(span, columns).table
 
 
-def _hash_file(files: Mapping[str, DataFile], name: str) -> str | None:
-    """Return a digest of a data file's bytes. For a file that was not fetched, it is the Hub's."""
-    if (file := files.get(name)) is None:
-        return None
-    return sha256_of(file.path) or next((digest.value for digest in file.digests), None)
+def _holds(span: Span, name: str, row: int) -> bool:
+    return span.file.name == name and span.start <= row < span.stop
 
 
-def _read_rows(
-    files: Mapping[str, DataFile], name: str, start: int, stop: int, without_smiles: bool
-) -> list[bytes | None]:
-    """Return the digests of these rows of a file, with None for each that cannot be decoded."""
-    found: list[bytes | None] = []
-    for piece in read_span(Span(files[name], start, stop)):
-        if isinstance(piece, Lost):
-            found += [None] * piece.span.rows
-        else:
-            for digests in piece.digests:
-                found += (digests.without_smiles if without_smiles else digests).rows.tolist()
-    return found
+def _rows_around(file: DataFile, row: int) -> Span:
+    start = 0
+    for stop in accumulate(group.rows for group in file.groups):
+        if stop - start >= FEWEST_ROWS_READ:
+            if stop > row:
+                return Span(file, start, stop)
+            start = stop
+    return Span(file, start, file.rows)

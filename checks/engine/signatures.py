@@ -42,10 +42,10 @@ def signatures(values: pa.Array | pa.ChunkedArray) -> Signatures:
     )
 
 
-def signatures_of(batch: Batch) -> BatchSignatures:
+def signatures_of(batch: Batch, *, with_cells: bool) -> BatchSignatures:
+    """Hashing the cells is most of the cost, and is needless for a file that both revisions have."""
     columns: dict[str, NDArray[Any]] = {"length": np.diff(batch.starts)}
-    # Hashing the text is most of the cost, and the other revision has the very rows of a shared file.
-    if batch.rows.spans[0].file.name not in batch.context.kept.shared_files:
+    if with_cells:
         for name in batch.rows.digests[0].cells:
             columns[CELL + name] = signatures(
                 pa.chunked_array([one.cells[name] for one in batch.rows.digests])

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from checks.engine.audit import Audit
-from checks.engine.collector import run_plan
 from checks.engine.context import Context
+from checks.engine.extracts import Needs
 from checks.engine.identity import Identity
-from checks.engine.plan import Selection, make_plan
+from checks.engine.plan import Request
 from checks.reports.outcome import UncomparedConfig
 from checks.rules.files.integrity import undeclared_configs
+from checks.rules.files.mirror import MIRROR
+from checks.rules.files.pinned import CHECKSUM, CONTENT
 from schemas.shape import Shape
 from schemas.sources.declarations import ConfigEntry
 from schemas.sources.files import DataFile
@@ -40,18 +41,22 @@ class Baseline:
     problem: str | None = None
     """The reason why the baseline could not be opened. The candidate's faults are still worth knowing."""
 
-    def sharing(self, context: Context, own: Identity, other: Identity) -> Context:
-        """Return the context in which one of the revisions is audited for the comparison."""
-        known = {(file.config, other.known_sha256.get(file.name, "")) for file in other.source.files}
-        return context.keeping(
-            all_findings=True,
-            digested_levels=context.kept.digested_levels or ("error",),
-            signatures=frozenset(self.audited) - self.identical,
-            shared_files=frozenset(
-                file.name
-                for file in own.source.files
-                if file.config in self.audited and (file.config, own.known_sha256.get(file.name)) in known
+    def sharing(self, request: Request, own: Identity, other: Identity) -> Request:
+        """Return the request by which one of the revisions is audited for the comparison."""
+        known = {(file.config, other.known_sha256.get(file.name)) for file in other.source.files}
+        digests = ((file, own.known_sha256.get(file.name)) for file in own.source.files)
+        differing = set(self.audited) - self.identical
+        return replace(
+            request,
+            review=replace(
+                request.review, keeps_all=True, digested_levels=request.review.digested_levels or ("error",)
             ),
+            needs=request.needs | Needs(index=differing, signatures=differing),
+            shared={
+                file.name: digest
+                for file, digest in digests
+                if digest and file.config in self.audited and (file.config, digest) in known
+            },
         )
 
 
@@ -91,22 +96,18 @@ def _opened(location: Location, context: Context, candidate: Identity) -> Baseli
     return Baseline(location, identity, location.readme(), frozenset(identical), audited, tuple(removed))
 
 
-def audit_baseline(baseline: Baseline, candidate: Audit) -> Audit:
-    """Run the candidate's checks on the baseline. Nothing that they find counts against the candidate.
-
-    The candidate's results stand for the files that both revisions share.
-    """
-    own, source = candidate.plan.context, baseline.identity.source
-    configs = () if candidate.abandoned else baseline.audited
+def baseline_request(baseline: Baseline, candidate: Request, own: Identity) -> Request:
+    """Ask for the candidate's checks on the baseline. Nothing that they find counts against the candidate."""
+    source = baseline.identity.source
     context = replace(
-        own.keeping(content=frozenset(), blames=False),
-        source=replace(source, configs={config: source.configs[config] for config in configs}, unknown=()),
-        card=replace(own.card, figures={}, sha256={}, content={}),
+        candidate.context,
+        source=replace(source, configs={name: source.configs[name] for name in baseline.audited}, unknown=()),
+        card=replace(candidate.context.card, figures={}, sha256={}, content={}),
         mirrors={},
     )
-    selection = Selection(candidate.plan.checks, dict.fromkeys(candidate.plan.skip, "not needed"))
-    plan = make_plan(baseline.sharing(context, baseline.identity, candidate.identity), selection)
-    return run_plan(plan, baseline.identity, other=candidate)
+    # The candidate's card file, digests and mirrors do not describe the baseline.
+    selection = candidate.selection.without([CHECKSUM.id, CONTENT.id, MIRROR.id], "not needed")
+    return baseline.sharing(Request(context, selection, candidate.review), baseline.identity, own)
 
 
 def other_configs(candidate: Identity, baseline: Baseline) -> Iterator[UncomparedConfig]:

@@ -1,28 +1,29 @@
 """Decide whether a revision may be released."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from checks.auditing.audit import report_and_findings
 from checks.auditing.request import prepared
 from checks.engine.audit import Audit
-from checks.engine.claim import lacking
-from checks.engine.collector import Collector, Interrupted, run_plan
+from checks.engine.collector import Collector, Interrupted
 from checks.engine.identity import Identity
-from checks.engine.plan import make_plan
-from checks.gating.baseline import audit_baseline, open_baseline
-from checks.gating.comparison import compare, not_compared
+from checks.engine.plan import Request, make_plan
+from checks.engine.running import run_plan, task_results
+from checks.gating.baseline import Baseline, baseline_request, open_baseline
+from checks.gating.judging import Judgement, judge, not_compared
 from checks.gating.remap import write_remap
 from checks.options import GateOptions, Options, PathLike
 from checks.reports.manifest import render_manifest
 from checks.reports.report import Report
-from checks.rules.revision import COMPATIBLE, REGRESSIONS
+from checks.rules.revision import COMPATIBLE
 from schemas.card import load_card
 from schemas.sources import locate
 from threedcs_common.errors import CannotRun, unknown
 from threedcs_common.options import flags_of, with_keywords
-from threedcs_common.output import counted, write_text
+from threedcs_common.output import write_text
 from threedcs_common.parallel import Executor
 
 
@@ -44,25 +45,35 @@ def run_gate(source: PathLike, options: Options, executor: Executor) -> Report:
     _refuse_bad_options(options)
     card = load_card(options.card or "published")
     location = None if options.baseline is None else locate(options.baseline, card.shape)
-    with prepared(source, options, "gate", card) as (context, selection):
-        identity = Identity(context.source, executor)
-        with _if_interrupted(
-            lambda: Collector(make_plan(context, selection), identity).abandoned("interrupted")
-        ):
-            identity.sha256([*context.source.files, *context.source.unknown])
-            baseline = open_baseline(location, context, identity) if location else None
+    with prepared(source, options, "gate", card) as request:
+        identity = Identity(request.context.source, executor)
+        with _if_interrupted(lambda: Collector(make_plan(request), identity).abandoned("interrupted")):
+            identity.sha256([*identity.source.files, *identity.source.unknown])
+            baseline = open_baseline(location, request.context, identity) if location else None
+        own = replace(request, hashed=frozenset(identity.known_sha256))
         if baseline is None:
-            return report_and_findings(_reviewed(run_plan(make_plan(context, selection), identity)), options)
+            return report_and_findings(run_plan(make_plan(own), identity), options)
+        judgement = _audit_and_judge(own, identity, baseline, options)
+        return report_and_findings(judgement.audit, options, judgement.diff)
 
-        context = baseline.sharing(
-            context.keeping(blames=options.accept_baseline), identity, baseline.identity
-        )
-        candidate = run_plan(make_plan(context, selection), identity)
+
+def _audit_and_judge(request: Request, identity: Identity, baseline: Baseline, options: Options) -> Judgement:
+    request = replace(request, review=replace(request.review, may_waive_later=options.accept_baseline))
+    plan = make_plan(baseline.sharing(request, identity, baseline.identity))
+    old_plan = make_plan(baseline_request(baseline, request, identity))
+    with closing(task_results([plan, old_plan], identity.executor)) as results:
+        candidate = Collector(plan, identity).collect(results)
         with _if_interrupted(lambda: not_compared(candidate, "interrupted")):
-            comparison = compare(candidate, audit_baseline(baseline, candidate), baseline, options)
-            if options.remap and comparison.diff:
-                write_remap(options.remap, comparison.moves, baseline.identical)
-        return report_and_findings(comparison.audit, options, comparison.diff)
+            collector = Collector(old_plan, baseline.identity)
+            old = (
+                collector.abandoned(candidate.abandoned)
+                if candidate.abandoned
+                else collector.collect(results)
+            )
+            judgement = judge(candidate, old, baseline, options)
+            if options.remap and judgement.diff:
+                write_remap(options.remap, judgement.moves, baseline.identical)
+            return judgement
 
 
 def _refuse_bad_options(options: Options) -> None:
@@ -80,19 +91,3 @@ def _if_interrupted(so_far: Callable[[], Audit]) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         raise Interrupted(so_far()) from None
-
-
-def _reviewed(candidate: Audit) -> Audit:
-    """Judge `revision.regressions` without a baseline: any warning of a row may be new, and so it blocks."""
-    warnings = sum(
-        recorder.findings_by_cause[cause]
-        for recorder in candidate.recorders.values()
-        for cause, rows in recorder.rows_by_cause.items()
-        if recorder.check.config and cause.kind == "warning" and rows
-    )
-    if warnings and REGRESSIONS.id not in candidate.plan.skip:
-        candidate.recorders[REGRESSIONS.id].why_not_run = lacking(
-            f"the rows have {counted(warnings, 'warnings')} that may be new; name a --baseline, "
-            "review and `waive` them, or pass --skip revision.regressions"
-        )
-    return candidate

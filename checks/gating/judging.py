@@ -1,136 +1,107 @@
-"""The steps of the checks that need a baseline: `revision.*`, and a part of `files.metadata`."""
+"""Judge a candidate against its baseline, given the audits of both. This writes nothing."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
+from checks.comparing.comparison import Comparison, match_config
+from checks.comparing.findings import new_and_fixed, shared_errors
+from checks.comparing.rows import NotComparable
 from checks.engine.audit import Audit
-from checks.engine.recorder import Recorder
-from checks.gating.conformers import ConformerDiff
-from checks.gating.findings import Unpaired
-from checks.gating.rows import RowDiff, Side
+from checks.engine.review import WaiverScope
+from checks.engine.tally import Problem, Tally
+from checks.engine.tasks import run_step
+from checks.gating.baseline import Baseline, other_configs
+from checks.gating.describing import with_changes
+from checks.gating.remap import Moves
+from checks.options import Options
 from checks.reports.outcome import Diff
-from schemas.card import paired_figures
-from schemas.loading.rows import Place
-from schemas.models import model_for
-from schemas.sources.readme import README, Readme
-from schemas.sources.source import ConfigFiles
-from schemas.validation.types import type_name
+from checks.rules.revision import COMPATIBLE, REGRESSIONS
 
-SMALLEST_FIGURE = 100
-"""Smaller figures are not looked for, because they occur in a README's text by chance."""
+MAX_ACCEPTED = 100_000
+ACCEPTED = "The baseline has this error too (--accept-baseline)."
 
 
-class Compared(NamedTuple):
-    """A config whose files differ between the revisions, with its rows and conformers matched."""
-
-    candidate: Side
-    baseline: Side
-    rows: RowDiff
-    conformers: ConformerDiff
-
-
-class SchemaChange(NamedTuple):
-    column: str
-    message: str
-    code: str
+class Judgement(NamedTuple):
+    audit: Audit
+    """The candidate's audit, with the steps on the comparison added and any accepted errors waived."""
+    diff: Diff | None = None
+    """This is None if the revisions could not be compared at all."""
+    moves: Sequence[Moves] = ()
 
 
-def _types(files: ConfigFiles) -> dict[str, str]:
-    found: dict[str, set[str]] = {}
-    for field in (field for file in files.files for field in file.schema or ()):
-        found.setdefault(field.name, set()).add(type_name(field.type))
-    return {name: " and ".join(sorted(kinds)) for name, kinds in found.items()}
+def judge(candidate: Audit, old: Audit, baseline: Baseline, options: Options) -> Judgement:
+    """Run the checks' steps on the comparison with the baseline, whose audit is `old`."""
+    accepted = _accepted_errors(candidate, old, baseline) if options.accept_baseline else {}
+    problem = baseline.problem or candidate.abandoned
+    problem = problem or (old.abandoned and f"the baseline could not be audited: {old.abandoned}")
+    if len(accepted) > MAX_ACCEPTED:
+        problem = f"--accept-baseline covers {MAX_ACCEPTED:,} errors at most; --skip their check instead"
+    if problem:
+        return Judgement(not_compared(candidate, problem))
+    audit, allow = candidate.with_waivers(accepted), tuple(dict.fromkeys(map(str.lower, options.allow)))
+    diff = Diff(
+        baseline.location.label,
+        baseline.location.commit,
+        configs=(),
+        allow_breaking=options.allow_breaking,
+        allow=allow,
+        accept_baseline=options.accept_baseline,
+        other_configs=tuple(other_configs(audit.identity, baseline)),
+    )
+    plan, moves = audit.plan, []
+    checks = [check for check in plan.checks.values() if check.comparison_step and check.id not in plan.skip]
+    recorders = {check.id: audit.recorder(check) for check in checks}
+    of_release = Comparison(
+        audit, old, baseline.readme, COMPATIBLE.errors if options.allow_breaking else allow
+    )
+    for comparison in _comparisons(of_release, baseline):
+        for check in checks:
+            run_step(check.comparison_step, comparison, recorders[check.id])
+        diff = with_changes(diff, comparison, baseline)
+        moves += [Moves.of(comparison)] if comparison.matched else []
+        del comparison  # The keys of two large configs would not fit into memory together.
+    return Judgement(
+        audit.with_tallies({name: out.finished() for name, out in recorders.items()}), diff, moves
+    )
 
 
-def schema_changes(candidate: ConfigFiles, baseline: ConfigFiles) -> Iterator[SchemaChange]:
-    new, old = _types(candidate), _types(baseline)
-    stated = {
-        name: type_name(kind) for name, kind in model_for(candidate.config, candidate.shape).types().items()
-    }
-    for name in {**old, **new}:
-        if new.get(name) != old.get(name):
-            message = f"column {name!r} was {old.get(name, 'absent')}, and is now {new.get(name, 'absent')}"
-            code = "schema-changed"
-            if name in candidate.shape.kind_of(candidate.config).model.types() or name.startswith(
-                "__index_level_"
-            ):
-                code = "schema-repaired" if new.get(name) == stated.get(name) else code
-            elif name not in old and name in stated:
-                code = "column-added"
-            yield SchemaChange(name, message, code)
+def not_compared(candidate: Audit, problem: str) -> Audit:
+    """Return the candidate's audit, saying why the `revision.*` checks could not run."""
+    stopped = Tally(problems={problem: Problem(problem)})
+    return candidate.with_tallies({COMPATIBLE.id: stopped, REGRESSIONS.id: stopped})
 
 
-def check_embeddings_still_line_up(compared: Compared, allowed: Collection[str], out: Recorder) -> None:
-    """Report the changes that misalign embeddings. Those whose codes are `allowed` only warn."""
-    ours, theirs, rows, conformers = compared
-    config = ours.files.config
-
-    def report(code: str, message: str, place: Place, extent: object = None) -> None:
-        out.report(code, message, place, level="warning" if code in allowed else None, extent=extent)
-
-    for column, message, code in schema_changes(ours.files, theirs.files):
-        report(code, message, Place(config, key=column))
-    for row in map(int, rows.added):
-        report("row-added", "the baseline does not have this row", ours.index.place(row))
-    for row in map(int, rows.removed):
-        report("row-removed", f"row {row} of the baseline is gone", Place(config, key=theirs.index.key(row)))
-    for row in map(int, rows.moved):
-        report(
-            "row-moved",
-            f"it was row {rows.match[row]} of the baseline",
-            ours.index.place(row),
-            row - rows.match[row],
-        )
-    for row in map(int, rows.resized):
-        now, before = ours.lengths[row], theirs.lengths[rows.match[row]]
-        message = f"it has {now:,} {ours.index.model.traits().item_name}, but {before:,} in the baseline"
-        report("conformer-count", message, ours.index.place(row), before)
-    for row in map(int, conformers.reshuffled):
-        message = "it holds a conformer that the baseline has in another place, perhaps turned or shifted"
-        report("conformer-moved", message, ours.index.place(row))
+def _accepted_errors(candidate: Audit, old: Audit, baseline: Baseline) -> dict[WaiverScope, str]:
+    """Return a waiver for each error that the baseline has too, or for one more than the limit allows."""
+    logs = dict.fromkeys(sorted(baseline.identical), candidate.log) | dict.fromkeys(baseline.audited, old.log)
+    shared = (scope for config, log in logs.items() for scope in shared_errors(candidate.log, log, config))
+    return dict.fromkeys(islice(shared, MAX_ACCEPTED + 1), ACCEPTED)
 
 
-def report_new_warnings(new: Unpaired, config: str, out: Recorder) -> None:
-    """Report each warning of the config's own checks that is neither in the baseline nor waived."""
-    for check, found in () if new.are_errors else new.among.marked(new.marks & ~new.among.are_waived()):
-        if check.startswith(f"{config}."):
-            message = f"the baseline does not have this warning of {check}: {found.message} [{found.code}]"
-            out.report("new-warning", message, found.place, found.conformer, value=found.value)
+def _comparisons(of_release: Comparison, baseline: Baseline) -> Iterator[Comparison]:
+    for config in of_release.candidate.plan.context.source.configs:
+        yield _with_findings(_of_config(of_release, config, baseline), baseline)
+    yield of_release
 
 
-def check_readme_kept_up(audit: Audit, old_readme: Readme | None, diff: Diff, out: Recorder) -> None:
-    """Report the configs that the README has lost, and the figures in its text that are out of date."""
-    context = audit.plan.context
-    source, asked, known = context.source, context.configs, context.card.shape.configs
-    served = source.configs_in_readme
-    # A config's own folder, a single file, a cache and `save_to_disk` output hold data alone, and no README.
-    is_repository = source.lists_all and any("/" in file.name and file.is_parquet for file in source.files)
-    can_tell = not source.readme.problem if source.readme else is_repository
-    for name in old_readme.config_names if old_readme and can_tell else ():
-        is_asked = name in asked if name in known else context.covers_all_configs
-        has_files = name not in known or name in source.configs
-        if is_asked and not (name in served and has_files) and name != "default":
-            message = f"the baseline serves the config {name}, and this revision does not"
-            message += "" if source.readme else ": it has no README"
-            out.report("served-differently", message, Place(None, README, key=name))
-    figures = [recorder.measurements.get("figures", {}) for recorder in audit.recorders.values()]
-    current_figures = {round(value, 1) for some in figures for _, value, _ in paired_figures(some, some)}
-    for config in diff.configs if source.readme else ():
-        for change in config.figures:
-            old = round(change.baseline or 0, 1)
-            # A figure such as 100,000 may have changed for one molecule and still be right for the others.
-            if old >= SMALLEST_FIGURE and old not in current_figures and _mentions(source.readme, old):
-                message = (
-                    f"its text still says {old:,.15g}, but {change.figure} is now {change.candidate:,.15g}"
-                )
-                out.report(
-                    "stale-figure",
-                    message,
-                    Place(config.config, README, key=f"{config.config}.{change.figure}"),
-                )
+def _of_config(of_release: Comparison, config: str, baseline: Baseline) -> Comparison:
+    if config in baseline.identical:
+        return replace(of_release, config=config, state="identical")
+    try:
+        matched = match_config(config, of_release.candidate, of_release.baseline)
+    except NotComparable as error:
+        return replace(of_release, config=config, state="not_compared", obstacle=str(error))
+    return replace(of_release, config=config, state="compared" if matched else "new", matched=matched)
 
 
-def _mentions(readme: Readme | None, figure: float) -> bool:
-    digits = re.escape(f"{figure:,.15g}").replace(",", "[,_ \u00a0\u202f]?")
-    return bool(readme and re.search(rf"(?<![\w.,-]){digits}(?!\w|[.,]\d)", readme.prose))
+def _with_findings(comparison: Comparison, baseline: Baseline) -> Comparison:
+    config, matched = f"{comparison.config}", comparison.matched
+    if config not in baseline.audited and comparison.state != "new":
+        return comparison
+    match, renumbered = None, []
+    if matched:
+        match, renumbered = matched.rows.match, [*matched.rows.resized, *matched.conformers.reshuffled]
+    logs = comparison.candidate.log, comparison.baseline.log
+    return replace(comparison, findings=list(new_and_fixed(*logs, config, match, renumbered)))

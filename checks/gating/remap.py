@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from checks.gating.conformers import CHUNK, ConformerDiff, rows_of
-from checks.gating.rows import UNMATCHED
+from checks.comparing.comparison import Comparison
+from checks.comparing.conformers import CHUNK, ConformerDiff, rows_of
+from checks.comparing.rows import UNMATCHED
+from checks.engine.audit import Audit
 from schemas import remap
-from schemas.loading.parts import read_index
-from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Integers
 from threedcs_common.output import atomic_write
 
@@ -20,11 +20,19 @@ from threedcs_common.output import atomic_write
 class Moves(NamedTuple):
     """What became of one config's conformers. Its keys are left on disk, since all configs' would not fit."""
 
-    files: tuple[ConfigFiles, ConfigFiles]
-    """The candidate's files and the baseline's."""
+    config: str
+    audits: tuple[Audit, Audit]
+    """The candidate's audit and the baseline's, which have the keys."""
     starts: tuple[Integers, Integers]
     """The place of each row's first conformer, on both sides."""
     conformers: ConformerDiff
+
+    @classmethod
+    def of(cls, comparison: Comparison) -> "Moves":
+        assert comparison.matched is not None
+        ours, theirs, _, conformers = comparison.matched
+        audits = comparison.candidate, comparison.baseline
+        return cls(ours.files.config, audits, (ours.starts, theirs.starts), conformers)
 
 
 def write_remap(path: Path, moves: Iterable[Moves], identical: Collection[str]) -> None:
@@ -46,9 +54,13 @@ def write_remap(path: Path, moves: Iterable[Moves], identical: Collection[str]) 
             writer.write_table(table)
 
 
+def _keys(audit: Audit, config: str) -> pa.Array:
+    return audit.identity.extracts.index(audit.plan.context.source.configs[config], beside_keys=()).rows.keys
+
+
 def _tables(moves: Moves) -> Iterator[pa.Table]:
     """Yield the remap's rows: the candidate's conformers in order, and then those that were removed."""
-    diff, keys = moves.conformers, [read_index(files, beside_keys=())[0].keys for files in moves.files]
+    diff, keys = moves.conformers, [_keys(audit, moves.config) for audit in moves.audits]
     candidate, baseline = zip(keys, moves.starts, strict=True)
 
     def named(side: tuple[pa.Array, Integers], flat: Integers) -> tuple[pa.Array, pa.Array]:
@@ -58,7 +70,7 @@ def _tables(moves: Moves) -> Iterator[pa.Table]:
         return own_keys.take(pa.array(rows, mask=is_absent)), pa.array(flat - starts[rows], mask=is_absent)
 
     def table(names: tuple[pa.Array, pa.Array], old: Integers, new: pa.Array, status: Integers) -> pa.Table:
-        config, statuses = pa.repeat(moves.files[0].config, len(old)), pa.array(remap.STATUSES).take(status)
+        config, statuses = pa.repeat(moves.config, len(old)), pa.array(remap.STATUSES).take(status)
         columns = [config, *names, pa.array(old, mask=old == UNMATCHED), new, statuses, *named(baseline, old)]
         return pa.table(columns, schema=remap.SCHEMA)
 

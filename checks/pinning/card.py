@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from checks.auditing.request import open_source, prepared
-from checks.engine.collector import run_checks
+from checks.engine.extracts import Needs
+from checks.engine.running import run_checks
 from checks.options import Options, PathLike
 from checks.pinning.shapes import needed_shape, why_undeclared, with_frames_paired, with_further_configs
 from checks.reports.report import report_of
@@ -105,8 +106,8 @@ def _measured(
     """Return the card with the release's name, figures and digests, and the configs with float32 energies."""
     only = ("files.readable", "files.complete", "files.checksum", "*.counts", "*.float64")
     options = Options.among({"configs": configs, "only": only})
-    with prepared(source, options, card=card) as (context, selection):
-        audit = run_checks(context.keeping(content=frozenset(context.source.configs)), selection, executor)
+    with prepared(source, options, card=card) as request:
+        audit = run_checks(replace(request, needs=Needs(content=request.context.source.configs)), executor)
     report = report_of(audit, options)
     if report.problems:
         raise CannotRun(report.problems[0])

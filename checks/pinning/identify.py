@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 
 from checks.auditing.request import open_source
 from checks.engine.audit import Audit
-from checks.engine.collector import run_checks
 from checks.engine.context import Context
 from checks.engine.identity import Identity
-from checks.engine.plan import Selection
+from checks.engine.plan import Request, Selection
+from checks.engine.review import Review
+from checks.engine.running import run_checks
 from checks.options import PathLike
 from checks.reports.manifest import card_of_manifest
 from checks.rules.files.integrity import COMPLETE, READABLE, undeclared_configs
@@ -45,6 +46,8 @@ class Identification:
     """The results by config, and then by the pin's label."""
     remarks: Mapping[str, Sequence[str]]
     """What else is worth knowing about each config."""
+    with_float32: Sequence[str] = ()
+    """The configs whose energies are float32 casts."""
     absent: Sequence[str] = ()
     """The configs that the source's README lists, but that it lacks, as a cache's snapshot may."""
 
@@ -70,6 +73,9 @@ class Identification:
     def exit_code(self) -> int:
         return 0 if self.matching else 2 if self.possible else 1
 
+    def remarks_on(self, config: str) -> list[str]:
+        return [*[FLOAT32_REMARK] * (config in self.with_float32), *self.remarks.get(config, ())]
+
     def lines(self) -> Iterator[str]:
         """Yield a line for each config and pin, and then the conclusion."""
         config_width = max(map(len, self.comparisons)) + 2
@@ -79,7 +85,7 @@ class Identification:
                 f"{label:<{label_width}}{one.outcome}" + (f": {one.detail}" if one.detail else "")
                 for label, one in by_pin.items()
             ]
-            for number, text in enumerate([*results, *self.remarks.get(config, ())]):
+            for number, text in enumerate([*results, *self.remarks_on(config)]):
                 yield f"{'' if number else config:<{config_width}}{text}"
         if self.matching:
             lacks = f", but lacks {listed(self.absent)}" if self.absent else ""
@@ -107,7 +113,7 @@ def identify(spec: PathLike, pins: Pins, executor: Executor, config: str | None 
     stored = open_source(spec, configs := shape.configs_named(config), shape)
     source = as_served(stored)
     audit = _audit_files(Context(source, configs, Card(shape=shape)), executor)
-    obstacles, comparisons, remarks = _obstacles(audit), {}, {}
+    obstacles, comparisons, remarks, with_float32 = _obstacles(audit), {}, {}, []
     for name, files in source.configs.items():
         # A config that was saved on its own may have lost its name, and can then be any config of its kind.
         is_nameless = config is None and len(source.configs) == 1 and not _is_named(source, name)
@@ -118,8 +124,8 @@ def identify(spec: PathLike, pins: Pins, executor: Executor, config: str | None 
             for label, card in pins.items()
         }
         remarks[name] = [ORDER_REMARK] if files.files != stored.configs[name].files else []
-        if (float64 := audit.recorders.get(f"{name}.float64")) and float64.counts["error"]:
-            remarks[name].insert(0, FLOAT32_REMARK)
+        if (float64 := audit.tallies.get(f"{name}.float64")) and float64.findings.total("error"):
+            with_float32.append(name)
             for label in (label for label, card in pins.items() if card == load_card("published")):
                 comparisons[name][label] = Likeness("other rows", "that revision has float64 energies")
     comparisons |= {
@@ -130,15 +136,20 @@ def identify(spec: PathLike, pins: Pins, executor: Executor, config: str | None 
             label: _compare_unknown(audit.identity, card, unknown) for label, card in pins.items()
         }
     absent = [name for name in configs if name in source.configs_in_readme and name not in comparisons]
-    return Identification(source.label, comparisons, remarks, absent)
+    return Identification(source.label, comparisons, remarks, with_float32, absent)
 
 
 def _audit_files(context: Context, executor: Executor) -> Audit:
     """Check that the files are whole and are served as they are, and the energies' precision."""
     float64 = [check for check in release_checks(context.card.shape).values() if check.name == "float64"]
     # Damage inside a file shows when its rows are hashed, so they need not be decoded for that.
-    checks = [replace(READABLE, damage_step=None), COMPLETE, METADATA, *float64]
-    audit = run_checks(context.keeping(all_findings=True), Selection.of(checks), executor)
+    checks = [
+        replace(READABLE, damage_step=None),
+        COMPLETE,
+        replace(METADATA, end_step=None, needs=None),
+        *float64,
+    ]
+    audit = run_checks(Request(context, Selection.of(checks), Review(keeps_all=True)), executor)
     if audit.problems:
         raise CannotRun(audit.problems[0])
     return audit

@@ -55,12 +55,12 @@ def require(
     else:
         found = _identify_loaded(data, label, pin, config)
     for name, by_pin in found.comparisons.items():
-        likeness, remarks = by_pin[label], found.remarks.get(name, ())
+        likeness, remarks = by_pin[label], found.remarks_on(name)
         if not likeness.is_match:
             verb = "is not" if likeness.outcome == "other rows" else "cannot be shown to be"
             message = "; ".join([f"{name} {verb} the revision of {label}: {likeness.detail}", *remarks])
             raise InvalidData(message, check=CHECK, code=CODE, config=name)
-        if FLOAT32_REMARK in remarks and (check := f"{name}.float64") not in allowed:
+        if name in found.with_float32 and (check := f"{name}.float64") not in allowed:
             message = (
                 f"{name} is the pinned revision, but {FLOAT32_REMARK}; to use them, pass allow={[check]}"
             )
@@ -69,21 +69,20 @@ def require(
 
 def _identify_loaded(data: Any, label: str, pin: Card, config: str | None) -> Identification:
     """Compare rows that a program holds with the pin. They are read only once."""
-    sizes, columns, remarks = list[int](), list[str](), dict[str, None]()
+    sizes, columns, precision_lost = list[int](), list[str](), list[bool]()
 
-    def contents() -> Iterator[bytes]:
+    def records() -> Iterator[pa.Array]:
         for table in _tables_of(data):
             sizes.append(len(table))
             columns[:] = table.column_names
             for batch in table.combine_chunks().to_batches():
-                if "energies" in columns and _have_lost_precision(batch["energies"]):
-                    remarks[FLOAT32_REMARK] = None
-                yield Digests(batch).content
+                precision_lost.append("energies" in columns and _have_lost_precision(batch["energies"]))
+                yield Digests(batch).records
 
     def compare(name: str) -> Likeness:
         return other_row_count(sum(sizes), pin, name) or compare_rows(lambda: digest, pin, name)
 
-    digest = content_digest(contents())
+    digest = content_digest(records())
     if config is not None:
         configs = [config]
     elif kind := kind_with_columns(columns):
@@ -91,11 +90,11 @@ def _identify_loaded(data: Any, label: str, pin: Card, config: str | None) -> Id
     else:
         problem = f"no config has only the columns {listed(columns)}" if sizes else "it has no rows"
         raise InvalidData(f"the data is not the revision of {label}: {problem}", check=CHECK, code=CODE)
-    if added := set(columns) - set(model_for(configs[0], pin.shape).types()):
-        remarks[f"it has the further columns {listed(sorted(added))}"] = None
-    return Identification(
-        "the data", {configs[0]: {label: best_likeness(compare, configs)}}, {configs[0]: [*remarks]}
-    )
+    name = configs[0]
+    added = sorted(set(columns) - set(model_for(name, pin.shape).types()))
+    remarks = {name: [f"it has the further columns {listed(added)}"] if added else []}
+    comparisons = {name: {label: best_likeness(compare, configs)}}
+    return Identification("the data", comparisons, remarks, [name] if any(precision_lost) else [])
 
 
 def _have_lost_precision(energies: pa.Array) -> bool:

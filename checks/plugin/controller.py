@@ -1,8 +1,9 @@
 """The half of the plugin that plans the audit once, gathers the workers' results and makes the report."""
 
 import pickle
-from collections.abc import Generator, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,13 @@ import pytest
 
 from checks.auditing.audit import prepared_sample
 from checks.auditing.request import prepared
+from checks.engine.check import Check
 from checks.engine.collector import Collector
 from checks.engine.identity import Identity
-from checks.engine.plan import make_plan
+from checks.engine.plan import Plan, make_plan
 from checks.engine.spill import SpilledBytes
-from checks.engine.tasks import TaskResult, run_task
+from checks.engine.tally import Tally
+from checks.engine.tasks import Task, TaskResult
 from checks.options import Options
 from checks.plugin.items import (
     PLAN,
@@ -26,7 +29,8 @@ from checks.plugin.items import (
     TestOutcome,
     cases_of,
     judge_at_end,
-    tasks_for,
+    judge_task,
+    narrowed,
 )
 from checks.reports.report import Report, report_of
 from threedcs_common.command import CANNOT_RUN
@@ -51,7 +55,7 @@ class Controller:
         self.answered: set[str | None] = set()
         self.results = SpilledBytes()
         """The tasks' pickled results, which wait on disk because they arrive in any order."""
-        self.result_numbers: dict[int, int] = {}
+        self.result_numbers: dict[str, int] = {}
         self.report: Report | None = None
         self.write_error: str | None = None
 
@@ -71,7 +75,7 @@ class Controller:
                 refuse_unwritable(path)
             source = given["source"]
             run = prepared_sample(self.options) if source is None else prepared(source, self.options)
-            self.runner.plan = make_plan(*self.resources.enter_context(run))
+            self.runner.plan = make_plan(self.resources.enter_context(run))
         except CannotRun as error:
             pytest.exit(printable(f"3dcs-check: {error}"), CANNOT_RUN)
 
@@ -100,52 +104,41 @@ class Controller:
         if sent := report.__dict__.pop(TASK_RESULT, None):
             self._keep(*sent)
 
-    def _keep(self, task: int, pickled_result: bytes) -> None:
+    def _keep(self, task: str, pickled_result: bytes) -> None:
         self.result_numbers[task] = len(self.results)
         self.results.append(pickled_result)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
-        finished = False
         try:
-            result = yield
-            finished = True
-            return result
+            return (yield)
         finally:
             if self.selected and not self.config.option.collectonly:
-                self._conclude(finished)
+                self._conclude(narrowed(self.runner.plan, self.selected))
 
-    def _conclude(self, finished: bool) -> None:
-        plan = self.runner.plan
-        tasks = tasks_for(plan, self.selected)
-        silent = {
-            case.task for case in self.selected if case.task is not None and case.name not in self.answered
-        }
-        if finished and not silent:
-            # A task that only whole-check tests need has no test of its own, so no worker has run it.
-            left = {
-                at: task for at, task in enumerate(tasks) if task.checks and at not in self.result_numbers
-            }
-            costs = [task.cost for task in left.values()]
-            with suppress(CannotRun):  # What is missing is counted below.
-                results = Executor().run("", partial(run_task, plan.context), list(left.values()), costs)
-                for result, index in zip(results, left, strict=True):
-                    self._keep(index, cloudpickle.dumps(result))
+    def _results(self, plan: Plan) -> Iterator[TaskResult]:
+        unanswered = {case.task for case in self.selected if case.name not in self.answered}
+        for task in (task for task in plan.tasks if task.is_for_a_worker):
+            number = self.result_numbers.get(task.name)
+            kept = TaskResult() if number is None else pickle.loads(self.results.read(number))
+            yield replace(kept, problem=NO_RESULT) if number is None or task.name in unanswered else kept
 
-        chosen = plan.without(set(plan.checks) - {case.check for case in self.selected}, "deselected")
-        collector = Collector(chosen, Identity(plan.context.source, Executor()))
-        for index, task in enumerate(tasks):
-            number = self.result_numbers.get(index)
-            kept = None if number is None else pickle.loads(self.results.read(number))
-            if task.checks and (kept is None or index in silent):
-                collector.add_partial(kept, NO_RESULT)
-            else:
-                collector.add(kept or TaskResult())
-        audit = collector.concluded()
+    def _conclude(self, plan: Plan) -> None:
+        of_indexes: dict[str, Tally] = {}
+
+        def keep_if_of_an_index(task: Task, check: Check, tally: Tally) -> None:
+            if task.stage == "index":
+                of_indexes[check.id] = tally
+
+        collector = Collector(plan, Identity(plan.context.source, Executor()), keep_if_of_an_index)
+        audit = collector.collect(self._results(plan))
         self.report = report_of(audit, self.options)
-        for case in (case for case in self.selected if case.task is None):
-            could_not_run = bool(audit.recorders[case.check].problems)
-            self._announce(case, *judge_at_end(case, self.report[case.check], could_not_run))
+        for case in (case for case in self.selected if not case.is_for_a_worker):
+            check, tally = plan.checks[case.check], audit.tallies[case.check]
+            if case.task is None:
+                self._announce(case, *judge_at_end(case, self.report[case.check], bool(tally.problems)))
+            else:
+                self._announce(case, *judge_task(check, of_indexes.get(check.id, tally), plan.context.strict))
         if self.options.json_file:
             try:
                 write_text(self.options.json_file, self.report.to_json())

@@ -1,15 +1,19 @@
 """The pytest items of an audit, and the code that runs them in each worker."""
 
 import pickle
-from collections.abc import Generator, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import cloudpickle
 import pytest
 
+from checks.engine.check import Check
 from checks.engine.claim import WIDESPREAD
-from checks.engine.plan import Plan
+from checks.engine.plan import Plan, make_plan
 from checks.engine.results import CheckResult
+from checks.engine.tally import Tally
 from checks.engine.tasks import Task, TaskResult, run_task
 from checks.reports import wording
 from threedcs_common.output import printable
@@ -21,26 +25,26 @@ PLAN = "audit_plan"
 TASK_RESULT = "audit_task_result"
 """The attribute of a test report that carries a task's result. A property would end up in JUnit files."""
 FINDINGS_SHOWN = 10
+LABELS = {"release": "files", "index": "all"}
 
 
 class Case(NamedTuple):
-    """One test: a check on one task. Without a task it is the whole check, which is judged at the end."""
+    """One test: a check on the task of this name. Without a task it is the whole check."""
 
     check: str
-    task: int | None
+    task: str | None
     name: str
+    is_for_a_worker: bool = False
+    """If not, the controller reports the test once the workers are done."""
 
 
 def cases_of(plan: Plan) -> list[Case]:
     """Return the tests of a plan. Those of one task are adjacent, and every process gets the same order."""
     cases = []
-    for index, task in enumerate(plan.tasks):
-        for check in task.checks:
-            if not check.judged_at_end:
-                label = task.name.removeprefix(f"{check.config}-") if task.config else "files"
-                cases.append(
-                    Case(check.id, index, f"{check.id}[{'all' if label == check.config else label}]")
-                )
+    for task in (task for task in plan.tasks if task.stage != "end"):
+        for check in (check for check in task.checks if not check.judged_at_end):
+            label = LABELS.get(task.stage) or task.name.removeprefix(f"{check.config}-")
+            cases.append(Case(check.id, task.name, f"{check.id}[{label}]", task.is_for_a_worker))
     on_tasks = {case.check for case in cases}
     cases += [
         Case(c.id, None, f"{c.id}[{WIDESPREAD}]")
@@ -50,13 +54,16 @@ def cases_of(plan: Plan) -> list[Case]:
     return cases + [Case(check_id, None, check_id) for check_id in plan.checks if check_id not in on_tasks]
 
 
-def tasks_for(plan: Plan, cases: Iterable[Case]) -> list[Task]:
-    """Return the plan's tasks, each reduced to the checks that the selected tests need."""
+def narrowed(plan: Plan, cases: Sequence[Case]) -> Plan:
+    """Return the plan that does only what these selected tests need."""
     wanted = {(case.check, case.task) for case in cases}
-    return [
-        task.keeping([name for name in plan.checks if (name, index) in wanted or (name, None) in wanted])
-        for index, task in enumerate(plan.tasks)
-    ]
+    selection = plan.request.selection.without(
+        plan.checks.keys() - {case.check for case in cases}, "deselected"
+    )
+    return make_plan(
+        replace(plan.request, selection=selection),
+        lambda check, task: (check.id, task.name) in wanted or (check.id, None) in wanted,
+    )
 
 
 def judge(result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
@@ -71,6 +78,11 @@ def judge(result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
         state = "not_run" if result.status == "not_run" else f"{result.unexamined:,} {result.unit} unexamined"
         return "skipped", printable(f"{state}: {result.reason}")
     return "passed", ""
+
+
+def judge_task(check: Check, tally: Tally, strict: bool) -> tuple[TestOutcome, str]:
+    """Judge one task's tally. A step may only look for faults while another counts the units."""
+    return ("passed", "") if tally.is_blank else judge(tally.result(check, strict), bool(tally.problems))
 
 
 def judge_at_end(case: Case, result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
@@ -95,17 +107,12 @@ class AuditItem(pytest.Item):
         self.case, self.runner = case, runner
 
     def runtest(self) -> None:
-        assert self.case.task is not None
-        recorder = self.runner.result(self.case.task).recorders[self.case.check]
-        # A step may only look for faults while another counts the units. With no finding, it simply passes.
-        if (
-            recorder.examined
-            or recorder.unexamined
-            or recorder.why_not_run
-            or recorder.problems
-            or recorder.counts.total()
-        ):
-            outcome, text = judge(recorder.result(), bool(recorder.problems))
+        plan, task = self.runner.plan, self.runner.tasks[f"{self.case.task}"]
+        result = self.runner.result(task)
+        if result.problem:
+            raise CheckFailed(printable(result.problem))
+        if check := plan.checks.get(self.case.check):
+            outcome, text = judge_task(check, result.tally_of(check, task.part), plan.context.strict)
             if outcome == "failed":
                 raise CheckFailed(text)
             if outcome == "skipped":
@@ -130,8 +137,8 @@ class AuditCollector(pytest.Collector):
     def collect(self) -> Iterator[AuditItem]:
         for case in cases_of(self.runner.plan):
             item = AuditItem.from_parent(self, name=case.name, case=case, runner=self.runner)
-            if case.task is not None and self.config.pluginmanager.hasplugin("xdist"):
-                item.add_marker(pytest.mark.xdist_group(f"task{case.task}"))
+            if case.is_for_a_worker and self.config.pluginmanager.hasplugin("xdist"):
+                item.add_marker(pytest.mark.xdist_group(case.task))
             yield item
 
 
@@ -139,11 +146,13 @@ class Runner:
     """The half of the plugin that collects and runs the tests, in each worker or in the only process."""
 
     plan: Plan
+    parent: AuditCollector
 
     def __init__(self) -> None:
-        self._tasks: list[Task] = []
-        self._latest: dict[int, TaskResult] = {}
-        self._unsent: dict[int, bytes] = {}
+        self.tasks: dict[str, Task] = {}
+        """The tasks that the selected tests need of the workers, by name."""
+        self._latest: dict[str, TaskResult] = {}
+        self._unsent: dict[str, bytes] = {}
 
     @classmethod
     def from_bytes(cls, pickled_plan: bytes) -> "Runner":
@@ -151,12 +160,12 @@ class Runner:
         runner.plan = pickle.loads(pickled_plan)
         return runner
 
-    def result(self, index: int) -> TaskResult:
+    def result(self, task: Task) -> TaskResult:
         """Return a task's result. Its tests are adjacent, so only the latest result is held."""
-        if index not in self._latest:
-            self._latest = {index: run_task(self.plan.context, self._tasks[index])}
-            self._unsent[index] = cloudpickle.dumps(self._latest[index])
-        return self._latest[index]
+        if task.name not in self._latest:
+            self._latest = {task.name: run_task(self.plan.context, self.plan.request.review, task)}
+            self._unsent[task.name] = cloudpickle.dumps(self._latest[task.name])
+        return self._latest[task.name]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -164,20 +173,32 @@ class Runner:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         if isinstance(collector, pytest.Session):
-            report.result.append(AuditCollector.from_parent(collector, name=ROOT, nodeid=ROOT, runner=self))
+            self.parent = AuditCollector.from_parent(collector, name=ROOT, nodeid=ROOT, runner=self)
+            report.result.append(self.parent)
         return report
 
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._tasks = tasks_for(
-            self.plan, (item.case for item in session.items if isinstance(item, AuditItem))
-        )
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        """Once the tests are selected, put ours in the plan's order, and give every needed task a test."""
+        yield
+        ours = [item for item in items if isinstance(item, AuditItem)]
+        plan = narrowed(self.plan, [item.case for item in ours])
+        self.tasks = {task.name: task for task in plan.tasks if task.is_for_a_worker and ours}
+        by_task = defaultdict(list)
+        for item in ours:
+            by_task[item.case.task if item.case.is_for_a_worker else None].append(item)
+        items[:] = [item for item in items if not isinstance(item, AuditItem)]
+        for name in self.tasks:
+            reading = Case("", name, f"read[{name}]", is_for_a_worker=True)
+            items += by_task[name] or [
+                AuditItem.from_parent(self.parent, name=reading.name, case=reading, runner=self)
+            ]
+        items += by_task[None]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
-        """Do not run a whole-check test here. It is collected so that `-k` applies, but the controller
-        reports it.
-        """
-        return True if isinstance(item, AuditItem) and item.case.task is None else None
+        """Do not run the tests that the controller reports. They are collected so that `-k` applies."""
+        return True if isinstance(item, AuditItem) and not item.case.is_for_a_worker else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

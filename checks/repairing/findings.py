@@ -7,12 +7,13 @@ from itertools import permutations
 from rdkit import Chem, rdBase
 
 from checks.engine.check import Check
-from checks.engine.collector import run_checks
-from checks.engine.context import Context, Kept
+from checks.engine.context import Context
 from checks.engine.finding_log import audited_sizes, read_failures
-from checks.engine.plan import Selection
+from checks.engine.plan import Request, Selection
 from checks.engine.results import Finding
+from checks.engine.review import Review
 from checks.engine.row_digests import RowDigests
+from checks.engine.running import run_checks
 from checks.options import PathLike
 from checks.repairing.edits import WHOLE_ROW, Edits
 from checks.reports.next_steps import RECOMPUTED
@@ -72,9 +73,9 @@ class FailuresFile:
 
     def verify(self, edits: Edits) -> None:
         """Refuse the file if a row has changed since the audit. Its conformers' numbers may then be wrong."""
-        row_digests = RowDigests(self._source)
+        row_digests = RowDigests(self._source.files)
         for (config, row), claimed in sorted(self._claimed_digests.items()):
-            if claimed != {row_digests.of_row(self.indexes[config].place(row))}:
+            if claimed != {row_digests.of_row(self.indexes[config].place(row))[0]}:
                 key = self.indexes[config].key(row)
                 raise self._stale(f"{config} row {row} ({key!r:.120}) has changed since")
         self._verify_across_rows()
@@ -87,8 +88,9 @@ class FailuresFile:
         """Run again each check that compares rows, because the other row may have been mended since."""
         if not (check_ids := {check for check, _, _ in self._about_other_rows}):
             return
-        context = Context(self._source, tuple(self._source.configs), self._card, kept=Kept(all_findings=True))
-        audit = run_checks(context, Selection.of(self._checks[check] for check in check_ids), Executor())
+        context = Context(self._source, tuple(self._source.configs), self._card)
+        selection = Selection.of(self._checks[check] for check in check_ids)
+        audit = run_checks(Request(context, selection, Review(keeps_all=True)), Executor())
         current = {(check, one.code, one.row) for check, one in audit.log.findings()}
         for check, code, row in sorted(self._about_other_rows - current):
             raise self._stale(f"row {row} no longer has the finding {code} of {check}")

@@ -45,7 +45,10 @@ def load_report(path: str | os.PathLike[str]) -> Report:
 
 def report_of(audit: Audit, options: Options, diff: Diff | None = None) -> Report:
     context, identity = audit.plan.context, audit.identity
-    results = tuple(recorder.result() for recorder in audit.recorders.values())
+    results = tuple(
+        audit.tallies[name].result(check, context.strict) for name, check in audit.plan.checks.items()
+    )
+    names = [file.name for file in context.source.all_files]
     return Report(
         _verdict(results),
         results,
@@ -60,8 +63,8 @@ def report_of(audit: Audit, options: Options, diff: Diff | None = None) -> Repor
         skip=audit.plan.skip,
         problems=audit.problems,
         waivers=tuple(_waiver_uses(audit, results)),
-        digests=identity.known_sha256,
-        content=dict(identity.known_content),
+        digests={name: identity.known_sha256[name] for name in names if name in identity.known_sha256},
+        content=dict(sorted(identity.known_content.items())),
         like={config.name: config.like for config in context.card.shape.declared_configs},
         diff=diff,
         unknown_files={file.name: identity.known_sha256.get(file.name) for file in context.source.unknown},
@@ -90,6 +93,6 @@ def _waiver_uses(audit: Audit, results: Iterable[CheckResult]) -> Iterator[Waive
         and result.is_complete
         and (has_every_config or audit.plan.checks[result.id].config)
     }
-    for scope, reason in context.waivers.items():
-        matched = audit.recorders[scope.check].waivers_used[scope]
+    for scope, reason in audit.plan.request.review.waivers.items():
+        matched = audit.tallies[scope.check].waivers_used[scope]
         yield WaiverUse(*scope[:3], reason, matched, *scope[3:], was_tried=scope.check in tried)

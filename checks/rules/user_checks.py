@@ -24,7 +24,10 @@ from threedcs_common.user_code import load, source_name
 MAX_MESSAGE_LENGTH = 1000
 
 _declared: dict[tuple[str, str, str], Check] = {}
-"""The running program's own checks, by module, function and id. A notebook cell may declare one again."""
+"""The running program's own checks, by module, function and id. A notebook cell may declare one again.
+
+These run without being named. An audit only reads this, so that it never changes what the next one does.
+"""
 _being_loaded: list[list[tuple[str, Check]]] = []
 """A stack with an entry for each source that is being imported: its checks so far, with their modules."""
 
@@ -38,12 +41,14 @@ class Row(Mapping[str, Any]):
 
     def __init__(self, batch: Batch, index: int) -> None:
         self._batch, self._index = batch, index
+        self.columns_read: set[str] = set()
 
     def __getitem__(self, column: str) -> Any:
         if column not in self._batch.rows.model.types():
             raise KeyError(
                 f"{column} (the columns are {', '.join(self)}; more are declared in the card file)"
             )
+        self.columns_read.add(column)
         return self._batch.rows.value(column, self._index)
 
     def __iter__(self) -> Iterator[str]:
@@ -74,16 +79,15 @@ class RowTestStep:
 
     def __call__(self, batch: Batch, out: Recorder) -> None:
         faulty, done = np.zeros(len(batch.rows), np.bool_), 0
-        while done < len(batch.rows) and not out.problems:
+        while done < len(batch.rows) and not out.has_stopped:
             try:
                 self._test_row(batch, out, done)
             except _FaultyBlocks:
                 faulty[done] = True
             except (Exception, SystemExit) as error:  # noqa: BLE001  (the user's code may raise anything)
                 frame, place = traceback.extract_tb(error.__traceback__)[:3][-1], batch.rows.place(done)
-                where = f" ({frame.filename}, line {frame.lineno}, at {place.config} {place.name})"
                 cause = traceback.format_exception_only(error)[-1].strip()[:MAX_MESSAGE_LENGTH]
-                out.cannot_run(f"{out.id} raised {cause}", where)
+                out.cannot_run(f"{out.id} raised {cause}", f"{frame.filename}, line {frame.lineno}", place)
                 break
             done += 1
         out.count_unexamined(len(batch.rows) - done, "the check stopped there")
@@ -93,7 +97,7 @@ class RowTestStep:
             batch.count_rows(out, faulty & ~empty)
 
     def _test_row(self, batch: Batch, out: Recorder, index: int) -> None:
-        message: object = self.test(Row(batch, index))
+        message: object = self.test(row := Row(batch, index))
         if not isinstance(message, str | None):
             # A boolean is refused, because True could mean either "fine" or "faulty".
             raise TypeError(f"it returned {message!r:.60}, not a message or None")
@@ -101,7 +105,8 @@ class RowTestStep:
         if message:
             blocks = batch.usable_blocks(index) if batch.traits.mol_blocks else []
             depict = partial(batch.depiction, blocks[0]) if blocks else None
-            out.report("breach", message[:MAX_MESSAGE_LENGTH], batch.rows.place(index), depict=depict)
+            place, columns = batch.rows.place(index), tuple(sorted(row.columns_read))
+            out.report("breach", message[:MAX_MESSAGE_LENGTH], place, depict=depict, columns=columns)
 
 
 def row_check(check_id: str, *, claim: str, level: Level = "error") -> Callable[[Test], Test]:
@@ -147,13 +152,18 @@ class _LoadedStep:
 
 def user_checks(sources: Iterable[str | ModuleType]) -> list[Check]:
     """Return the checks in these sources, and those that the running program has declared itself."""
-    loaded = []
-    for source in dict.fromkeys(map(source_name, sources)):
+    loaded, names = [], dict.fromkeys(map(source_name, sources))
+    for source in names:
         version = os.stat(source).st_mtime_ns if os.path.isfile(source) else 0
         loaded += [
             replace(one, batch_step=_LoadedStep(source, version, one.id)) for one in _load(source, version)
         ]
-    return [*loaded, *_declared.values()]
+    unnamed = (check for (module, _, _), check in _declared.items() if not _is_within(module, names))
+    return [*loaded, *unnamed]
+
+
+def _is_within(module: str, packages: Iterable[str]) -> bool:
+    return any(f"{module}.".startswith(f"{package}.") for package in packages)
 
 
 @cache
@@ -170,8 +180,8 @@ def _load(source: str, version: int) -> list[Check]:
         for name in {name for name, _ in declared} - {module.__name__}:
             sys.modules.pop(name, None)
     # A module that the program had imported already declared its checks back then.
-    earlier = [origin for origin in _declared if f"{origin[0]}.".startswith(f"{source}.")]
-    checks = [*map(_declared.pop, earlier), *(check for _, check in declared)]
+    earlier = [check for (name, _, _), check in _declared.items() if _is_within(name, [source])]
+    checks = [*earlier, *(check for _, check in declared)]
     if not checks:
         raise CannotRun(f"{module.__file__} declares no check; mark its functions with @checks.row_check")
     return checks

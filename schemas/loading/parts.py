@@ -19,6 +19,7 @@ from schemas.loading.groups import (
 )
 from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_columns
 from schemas.models import model_for
+from schemas.shape import Shape
 from schemas.sources.files import DECODE_ERRORS, brief
 from schemas.sources.source import ConfigFiles
 from schemas.validation.types import to_working_types
@@ -81,42 +82,64 @@ def decodable_rows(files: ConfigFiles, columns: Sequence[str] | None = None) -> 
     return (piece for piece in pieces if isinstance(piece, Rows))
 
 
-class Undecodable(Exception):
-    """Some rows are missing or cannot be read, so nothing can be said about the content."""
+class Index(NamedTuple):
+    """The columns of a config that the rules across rows need, and the rows that cannot be decoded."""
+
+    rows: Rows
+    lost: list[Lost]
 
 
-def digests_in(span: Span) -> Iterator[Digests]:
-    """Yield the digests of these rows, a batch at a time."""
-    if span.file.damage:
-        raise Undecodable(f"{span.file.name} cannot be read: {span.file.damage.detail}")
-    for rows in read_span(span):
-        if isinstance(rows, Lost):
-            raise Undecodable(f"{span.file.name} cannot be read: {rows.damage.detail}")
-        yield from rows.digests
+class FileIndex(NamedTuple):
+    """One file's share of an index. It does not name the file, so it holds for any copy of it."""
+
+    table: pa.Table
+    decoded: list[tuple[int, int]]
+    """The start and stop of each range of rows that the table holds."""
+    lost: list[tuple[int, int, Damage]]
 
 
-def content_of(span: Span) -> bytes:
-    """Return what these rows add to their config's content digest."""
-    return b"".join(digests.content for digests in digests_in(span))
+def _index_columns(config: str, shape: Shape, beside_keys: Collection[str] | None) -> list[str]:
+    model = model_for(config, shape)
+    wanted = model.types() if beside_keys is None else (*model.traits().key, *beside_keys)
+    return [name for name in model.columns_read_whole() if name in wanted]
 
 
-def read_index(files: ConfigFiles, beside_keys: Collection[str] | None = None) -> tuple[Rows, list[Lost]]:
-    """Return the columns of a config that the rules across rows need, and the rows that cannot be decoded.
+def _no_rows(config: str, shape: Shape, columns: Sequence[str]) -> pa.Table:
+    model = model_for(config, shape)
+    return model.working_columns(model.arrow_schema().empty_table(), columns).table
 
-    With `beside_keys`, only the keys and the columns that it names are read.
-    """
-    model = model_for(files.config, files.shape)
-    columns = model.columns_read_whole()
-    if beside_keys is not None:
-        columns = tuple(name for name in columns if name in (*model.traits().key, *beside_keys))
-    pieces = [piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns)]
+
+def index_of(span: Span, beside_keys: Collection[str] | None = None) -> FileIndex:
+    """Read the index columns of these rows or, with `beside_keys`, only the keys and the named columns."""
+    columns = _index_columns(span.file.config, span.file.shape, beside_keys)
+    pieces = list(read_span(span, columns))
     decoded = [piece for piece in pieces if isinstance(piece, Rows)]
-    nothing = model.working_columns(model.arrow_schema().empty_table(), columns).table
-    rows = concatenate(decoded) if decoded else Rows(nothing, model)
-    lost = [piece for piece in pieces if isinstance(piece, Lost)]
-    del pieces, decoded
-    pa.default_memory_pool().release_unused()  # Arrow would keep the pieces' memory, which NumPy cannot use.
-    return rows, lost
+    return FileIndex(
+        concatenate(decoded).table if decoded else _no_rows(span.file.config, span.file.shape, columns),
+        [(one.start, one.stop) for piece in decoded for one in piece.spans],
+        [(one.span.start, one.span.stop, one.damage) for one in pieces if isinstance(one, Lost)],
+    )
+
+
+def joined_index(
+    files: ConfigFiles, shares: Iterable[FileIndex], beside_keys: Collection[str] | None = None
+) -> Index:
+    """Join the shares of all files of a config. `beside_keys` chooses columns as it does for `index_of`."""
+    columns = _index_columns(files.config, files.shape, beside_keys)
+    tables, spans, lost = [], [], []
+    for share, file in zip(shares, files.files, strict=True):
+        tables += [share.table.select(columns)] if share.decoded else []
+        spans += [Span(file, start, stop) for start, stop in share.decoded]
+        lost += [Lost(Span(file, start, stop), damage) for start, stop, damage in share.lost]
+    table = pa.concat_tables(tables or [_no_rows(files.config, files.shape, columns)]).combine_chunks()
+    del tables
+    pa.default_memory_pool().release_unused()  # Arrow would keep the shares' memory, which NumPy cannot use.
+    return Index(Rows(table, model_for(files.config, files.shape), tuple(spans)), lost)
+
+
+def read_index(files: ConfigFiles, beside_keys: Collection[str] | None = None) -> Index:
+    shares = (index_of(Span(file, 0, file.rows), beside_keys) for file in files.files)
+    return joined_index(files, shares, beside_keys)
 
 
 def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from schemas.card import load_card
-from schemas.digests import content_digest
 from schemas.errors import InvalidData
+from schemas.loading.content import Undecodable, config_digest
 from schemas.loading.groups import MAX_BATCH_ROWS
-from schemas.loading.parts import Lost, Undecodable, content_of, plan_parts, read_index, read_span
+from schemas.loading.parts import Lost, plan_parts, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span, place_in, type_faults_of
 from schemas.models import extended, model_for
 from schemas.models.rotation import RotationWithGlobalOffsets
@@ -115,7 +115,7 @@ class Release:
         for fault in (fault for fault in files.faults if fault.code == "missing-file"):
             raise _invalid("files.complete", fault.code, fault.message, Place(files.config))
         try:
-            return content_digest(content_of(Span(file, 0, file.rows)) for file in files.files)
+            return config_digest(self._sources[files.config], files.config)
         except Undecodable as error:
             raise _invalid("files.readable", "damaged", str(error), Place(files.config)) from None
 

@@ -43,7 +43,7 @@ class Span(NamedTuple):
     @property
     def stored_bytes(self) -> float:
         """An estimate of the uncompressed bytes that these rows take in the file."""
-        return self.file.stored_bytes * self.rows / self.file.rows
+        return self.file.stored_bytes * self.rows / max(self.file.rows, 1)
 
 
 class Place(NamedTuple):

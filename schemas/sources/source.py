@@ -79,6 +79,11 @@ class Source:
         return [file for config in self.configs.values() for file in config.files]
 
     @property
+    def all_files(self) -> list[DataFile]:
+        """The files of the configs, and the data files that belong to none."""
+        return [*self.files, *self.unidentified, *self.unknown]
+
+    @property
     def configs_in_readme(self) -> Collection[str]:
         """The configs that the README lists, whether the source has their files or not."""
         return self.readme.config_names if self.readme else ()

@@ -204,7 +204,7 @@ def test_a_file_that_vanishes_during_the_run_is_not_blamed_on_the_data(bench, dr
         shutil.rmtree(written.folder / "rotation")
         return make_plan(*arguments)
 
-    monkeypatch.setattr("checks.engine.collector.make_plan", plan_and_remove)
+    monkeypatch.setattr("checks.engine.running.make_plan", plan_and_remove)
     report = checks.audit(written.folder, card=written.card, jobs=1)
     assert (report.exit_code, failed(report), report["chirality.cip"].status) == (2, [], "passed")
     assert "every worker must see it" in report["rotation.molblocks"].reason
@@ -220,18 +220,19 @@ def test_a_waived_block_does_not_leave_the_hydrogen_count_unknown(bench, draft, 
 
 @pytest.mark.parametrize("ending", [CannotRun("a worker died"), KeyboardInterrupt()], ids=["death", "ctrl-c"])
 def test_a_check_that_was_gathered_but_never_judged_does_not_pass(sample, monkeypatch, ending):
-    def run_until_rotation(context, task):
-        if task.name == "rotation-part0":
+    def run_until_rotation(context, review, task):
+        if task.name == "rotation-part1":
             raise ending
-        return run_task(context, task)
+        return run_task(context, review, task)
 
-    monkeypatch.setattr("checks.engine.collector.run_task", run_until_rotation)
+    monkeypatch.setattr("checks.engine.running.run_task", run_until_rotation)
     try:
         report = checks.audit(sample.folder, card=sample.card, configs=["chirality", "rotation"], jobs=1)
     except KeyboardInterrupt as interrupted:
         report = report_of(interrupted.audit, Options())
-    statuses = [report[f"chirality.{name}"].status for name in ("cip", "duplicates", "parents", "counts")]
-    assert (statuses, report.exit_code) == (["passed", "not_run", "not_run", "not_run"], 2)
+    assert report["rotation.geometry"].examined > 0
+    assert {report[f"rotation.{name}"].status for name in ("geometry", "duplicates", "counts")} == {"not_run"}
+    assert report.exit_code == 2
 
 
 def test_a_file_named_on_its_own_may_have_any_name(sample, draft, tmp_path):

@@ -94,7 +94,7 @@ def test_a_job_that_cannot_be_done_exits_2_with_its_cause(command, arguments, me
 
 
 def test_a_crash_is_not_blamed_on_the_data(command, sample, monkeypatch):
-    monkeypatch.setattr("checks.engine.collector.make_plan", lambda *_: 1 / 0)
+    monkeypatch.setattr("checks.engine.running.make_plan", lambda *_: 1 / 0)
     code, _, errors = command("audit", sample.folder)
     assert (code, "Traceback" in errors) == (2, False)
 

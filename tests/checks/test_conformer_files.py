@@ -14,7 +14,7 @@ import pytest
 from rdkit import Chem
 
 import checks
-from checks.engine import collector
+from checks.engine import running
 from checks.rules import user_checks
 from checks.sample.faults import coordinates, with_coordinates
 from schemas import CannotRun
@@ -162,10 +162,8 @@ def test_a_folder_of_molfiles_is_one_task_and_keys_may_repeat(tmp_path, blocks, 
     for number, block in enumerate(blocks):
         (tmp_path / f"pose{number}.mol").write_text("<No Name>\n" + block.partition("\n")[2])
     (tmp_path / "notes.txt").write_text("not read")
-    names, run_task = [], collector.run_task
-    monkeypatch.setattr(
-        collector, "run_task", lambda context, task: names.append(task.name) or run_task(context, task)
-    )
+    names, run_task = [], running.run_task
+    monkeypatch.setattr(running, "run_task", lambda *given: names.append(given[-1].name) or run_task(*given))
     (finding,) = audit(tmp_path)["conformers.geometry"].findings
     assert (finding.row, finding.location, finding.key) == (
         SCALED,

@@ -26,7 +26,7 @@ STALL = """
 import os, pathlib, sys, time
 if os.environ.get("LOKY_MAX_MEMORY_LEAK_SIZE"):  # In a worker.
     def stall(event, arguments):
-        if event == "pickle.find_class" and arguments[1] == "run_task":
+        if event == "pickle.find_class" and arguments[1] == "run_job":
             pathlib.Path(os.environ["MARKS"], str(os.getpid())).touch()
             time.sleep(600)
     sys.addaudithook(stall)

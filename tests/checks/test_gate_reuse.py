@@ -64,8 +64,8 @@ def test_the_report_and_the_remap_are_those_of_a_full_comparison(tmp_path, monke
         edit_files(new, rng)
     baseline, candidate = write(tmp_path / "old", config, old), write(tmp_path / "new", config, new)
     small_parts(monkeypatch.setattr, config, 20_000)
-    for module in ("conformers", "remap"):
-        monkeypatch.setattr(f"checks.gating.{module}.CHUNK", 16)
+    for module in ("comparing.conformers", "gating.describing", "gating.remap"):
+        monkeypatch.setattr(f"checks.{module}.CHUNK", 16)
 
     def gate(name):
         outputs = {"remap": tmp_path / f"{name}-remap", "failures": tmp_path / f"{name}-failures"}
@@ -76,7 +76,7 @@ def test_the_report_and_the_remap_are_those_of_a_full_comparison(tmp_path, monke
     quick = gate("quick")
     # With no file known to be shared, every file is read and every row is compared on both sides.
     sharing = Baseline.sharing
-    monkeypatch.setattr(Baseline, "sharing", lambda *given: sharing(*given).keeping(shared_files=frozenset()))
+    monkeypatch.setattr(Baseline, "sharing", lambda *given: replace(sharing(*given), shared={}))
     assert quick == gate("full")
     assert quick[0].diff.configs[0].identical_files > 0
 

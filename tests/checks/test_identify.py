@@ -46,7 +46,7 @@ def reverse_conformers(draft):
 
 
 def test_the_original_bytes_are_only_hashed(sample, pins, command, monkeypatch):
-    monkeypatch.delattr("checks.engine.identity.content_of")
+    monkeypatch.delattr("checks.engine.identity.config_digest")
     code, output, _ = command("identify", sample.folder, pins.card, pins.manifest)
     assert (code, output.count("same bytes"), "float32" in output) == (0, 8, False)
     assert output.endswith(f"is the revision of {pins.card} and of {pins.manifest}.\n")
@@ -200,8 +200,8 @@ def test_the_audit_tells_a_faithful_copy_from_a_scrambled_one(bench, draft, pins
 
 
 def test_matching_bytes_spare_the_audit_a_second_reading(sample, pins, monkeypatch):
-    monkeypatch.delattr("checks.engine.identity.content_digest")
-    monkeypatch.delattr("schemas.digests.Digests.content")
+    monkeypatch.delattr("checks.engine.identity.config_digest")
+    monkeypatch.delattr("schemas.digests.Digests.records")
     report = checks.audit(sample.folder, card=pins.card, only=["files.c*"], jobs=1)
     assert (report["files.content"].status, report["files.content"].examined) == ("passed", 4)
 

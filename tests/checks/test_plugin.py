@@ -20,7 +20,7 @@ original = tasks.read_spans
 def read_spans(spans):
     (span,) = spans
     with open("reads.log", "a") as log:
-        print(span.file.name, span.start, file=log)
+        print(span.file.path, span.start, file=log)
     if span.file.config == os.environ.get("DIE_IN"):
         os._exit(9)
     return original(spans)

@@ -10,7 +10,8 @@ import pytest
 from packaging.version import Version
 
 import checks
-from checks.gating import conformers, remap
+from checks.comparing import conformers
+from checks.gating import remap
 from checks.repairing import files as repairing_files
 from checks.sample.faults import coordinates, with_coordinates
 from schemas import CannotRun, open_release

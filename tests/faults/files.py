@@ -1,6 +1,5 @@
 """Defects of whole files."""
 
-import hashlib
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +10,7 @@ import pyarrow.parquet as pq
 from checks.sample.draft import CARD_FILE, Draft
 from checks.sample.faults import Random, pick
 from schemas.card import render_card
-from schemas.digests import Digests
+from schemas.digests import Digests, content_digest
 from schemas.kinds import release_kinds
 from schemas.sources.files import hash_file
 from tests.faults.fault import fault
@@ -118,7 +117,7 @@ def _flip(draft: Draft, config: str, rng: Random) -> None:
 def _other_content(draft: Draft, config: str, rng: Random) -> None:
     """The card file pins the rows as they were before one energy changed."""
     (batch,) = draft.table(config).to_batches()
-    content = hashlib.sha256(Digests(batch).content).hexdigest()
+    content = content_digest([Digests(batch).records])
     draft.card = replace(draft.card, content={**draft.card.content, config: content})
     _, row = pick(draft, config, rng)
     row["energies"][int(rng.integers(len(row["energies"])))] += 1e-6

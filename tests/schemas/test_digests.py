@@ -1,7 +1,6 @@
 """Row and content digests."""
 
 import datetime
-import hashlib
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import schemas
-from schemas.digests import Digests
+from schemas.digests import Digests, content_digest
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import sound_draft
 from tests.faults import FAULTS, plant
@@ -36,13 +35,13 @@ AWKWARD = pa.record_batch(
 
 
 def content_of(batch):
-    return hashlib.sha256(Digests(batch).content).hexdigest()
+    return content_digest([Digests(batch).records])
 
 
 @pytest.mark.parametrize("batch", [AWKWARD, AWKWARD[1:3], AWKWARD[3:], AWKWARD[:0], AWKWARD.select(["key"])])
 def test_the_manuals_definition_gives_the_same_digests(batch):
     rows = batch.to_pylist()
-    assert Digests(batch).rows.tolist() == list(map(plain.row_digest, rows))
+    assert Digests(batch).rows.to_pylist() == list(map(plain.row_digest, rows))
     assert content_of(batch) == plain.content_digest(rows)
 
 
@@ -68,7 +67,7 @@ def test_arrows_encodings_make_no_difference(kind):
 
 def test_text_that_moves_between_items_or_columns_is_other_content():
     rows = [{"a": ["xy", ""], "b": ""}, {"a": ["x", "y"], "b": ""}, {"a": ["x", ""], "b": "y"}]
-    assert len(set(Digests(pa.RecordBatch.from_pylist(rows)).rows.tolist())) == 3
+    assert len(set(Digests(pa.RecordBatch.from_pylist(rows)).rows.to_pylist())) == 3
 
 
 def only(config):

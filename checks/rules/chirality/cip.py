@@ -9,9 +9,10 @@ import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context, FindingKey
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from checks.engine.results import Suspect
+from checks.engine.review import FindingKey
 from molblocks.cip import LabelCache, Structure, Unlabelled, pinned_stereo_settings
 from molblocks.scanner import scan
 from molblocks.vectors import dihedral
@@ -74,12 +75,14 @@ def check_labels_follow_from_coordinates(batch: Batch, out: Recorder[_Labellers]
 
 
 @CIP.at_end
-def say_if_the_other_labeller_holds(context: Context, out: Recorder[_Labellers]) -> None:
+def say_if_the_other_labeller_holds(gathered: Gathered[_Labellers], out: Recorder) -> None:
+    context, totals = gathered.context, gathered.totals
     (other,) = set(CIP_LABELLERS) - {context.card.cip}
-    explains_every_error = out.totals.rows_of_the_other and not out.totals.rows_of_neither
-    # The rows that pass were not put to the other labeller, which might fail them.
+    explains_every_error = totals.rows_of_the_other and not totals.rows_of_neither
+    # The rows that pass were not put to the other labeller, which might fail them. Doing so in every
+    # run would double its time, so in this rare case the config is read again.
     if explains_every_error and all(keys_that_hold(context.source.configs[out.check.subject], other)):
-        out.notes.append(
+        out.note(
             f'Every key would hold under the other labeller; if it made them, set cip = "{other}" '
             "in the card file."
         )
@@ -98,6 +101,8 @@ class _RowOfConformers:
     """For each block, those of the key's labels that can be judged."""
     found: dict[int, Labels] = field(default_factory=dict)
     reported: dict[tuple[str, int], int] = field(default_factory=dict)
+    has_errors: bool = False
+    """Whether the row has an error that no waiver covers."""
 
     @property
     def legacy(self) -> bool:
@@ -109,7 +114,6 @@ class _RowOfConformers:
             self._label(block, cache)
         wrong = [block for block in self.found if self.found[block] != self.expected[block]]
         other_holds = bool(wrong) and all(map(self._other_labeller_agrees, self.found))
-        errors = self.out.counts["error"]
         for block in wrong:
             atoms = self._differing(block)
             if other_holds and not self.legacy and len(self._flat_centres(block)) < len(atoms):
@@ -117,7 +121,7 @@ class _RowOfConformers:
                 self._report("legacy-labels", message, block, atoms, "key")
                 break
             self._report_differences(block, len(wrong))
-        if self.out.counts["error"] > errors or any(code == "no-such-atom" for code, _ in self.reported):
+        if self.has_errors or any(code == "no-such-atom" for code, _ in self.reported):
             self.out.totals.add(_Labellers(int(other_holds), int(not other_holds)))
         for block in self.found:
             self._report_misread_centres(block)
@@ -223,7 +227,10 @@ class _RowOfConformers:
 
     def _report(self, code: str, message: str, block: int, atoms: list[int], suspect: Suspect | None) -> None:
         expected_key = self._expected_key if suspect == "key" else None
-        self.batch.report(self.out, code, message, block, atoms, suspect=suspect, expected_key=expected_key)
+        found = self.batch.report(
+            self.out, code, message, block, atoms, suspect=suspect, expected_key=expected_key
+        )
+        self.has_errors |= found.level == "error" and not found.waiver
 
     @cached_property
     def _expected_key(self) -> str | None:
@@ -267,7 +274,7 @@ class _RowOfConformers:
             batch.report(out, "unlabelled", f"its other centres were not looked for: {error}", block)
             return
         # A key that keeps only its first centre looks sound in a molecule that has just one.
-        out.rows_at_risk += bool(omitted) or len(self.listed) > 1
+        out.count_at_risk(bool(omitted) or len(self.listed) > 1)
         if omitted:
             batch.report(
                 out, "omitted-centre", f"the key omits the stereocentre at {_named(omitted)}", block, omitted

@@ -1,15 +1,14 @@
 """The checks of which molecule a `chirality` row holds: `molblocks`, `hydrogens`, `parents` and `rigid`."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
 
 import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from checks.rules.shared.structures import (
     BLOCK_ERRORS,
@@ -20,8 +19,7 @@ from checks.rules.shared.structures import (
 )
 from molblocks.ensembles import NONE
 from molblocks.graph import has_rotatable_bond, skeleton_signature
-from schemas.loading.rows import Place, place_in
-from schemas.sources.files import DataFile
+from schemas.loading.rows import Place
 
 MOLBLOCKS = Check(
     "chirality.molblocks",
@@ -46,7 +44,7 @@ HYDROGENS = Check(
 def check_hydrogens_are_explicit(batch: Batch, out: Recorder) -> None:
     out.count_examined(np.count_nonzero(batch.usable))
     batch.count_unexamined_blocks(out, ~batch.usable)
-    out.rows_at_risk += batch.rows_with(batch.usable & (batch.signature.hydrogens > 0))
+    out.count_at_risk(batch.rows_with(batch.usable & (batch.signature.hydrogens > 0)))
     for block in np.flatnonzero(batch.usable).tolist():
         implicit, explicit = batch.structure(block).implicit_hydrogens(), batch.signature.hydrogens[block]
         # A structural formula leaves hydrogens out, so a drawing would show nothing wrong.
@@ -62,10 +60,6 @@ def check_hydrogens_are_explicit(batch: Batch, out: Recorder) -> None:
 class _Skeletons(Totals):
     rows: list[tuple[str, int, Place]] = field(default_factory=list)
     """For each row: its parent's id, a hash of its heavy atoms and their bonds, and its place."""
-
-    def moved_to(self, file: DataFile) -> Self:
-        rows = [(parent, own, place_in(file, at.file_row or 0, at.key)) for parent, own, at in self.rows]
-        return replace(self, rows=rows)
 
 
 PARENTS = Check(
@@ -90,10 +84,11 @@ def gather_skeletons(batch: Batch, out: Recorder[_Skeletons]) -> None:
 
 
 @PARENTS.at_end
-def check_stereoisomers_share_a_skeleton(_: Context, out: Recorder[_Skeletons]) -> None:
+def check_stereoisomers_share_a_skeleton(gathered: Gathered[_Skeletons], out: Recorder) -> None:
     parents: defaultdict[str, list[tuple[int, Place]]] = defaultdict(list)
-    for mol_id, signature, place in out.totals.rows:
-        parents[mol_id].append((signature, place))
+    for part, skeletons in gathered.by_part():
+        for mol_id, signature, place in skeletons.rows:
+            parents[mol_id].append((signature, part.locate(place)))
     for members in parents.values():
         usual = Counter(signature for signature, _ in members).most_common(1)[0][0]
         sibling = next(place for signature, place in members if signature == usual)

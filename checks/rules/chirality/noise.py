@@ -8,7 +8,7 @@ import numpy as np
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.claim import skipped
-from checks.engine.context import Context
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from checks.rules.shared.geometry import NOISY
 from molblocks.ensembles import bond_length_scatter
@@ -29,6 +29,7 @@ The lowest estimate among 325 valid rows was 0.072 Å.
 class _Scatter(Totals):
     squares: float = 0.0
     freedom: int = 0
+    rows: int = 0
 
 
 NOISE = Check(
@@ -46,13 +47,13 @@ NOISE = Check(
 
 @NOISE.on_batch
 def check_rows_have_noise(batch: Batch, out: Recorder[_Scatter]) -> None:
-    batch.count_rows(out)
+    rows = batch.count_unusable_rows(out)
     # A torn or rescaled conformer is for `chirality.geometry`; its bonds say nothing of the noise.
     counted = batch.like_typical & have_sound_bonds(batch.blocks.molecules, NOISY)
     squares, freedom = bond_length_scatter(batch.blocks.molecules, batch.starts, batch.typical, counted)
-    out.totals.add(_Scatter(float(squares.sum()), int(freedom.sum())))
+    out.totals.add(_Scatter(float(squares.sum()), int(freedom.sum()), rows))
     for row in np.flatnonzero(freedom >= LEAST_FREEDOM).tolist():
-        out.rows_at_risk += 1
+        out.count_at_risk(1)
         if (sigma := _noise(squares[row], freedom[row])) < LEAST_ROW_NOISE:
             message = (
                 f"its bond lengths imply a noise of {sigma:.3f} Å, under {LEAST_ROW_NOISE}; "
@@ -67,12 +68,15 @@ def _noise(squares: float, freedom: int) -> float:
 
 
 @NOISE.at_end
-def check_noise_is_the_cards(_: Context, out: Recorder[_Scatter]) -> None:
-    if not out.totals.freedom:
-        if not out.unexamined and out.examined:
-            out.examined, out.why_not_run = 0, skipped("no row has two plausible conformers to compare")
+def check_noise_is_the_cards(gathered: Gathered[_Scatter], out: Recorder) -> None:
+    totals = gathered.totals
+    if totals.rows and gathered.is_whole and not totals.freedom:
+        out.skip(skipped("no row has two plausible conformers to compare"))
+    else:
+        out.count_examined(totals.rows)
+    if not totals.freedom:
         return
-    sigma = out.measurements["sigma"] = _noise(out.totals.squares, out.totals.freedom)
+    out.measure("sigma", sigma := _noise(totals.squares, totals.freedom))
     low, high = NOISE_RANGE
     if not low <= sigma <= high:
         message = (

@@ -7,8 +7,9 @@ import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context, FindingKey
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
+from checks.engine.review import FindingKey
 from molblocks import rmsd
 from molblocks.blocks import Floats
 from molblocks.cip import Unlabelled
@@ -123,20 +124,18 @@ def _report_close_pairs(
 
 
 @RMSD.at_end
-def summarise_spacing(context: Context, out: Recorder[_Spacing]) -> None:
-    if closest := out.totals.closest:
+def summarise_spacing(gathered: Gathered[_Spacing], out: Recorder) -> None:
+    card, too_close = gathered.context.card, gathered.totals.too_close
+    if closest := gathered.totals.closest:
         rows = np.bincount(np.minimum(np.divide(closest, BIN_WIDTH), BINS - 1).astype(int), minlength=BINS)
-        out.measurements |= {
-            "convention": context.card.rmsd,
-            "spacing": context.card.shape.rmsd_spacing,
-            "least_rmsd": min(closest),
-            "closest_pair_histogram": {"bin_width": BIN_WIDTH, "rows": rows.tolist()},
-        }
+        out.measure("convention", card.rmsd)
+        out.measure("spacing", card.shape.rmsd_spacing)
+        out.measure("least_rmsd", min(closest))
+        out.measure("closest_pair_histogram", {"bin_width": BIN_WIDTH, "rows": rows.tolist()})
     # raw ≥ superposed ≥ symmetric, so only a looser convention can hold where this one fails.
-    looser = {"symmetric": ("superposed", "raw"), "superposed": ("raw",), "raw": ()}[context.card.rmsd]
-    too_close = out.totals.too_close
+    looser = {"symmetric": ("superposed", "raw"), "superposed": ("raw",), "raw": ()}[card.rmsd]
     if too_close and (holds := [name for name in looser if not too_close[name]]):
-        out.notes.append(
+        out.note(
             f"The spacing would hold under the {holds[0]} RMSD; "
             f'if that was the filter, set rmsd = "{holds[0]}" in the card file.'
         )

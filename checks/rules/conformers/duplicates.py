@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from checks.engine.batch import Batch
-from checks.engine.context import Context
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder
 from checks.rules.shared.duplicates import (
     GatheredRows,
@@ -43,8 +43,8 @@ def _gather_shapes(batch: Batch, out: Recorder[Structures]) -> None:
     gather_signatures(batch, out, shapes=pa.ListArray.from_arrays(row_starts, chosen))
 
 
-def check_conformers_differ(context: Context, out: Recorder[Structures]) -> None:
-    gathered, recent = GatheredRows(context, out), None
+def check_conformers_differ(structures: Gathered[Structures], out: Recorder) -> None:
+    gathered, recent = GatheredRows(structures), None
     is_repeat = report_repeats(gathered, out)
     for table, first_row in zip(gathered.tables, gathered.starts, strict=False):
         lists = Lists.of(table["shapes"].combine_chunks())
@@ -62,7 +62,7 @@ def _report_same_shapes(shapes: pa.Table, first_new: int, gathered: GatheredRows
     starts = np.cumsum([0, *pc.list_value_length(shapes["elements"]).to_numpy()])
     earlier, rmsd = earlier_alike(elements, xyz.reshape(-1, 3), starts, first_new, WINDOW, SAME_SHAPE)
     found, rows, conformers = np.flatnonzero(earlier != NONE), shapes["row"].to_numpy(), shapes["conformer"]
-    for at in found[list(out.needing_a_message("same-shape", rows[found], after_earlier_ones=True))]:
+    for at in found[list(out.needing_a_message("same-shape", rows[found], gathered.place, rmsd[found]))]:
         model, number = earlier[at], conformers[earlier[at]].as_py()
         parts = [f"conformer {number}"] * (number is not None)
         parts += [gathered.name(rows[model])] * int(rows[model] != rows[at])

@@ -2,16 +2,10 @@
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.claim import WhyNotRun, skipped
-from checks.engine.context import Context
+from checks.engine.claim import skipped
 from checks.engine.recorder import Recorder
 from molblocks.cip import pinned_stereo_settings
 from molblocks.smiles import SmilesComparison, Unreadable
-
-
-def _without_smiles(context: Context, _: str) -> WhyNotRun | None:
-    return None if context.has_smiles else skipped("no field or column of SMILES was named (--smiles)")
-
 
 SMILES = Check(
     "conformers.smiles",
@@ -27,7 +21,9 @@ SMILES = Check(
         "unreadable": "The SMILES is missing or faulty, a centre is flat, or its stereochemistry is of a "
         "kind that is not judged."
     },
-    unless=_without_smiles,
+    columns=("smiles",),
+    # A run that is given `--smiles` takes this condition away.
+    unless=lambda *_: skipped("no field or column of SMILES was named (--smiles)"),
 )
 
 

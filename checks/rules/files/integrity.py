@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from checks.engine.check import Check
-from checks.engine.context import Context, FindingKey
+from checks.engine.context import Context
 from checks.engine.recorder import Recorder
+from checks.engine.review import FindingKey
 from schemas.card_shape import flaw_in_config_name
 from schemas.kinds import release_kinds
 from schemas.loading.parts import Lost
@@ -47,9 +48,11 @@ def check_files_open(context: Context, out: Recorder) -> None:
         out.report_unexamined("unread-format", message, Place(None, name), f"{name} was not read")
 
 
-@READABLE.on_damage
 def report_damaged_rows(lost: Lost, out: Recorder) -> None:
     out.report(*lost.damage, place_in(lost.span.file, lost.span.start))
+
+
+READABLE.damage_step = report_damaged_rows
 
 
 COMPLETE = Check(

@@ -1,15 +1,21 @@
 """`files.metadata`: the README, whose YAML decides what `load_dataset` serves, agrees with the files."""
 
-import re
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
 from typing import TypeVar
 
+from checks.comparing.comparison import Comparison
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context
+from checks.engine.extracts import Needs
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder
-from schemas.loading.parts import decodable_rows
+from checks.rules.files.readme_figures import (
+    has_conformer_count,
+    report_stale_figures,
+    wrong_conformer_counts,
+    wrong_figures,
+)
 from schemas.loading.rows import Place
 from schemas.sources.declarations import DEFAULT_CONFIG, Info
 from schemas.sources.layout import DATA_SUFFIXES
@@ -29,15 +35,10 @@ from threedcs_common.errors import unknown
 
 Value = TypeVar("Value")
 LICENCE = "cc-by-sa-4.0"
-CELL_BORDER = re.compile(r"(?<!\\)\|")
-RULE_CELL = re.compile(r":?-+:?")
-LINK = re.compile(r"\[([^]]*)\]\([^)]*\)")
-NUMBER = r"\d{1,3}(?:[, \u00a0\u202f]\d{3}){1,5}|\d{1,18}"
-COUNT = re.compile(rf"({NUMBER})(?: (?:rows?|conformers?|energies|frames?|files?))?(?: ?\(.*\))?")
-"""A cell such as `14,903 (one per stereoisomer)`. One such as `1.5 million` is left alone."""
-SIZE = re.compile(r"\((\d{1,9}(?:\.\d{1,9})?) ?([kmgt])(i?)b\)")
-COLUMNS = {"rows": "rows", "conformers": "conformers", "parquet files": "files"}
-"""The figure that a column states, by the words that its header has before any bracket."""
+
+
+def _needs(context: Context, _: str) -> Needs:
+    return Needs(index=[name for name in context.configs if has_conformer_count(context.source, name)])
 
 
 def _without_yaml(context: Context, _: str) -> WhyNotRun | None:
@@ -78,6 +79,8 @@ METADATA = Check(
         "size": "The files were written again, and `dataset_info` was not updated.",
     },
     unless=_without_yaml,
+    needs=_needs,
+    judged_at_end=True,
 )
 
 
@@ -164,64 +167,30 @@ def _info_disagreements(info: Info, files: ConfigFiles) -> Iterator[tuple[str, s
         yield "size", f"`download_size` is {info.download_size:,}, but the files are {size:,} bytes"
 
 
-def table_rows(prose: str) -> Iterator[dict[str, str]]:
-    """Yield each row of each Markdown table as its cells by header, in lower case and without markup."""
-    previous: list[str] = []
-    header: list[str] = []
-    for line in re.sub(r"(?ms)^ *```.*?^ *```", "", prose).splitlines():
-        cells = [
-            LINK.sub(r"\1", cell).strip(" \t`*").lower()
-            for cell in CELL_BORDER.split(line.strip().strip("|"))
-        ]
-        if "|" not in line:
-            header = []
-        elif header:
-            yield dict(zip(header, cells, strict=False))
-        elif all(map(RULE_CELL.fullmatch, cells)):
-            header = previous
-        previous = cells
+@METADATA.at_end
+def check_readme_counts_the_conformers(gathered: Gathered, out: Recorder) -> None:
+    source = gathered.context.source
+    for config in _needs(gathered.context, "").index:
+        for message in wrong_conformer_counts(source, gathered.index(config).rows):
+            out.report("wrong-figure", message, Place(config, README, key=f"{config}.conformers"))
 
 
-def wrong_figures(prose: str, files: ConfigFiles) -> Iterator[tuple[str, str]]:
-    """Yield the name of each figure that a table gets wrong for this config, and a message."""
-    rows = [row for row in table_rows(prose) if row.get("config", next(iter(row.values()))) == files.config]
-    if not rows or files.shortfall:
+@METADATA.on_comparison
+def check_readme_kept_up(comparison: Comparison, out: Recorder) -> None:
+    """Report the configs that the README has lost, and the figures in its text that are out of date."""
+    if comparison.config:
+        report_stale_figures(comparison, out)
         return
-    found = {
-        "rows": files.rows,
-        "conformers": _conformers_in(files),
-        "files": len(files.files) if files.is_parquet else None,
-    }
-    for header, cell in (entry for row in rows for entry in row.items()):
-        figure = COLUMNS.get(header.partition("(")[0].strip())
-        if figure is None or found[figure] is None or not (count := COUNT.fullmatch(cell)):
-            continue
-        if (stated := int(re.sub(r"\D", "", count[1]))) != found[figure]:
-            yield (
-                figure,
-                f"its table gives {files.config} {stated:,} {figure}, but the data has {found[figure]:,}",
-            )
-        if figure == "files" and (size := SIZE.search(cell)):
-            yield from _wrong_size(files, size)
-
-
-def _conformers_in(files: ConfigFiles) -> int | None:
-    """Return the sum of the rows' own counts, or None if some cannot be read. Other checks verify those."""
-    count = files.shape.kind_of(files.config).model.traits().count
-    if count is None:
-        return files.rows
-    total = counted_rows = 0
-    for rows in decodable_rows(files, [count]):
-        total += int(rows.integers(count).sum())
-        counted_rows += int(rows.present(count).sum())
-    return total if counted_rows == files.rows else None
-
-
-def _wrong_size(files: ConfigFiles, size: re.Match[str]) -> Iterator[tuple[str, str]]:
-    """A size is right if it is within one unit of its last digit, which allows for rounding either way."""
-    stated, unit = Decimal(size[1]), (1024 if size[3] else 1000) ** ("kmgt".index(size[2]) + 1)
-    last_digit = Decimal(10) ** -len(size[1].partition(".")[2])
-    stored = sum(file.size for file in files.files)
-    if abs(Decimal(stored) / unit - stated) >= last_digit:
-        written = f"{size[1]} {size[2].upper()}{size[3]}B"
-        yield "size", f"its table gives {files.config} {written}, but the files have {stored:,} bytes"
+    context, old_readme = comparison.candidate.plan.context, comparison.baseline_readme
+    source, asked, known = context.source, context.configs, context.card.shape.configs
+    served = source.configs_in_readme
+    # A config's own folder, a single file, a cache and `save_to_disk` output hold data alone, and no README.
+    is_repository = source.lists_all and any("/" in file.name and file.is_parquet for file in source.files)
+    can_tell = not source.readme.problem if source.readme else is_repository
+    for name in old_readme.config_names if old_readme and can_tell else ():
+        is_asked = name in asked if name in known else context.covers_all_configs
+        has_files = name not in known or name in source.configs
+        if is_asked and not (name in served and has_files) and name != DEFAULT_CONFIG:
+            message = f"the baseline serves the config {name}, and this revision does not"
+            message += "" if source.readme else ": it has no README"
+            out.report("served-differently", message, Place(None, README, key=name))

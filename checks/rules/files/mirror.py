@@ -9,10 +9,13 @@ import pyarrow.compute as pc
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun
 from checks.engine.context import Context, Mirror
+from checks.engine.extracts import Extracts
+from checks.engine.gathered import Gathered
 from checks.engine.identity import Identity
 from checks.engine.recorder import Recorder
-from schemas.loading.parts import Undecodable, digests_in
-from schemas.loading.rows import Place, Span, place_in
+from schemas.loading.content import Undecodable
+from schemas.loading.parts import plan_parts
+from schemas.loading.rows import Place, place_in
 from schemas.sources.files import DataFile
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import to_mask
@@ -38,12 +41,13 @@ MIRROR = Check(
         "bytes-differ": "One side was updated, written again or damaged.",
     },
     unless=_without_mirrors,
+    judged_at_end=True,
 )
 
 
-@MIRROR.on_identity
-def check_mirrors_are_identical(identity: Identity, out: Recorder) -> None:
-    context = out.context
+@MIRROR.at_end
+def check_mirrors_are_identical(gathered: Gathered, out: Recorder) -> None:
+    context = gathered.context
     for config, ours in context.source.configs.items():
         mirror = context.mirrors.get(config)
         if mirror is None:
@@ -55,7 +59,7 @@ def check_mirrors_are_identical(identity: Identity, out: Recorder) -> None:
             out.count_unexamined(1, ours.shortfall or f"{config} is not in parquet files here")
         else:
             out.count_examined(1)
-            _compare(ours, mirror, identity, out)
+            _compare(ours, mirror, gathered.identity, out)
 
 
 def _compare(ours: ConfigFiles, mirror: Mirror, identity: Identity, out: Recorder) -> None:
@@ -77,14 +81,14 @@ def _compare(ours: ConfigFiles, mirror: Mirror, identity: Identity, out: Recorde
         difference = (
             f"{ours.config} has {len(ours.files)} files, but {mirror.location.label} has {len(mirror.files)}"
         )
-    code, verdict, place = _rows_or_encoding(ours, mirror, differing)
+    code, verdict, place = _rows_or_encoding(ours, mirror, differing, identity)
     place = (place or Place(ours.config, first.name))._replace(key=ours.config)
     both_sides = own_digests + [file.digest.value for file in mirror.files]
     out.report(code, f"{difference}; {verdict}", place, extent=both_sides)
 
 
 def _rows_or_encoding(
-    ours: ConfigFiles, mirror: Mirror, differing: Sequence[int] | None
+    ours: ConfigFiles, mirror: Mirror, differing: Sequence[int] | None, identity: Identity
 ) -> tuple[str, str, Place | None]:
     """Find out whether files whose bytes differ also differ in their rows.
 
@@ -100,7 +104,8 @@ def _rows_or_encoding(
     own_files, their_files = list(ours.files), theirs
     if differing is not None and len(theirs) == len(own_files):
         own_files, their_files = [own_files[i] for i in differing], [theirs[i] for i in differing]
-    own, other = _records(own_files), _records(their_files)
+    own = _records(ours.config, own_files, identity.extracts)
+    other = _records(ours.config, their_files, Extracts(identity.executor))
     if own is None or other is None:
         return "bytes-differ", f"{'this copy' if own is None else 'the mirror'} cannot be decoded", None
     if own.equals(other):
@@ -115,13 +120,16 @@ def _rows_or_encoding(
     )
 
 
-def _records(files: Sequence[DataFile]) -> pa.ChunkedArray | None:
+def _records(config: str, files: Sequence[DataFile], extracts: Extracts) -> pa.ChunkedArray | None:
     """Return what each row adds to the content digest, or None if some rows cannot be decoded."""
+    if any(file.damage for file in files):
+        return None
+    parts = plan_parts(ConfigFiles(config, tuple(files), shape=files[0].shape)) if files else []
     try:
-        batches = (digests for file in files for digests in digests_in(Span(file, 0, file.rows)))
-        return pa.chunked_array([digests.records for digests in batches], pa.binary())
+        records = [one.records(part.file) for one, part in zip(extracts.digests(parts), parts, strict=True)]
     except Undecodable:
         return None
+    return pa.chunked_array([chunk for column in records for chunk in column.chunks], pa.binary())
 
 
 def _place(files: Sequence[DataFile], row: int) -> Place | None:

@@ -7,10 +7,12 @@ from typing import Literal, NamedTuple
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, lacking, skipped
 from checks.engine.context import Context
+from checks.engine.extracts import Needs
+from checks.engine.gathered import Gathered
 from checks.engine.identity import Identity
 from checks.engine.recorder import Recorder
 from schemas.card import Card, names_within_config
-from schemas.loading.parts import Undecodable
+from schemas.loading.content import Undecodable
 from schemas.loading.rows import Place
 from schemas.sources.files import DataFile, Digest
 
@@ -22,6 +24,8 @@ CHECKSUM = Check(
         "mismatch": "Bytes changed on disk or in transit, or the file is from another revision.",
         "unlisted": "The file is not one of the revision that the card file describes, or was written again.",
     },
+    needs=lambda context, _: Needs(sha256=context.source.configs),
+    judged_at_end=True,
 )
 CARD_FILE = "the card file"
 NO_DIGEST = "neither the source nor the card file gives a digest"
@@ -62,18 +66,17 @@ def compare_rows(content: Callable[[], str], card: Card, config: str) -> Likenes
     return Likeness("same rows") if is_same else OTHER_VALUES
 
 
-def _count_absent(pinned: Collection[str], out: Recorder) -> None:
+def _count_absent(pinned: Collection[str], context: Context, out: Recorder) -> None:
     """Count the pinned configs that the run calls for and the source lacks as unexamined."""
-    context = out.context
     for config in (one for one in context.configs if one in pinned and one not in context.source.configs):
         out.count_unexamined(config in context.called_for, f"the source has no {config}")
 
 
-@CHECKSUM.on_identity
-def check_bytes_match_their_digests(identity: Identity, out: Recorder) -> None:
-    card = out.context.card
+@CHECKSUM.at_end
+def check_bytes_match_their_digests(gathered: Gathered, out: Recorder) -> None:
+    identity, card = gathered.identity, gathered.context.card
     identity.sha256(identity.source.files)
-    _count_absent(card.sha256, out)
+    _count_absent(card.sha256, gathered.context, out)
     for config, files in identity.source.configs.items():
         names = names_within_config(file.name for file in files.files)
         absent = [name for name in card.sha256.get(config, {}) if name not in names]
@@ -86,18 +89,17 @@ def check_bytes_match_their_digests(identity: Identity, out: Recorder) -> None:
         else:
             without_digest = skipped(NO_DIGEST)
         for file, name in zip(files.files, names, strict=True):
-            is_compared = _check_file(identity, file, name, out)
-            if not is_compared and not (out.why_not_run and out.why_not_run.lacks_input):
-                out.why_not_run = without_digest
+            if not _check_file(identity, card, file, name, out):
+                out.skip(without_digest)
 
 
 def _has_pinned_rows(identity: Identity, card: Card, config: str) -> bool:
     return compare_rows(partial(identity.content, config), card, config).is_match
 
 
-def _check_file(identity: Identity, file: DataFile, name: str, out: Recorder) -> bool:
+def _check_file(identity: Identity, card: Card, file: DataFile, name: str, out: Recorder) -> bool:
     """Compare a file with every digest that is given for it, and say whether anything was given."""
-    card, place = out.context.card, Place(file.config, file.name)
+    place = Place(file.config, file.name)
     listed = card.sha256.get(file.config, {})
     digests = [*file.digests, *([Digest("sha256", listed[name], CARD_FILE)] if name in listed else [])]
     # A card's digests of parquet files say nothing about an Arrow copy, nor the other way round.
@@ -131,35 +133,42 @@ def _without_content(context: Context, _: str) -> WhyNotRun | None:
     return skipped("the card file gives no content digest" if has_file_digests else NO_DIGEST)
 
 
+def _surely_hashed(context: Context, _: str = "") -> Needs:
+    """Ask for the content digest of each config whose files cannot be the pinned ones, by their names."""
+    card, configs = context.card, context.source.configs
+    names = {config: names_within_config(file.name for file in configs[config].files) for config in configs}
+    pinned = (config for config in configs if config in card.content)
+    return Needs(content=[config for config in pinned if {*names[config]} != {*card.sha256.get(config, ())}])
+
+
 CONTENT = Check(
     "files.content",
     unit="configs",
     claim="Each config has the rows, in the order, that the card file's content digest names.",
     errors={"rows-differ": "The copy is of another revision, or was filtered, reordered or edited."},
     unless=_without_content,
+    needs=_surely_hashed,
+    judged_at_end=True,
 )
 
 
-@CONTENT.on_identity
-def check_rows_match_their_digest(identity: Identity, out: Recorder) -> None:
-    card = out.context.card
-    _count_absent(card.content, out)
+@CONTENT.at_end
+def check_rows_match_their_digest(gathered: Gathered, out: Recorder) -> None:
+    identity, card = gathered.identity, gathered.context.card
+    _count_absent(card.content, gathered.context, out)
     for config in identity.source.configs:
         if config not in card.content:
-            out.why_not_run = skipped(f"the card file gives no content digest for {config}")
+            out.skip(skipped(f"the card file gives no content digest for {config}"))
             continue
         # Rows that this run hashes anyway are compared, in case the card's digests contradict each other.
-        is_hashed = config in out.context.kept.content or config in identity.known_content
-        if is_hashed:
+        if config in identity.known_content:
             outcome, detail = compare_rows(partial(identity.content, config), card, config)
         else:
             outcome, detail = compare_files(identity, card, config)
         out.count_unexamined(outcome == "cannot tell", detail)
         out.count_examined(outcome != "cannot tell")
         if outcome == "same bytes":
-            out.notes.append(
-                f"The rows of {config} were not hashed, because its files have the pinned bytes."
-            )
+            out.note(f"The rows of {config} were not hashed, because its files have the pinned bytes.")
         elif outcome == "other rows":
             found = identity.content(config)
             message = (

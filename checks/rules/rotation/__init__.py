@@ -3,14 +3,15 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import FindingKey
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder
+from checks.engine.review import FindingKey
 from checks.rules.rotation.torsions import TORSIONS
 from checks.rules.shared.counts import Counts
 from checks.rules.shared.duplicates import duplicates_check
@@ -64,16 +65,17 @@ class RotationCounts(Counts):
         self.rows_per_shard.update(batch.rows.value_counts("shard"))
         self.blocks_with_hydrogen += int(np.count_nonzero(batch.signature.hydrogens))
         # A faulty block leaves the total unknown, unless it is waived: then it counts as having no hydrogen.
-        unread = out.spare()
-        batch.count_unexamined_blocks(unread, ~batch.blocks.ok)
-        self.unread_blocks += islice(unread.blamed, 1)
-        if unread.unexamined > unread.unexamined_waived:
+        unwaived = (fault for fault in batch.faults_behind(~batch.blocks.ok) if not out.is_waived(fault))
+        for fault in islice(unwaived, 1):
+            self.unread_blocks.append(fault)
             self.unknown["blocks_with_hydrogen"] += 1
 
-    def blame_for(self, figure: str, stated: Figure) -> FindingKey | None:
+    def blame_for(self, figure: str, stated: Figure, gathered: Gathered[Self]) -> FindingKey | None:
         """One faulty block stands for all, because any other that is not waived fails the run anyway."""
-        is_right_without = (figure, stated) == ("blocks_with_hydrogen", self.blocks_with_hydrogen)
-        return self.unread_blocks[0] if is_right_without and self.unread_blocks else None
+        if (figure, stated) != ("blocks_with_hydrogen", self.blocks_with_hydrogen):
+            return None
+        faults = ((part, fault) for part, counts in gathered.by_part() for fault in counts.unread_blocks)
+        return next((fault._replace(place=part.locate(fault.place)) for part, fault in faults), None)
 
     def figures(self, rows: int) -> dict[str, Any]:
         return super().figures(rows) | {"blocks_with_hydrogen": self.blocks_with_hydrogen}

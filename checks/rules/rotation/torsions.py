@@ -1,20 +1,17 @@
 """`rotation.torsions`: the stated scan angles describe the conformers' coordinates."""
 
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from molblocks.blocks import Floats
 from molblocks.torsions import closest_dihedral, fit_inter_ring_dihedrals
 from schemas.loading.rows import Place
-from schemas.sources.files import DataFile
 from schemas.validation.columns import Mask
 
 TOLERANCE = 35.0
@@ -34,16 +31,10 @@ class _Angles(Totals):
     finite: int = 0
     on_grid: int = 0
     rows_in_radians: int = 0
-    signed_rows: Counter[str] = field(default_factory=Counter)
-    """For each file, the number of rows whose scan shows the sign of `torsion_deg`."""
-    negative_rows: Counter[str] = field(default_factory=Counter)
-    """For each file, the number of rows whose dihedral shrinks as `torsion_deg` grows."""
-
-    def moved_to(self, file: DataFile) -> Self:
-        signed, negative = (
-            Counter({file.name: rows.total()}) for rows in (self.signed_rows, self.negative_rows)
-        )
-        return replace(self, signed_rows=signed, negative_rows=negative)
+    signed_rows: int = 0
+    """The number of rows whose scan shows the sign of `torsion_deg`."""
+    negative_rows: int = 0
+    """The number of rows whose dihedral shrinks as `torsion_deg` grows."""
 
 
 TORSIONS = Check(
@@ -68,14 +59,12 @@ def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -
     fit = fit_scans(counted, angles, TOLERANCE)
     has_no_bond = np.isinf(fit.misfit)
     is_scan = np.bincount(batch.owners[counted], minlength=len(batch.rows)) > 1
-    out.rows_at_risk += int(np.count_nonzero(is_scan & ~has_no_bond))
-    if fit.sign.any():
-        file = batch.rows.place(0).file or ""
-        out.totals.signed_rows[file] += int(np.count_nonzero(fit.sign))
-        out.totals.negative_rows[file] += int(np.count_nonzero(fit.sign < 0))
+    out.count_at_risk(np.count_nonzero(is_scan & ~has_no_bond))
+    out.totals.signed_rows += int(np.count_nonzero(fit.sign))
+    out.totals.negative_rows += int(np.count_nonzero(fit.sign < 0))
 
     rows = np.flatnonzero(has_no_bond)
-    for position in out.needing_a_message("no-inter-ring-bond", rows, after_earlier_ones=True):
+    for position in out.needing_a_message("no-inter-ring-bond", rows, batch.rows.place):
         row = int(rows[position])
         place, depict = batch.rows.place(row), partial(batch.depiction, batch.typical[row])
         out.report("no-inter-ring-bond", "no acyclic bond joins two rings", place, depict=depict)
@@ -89,7 +78,7 @@ def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -
     )
     out.totals.rows_in_radians += int(np.count_nonzero(in_radians))
     rows = np.flatnonzero(strays)
-    for position in out.needing_a_message("not-followed", rows, after_earlier_ones=True):
+    for position in out.needing_a_message("not-followed", rows, batch.rows.place, fit.misfit[rows]):
         row = int(rows[position])
         _report_stray_scan(batch, out, row, angles, fit.misfit[row], in_radians[row])
 
@@ -139,27 +128,30 @@ def _report_stray_scan(
 
 
 @TORSIONS.at_end
-def check_files_agree_on_the_sign(_: Context, out: Recorder[_Angles]) -> None:
+def check_files_agree_on_the_sign(gathered: Gathered[_Angles], out: Recorder) -> None:
     """Warn of files whose angles have the other sign, and record what was measured over the whole config."""
-    totals = out.totals
+    totals = gathered.totals
     if totals.finite:
-        out.measurements["share_on_grid"] = totals.on_grid / totals.finite
+        out.measure("share_on_grid", totals.on_grid / totals.finite)
     if totals.rows_in_radians:
-        out.notes.append("Convert torsion_deg from radians to degrees.")
-        out.widespread_hints["not-followed"] = f"in {totals.rows_in_radians:,}, the angles are in radians"
+        out.note("Convert torsion_deg from radians to degrees.")
+        out.explain_widespread("not-followed", f"in {totals.rows_in_radians:,}, the angles are in radians")
     if not totals.signed_rows:
         return
-    negative = totals.negative_rows.total() / totals.signed_rows.total()
-    out.measurements |= {"share_positive_sign": 1 - negative, "share_negative_sign": negative}
-    shares = {file: totals.negative_rows[file] / rows for file, rows in totals.signed_rows.items()}
+    negative = totals.negative_rows / totals.signed_rows
+    out.measure("share_positive_sign", 1 - negative)
+    out.measure("share_negative_sign", negative)
+    files = {file: angles for file, angles in gathered.by_file().items() if angles.signed_rows}
+    shares = {file: angles.negative_rows / angles.signed_rows for file, angles in files.items()}
     # The median file stands for the rest, because the file that departs would pull a mean towards itself.
-    weights = list(totals.signed_rows.values())
+    weights = [angles.signed_rows for angles in files.values()]
     usual = np.quantile(list(shares.values()), 0.5, weights=weights, method="inverted_cdf")
-    for file, rows in totals.signed_rows.items():
-        largest_standard_error = 0.5 / np.sqrt(rows)
+    for file, angles in files.items():
+        largest_standard_error = 0.5 / np.sqrt(angles.signed_rows)
         if abs(shares[file] - usual) > max(SMALLEST_SIGN_GAP, SIGN_STANDARD_ERRORS * largest_standard_error):
             message = (
-                f"the dihedral turns against torsion_deg in {totals.negative_rows[file]:,} of its {rows:,} "
-                f"scans that show a sign, but in {usual:.0%} of those of a typical file"
+                f"the dihedral turns against torsion_deg in {angles.negative_rows:,} of its "
+                f"{angles.signed_rows:,} scans that show a sign, "
+                f"but in {usual:.0%} of those of a typical file"
             )
             out.report("sign-differs", message, Place(out.check.config, file), value=shares[file])

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,10 @@ import pyarrow as pa
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.claim import skipped
-from checks.engine.context import Context, FindingKey
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
+from checks.engine.review import FindingKey
+from checks.engine.tasks import cannot_be_decoded
 from schemas.card import Figure, figure_names, paired_figures
 from schemas.loading.rows import Place
 from schemas.models import limits_of, model_for
@@ -32,6 +34,7 @@ class Counts(Totals):
     table_columns: ClassVar[tuple[tuple[str, str], ...]] = ()
     """Each field that counts the values of a column, and is a figure, with the name of that column."""
 
+    rows: int = 0
     conformers: int = 0
     conformers_per_row: Counter[int] = field(default_factory=Counter)
     unknown: Counter[str] = field(default_factory=Counter)
@@ -43,6 +46,7 @@ class Counts(Totals):
     def count(self, batch: Batch, out: Recorder) -> None:
         """Add a batch of rows to the totals."""
         lengths = np.diff(batch.starts)
+        self.rows += len(lengths)
         self.conformers += int(lengths.sum())
         self.unknown_unless(batch.rows.present(batch.traits.items), "conformers")
         if batch.traits.mol_blocks and batch.traits.count:
@@ -52,7 +56,7 @@ class Counts(Totals):
         """Return the figures by name, given the config's number of rows. A table is a mapping."""
         return {"conformers": self.conformers} | {name: getattr(self, name) for name, _ in self.table_columns}
 
-    def blame_for(self, figure: str, stated: Figure) -> FindingKey | None:
+    def blame_for(self, figure: str, stated: Figure, gathered: "Gathered[Self]") -> FindingKey | None:
         """Return a finding whose waiver would make this unknown figure hold, if there is one."""
         return None
 
@@ -73,6 +77,7 @@ def counts_check(config: str, counts: type[Counts]) -> Check[Counts]:
         warnings={"size": "The files were written again, or the card's size is stale."},
         totals=counts,
         judged_at_end=True,
+        counts_lost_rows=True,
         batch_step=_count,
         end_step=check_totals_are_the_cards,
     )
@@ -86,7 +91,7 @@ def _sorted_table(counts: Mapping[Any, int]) -> dict[str, int]:
     return {str(name): counts[name] for name in sorted(counts)}
 
 
-def _measured(files: ConfigFiles, counts: Counts) -> dict[str, Figure]:
+def measured_figures(files: ConfigFiles, counts: Counts) -> dict[str, Figure]:
     figures: dict[str, Any] = {"rows": files.rows}
     if files.is_parquet:
         figures |= {"files": len(files.files), "size_mb": sum(file.size for file in files.files) / 1e6}
@@ -104,25 +109,31 @@ def _measured(files: ConfigFiles, counts: Counts) -> dict[str, Figure]:
     }
 
 
-def check_totals_are_the_cards(context: Context, out: Recorder[Counts]) -> None:
-    files = context.source.configs[out.check.subject]
-    stated = context.card.figures.get(files.config, {})
+def check_totals_are_the_cards(gathered: Gathered[Counts], out: Recorder) -> None:
+    card, files, totals = (
+        gathered.context.card,
+        gathered.context.source.configs[out.check.subject],
+        gathered.totals,
+    )
+    stated = card.figures.get(files.config, {})
     if not files.is_parquet:
         stated = {name: figure for name, figure in stated.items() if name not in ("files", "size_mb")}
     if not stated:
-        out.why_not_run = skipped(f"the card ({context.card.name}) has no figures for {files.config}")
-    if out.unexamined or files.shortfall:
-        # The tasks counted unexamined rows, but this check's unit is figures, and none of them can be known.
-        out.unexamined = 0
-        out.count_unexamined(len(stated), files.shortfall or "the totals are unknown")
+        out.skip(skipped(f"the card ({card.name}) has no figures for {files.config}"))
+    if files.shortfall or totals.rows != files.rows:
+        decoded = Counter({name: counts.rows for name, counts in gathered.by_file().items()})
+        reasons = [cannot_be_decoded(file.name) for file in files.files if decoded[file.name] != file.rows]
+        out.count_unexamined(
+            len(stated), "; ".join([*reasons[:2], files.shortfall or "the totals are unknown"])
+        )
         return
-    measured = _measured(files, out.totals)
-    out.measurements["figures"] = measured
-    if out.totals.conformers_per_row:
-        out.measurements["conformers_per_row"] = _sorted_table(out.totals.conformers_per_row)
-        out.measurements["most_conformers"] = limits_of(files.shape)["conformers_per_row"]
+    measured = measured_figures(files, totals)
+    out.measure("figures", measured)
+    if totals.conformers_per_row:
+        out.measure("conformers_per_row", _sorted_table(totals.conformers_per_row))
+        out.measure("most_conformers", limits_of(files.shape)["conformers_per_row"])
     for name in (name for name in stated if name not in measured):
-        blame = out.totals.blame_for(name, stated[name])
+        blame = totals.blame_for(name, stated[name], gathered)
         out.count_unexamined(1, "faulty values leave some totals unknown", blame)
     for name, expected, found in paired_figures(stated, measured):
         out.count_examined(1)

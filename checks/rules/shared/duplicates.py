@@ -1,23 +1,22 @@
 """`<config>.duplicates`: no row repeats the conformers of another row under a second key."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from checks.engine.spill import SpilledTables, packed
 from molblocks.blocks import Signatures
 from molblocks.ensembles import NONE
 from schemas.loading.rows import Place, Rows, Span
 from schemas.models import model_for
-from schemas.sources.files import DataFile
 from schemas.validation.columns import Integers, Mask
 
 ROWS_AT_A_TIME = 4_000_000
@@ -27,7 +26,7 @@ SIGNATURE = "check_signature"
 
 
 class _Origin(NamedTuple):
-    """A range of rows in the file of this name."""
+    """A range of rows in the file that has this number in its part."""
 
     file: str
     start: int
@@ -36,21 +35,8 @@ class _Origin(NamedTuple):
 
 @dataclass
 class Structures(Totals):
-    """The key and a signature of every decoded row, a batch at a time."""
-
-    origins: list[list[_Origin]] = field(default_factory=list)
-    in_transit: list[bytes] = field(default_factory=list)
-    """The tables that a task has made. Adding the tasks up moves them to disk."""
-    on_disk: SpilledTables | None = None
-
-    def add(self, other: Self) -> None:
-        self.on_disk = SpilledTables() if self.on_disk is None else self.on_disk
-        self.origins += other.origins
-        for table in other.in_transit:
-            self.on_disk.append(table)
-
-    def moved_to(self, file: DataFile) -> Self:
-        return replace(self, origins=[[one._replace(file=file.name) for one in of] for of in self.origins])
+    batches: list[tuple[list[_Origin], bytes]] = field(default_factory=list)
+    """Where each batch lies, and a packed table with the key and a signature of each of its rows."""
 
 
 def duplicates_check(kind: str) -> Check[Structures]:
@@ -73,29 +59,30 @@ def gather_signatures(batch: Batch, out: Recorder[Structures], **further_columns
     # A lone atom has no geometry of its own: every ion lies at the origin.
     is_lone_atom = np.diff(batch.blocks.molecules.atom_start) == 1
     judged[batch.owners[~batch.usable | is_lone_atom]] = False
-    out.rows_at_risk += int(np.count_nonzero(judged))
+    out.count_at_risk(np.count_nonzero(judged))
     columns = {name: batch.rows.table[name] for name in batch.traits.key} | further_columns
     columns[SIGNATURE] = np.where(judged, batch.row_signatures, NOT_JUDGED)
-    out.totals.in_transit.append(packed(pa.table(columns)))
-    out.totals.origins.append([_Origin(span.file.name, span.start, span.stop) for span in batch.rows.spans])
+    origins = [_Origin(span.file.name, span.start, span.stop) for span in batch.rows.spans]
+    out.totals.batches.append((origins, packed(pa.table(columns))))
 
 
 class GatheredRows:
     """The rows that all tasks have gathered, numbered in order from 0."""
 
-    def __init__(self, context: Context, out: Recorder[Structures]) -> None:
-        self.tables, origins = out.totals.on_disk or SpilledTables(), out.totals.origins
-        self.starts = np.cumsum([0, *(sum(one.stop - one.start for one in batch) for batch in origins)])
-        config = context.source.configs[out.check.subject]
-        model, files = model_for(config.config, config.shape), {file.name: file for file in config.files}
-        tables = self.tables
+    def __init__(self, gathered: Gathered[Structures]) -> None:
+        tables, spans = SpilledTables(), list[tuple[Span, ...]]()
+        for part, structures in gathered.by_part():
+            for origins, table in structures.batches:
+                spans.append(tuple(Span(part.file(number), start, stop) for number, start, stop in origins))
+                tables.append(table)
 
         @lru_cache(maxsize=8)
         def rows_of(batch: int) -> Rows:
-            spans = tuple(Span(files[name], start, stop) for name, start, stop in origins[batch])
-            return Rows(tables[batch], model, spans)
+            file = spans[batch][0].file
+            return Rows(tables[batch], model_for(file.config, file.shape), spans[batch])
 
-        self._rows_of = rows_of
+        self.tables, self._rows_of = tables, rows_of
+        self.starts = np.cumsum([0, *(sum(span.rows for span in batch) for batch in spans)])
 
     def place(self, row: int) -> Place:
         batch = int(np.searchsorted(self.starts, row, side="right")) - 1
@@ -106,8 +93,8 @@ class GatheredRows:
         return f"{place.name} ({place.key:.120})" if place.key else place.name
 
 
-def check_rows_differ(context: Context, out: Recorder[Structures]) -> None:
-    report_repeats(GatheredRows(context, out), out)
+def check_rows_differ(gathered: Gathered[Structures], out: Recorder) -> None:
+    report_repeats(GatheredRows(gathered), out)
 
 
 def report_repeats(gathered: GatheredRows, out: Recorder) -> Mask:
@@ -118,7 +105,7 @@ def report_repeats(gathered: GatheredRows, out: Recorder) -> Mask:
     )
     for repeats, originals in _repeats(gathered.tables, gathered.starts) if gathered.tables else ():
         is_repeat[repeats] = True
-        for at in out.needing_a_message("same-structure", repeats):
+        for at in out.needing_a_message("same-structure", repeats, gathered.place):
             copies_so_far[originals[at]] += 1
             message = f"it has the atoms and coordinates of {gathered.name(originals[at])}"
             out.report(

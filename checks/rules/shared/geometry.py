@@ -8,7 +8,7 @@ import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.context import Context
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from checks.rules.shared.shape_rules import SITE_RULES, measure_shapes, named
 from molblocks.geometry import SCALE_RANGE, Limits, with_guessed_bonds
@@ -82,14 +82,14 @@ def check_molecules_are_possible(
         for block in np.flatnonzero(molecules.ok & ~judged).tolist():
             judged[block] = _is_lone_atom_or_ions(batch, block)
     out.count_examined(np.count_nonzero(judged))
-    out.rows_at_risk += batch.rows_with(judged)
+    out.count_at_risk(batch.rows_with(judged))
     batch.count_unexamined_blocks(out, ~molecules.ok)
     _report_unbonded(batch, out, molecules.ok & ~judged)
-    for block in batch.needing_a_message(out, "scale", misscaled):
+    for block in batch.needing_a_message(out, "scale", misscaled, bonds.wrong_scale):
         _report_scale(batch, out, block, bonds.wrong_scale[block])
     open_to_rules = judged & ~misscaled
     for code, rule in rules.items():
-        for block in batch.needing_a_message(out, code, rule.is_broken & open_to_rules):
+        for block in batch.needing_a_message(out, code, rule.is_broken & open_to_rules, rule.values):
             message, atoms = rule.describe(block)
             batch.report(out, code, message, block, atoms, value=rule.values[block])
         if not limits.judges_shape:  # There, atoms at one point only add to a bond that is already reported.
@@ -113,9 +113,9 @@ def _report_unbonded(batch: Batch, out: Recorder, unbonded: Mask) -> None:
     reason = "some MolBlocks have no bonds"
     for block in batch.needing_a_message(out, "no-bonds", unbonded):
         batch.report(out, "no-bonds", "it has no bonds", block)
-    for block in np.flatnonzero(unbonded).tolist() if batch.context.traces_gaps else ():
+    for block in np.flatnonzero(unbonded).tolist() if out.traces_gaps else ():
         out.count_unexamined(1, reason, batch.fault(out.id, "no-bonds", block))
-    out.count_unexamined(0 if batch.context.traces_gaps else np.count_nonzero(unbonded), reason)
+    out.count_unexamined(0 if out.traces_gaps else np.count_nonzero(unbonded), reason)
 
 
 def _report_scale(batch: Batch, out: Recorder, block: int, median: float) -> None:
@@ -156,14 +156,15 @@ def _report_fragments(batch: Batch, out: Recorder, among: Mask) -> None:
         batch.report(out, "disconnected", message, block, atoms, value=len(firsts))
 
 
-def _measure_margins(limits: Limits, _: Context, out: Recorder[_Ratios]) -> None:
-    if out.totals.longest.any():
-        out.measurements["bond_ratio_histogram"] = {
+def _measure_margins(limits: Limits, gathered: Gathered[_Ratios], out: Recorder) -> None:
+    if gathered.totals.longest.any():
+        histogram = {
             "bin_width": BIN_WIDTH,
-            "shortest": out.totals.shortest.tolist(),
-            "longest": out.totals.longest.tolist(),
+            "shortest": gathered.totals.shortest.tolist(),
+            "longest": gathered.totals.longest.tolist(),
             "limits": [
                 min(limits.bond[0], limits.bond_to_hydrogen[0]),
                 max(limits.bond[1], limits.bond_to_hydrogen[1]),
             ],
         }
+        out.measure("bond_ratio_histogram", histogram)

@@ -82,11 +82,14 @@ def _own_failures(validated: ValidatedRows, out: Recorder) -> Iterator[Failure]:
 
 def _report_failures(validated: ValidatedRows, out: Recorder) -> None:
     rows = validated.rows
+    own_columns = rows.spans[0].file.shape.kind_of(rows.config).model.types() if rows.spans else ()
     for failure in _own_failures(validated, out):
         is_aligned = failure.column in rows.model.aligned_columns()
         level: Level = "warning" if failure.rule.warns else "error"
         for code, broken in failure.rows_by_code().items():
-            for failed in failure.rows(broken[list(out.needing_a_message(code, broken, level))]):
+            for failed in failure.rows(
+                broken[list(out.needing_a_message(code, broken, rows.place, level=level))]
+            ):
                 value = failed.evidence["value"]
                 out.report(
                     code,
@@ -94,6 +97,7 @@ def _report_failures(validated: ValidatedRows, out: Recorder) -> None:
                     rows.place(failed.row),
                     failed.evidence.get("item") if is_aligned else None,
                     level=level,
+                    columns=() if failure.column in own_columns else (failure.column,),
                     value=value if isinstance(value, int | float) else None,
                     # The row's digest leaves its offset out, so a fault of that value has to name it.
                     extent=failed.evidence.get(

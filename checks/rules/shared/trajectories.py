@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from checks.engine.batch import Batch
 from checks.engine.claim import WhyNotRun, skipped
 from checks.engine.context import Context
+from checks.engine.extracts import Needs
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder
 from molblocks.blocks import Floats
 from molblocks.elements import atomic_numbers
 from schemas.dataset import MOL_TYPES, RMD17_ATOMS
-from schemas.loading.parts import read_index
 from schemas.loading.rows import Rows
 from schemas.sources.rmd17.reference import Reference
 from schemas.validation.columns import Integers, Mask, to_mask
@@ -48,30 +49,41 @@ NOT_IN_RMD17 = skipped("rMD17 does not have the molecules that the card file dec
 
 
 def without_reference(context: Context, config: str) -> WhyNotRun | None:
-    """Say why a config cannot be compared with rMD17. Declared molecules need no reference."""
-    if context.reference:
-        return None
-    if declared := dict(context.card.shape.molecules):
-        files = context.source.configs[config]
-        index, lost = read_index(files)
-        if not lost and not files.shortfall and set(index.value_counts("mol_type")) <= set(declared):
-            return NOT_IN_RMD17
+    """Say why a config cannot be compared with rMD17, if that is known before its rows are read."""
+    may_be_declared = context.card.shape.molecules and not context.source.configs[config].shortfall
+    return None if context.reference or may_be_declared else _no_reference(context)
+
+
+def _no_reference(context: Context) -> WhyNotRun:
     return WhyNotRun(NO_REFERENCE, lacks_input=context.require_complete)
+
+
+def names_of_molecules(context: Context, config: str) -> Needs:
+    return Needs(index=() if context.reference else [config])
+
+
+def say_if_a_reference_is_missed(gathered: Gathered, out: Recorder) -> None:
+    """Explain a run that has no reference. The molecules that a card file declares need none."""
+    if not gathered.context.reference:
+        rows, lost = gathered.index(out.check.subject)
+        are_declared = set(rows.value_counts("mol_type")) <= set(dict(gathered.context.card.shape.molecules))
+        out.skip(NOT_IN_RMD17 if are_declared and not lost else _no_reference(gathered.context))
 
 
 def molecules_with_reference(batch: Batch, out: Recorder) -> Iterator[tuple[str, Mask, Reference]]:
     """Yield each molecule that can be compared, with its rows. Count the other rows as unexamined."""
     reference, molecules = batch.context.reference, dict(molecules_in(batch))
-    assert reference is not None
+    if reference is None:
+        return
     known = sum(map(np.count_nonzero, molecules.values()))
     out.count_unexamined(len(batch.rows) - known, "some rows name no known molecule")
     for mol_type, among in molecules.items():
         if mol_type not in MOL_TYPES:
-            out.why_not_run = NOT_IN_RMD17
+            out.skip(NOT_IN_RMD17)
         elif mol_type in reference.frames:
             yield mol_type, among, reference
         elif mol_type in reference.problems:
             out.cannot_run(reference.problems[mol_type])
-            out.count_unexamined(np.count_nonzero(among), "the reference is bad")
+            out.count_unexamined(np.count_nonzero(among), "rMD17 is faulty or could not be fetched")
         else:
             out.count_unexamined(np.count_nonzero(among), f"the reference has no {mol_type}.npz")

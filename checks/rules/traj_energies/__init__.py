@@ -42,7 +42,7 @@ def measure_energy_spacing(batch: Batch, out: Recorder) -> None:
         if len(energies):
             precision = precision_of(energies)
             offsets = np.mod(energies, SPACING_WINDOW)
-            out.measurements[mol_type] = {
+            measured = {
                 "energies": precision.count,
                 "distinct": precision.distinct,
                 "exact_float32": precision.exact_float32,
@@ -52,6 +52,7 @@ def measure_energy_spacing(batch: Batch, out: Recorder) -> None:
                     "counts": np.histogram(offsets, SPACING_BINS, (0, SPACING_WINDOW))[0].tolist(),
                 },
             }
+            out.measure(mol_type, measured)
 
 
 CHECKS = KindChecks(

@@ -4,7 +4,10 @@ Neither check needs a reference.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +18,18 @@ from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.claim import WhyNotRun, lacking, skipped
 from checks.engine.context import Context
+from checks.engine.extracts import Needs
+from checks.engine.gathered import Gathered
 from checks.engine.plan import why_absent
-from checks.engine.recorder import Recorder
+from checks.engine.recorder import Recorder, Totals
 from checks.rules.shared.geometry import RELAXED
 from checks.rules.shared.trajectories import atoms_of, energies_of, frames_with_right_atoms, molecules_in
 from molblocks.blocks import Floats
 from molblocks.elements import atomic_numbers
 from molblocks.energy_fit import LAGS, better_stretch, feature_count, predict_energies
 from molblocks.geometry import have_sound_bonds, with_guessed_bonds
-from schemas.loading.parts import decodable_rows, read_index
 from schemas.loading.rows import Place
+from schemas.validation.columns import Integers
 
 Coordinates = NDArray[np.float32]
 
@@ -64,15 +69,17 @@ FRAMES = Check(
         "no-energies": "A molecule was dropped from the config of energies.",
     },
     unless=without_frames,
+    needs=lambda context, config: Needs(index=[config, frames_config(context, config)]),
+    judged_at_end=True,
 )
 
 
-@FRAMES.on_release
-def check_each_frame_has_an_energy(context: Context, out: Recorder) -> None:
-    configs, own_name = context.source.configs, out.check.subject
-    frames_name = frames_config(context, own_name)
-    energies, lost = read_index(configs[own_name])
-    frames, lost_frames = read_index(configs[frames_name])
+@FRAMES.at_end
+def check_each_frame_has_an_energy(gathered: Gathered, out: Recorder) -> None:
+    configs, own_name = gathered.context.source.configs, out.check.subject
+    frames_name = frames_config(gathered.context, own_name)
+    energies, lost = gathered.index(own_name)
+    frames, lost_frames = gathered.index(frames_name)
     named = all(rows.model.accepts("mol_type", rows.column("mol_type")).all() for rows in (energies, frames))
     if lost or lost_frames or configs[own_name].shortfall or not named:
         out.count_unexamined(max(len(energies), 1), "some rows cannot be read, or name no known molecule")
@@ -97,6 +104,22 @@ def check_each_frame_has_an_energy(context: Context, out: Recorder) -> None:
         out.report("no-energies", message, Place(own_name, key=mol_type), extent=counts[mol_type])
 
 
+class _Frames(NamedTuple):
+    """The frames of one molecule in one batch."""
+
+    mol_type: str
+    rows: int
+    indices: Integers
+    xyz: Coordinates
+    """The `frame_idx` and the coordinates of those frames that are sound."""
+
+
+@dataclass
+class _Trajectories(Totals):
+    energies: list[tuple[Place, Floats]] = field(default_factory=list)
+    frames: list[_Frames] = field(default_factory=list)
+
+
 ALIGNMENT = Check(
     "traj_energies.alignment",
     claim="The energies follow the geometries: a cross-validated fit on the atoms' distances has R² of 0.5 "
@@ -106,49 +129,60 @@ ALIGNMENT = Check(
         "not-aligned": "Frames or energies were dropped, shifted, sorted or reversed apart from each other."
     },
     unless=without_frames,
+    needs=lambda context, config: Needs(batches=[frames_config(context, config)]),
+    judged_at_end=True,
+    counts_lost_rows=True,
+    totals=_Trajectories,
 )
 
 
+@ALIGNMENT.on_batch
+def gather_energies_and_frames(batch: Batch, out: Recorder[_Trajectories]) -> None:
+    rows = batch.rows
+    if rows.config == out.check.subject:
+        out.totals.energies += [(rows.place(row), energies_of(rows, row)) for row in range(len(rows))]
+        return
+    # One torn or rescaled frame would ruin the fit, and `traj_frames.geometry` names it.
+    sound = have_sound_bonds(with_guessed_bonds(batch.blocks.molecules), RELAXED) & rows.present("frame_idx")
+    for mol_type, among in molecules_in(batch):
+        frames, atoms = frames_with_right_atoms(batch, mol_type, among & sound)
+        if atoms.shape[1] <= MAX_ATOMS:
+            xyz = batch.blocks.molecules.xyz.take(atoms, axis=0).astype(np.float32)
+            out.totals.frames.append(
+                _Frames(mol_type, int(among.sum()), rows.integers("frame_idx")[frames], xyz)
+            )
+
+
 def _trajectories(
-    context: Context, config: str, lengths: dict[str, int]
+    gathered: Gathered[_Trajectories], lengths: dict[str, int]
 ) -> Iterator[tuple[str, Coordinates]]:
     """Yield the coordinates of each named molecule that has exactly the given number of frames.
 
     A faulty frame is NaN. Only one trajectory is in memory at a time.
     """
-
-    def pieces() -> Iterator[tuple[str, Batch, NDArray[np.bool_]]]:
-        for batch in (Batch(context, rows) for rows in decodable_rows(context.source.configs[config])):
-            yield from ((name, batch, among) for name, among in molecules_in(batch) if name in lengths)
-
-    for mol_type, run in groupby(pieces(), lambda piece: piece[0]):
-        xyz = np.full(
-            (lengths[mol_type], len(atomic_numbers(atoms_of(context)[mol_type])), 3), np.nan, np.float32
-        )
-        frames = 0
-        for _, batch, among in run:
-            # One torn or rescaled frame would ruin the fit, and `traj_frames.geometry` names it.
-            whole = have_sound_bonds(with_guessed_bonds(batch.blocks.molecules), RELAXED)
-            rows, atoms = frames_with_right_atoms(
-                batch, mol_type, among & whole & batch.rows.present("frame_idx")
-            )
-            indices = batch.rows.integers("frame_idx")[rows]
-            inside = (indices >= 0) & (indices < len(xyz))
-            xyz[indices[inside]] = batch.blocks.molecules.xyz.take(atoms[inside], axis=0)
-            frames += int(among.sum())
-        if frames == len(xyz):
+    pieces = (one for _, part in gathered.by_part() for one in part.frames if one.mol_type in lengths)
+    for mol_type, run in groupby(pieces, attrgetter("mol_type")):
+        atoms = len(atomic_numbers(atoms_of(gathered.context)[mol_type]))
+        xyz, rows = np.full((lengths[mol_type], atoms, 3), np.nan, np.float32), 0
+        for piece in run:
+            inside = (piece.indices >= 0) & (piece.indices < len(xyz))
+            xyz[piece.indices[inside]] = piece.xyz[inside]
+            rows += piece.rows
+        if rows == len(xyz):
             yield mol_type, xyz
 
 
-@ALIGNMENT.on_release
-def check_energies_follow_the_frames(context: Context, out: Recorder) -> None:
+def _energies_to_fit(gathered: Gathered[_Trajectories], out: Recorder) -> dict[str, tuple[Place, Floats]]:
+    """Return the row and the energies of each molecule that can be fitted, and account for the others."""
     waiting: dict[str, tuple[Place, Floats]] = {}
-    for rows in decodable_rows(context.source.configs[out.check.subject]):
-        for row, mol_type in enumerate(rows.column("mol_type").to_pylist()):
-            energies, atoms = energies_of(rows, row), len(atomic_numbers(atoms_of(context).get(mol_type, "")))
+    known = atoms_of(gathered.context)
+    for part, trajectories in gathered.by_part():
+        for place, energies in trajectories.energies:
+            mol_type = f"{place.key}"
+            atoms = len(atomic_numbers(known.get(mol_type, "")))
             if 0 < len(energies) < max(MIN_FRAMES, FRAMES_PER_FEATURE * feature_count(atoms)):
-                out.why_not_run = skipped(
-                    f"a fit needs {MIN_FRAMES:,} frames of a molecule, and more for over 24 atoms"
+                out.skip(
+                    skipped(f"a fit needs {MIN_FRAMES:,} frames of a molecule, and more for over 24 atoms")
                 )
             elif atoms > MAX_ATOMS or 12 * atoms * len(energies) > MAX_BYTES:
                 out.count_unexamined(
@@ -157,11 +191,17 @@ def check_energies_follow_the_frames(context: Context, out: Recorder) -> None:
             elif not atoms or not len(energies) or not np.isfinite(energies).all() or mol_type in waiting:
                 out.count_unexamined(1, "some rows lack a known molecule of their own, or finite energies")
             else:
-                waiting[mol_type] = rows.place(row), energies
+                waiting[mol_type] = part.locate(place), energies
+    return waiting
+
+
+@ALIGNMENT.at_end
+def check_energies_follow_the_frames(gathered: Gathered[_Trajectories], out: Recorder) -> None:
+    files = gathered.context.source.configs[out.check.subject]
+    out.count_unexamined(bool(files.shortfall) and not files.is_excerpt, f"{files.shortfall}")
+    waiting = _energies_to_fit(gathered, out)
     lengths = {mol_type: len(energies) for mol_type, (_, energies) in waiting.items()}
-    for mol_type, xyz in (
-        _trajectories(context, frames_config(context, out.check.subject), lengths) if waiting else ()
-    ):
+    for mol_type, xyz in _trajectories(gathered, lengths) if waiting else ():
         # A few faulty frames have findings of their own, and need not cost the fit.
         if mol_type in waiting and (sound := np.isfinite(xyz[:, 0, 0])).mean() > 0.99:
             place, energies = waiting.pop(mol_type)
@@ -182,7 +222,7 @@ def _judge(
     energies = (energies - energies.mean()) / (energies.std() or 1)
     with threadpool_limits(1):  # Threads round sums differently, and a report must not depend on the cores.
         r_squared, predicted = predict_energies(xyz, energies)
-    fit = out.measurements[f"{place.key}"] = r_squared[0] if energies.any() else 0.0
+    out.measure(f"{place.key}", fit := r_squared[0] if energies.any() else 0.0)
     errors = energies - predicted
     slips = {
         lag: found
@@ -195,13 +235,12 @@ def _judge(
         how = f"each frame fits the {'next' if lag > 0 else 'previous'} energy better than its own"
     elif fit < MIN_R_SQUARED:
         message = f"the geometries do not explain the energies: R² is {fit:.2f}, under {MIN_R_SQUARED}"
-        return out.report("not-aligned", message, place, value=fit, extent=xxh3_128_hexdigest(xyz.tobytes()))
+        out.report("not-aligned", message, place, value=fit, extent=xxh3_128_hexdigest(xyz.tobytes()))
+        return
     elif found := better_stretch(errors, energies):
         stretch, how = found, "the geometries predict the energies worse than their mean does"
     else:
-        return None
+        return
     start, last = int(frames[stretch.start]), int(frames[stretch.stop - 1])
     message = f"from about frame {start:,} to {last:,}, {how}; R² is {fit:.2f} over all frames"
-    return out.report(
-        "not-aligned", message, place, start, value=fit, extent=xxh3_128_hexdigest(xyz.tobytes())
-    )
+    out.report("not-aligned", message, place, start, value=fit, extent=xxh3_128_hexdigest(xyz.tobytes()))

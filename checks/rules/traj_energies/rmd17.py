@@ -5,7 +5,13 @@ import numpy as np
 from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.recorder import Recorder
-from checks.rules.shared.trajectories import energies_of, molecules_with_reference, without_reference
+from checks.rules.shared.trajectories import (
+    energies_of,
+    molecules_with_reference,
+    names_of_molecules,
+    say_if_a_reference_is_missed,
+    without_reference,
+)
 from molblocks.blocks import Floats
 
 UNITS = {"eV": 0.0433641, "hartree": 0.00159360, "kJ/mol": 4.184, "meV": 43.3641}
@@ -27,6 +33,8 @@ ENERGIES = Check(
         "values-differ": "Values were edited, rounded, or passed through text.",
     },
     unless=without_reference,
+    needs=names_of_molecules,
+    end_step=say_if_a_reference_is_missed,
 )
 
 

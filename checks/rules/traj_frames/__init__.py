@@ -17,6 +17,8 @@ from checks.rules.shared.trajectories import (
     frames_with_right_atoms,
     molecules_in,
     molecules_with_reference,
+    names_of_molecules,
+    say_if_a_reference_is_missed,
     without_reference,
 )
 from molblocks.elements import symbols_of
@@ -63,6 +65,8 @@ COORDINATES = Check(
         "no-such-frame": "`frame_idx` holds something else, such as rMD17's `old_indices`.",
     },
     unless=without_reference,
+    needs=names_of_molecules,
+    end_step=say_if_a_reference_is_missed,
 )
 
 

@@ -12,16 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.engine.context import WaiverScope
+from checks.comparing.rows import UNMATCHED, pair_up
 from checks.engine.finding_log import FindingLog, findings_in
 from checks.engine.results import Finding
+from checks.engine.review import WaiverScope
 from checks.engine.signatures import signatures
-from checks.gating.rows import UNMATCHED, pair_up
-from checks.reports.outcome import FindingChanges
 from molblocks.blocks import Signatures
 from schemas.validation.columns import Integers, Mask
 
-EXAMPLES = 10
 CHECK, CONFIG, LEVEL, ROW = map(pc.field, ("check", "config", "level", "row"))
 IS_COMPARABLE = ~(
     pc.ends_with(CHECK, ".counts")
@@ -100,13 +98,6 @@ class Unpaired(NamedTuple):
     marks: Mask
     are_errors: bool
 
-    def summary(self) -> FindingChanges:
-        examples = self.among.marked(self.marks & (np.cumsum(self.marks) <= EXAMPLES))
-        errors = int((self.marks & ~self.among.are_waived()).sum()) if self.are_errors else 0
-        return FindingChanges(
-            int(self.marks.sum()), tuple(f"{check}: {one}" for check, one in examples), errors
-        )
-
 
 def new_and_fixed(
     ours: FindingLog, theirs: FindingLog, config: str, match: Integers | None, renumbered: Sequence[int]
@@ -154,8 +145,3 @@ def _pair_off(is_waived: Mask, old_count: int, rounds: Iterable[Round]) -> tuple
         pairs = pair_up(new[own], old[other])
         is_new[own[pairs != UNMATCHED]] = is_fixed[other[pairs[pairs != UNMATCHED]]] = False
     return is_new, is_fixed
-
-
-def added_up(first: FindingChanges, second: FindingChanges) -> FindingChanges:
-    examples = (*first.examples, *second.examples)[:EXAMPLES]
-    return FindingChanges(first.count + second.count, examples, first.errors + second.errors)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from checks.comparing.rows import UNMATCHED, RowDiff, Side, pair_up
 from checks.engine.signatures import RECORD, ConfigSignatures, Records
-from checks.gating.rows import UNMATCHED, RowDiff, Side, pair_up
-from checks.reports.outcome import ConformerChanges, Layout
 from molblocks.shapes import are_alike, occur_among
 from schemas.validation.columns import Integers, Mask
 
@@ -109,27 +108,3 @@ def diff_conformers(candidate: Side, baseline: Side, row_diff: RowDiff) -> Confo
         old_index[flat[displaced]] = UNMATCHED
     reshuffled = np.unique(rows_of(candidate.starts, np.flatnonzero(is_moved)))
     return ConformerDiff(old_index, is_same, ~is_taken, reshuffled, int(is_same.sum()) - same_in_own_place)
-
-
-def conformer_changes(
-    candidate: Side, baseline: Side, rows: RowDiff, diff: ConformerDiff
-) -> ConformerChanges:
-    """Count what became of the conformers, and say which layouts of old embeddings no longer line up."""
-    same, added = int(diff.is_same.sum()), int((diff.old_index == UNMATCHED).sum())
-    in_place, removed = 0, int(diff.is_removed.sum())
-    for start in range(0, len(diff.is_same), CHUNK):
-        old, is_same = diff.old_index[start : start + CHUNK], diff.is_same[start : start + CHUNK]
-        in_place += int((is_same & (old == start + np.arange(len(old)))).sum())
-    is_other_set = bool(added or removed)
-    misaligned: dict[Layout, bool] = {
-        "flat": is_other_set or same > in_place,
-        "keyed": is_other_set or diff.renumbered > 0 or len(rows.renamed) > 0,
-    }
-    ours, theirs = candidate.places_in_shards(), baseline.places_in_shards()
-    if ours is not None and theirs is not None:
-        matched = rows.match != UNMATCHED
-        in_other_places = not np.array_equal(ours[matched], theirs[rows.match[matched]])
-        misaligned["by-shard"] = is_other_set or diff.renumbered > 0 or in_other_places
-    layouts = tuple(layout for layout, is_wrong in misaligned.items() if is_wrong)
-    changed = len(diff.is_same) - same - added
-    return ConformerChanges(in_place, same - in_place, changed, added, removed, layouts)

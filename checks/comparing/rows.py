@@ -10,7 +10,6 @@ import numpy as np
 from checks.engine.audit import Audit
 from checks.engine.signatures import CELL, ConfigSignatures, signatures
 from molblocks.blocks import Signatures
-from schemas.loading.parts import read_index
 from schemas.loading.rows import Rows
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Integers, Mask
@@ -39,15 +38,13 @@ class Side:
     @classmethod
     def of(cls, audit: Audit, config: str, name: str) -> "Side":
         """Take a config from an audit. `name` says which revision that is, for `NotComparable`."""
-        context = audit.plan.context
-        files, signatures = context.source.configs[config], audit.signatures[config]
-        index, lost = read_index(files, beside_keys=[SHARD])
+        files, signatures = audit.plan.context.source.configs[config], audit.signatures[config]
+        index, lost = audit.identity.extracts.index(files, beside_keys=[SHARD])
         lengths = signatures.column("length").view(np.int64)
         if files.shortfall or lost or len(lengths) != files.rows:
             why = files.shortfall or "some rows cannot be decoded"
             raise NotComparable(f"the {name}'s {config} cannot be compared: {why}")
-        shared = {file: audit.identity.known_sha256[file] for file in context.kept.shared_files}
-        return cls(files, index, signatures, lengths, shared)
+        return cls(files, index, signatures, lengths, audit.plan.request.shared)
 
     def origins(self) -> Signatures:
         """Return a signature of each row's file and position there, or 0 for a row of an unshared file."""

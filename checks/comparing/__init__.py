@@ -1,0 +1,1 @@
+"""Match the rows, conformers and findings of a candidate with those of its baseline."""
