@@ -4,13 +4,18 @@ Throughout the package, embeddings take one of two forms. Vectors are float32 or
 bits packed into uint64.
 """
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Reader = Callable[[slice | Array], Array]
 EPS = 1e-12
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])
+"""NumPy has no bfloat16, so this stands in for it. Its bits are the upper half of a float32."""
+_CHUNK_BYTES = 8 << 20
 
 
 def is_fingerprint(rows: Array) -> bool:
@@ -25,6 +30,12 @@ def starts_of(counts: Array) -> Array:
 def expand(starts: Array, counts: Array) -> Array:
     """Return every index in the runs that have these starts and lengths."""
     return np.asarray(np.repeat(starts - starts_of(counts), counts) + np.arange(counts.sum()))
+
+
+def chunks(count: int, row_bytes: int) -> Iterator[slice]:
+    """Split `count` rows into slices of a few megabytes each."""
+    step = max(1, _CHUNK_BYTES // row_bytes)
+    return (slice(at, min(at + step, count)) for at in range(0, count, step))
 
 
 def finite(values: Array) -> Array:

@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from gce_eval.arrays import Array, expand, finite, mean_and_median
+from gce_eval.arrays import Array, expand, finite, mean_and_median, starts_of
+from gce_eval.embeddings.diagnosis import diagnose
 from gce_eval.embeddings.layouts import locate_flat
-from gce_eval.embeddings.matrices import Embeddings, in_memory
+from gce_eval.embeddings.matrices import Embeddings, checked_rows
+from gce_eval.messages import WarningLog
 from gce_eval.metrics.stereoisomers import METRICS, score_parent
 from gce_eval.options import ChiralityOptions, ScoringOptions
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Scores, ScoringPlan, score_each
@@ -48,7 +50,10 @@ def evaluate_chirality(
     if not len(keys) or counts.shape != (len(keys),) or counts.dtype.kind not in "iu" or counts.min() < 1:
         raise ValueError(f"n_conformers must be a positive integer for each of the {len(keys):,} keys")
     parents, molecules = _parents([str(key) for key in keys], counts.astype(np.int64), options)
-    located = in_memory(embeddings, molecules, job.allow)
+    rows = checked_rows("embeddings", embeddings, int(counts.sum()))
+    located = LocatedEmbeddings({0: rows.__getitem__}, starts_of(molecules.counts))
+    with WarningLog(job.allow).recording():
+        diagnose(molecules, located, [options.distance])
     return _score(parents, molecules.counts, options, located, Executor(job.n_jobs))
 
 
@@ -61,7 +66,7 @@ def plan(release: Release, options: ChiralityOptions, skipped: Collection[str] =
         message = f"nothing can be scored: no selected parent has more than {largest} conformers"
         raise InvalidData(message, check="chirality.counts", code="nothing-to-score", config="chirality")
     score = partial(_score, parents, molecules.counts, options)
-    return ScoringPlan(f"{len(parents):,} parents", molecules, locate_flat, score)
+    return ScoringPlan(f"{len(parents):,} parents", [options.distance], molecules, locate_flat, score)
 
 
 def _parents(

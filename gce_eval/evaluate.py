@@ -2,7 +2,6 @@
 
 import errno
 import os
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +11,8 @@ from gce_eval import chirality, results, rotation, traj
 from gce_eval.arrays import mean_and_median
 from gce_eval.embeddings import layouts
 from gce_eval.embeddings.array_files import files_in, is_parquet
+from gce_eval.embeddings.diagnosis import diagnose
 from gce_eval.embeddings.keyed import origin_of
-from gce_eval.embeddings.matrices import diagnose
 from gce_eval.messages import WarningLog, refuse, say, show_table, warn
 from gce_eval.options import EvaluateOptions, MetricOptions
 from gce_eval.plan import ANY_OFFSETS, LocatedEmbeddings, Scores, ScoringPlan
@@ -25,6 +24,7 @@ from threedcs_common.errors import listed
 from threedcs_common.output import versions_of
 from threedcs_common.parallel import Executor, worker_count
 from threedcs_common.progress import showing_progress
+from threedcs_common.scratch import scratch_folder
 
 _AXES = {"chirality": chirality, "rotation": rotation, "traj": traj}
 _LIBRARIES = ("3dcs-check", "numpy", "scipy", "numba", "rdkit")
@@ -79,7 +79,7 @@ class Evaluation:
         self.jobs, self.log = worker_count(job.n_jobs), WarningLog(job.allow)
         if not job.dry_run:
             dataset.refuse_as_output(self.folder)
-            results.refuse_as_output(self.folder)
+            results.refuse_as_output(self.folder, results.file_names(task, job.model_name))
         with self.log.recording(), showing_progress() as show:
             show("Checking the data", 0, None)
             dataset.check_size(name := self.axis.CONFIG)
@@ -118,21 +118,21 @@ class Evaluation:
     def score(self, verified: Sequence[Path] = (), quartets: Sequence[Path] = ()) -> Scores | None:
         """Score the embeddings and write the results. A dry run only checks them, and returns None.
 
-        `verified` are the files that `run` has found to be its model's. They replace the job's embeddings.
-        `quartets` are its files for `mirror_acc`.
+        `run` passes the files that it has `verified` to be its model's, and these are scored in place of
+        the job's embeddings. `quartets` are its files for `mirror_acc`.
         """
-        # A cluster's workers cannot see this machine's temporary folder, and `run` may need a large one.
-        scratch_in = self.folder.resolve() if self.job.scheduler or verified else None
-        if scratch_in:
-            scratch_in.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".gce-eval-", dir=scratch_in)
-        with scratch, self.log.recording(), showing_progress() as show:
+        # A cluster's workers cannot see the temporary folder, and it may be too small for `run`'s copy.
+        home = self.folder if self.job.scheduler or verified else None
+        with scratch_folder(home) as scratch, self.log.recording(), showing_progress() as show:
             show("Checking the embeddings", 0, None)
             if not verified:
                 self._check_origin()
-            located = self._locate(Path(scratch.name), verified, quartets)
-            diagnose(self.plan.molecules, located, order_is_certain=bool(verified))
+            located = self._locate(scratch, verified, quartets)
             self.plan.check(located)
+            digest = diagnose(self.plan.molecules, located, self.plan.spaces, is_ordered=bool(verified))
+            if not verified:
+                self.config["embeddings_digest"] = digest
+                self.protect_results()
             executor = Executor(self.jobs, self.job.scheduler, show)
             if self.job.dry_run:
                 self.plan.check_rest(located, executor)
@@ -145,12 +145,12 @@ class Evaluation:
         return scores
 
     def _check_origin(self) -> None:
-        """Record which conformers the embeddings are of, and refuse those that `run` made from others."""
+        """Record which dataset the embeddings come from, and refuse them if `run` used another one."""
         path, ours = self.job.embeddings, None
         origins = [origin for origin in map(origin_of, filter(is_parquet, files_in(path))) if origin]
         if len(runs := {f"{one.model_name} ({results.pose_of(one._asdict())})" for one in origins}) > 1:
             refuse("mixed-embeddings", f"{path} mixes the files of several runs: {listed(sorted(runs))}")
-        # Scoring `traj` needs no frames, so they may be absent, and are not downloaded just for the record.
+        # Scoring `traj` needs no frames. They may be absent, and are not downloaded just for their digest.
         if origins or not self.dataset.location.is_remote:
             with suppress(CannotRun, InvalidData):
                 ours = self.conformer_identity()
@@ -172,7 +172,7 @@ class Evaluation:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
-            where = f"{scratch.parent}: {error.strerror}"
+            where = f"{scratch.parents[1]}: {error.strerror}"
             raise CannotRun(f"cannot unpack the embeddings into {where}; an .npy needs no room") from error
 
     def show(self, scores: Scores | None) -> None:
@@ -184,7 +184,8 @@ class Evaluation:
         result = results.Result(self.folder, self.config, scores.rows)
         say(f"{self.job.model_name}: {self.plan.description}, {self.config['protocol']}")
         tables: dict[str, list[tuple[str, str, str]]] = {"metric": [], "diagnostic": []}
-        for label, values in result.metrics():
+        metrics = {results.shown_as(label, self.config): values for label, values in result.metrics()}
+        for label, values in metrics.items():
             line = label, f"{mean_and_median(values)[0]:.4f}", f"{result.molecules_behind(values):,}"
             tables["diagnostic" if results.metric_of(label).is_diagnostic else "metric"].append(line)
         for heading, lines in tables.items():

@@ -43,11 +43,13 @@ class WarningLog:
 _LOG: ContextVar[WarningLog] = ContextVar("log")
 
 
-def warn(code: str, message: str) -> None:
-    """Record a warning, and issue it under the caller's warning filters."""
+def warn(code: str, message: str, *, show: bool = True) -> None:
+    """Record a warning. Unless `show` is false, also issue it under the caller's warning filters."""
     entries, entry = _LOG.get(WarningLog()).entries, {"code": code, "message": message}
-    if entry not in entries:
-        entries.append(entry)
+    if entry in entries:
+        return
+    entries.append(entry)
+    if show:
         # Unlike `warnings.warn`, this shows the same text again for the next model in a loop.
         warnings.warn_explicit(EvaluationWarning(code, message), EvaluationWarning, "gce_eval", 0, "gce_eval")
 

@@ -112,9 +112,13 @@ class RotationOptions(MetricOptions):
     as_variant: AngularVariant | None = _rotation(None, f"{', '.join(get_args(AngularVariant))}.", "NAME")
     extra_metrics: bool = _rotation(False, "Add dCor, Mantel, stress and triplet order.")
 
+    @property
+    def angular_variant(self) -> AngularVariant:
+        return self.as_variant or ("median_halfdelta_circular" if self.paper else "median_dz_linear")
+
 
 class RotationSelection(RotationOptions):
-    """The `rotation` options, plus those that only a dataset on disk has a use for."""
+    """The `rotation` options, plus those that choose files and molecules and so need a dataset."""
 
     layout: Literal["flat", "by-shard", "by-key"] | None = _rotation(
         None, "flat (the default for a file), by-shard (for a folder) or by-key.", "NAME"
@@ -145,7 +149,11 @@ class TrajOptions(MetricOptions):
     random_seed: int = _traj(2025, "Seed of the window starts.", "SEED", ge=0)
     window_scheme: Literal["legacy", "shared"] = _traj("legacy", "How starts are drawn.")
     legacy_traj_len: int = _traj(100_000, "The length that `legacy` assumes.", ge=1)
-    metric_embed: Literal[Space, "tanimoto"] = _traj("cosine", "Or euclidean, or tanimoto for bits.", "SPACE")
+    metric_embed: Literal[Space, "tanimoto"] = _traj(
+        "cosine",
+        "cosine and euclidean both score only the vectors' directions; tanimoto scores bits.",
+        "SPACE",
+    )
     molecules: list[str] | None = _traj(None, "Only this one, with or without rmd17_.", "NAME", min_length=1)
     time_ordered: bool = _traj(False, "v2: frames are in time order; adds TS and Smoothness.")
     energy_precision_check: Literal["error", "warn", "ignore"] = _traj(

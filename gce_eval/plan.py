@@ -3,7 +3,7 @@
 Each axis makes a plan, which names the molecules that it needs and turns their embeddings into scores.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -15,13 +15,12 @@ import pyarrow.compute as pc
 import scipy.linalg  # noqa: F401  (This loads SciPy's BLAS before `_thread_pools` looks for it.)
 from threadpoolctl import ThreadpoolController
 
-from gce_eval.arrays import Array
+from gce_eval.arrays import Array, Reader
 from schemas.keys import ACHIRAL
 from threedcs_common.parallel import Executor
 
 Work = TypeVar("Work")
 Outcome = TypeVar("Outcome")
-Reader = Callable[[slice | Array], Array]
 ANY_OFFSETS = ["rotation.offsets"]
 """The loaders must allow any offsets, because --offset-mode decides which rule holds."""
 _thread_pools = cache(ThreadpoolController)
@@ -67,7 +66,7 @@ class MoleculeIndex(NamedTuple):
 
 
 class LocatedEmbeddings(NamedTuple):
-    """This says where to read the embeddings of each row of a `MoleculeIndex`."""
+    """The readers and positions with which to find the embeddings of each row of a `MoleculeIndex`."""
 
     readers: dict[int, Reader]
     """For each shard, a function that returns the embeddings at the given positions."""
@@ -95,6 +94,8 @@ class ScoringPlan(NamedTuple):
     """One axis, ready to be scored, after its options have been checked against the data."""
 
     description: str
+    spaces: Sequence[str]
+    """The names of the distances in which vectors are scored."""
     molecules: MoleculeIndex
     locate: Callable[[Path, str | None, MoleculeIndex, Path], LocatedEmbeddings]
     """This finds the embeddings, given their path, the entry to read, the molecules and a scratch folder."""
@@ -102,6 +103,6 @@ class ScoringPlan(NamedTuple):
     check_rest: Callable[[LocatedEmbeddings, Executor], None] = lambda located, executor: None
     """A dry run calls this instead of `score`, to make the checks that scoring would have made on its way."""
     check: Callable[[LocatedEmbeddings], None] = lambda located: None
-    """This refuses embeddings by the rules of this axis alone."""
+    """This refuses embeddings for reasons that apply only to this axis."""
     details: Mapping[str, Any] = {}
     """What config.json records of the selection, as far as it is known before scoring."""

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -19,16 +19,19 @@ import pyarrow.parquet as pq
 
 from gce_eval.arrays import Array
 from gce_eval.metrics import Metric, energy, geometry, stereoisomers
-from gce_eval.options import TASKS
+from gce_eval.options import TASKS, RotationOptions
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import atomic_write, refuse_unwritable, spreadsheet_safe
+from threedcs_common.scratch import drafts_of, scratch_folder
 
-FORMAT, CONFIG = 1, "config.json"
-ABOUT_DIAGNOSTICS = "Noise or a constant can win a diagnostic, so do not rank models by one."
-_RECORDED = {"format", "task", "dataset", "model_name", "embeddings"}  # Every version has written these.
+FORMAT, CONFIG, SUMMARY = 1, "config.json", "summary.csv"
+MIRROR_VERSION, EARLIER_MIRROR_ACC = 2, "mirror_acc (before 0.5)"
+"""Chiral tags or the order of atoms could win the earlier `mirror_acc`, so it is shown as a diagnostic."""
+ABOUT_DIAGNOSTICS = "Noise, a constant or another shortcut can win a diagnostic, so rank no models by one."
+_RECORDED = {"format", "task", "dataset", "model_name", "embeddings"}  # Every version's config has these.
 DRIFTED = ("H_LIE@k__offset_drift", "AS__offset_drift")
-"""The two columns that the paper printed with its offset drift."""
-# These options choose molecules or columns. They do not keep two runs from being compared where they overlap.
+"""The paper computed these two metrics from shifted rows, which --replicate-offset-drift imitates."""
+# Runs that differ in the `_INERT` options can be compared. Those in `_EXTENT` choose molecules or metrics.
 _EXTENT = ("molecule_list", "molecules", "extra_metrics", "replicate_offset_drift")
 _INERT = ("layout", "offset_mode", "shard_file_pattern", "block_size", "energy_precision_check", *_EXTENT)
 _METRICS: list[Metric[Any]] = [*stereoisomers.METRICS, *geometry.ALL_METRICS, *energy.METRICS]
@@ -36,11 +39,19 @@ _METRICS: list[Metric[Any]] = [*stereoisomers.METRICS, *geometry.ALL_METRICS, *e
 
 def metric_of(label: str) -> Metric[Any]:
     """Return the declaration behind a label such as `AS__offset_drift (cosine)`."""
-    return next(one for one in _METRICS if one.name == label.split()[0].removesuffix("__offset_drift"))
+    metric = next(one for one in _METRICS if one.name == label.split()[0].removesuffix("__offset_drift"))
+    return replace(metric, is_diagnostic=True) if label == EARLIER_MIRROR_ACC else metric
+
+
+def shown_as(label: str, config: Mapping[str, Any]) -> str:
+    """Return a metric's label for tables. It names no space if the metric is the same in all of them."""
+    if label.startswith("AS") and RotationOptions.among(config).angular_variant == "median_dz_linear":
+        return label.split()[0]
+    return label
 
 
 def pose_of(config: Mapping[str, Any]) -> str:
-    """Say how the conformers lay when they were embedded, which only `run` can know."""
+    """Name the pose in which the conformers were embedded. Only `run` records it."""
     if "random_pose" not in config:
         return "unknown pose"
     return "stored pose" if config["random_pose"] is None else f"random pose {config['random_pose']}"
@@ -134,7 +145,7 @@ class Result:
         return self.rows["space"].unique().to_pylist() if "space" in self.rows.column_names else []
 
     def without(self, molecules: Collection[str]) -> "Result":
-        """Return the result as if the model had failed on these molecules, and on no others."""
+        """Return the result without these molecules, which it then lists as the skipped ones."""
         if not molecules:
             return self
         kept = self.rows.filter(~pc.field(ROW_FILES[self.task].molecule_column).isin(list(molecules)))
@@ -147,7 +158,8 @@ class Result:
                 yield f"{name} ({space})", self.rows[name].to_numpy()[at :: len(self._spaces)]
         if not self._spaces:
             names = [name for name in ROW_FILES[self.task].headlines if name in self.rows.column_names]
-            yield from ((name, self.rows[name].to_numpy()) for name in names)
+            labels = {} if "mirror_acc_version" in self.config else {"mirror_acc": EARLIER_MIRROR_ACC}
+            yield from ((labels.get(name, name), self.rows[name].to_numpy()) for name in names)
 
     def comparable_metrics(self) -> Iterator[tuple[str, Array]]:
         """Yield the headline metrics. As in the paper, Tanimoto scores stand in for each requested space."""
@@ -159,19 +171,24 @@ class Result:
     def molecules_behind(self, values: Array) -> int:
         """Count the molecules for which a metric is defined."""
         defined = np.isfinite(values)
-        # With spaces, each molecule has one value, and listing 1.5 million keys would be slow.
+        # In `rotation` each molecule has one value, so its 1.5 million keys need not be compared.
         return int(defined.sum()) if self._spaces else len(self.molecules.filter(defined).unique())
+
+
+def file_names(task: str, model: str) -> tuple[str, str, str]:
+    return CONFIG, SUMMARY, ROW_FILES[task].name.format(model=model)
 
 
 def write(result: Result, summary: pa.Table) -> None:
     """Write the three files. None takes its place before all are written, so a full disk loses nothing."""
-    model, row_file = result.config["model_name"], ROW_FILES[result.task]
-    with ExitStack() as stack:
-        names = (CONFIG, "summary.csv", row_file.name.format(model=model))
-        config, means, rows = (stack.enter_context(atomic_write(result.folder / name)) for name in names)
-        config.write(json.dumps(result.config, indent=2).encode() + b"\n")
+    folder, model = result.folder, result.config["model_name"]
+    refuse_as_output(folder, names := file_names(result.task, model))
+    with scratch_folder(folder, drafts_of(folder, names)), ExitStack() as stack:
+        config, means, rows = (stack.enter_context(atomic_write(folder / name)) for name in names)
         means.write(as_csv({"model": model} | row for row in summary.to_pylist()).encode())
-        row_file.write(result.rows, model, rows)
+        ROW_FILES[result.task].write(result.rows, model, rows)
+        sizes = _own_files(folder) | {SUMMARY: means.tell(), names[2]: rows.tell()}
+        config.write(json.dumps(result.config | {"file_sizes": sizes}, indent=2).encode() + b"\n")
         for stream in (config, means, rows):
             stream.flush()
 
@@ -215,13 +232,25 @@ def _changed(options: Iterable[str], first: dict[str, Any], second: dict[str, An
     return [f"--{name.replace('_', '-')} {first.get(name)}, not {second.get(name)}" for name in changed]
 
 
-def refuse_as_output(folder: Path) -> None:
-    """Refuse a folder that cannot be written, or whose config.json belongs to something else."""
-    refuse_unwritable(path := folder / CONFIG)
-    with suppress(ValueError, AttributeError):
-        if not path.is_file() or stored_config(folder).keys() >= _RECORDED:
-            return
-    raise CannotRun(f"{path} was not written by gce-eval, and is left alone; choose another --output-dir")
+def refuse_as_output(folder: Path, names: Iterable[str] = ()) -> None:
+    """Refuse a folder that cannot be written, or where config.json or one of these files is not ours."""
+    refuse_unwritable(folder / CONFIG)
+    ours: list[str] = []
+    with suppress(ValueError, AttributeError, KeyError):
+        ours = [CONFIG, *_own_files(folder)] if stored_config(folder).keys() >= _RECORDED else []
+    for path in (folder / name for name in (CONFIG, *names) if name not in ours and (folder / name).exists()):
+        raise CannotRun(f"{path} is not as gce-eval wrote it, and is left alone; choose another --output-dir")
+
+
+def _own_files(folder: Path) -> dict[str, int]:
+    """Return the size of each result file that the folder's config.json lists, if it still has that size."""
+    if not (config := stored_config(folder)):
+        return {}
+    sizes = {path.name: path.stat().st_size for path in sorted(folder.iterdir()) if path.is_file()}
+    # Versions before 0.5.0 recorded no sizes, so the names decide. <lambda> may have lost its brackets.
+    models = (config["model_name"], config["model_name"].strip("<>"))
+    by_name = {name: sizes.get(name) for model in models for name in file_names(config["task"], model)[1:]}
+    return {name: size for name, size in sizes.items() if config.get("file_sizes", by_name).get(name) == size}
 
 
 def stored_config(folder: Path) -> dict[str, Any]:
@@ -235,12 +264,16 @@ def what_would_be_lost(folder: Path, config: dict[str, Any]) -> str:
         return ""
     if old["task"] != config["task"]:
         return f"the task {old['task']}"
-    is_same_file = Path(old["embeddings"]).resolve() == Path(config["embeddings"]).resolve()
-    options = ["model_name", "embedding_key", *_EXTENT] + ([] if is_same_file else ["embeddings"])
-    return "; ".join(differences(old, config) + _changed(options, old, config))
+    changes = differences(old, config) + _changed(["model_name", *_EXTENT], old, config)
+    if "probes" in old and "probes" not in config:
+        changes.append("those of `run`, with its probes")
+    # A digest is known only once the embeddings have been read, and versions before 0.5.0 recorded none.
+    elif "embeddings_digest" in config and config["embeddings_digest"] != old.get("embeddings_digest"):
+        changes.append("other embeddings" if "embeddings_digest" in old else "embeddings of unknown content")
+    return "; ".join(changes)
 
 
-def discard(folder: Path, task: str, model: str) -> None:
-    """Delete the three files of a model's results."""
-    for name in (ROW_FILES[task].name.format(model=model), "summary.csv", CONFIG):
+def discard(folder: Path) -> None:
+    """Delete the results that gce-eval wrote into a folder."""
+    for name in (*_own_files(folder), CONFIG):
         (folder / name).unlink(missing_ok=True)

@@ -14,21 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from gce_eval.arrays import Array, finite, is_fingerprint, mean_and_median, starts_of
+from gce_eval.arrays import Array, Reader, finite, is_fingerprint, mean_and_median, starts_of
+from gce_eval.embeddings.diagnosis import diagnose
 from gce_eval.embeddings.layouts import locate_rotation
-from gce_eval.embeddings.matrices import Embeddings, in_memory
+from gce_eval.embeddings.matrices import Embeddings, checked_rows
 from gce_eval.messages import WarningLog, refuse, warn
 from gce_eval.metrics.geometry import chosen_metrics, rmsd_matrices, score_stack, spaces
 from gce_eval.options import RotationOptions, RotationSelection, ScoringOptions
-from gce_eval.plan import (
-    ANY_OFFSETS,
-    LocatedEmbeddings,
-    MoleculeIndex,
-    Reader,
-    Scores,
-    ScoringPlan,
-    score_each,
-)
+from gce_eval.plan import ANY_OFFSETS, LocatedEmbeddings, MoleculeIndex, Scores, ScoringPlan, score_each
 from schemas.errors import InvalidData
 from schemas.loading.release import Release, read_part
 from schemas.loading.rows import Span
@@ -82,14 +75,18 @@ def evaluate_rotation(
     if not np.isfinite(np.concatenate(angles)).all():
         raise ValueError("torsion_deg holds a value that is not finite")
     molecules = MoleculeIndex(pa.array(numbers), counts, counts > 0, np.zeros_like(numbers), numbers)
-    located = in_memory(embeddings, molecules, job.allow)
+    rows = checked_rows("embeddings", embeddings, int(counts.sum()))
+    located = LocatedEmbeddings({0: rows.__getitem__}, starts_of(counts))
+    with WarningLog(job.allow).recording():
+        diagnose(molecules, located, options.metrics)
 
     def task(first: int) -> ScoringTask:
         some, start = slice(first, first + _MOLECULES_PER_BATCH), located.starts[first]
         texts = pa.array([text for blocks in mol_blocks[some] for text in blocks], pa.large_string())
         batches = [MoleculeBatch(counts[some], texts, np.concatenate(angles[some]))]
-        rows = located.readers[0](slice(start, start + len(texts)))
-        return ScoringTask(batches.copy, rows.__getitem__, starts_of(counts[some]))
+        return ScoringTask(
+            batches.copy, rows[start : start + len(texts)].__getitem__, starts_of(counts[some])
+        )
 
     firsts = range(0, len(counts), _MOLECULES_PER_BATCH)
     results = score_each(partial(_score_task, options), map(task, firsts), len(firsts), Executor(job.n_jobs))
@@ -136,7 +133,7 @@ def plan(release: Release, options: RotationSelection, skipped: Collection[str] 
             raise _nothing_to_score(f"such as {molecules.keys[rows[0]]} ({causes[0]})")
 
     locate = partial(locate_rotation, options=options)
-    return ScoringPlan(f"{len(rows):,} molecules", molecules, locate, score, check_rest)
+    return ScoringPlan(f"{len(rows):,} molecules", options.metrics, molecules, locate, score, check_rest)
 
 
 def _report_failures(causes: Mapping[Any, str], total: int) -> None:
@@ -207,7 +204,7 @@ def _why_unscorable(task: ScoringTask) -> str | None:
 def _collect_columns(
     pieces: Iterable[tuple[Array, Failures]], rows: int, options: RotationOptions
 ) -> tuple[Columns, Failures]:
-    """Collect the results of all tasks, without holding them twice."""
+    """Copy each task's results into the final columns at once, so that memory holds them only once."""
     columns: Columns = {}
     failures: Failures = {}
     done = 0
@@ -226,7 +223,7 @@ def _tabulate(
     """Return a row for each kept molecule and space, and the summary. This empties `columns`."""
     names = spaces(is_fingerprint(next(iter(located.readers.values()))(slice(1))), options)
     summary = []
-    in_order = slice(None) if np.array_equal(kept, np.arange(len(molecules))) else kept  # A slice is no copy.
+    in_order = slice(None) if np.array_equal(kept, np.arange(len(molecules))) else kept  # This saves a copy.
     for index, space in enumerate(names):
         for metric in columns:
             mean, median = mean_and_median(defined := finite(columns[metric][in_order, index]))

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from gce_eval.arrays import Array, finite, is_fingerprint
+from gce_eval.arrays import Array, Reader, finite, is_fingerprint
+from gce_eval.embeddings.diagnosis import diagnose
 from gce_eval.embeddings.layouts import locate_traj
-from gce_eval.embeddings.matrices import Embeddings, checked_rows, diagnose
+from gce_eval.embeddings.matrices import Embeddings, checked_rows
 from gce_eval.messages import WarningLog, refuse, warn
 from gce_eval.metrics.energy import score_window
 from gce_eval.options import ScoringOptions, TrajOptions
-from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader, Scores, ScoringPlan, score_each
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Scores, ScoringPlan, score_each
 from schemas import CannotRun, InvalidData, Release
 from schemas.precision import REMEDY, precision_of
 from threedcs_common.errors import listed
@@ -23,6 +24,8 @@ from threedcs_common.options import flags_of, with_keywords
 from threedcs_common.parallel import Executor
 
 CONFIG, CONFORMERS = "traj_energies", "traj_frames"
+Starts = dict[str, list[int]]
+Energies = dict[str, Array]
 WINDOW_COLUMNS = ("mol_type", "sample_start", "sample_end")
 _PRECISION_CHECK = "traj_energies.float64"
 _FRAMES_COMPARED = 1000
@@ -59,8 +62,8 @@ def evaluate_traj(
     }
     located = LocatedEmbeddings(readers, np.zeros(len(series), np.int64))
     with WarningLog(job.allow).recording():
-        diagnose(molecules := _index(series, starts), located)
-        _check_embeddings(molecules, options, located)
+        _check_embeddings(molecules := _index(series, starts), options, located)
+        diagnose(molecules, located, _spaces(options))
     return _score(starts, series, options, located, Executor(job.n_jobs))
 
 
@@ -69,6 +72,7 @@ def plan(release: Release, options: TrajOptions, skipped: Collection[str] = ()) 
     starts = {name: some for name, some in _draw_windows(energies, options).items() if name not in skipped}
     return ScoringPlan(
         f"{sum(map(len, starts.values())):,} windows of {len(starts)} molecules",
+        _spaces(options),
         molecules := _index(energies, starts),
         partial(locate_traj, release=release),
         partial(_score, starts, energies, options),
@@ -77,8 +81,12 @@ def plan(release: Release, options: TrajOptions, skipped: Collection[str] = ()) 
     )
 
 
-def _index(energies: dict[str, Array], selected: Collection[str]) -> MoleculeIndex:
-    """Describe the trajectories as molecules, each of which is a shard of its own."""
+def _spaces(options: TrajOptions) -> list[str]:
+    return ["tanimoto" if options.metric_embed == "tanimoto" else "energy"]
+
+
+def _index(energies: Energies, selected: Collection[str]) -> MoleculeIndex:
+    """Index the trajectories. Each is a shard of its own, because it may have a file of its own."""
     names, numbers = list(energies), np.arange(len(energies))
     counts = np.array([len(some) for some in energies.values()])
     return MoleculeIndex(pa.array(names), counts, np.isin(names, list(selected)), numbers, numbers)
@@ -108,7 +116,7 @@ def _full_name(name: str, energies: Mapping[str, Array]) -> str:
     raise CannotRun(f"there are no energies for {name}, only for {listed(energies)}")
 
 
-def _draw_windows(energies: Mapping[str, Array], options: TrajOptions) -> dict[str, list[int]]:
+def _draw_windows(energies: Mapping[str, Array], options: TrajOptions) -> Starts:
     """Draw the first frame of each window as the toolkit does, and return the molecules in its order."""
     names = [_full_name(name, energies) for name in options.molecules or energies]
     for name in names:
@@ -146,11 +154,7 @@ def _check_precision(name: str, energies: Array, options: TrajOptions) -> None:
 
 
 def _score(
-    starts: dict[str, list[int]],
-    energies: dict[str, Array],
-    options: TrajOptions,
-    located: LocatedEmbeddings,
-    executor: Executor,
+    starts: Starts, energies: Energies, options: TrajOptions, located: LocatedEmbeddings, executor: Executor
 ) -> Scores:
     def read(name: str, start: int, end: int) -> Array:
         shard = list(energies).index(name)

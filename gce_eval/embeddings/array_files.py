@@ -19,16 +19,8 @@ import pyarrow as pa
 from rdkit.DataStructs import ExplicitBitVect
 from safetensors import safe_open
 
-from gce_eval.arrays import Array
-from gce_eval.embeddings.matrices import (
-    BFLOAT16,
-    Matrix,
-    check_header,
-    checked_rows,
-    chunks,
-    holds_fingerprints,
-    is_matrix,
-)
+from gce_eval.arrays import BFLOAT16, Array, chunks
+from gce_eval.embeddings.matrices import Matrix, check_header, checked_rows, holds_fingerprints, is_matrix
 from gce_eval.messages import bad_embeddings
 from schemas.errors import InvalidData
 from threedcs_common.errors import CannotRun, listed
@@ -201,7 +193,7 @@ def naming_damage(path: Path) -> Iterator[None]:
     """Turn any error from parsing this file into one that names the file and the likely cause."""
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
-        # A safetensors file opens with a length, whose first byte may be the `<` of an HTML page.
+        # A safetensors file can start with `<` as an HTML page does, but its ninth byte is always `{`.
         if (damage := placeholder(head)) and head[8:9] != b"{":
             raise bad_embeddings("unreadable", f"{path}: {damage.detail}")
     try:

@@ -19,6 +19,7 @@ from schemas.sources.files import open_parquet
 from threedcs_common.errors import CannotRun, listed
 
 _BATCH_ROWS = 4096
+_ORIGIN_FIELDS = ("dataset", "content", "model name", "model id", "random pose")
 
 
 class Labels(NamedTuple):
@@ -35,18 +36,13 @@ class EmbeddingOrigin(NamedTuple):
     """The digests of the conformers, as `Dataset.identity` gives them."""
     model_name: str
     model_id: str
-    """A random mark, shared by the files of jobs whose models behaved alike. Version 0.1.0 left none."""
+    """A random id, which jobs share if their models gave the same vectors. Version 0.1.0 wrote none."""
     random_pose: int | None
 
     def as_metadata(self) -> dict[str, str]:
-        return {
-            "format": "1",
-            "dataset": self.dataset["digest"],
-            "content": self.dataset["content"],
-            "model name": self.model_name,
-            "model id": self.model_id,
-            "random pose": "" if self.random_pose is None else str(self.random_pose),
-        }
+        pose = "" if self.random_pose is None else str(self.random_pose)
+        values = self.dataset["digest"], self.dataset["content"], self.model_name, self.model_id, pose
+        return {"format": "1"} | dict(zip(_ORIGIN_FIELDS, values, strict=True))
 
     def describe_other_dataset(self) -> str:
         if self.dataset["content"]:
@@ -60,8 +56,7 @@ def origin_of(path: Path) -> EmbeddingOrigin | None:
         stored = pq.read_schema(path).metadata or {}
         if not {b"dataset", b"model name"} <= stored.keys():
             return None
-        names = (b"dataset", b"content", b"model name", b"model id", b"random pose")
-        digest, content, name, model_id, pose = (stored.get(name, b"").decode() for name in names)
+        digest, content, name, model_id, pose = (stored.get(f.encode(), b"").decode() for f in _ORIGIN_FIELDS)
         dataset = {"digest": digest, "content": content}
         return EmbeddingOrigin(dataset, name, model_id, int(pose) if pose else None)
 
@@ -86,7 +81,7 @@ def from_parquet(
     one_model = verified or is_one_model(paths)
     batches = batches_in_parquet(paths, column, one_model)
     places = places_in_parquet(paths, molecules)
-    _check_coverage(_name_of(paths), places, molecules, allow_repeats=one_model)
+    _check_coverage(_name_of(paths), places, molecules, may_repeat=one_model)
     return _in_order(_name_of(paths), places, batches, molecules, scratch)
 
 
@@ -95,7 +90,7 @@ def from_arrays(file: EmbeddingFile, entry: str, molecules: MoleculeIndex, scrat
     matrix = file.matrix(entry, None, scratch.with_suffix(".unpacked"))
     keys, numbers = labels_in_arrays(file)
     owners = _owners(matrix.name, keys, molecules)
-    if len(keys) < matrix.shape[0] == molecules.counts[owners].sum():  # Each molecule is named just once.
+    if len(keys) < matrix.shape[0] == molecules.counts[owners].sum():  # There is one key for each molecule.
         owners = owners.repeat(molecules.counts[owners])
     in_molecule = conformer_numbers(matrix.name, owners, numbers, matrix.shape[0])
     places = _places(matrix.name, owners, in_molecule, molecules)
@@ -240,9 +235,7 @@ def _places(name: str, owners: Array, numbers: Array, molecules: MoleculeIndex) 
     return np.add(places, numbers, out=places, casting="unsafe")
 
 
-def _check_coverage(
-    name: str, places: Array, molecules: MoleculeIndex, *, allow_repeats: bool = False
-) -> None:
+def _check_coverage(name: str, places: Array, molecules: MoleculeIndex, may_repeat: bool = False) -> None:
     """Refuse rows that repeat a conformer, or that leave out a needed one."""
 
     def reject(code: str, verb: str, faulty: Array) -> None:
@@ -256,7 +249,7 @@ def _check_coverage(
     pa.default_memory_pool().release_unused()  # Arrow still holds the memory that reading the keys took.
     times = np.zeros(molecules.counts.sum(), np.uint32)
     np.add.at(times, places, np.uint32(1))
-    if not allow_repeats:
+    if not may_repeat:
         reject("repeated-rows", "repeats", times > 1)
     reject("missing-rows", "lacks", molecules.needed.repeat(molecules.counts) & (times == 0))
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from gce_eval.arrays import Array, is_fingerprint, starts_of
+from gce_eval.arrays import Array, Reader, is_fingerprint, starts_of
 from gce_eval.embeddings import keyed
 from gce_eval.embeddings.array_files import DICT_DEFAULTS, UNNAMED, files_in, is_parquet, open_embeddings
 from gce_eval.embeddings.matrices import Matrix, check_alike
 from gce_eval.options import RotationSelection
-from gce_eval.plan import LocatedEmbeddings, MoleculeIndex, Reader
+from gce_eval.plan import LocatedEmbeddings, MoleculeIndex
 from schemas import CannotRun, InvalidData, Release
 from threedcs_common.errors import listed
 
@@ -145,20 +145,17 @@ def _shard_files(folder: Path, shards: list[int], pattern: str | None) -> dict[i
             return paths
         if len(missing) < len(paths):
             raise CannotRun(f"{folder} lacks {listed(missing)}; --shards scores the others")
-    raise CannotRun(
-        f"{folder} has no file such as {patterns[0].format(shard=shards[0])} (its files: "
-        f"{listed([path.name for path in files_in(folder)])}); see --shard-file-pattern and --layout"
-    )
+    example, present = patterns[0].format(shard=shards[0]), listed([path.name for path in files_in(folder)])
+    advice = "see --shard-file-pattern and --layout"
+    raise CannotRun(f"{folder} has no file such as {example} (its files: {present}); {advice}")
 
 
 def _file_named(folder: Path, name: str) -> Path:
     present = files_in(folder)
     found = [path for path in present if path.stem == name]
     if len(found) != 1:
-        raise CannotRun(
-            f"{folder} should hold one file such as {name}.npz, but has "
-            f"{listed([path.name for path in found or present])}" + ("" if found else "; see --molecules")
-        )
+        names = listed([path.name for path in found or present]) + ("" if found else "; see --molecules")
+        raise CannotRun(f"{folder} should hold one file such as {name}.npz, but has {names}")
     return found[0]
 
 

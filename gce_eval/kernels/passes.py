@@ -29,7 +29,7 @@ def gaussian(pairs: Array, squared_width: Array, result: Array) -> None:
                 less_one = (less_one + term) * small
             for _ in range(_HALVINGS):
                 less_one *= less_one + 2  # This squares 1 + less_one, which doubles the exponent.
-            out[i] = (less_one + 1) - 1  # A distance that is only rounding noise gives 0, as with `exp`.
+            out[i] = (less_one + 1) - 1  # This rounds a tiny result to 0, as `exp(x) - 1` would.
 
 
 @kernel

@@ -12,12 +12,12 @@ from gce_eval.arrays import Array, starts_of
 from molblocks.jit import kernel
 
 _IS_BELOW = np.tri(32, k=-1, dtype=np.int32)
-"""Row d marks the digits below d. It is passed as an argument, since loops of a constant length lose SIMD."""
+"""Row d marks the digits below d. As an argument and not a constant, it lets the compiler use SIMD."""
 _CACHED_ENTRIES = 50_000
-_FEW_BUCKETS = 256  # More entries than fit the processor's cache are slow to deal into many buckets.
+_FEW_BUCKETS = 256  # Many buckets are slow when the entries do not fit into the processor's cache.
 _SHORT_RUN = 24  # An insertion sort is faster than buckets up to this length.
 _LARGEST = 1e308
-_ONE = np.uint64(1)  # An unsigned index spares numba its test for counting from the end.
+_ONE = np.uint64(1)  # With an unsigned index, numba need not check for a negative one.
 
 
 class Ranking(NamedTuple):
@@ -154,7 +154,7 @@ def sort_with_order(keys: Array) -> tuple[Array, Array]:
 
 
 def sort_float16_levels(keys: Array) -> tuple[Array, Array]:
-    """Do as `sort_with_order` for one row of non-negative float32 keys that were rounded to float16."""
+    """Sort like `sort_with_order`, but faster, one row of non-negative keys that were rounded to float16."""
     levels = keys[0].view(np.uint32) >> 13
     counts, order = np.bincount(levels), np.empty(keys.shape, np.uint32)
     _place_by_level(levels, starts_of(counts), order[0])
@@ -194,7 +194,7 @@ def sort_within_ties(sorted_keys: Array, values: Array) -> None:
 
 @kernel
 def _sort(keys: Array, values: Array, sorted_keys: Array, moved: Array) -> None:
-    """Deal the entries, deal each crowded bucket again, and finish with an insertion sort."""
+    """Spread the entries over buckets, split each crowded bucket again, and finish by insertion sort."""
     crowded = [(0, len(keys))]
     while crowded and len(keys):
         start, end = crowded.pop()

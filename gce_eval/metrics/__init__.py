@@ -17,4 +17,4 @@ class Metric(Generic[Subject]):
     compute: Callable[[Subject], Any]
     bounds: tuple[float, float] = (0, 1)
     is_diagnostic: bool = False
-    """Whether noise or a constant can win it. Tables then set it apart, and never star a difference."""
+    """Whether a shortcut, such as noise, can win it. Tables then set it apart and never star a difference."""

@@ -1,4 +1,4 @@
-"""Distance matrices of embeddings, for one molecule (n, d) or a stack of them (m, n, d)."""
+"""Compute distance matrices of embeddings, for one molecule (n, d) or a stack of them (m, n, d)."""
 
 from functools import lru_cache
 
@@ -50,8 +50,9 @@ def squared_euclidean(vectors: Array) -> Array:
     return np.asarray(np.maximum(squares[..., :, None] + squares[..., None, :] - 2 * products, 0))
 
 
-def euclidean(vectors: Array) -> Array:
-    return np.asarray(np.sqrt(squared_euclidean(vectors.astype(np.float64))))
+def from_first(vectors: Array) -> Array:
+    """Subtract each molecule's first vector, since far from the origin, rounding swamps the distances."""
+    return np.subtract(vectors, vectors[..., :1, :], dtype=np.float64)
 
 
 def rounded_squares(first: Array, second: Array) -> Array:

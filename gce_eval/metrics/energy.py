@@ -16,7 +16,7 @@ _JUMP_SIZES = {"0p1": 0.1, "0p5": 0.5, "1": 1.0, "2": 2.0, "3": 3.0}  # In units
 _FAR_QUANTILE = 0.75
 _MIN_PAIRS = 10  # With fewer, the curve areas and the distances between distributions are NaN.
 _SAMPLED_PAIRS = 200_000
-# The toolkit writes the metrics and their by-products in this order, and ends differently in each version.
+# The toolkit writes its keys in this order: the first ones, and then those of the metric version.
 _FIRST_KEYS = [
     *["spearman", "kendall", "iso_R2", "dCor", "cka_rbf"],
     *(f"EJS_{part}lam{tag}" for tag in _JUMP_SIZES for part in ("", "num_jumps_", "tau_", "theta_")),
@@ -29,7 +29,7 @@ _LAST_KEYS = {
 
 
 class Window:
-    """The embedding distances `delta` and the energy gaps of all pairs of frames, and what metrics share."""
+    """The embedding distances `delta` and the energy gaps of all pairs of frames, and values from them."""
 
     def __init__(self, rows: Array, energies: Array, options: TrajOptions) -> None:
         self.n, self.paper, self.time_ordered = len(energies), options.paper, options.time_ordered
@@ -70,7 +70,7 @@ class Window:
 
     @cached_property
     def large_gaps(self) -> tuple[Array, Array]:
-        """The distances and gaps that TS averages over: of any pairs in `paper`, and of steps in `v2`."""
+        """The pairs with a large gap, for TS. `paper` takes any pairs, and `v2` only consecutive frames."""
         if self.paper:
             first = np.searchsorted(self.sorted_gaps, self.least_gap)
             return self.delta_by_gap[first:], self.sorted_gaps[first:]
@@ -130,7 +130,7 @@ def round_to_float16(values: Array) -> Array:
 
 
 def _embedding_distances(rows: Array, options: TrajOptions) -> Array:
-    """Δ of all pairs in float32, step by step as the toolkit rounds it."""
+    """Return the distances of all pairs in float32, rounded at the same steps as in the toolkit."""
     if options.metric_embed == "tanimoto" and not is_fingerprint(rows):
         rows = distances.pack_bits(rows)
     if is_fingerprint(rows):
@@ -199,7 +199,7 @@ def _sampled_gap_quantile(energies: Array) -> float:
 
 
 def _cdf_distances(a: Array, b: Array) -> tuple[float, float]:
-    """The largest gap and the area between the empirical CDFs of two sorted lists of one length."""
+    """Return the largest gap and the area between the empirical CDFs of two equally long sorted lists."""
     return passes.largest_cdf_gap(a, b), cdist(a[None], b[None], "cityblock").item() / len(a)
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 from rdkit import Chem, rdBase
+from scipy.spatial.distance import squareform
 
 from gce_eval.arrays import EPS, Array, is_fingerprint
 from gce_eval.kernels import ranks
@@ -33,8 +34,11 @@ class Stack:
         self.n = rows.shape[1]
         if space == "tanimoto":
             self.delta = distances.tanimoto(rows, np.float32).astype(np.float64)
+        elif space == "cosine":
+            self.delta = distances.cosine(rows)
         else:
-            self.delta = distances.cosine(rows) if space == "cosine" else distances.euclidean(rows)
+            vectors = rows.astype(np.float64) if options.paper else distances.from_first(rows)
+            self.delta = np.sqrt(distances.squared_euclidean(vectors))
         if not options.paper:
             self.delta[distances.are_equal(rows)] = 0
         self.rmsd_pairs, self.delta_pairs = distances.pairs(rmsd), distances.pairs(self.delta)
@@ -110,9 +114,8 @@ def _local_isometry_error(stack: Stack) -> Array:
 
 def _angular_sensitivity(stack: Stack) -> Array:
     """Return how far the embedding moves per radian, between conformers that are neighbours in torsion."""
-    delta, rows, angles, options = stack.delta, stack.rows, stack.angles, stack.options
-    variant = options.as_variant or ("median_halfdelta_circular" if options.paper else "median_dz_linear")
-    average, change_of, path = variant.split("_")
+    delta, rows, angles = stack.delta, stack.rows, stack.angles
+    average, change_of, path = stack.options.angular_variant.split("_")
     molecule, order = np.arange(len(rows))[:, None], np.argsort(angles, kind="stable")
     here, there = (order, np.roll(order, -1, axis=1)) if path == "circular" else (order[:, :-1], order[:, 1:])
     step = np.abs(angles[molecule, here] - angles[molecule, there])
@@ -122,7 +125,7 @@ def _angular_sensitivity(stack: Stack) -> Array:
         change = np.linalg.norm(np.diff(rows[molecule, order].astype(np.float64), axis=1), axis=2)
     else:
         change = delta[molecule, here, there] / (2 if change_of == "halfdelta" else 1)
-    # Dropped steps are NaN, and sort last.
+    # A step with no change of angle becomes NaN, which sorts last.
     rates = np.sort(change / np.where(step > _MIN_STEP_RADIANS, step, np.nan))
     kept = (step > _MIN_STEP_RADIANS).sum(axis=1)
     if average == "mean":
@@ -144,9 +147,7 @@ def _stress(stack: Stack) -> Array:
 
 def _pair_numbers(n: int) -> Array:
     """Return a matrix whose entry [i, j] is the position of that pair in `distances.pairs`."""
-    numbers = np.zeros((n, n), np.int64)
-    numbers[np.triu_indices(n, 1)] = np.arange(n * (n - 1) // 2)
-    return numbers + numbers.T
+    return np.asarray(squareform(np.arange(n * (n - 1) // 2)))
 
 
 @lru_cache(maxsize=32)
@@ -157,7 +158,7 @@ def _shuffled_pairs(n: int) -> Array:
 
 
 def _mantel_p(stack: Stack) -> Array:
-    # Shuffling leaves the spread of the ranks alone, so integer products compare the correlations exactly.
+    # Shuffling does not change the variance of the ranks, so their integer products order the correlations.
     d, x = (
         ranks.gather(ranks.centred_ranks(ordered), order.argsort()).astype(np.int64)
         for ordered, order in map(ranks.sort_with_order, (stack.rmsd_pairs, stack.delta_pairs))

@@ -14,7 +14,7 @@ from gce_eval.options import ChiralityOptions
 
 _MIN_HOPKINS_POINTS = 10
 _TIE = 1e-5
-"""Two distances that differ by under this share are equal, for all that a network's rounding can tell."""
+"""Two distances that differ by less than this share count as equal, since rounding could explain it."""
 
 
 class Parent:
@@ -28,10 +28,14 @@ class Parent:
         self.by_cosine = options.distance == "cosine" and not is_fingerprint(rows)
         if is_fingerprint(rows):
             self.delta, self.points = distances.tanimoto(rows, np.float64), None
-        else:
-            self.delta = distances.cosine(rows) if self.by_cosine else _euclidean(rows)
-            self.points = distances.unit(rows) if self.by_cosine and not options.paper else rows
-            np.fill_diagonal(self.delta, 0)
+        elif self.by_cosine:
+            self.delta, self.points = distances.cosine(rows), rows if options.paper else distances.unit(rows)
+        elif options.paper:
+            self.delta, self.points = _euclidean(rows, rows.dtype), rows
+        else:  # Beside a large constant column, rounding would swamp the distances and the centroids.
+            self.delta = _euclidean(distances.from_first(rows), rows.dtype)
+            self.points = np.where((rows == rows[0]).all(axis=0), 0, rows)
+        np.fill_diagonal(self.delta, 0)
         if not options.paper:
             self.delta[distances.are_equal(rows)] = 0
 
@@ -41,7 +45,7 @@ class Parent:
         delta, n = self.delta, len(self.rows)
         kmax = min(self.options.unsup_kmax or n, n - 1)
         trials = clustering.kmedoids_labels(delta, kmax) if self.points is None else kmeans(self.points, kmax)
-        judged_on = _euclidean(self.rows) if self.by_cosine and self.options.paper else delta
+        judged_on = _euclidean(self.rows, self.rows.dtype) if self.by_cosine and self.options.paper else delta
         silhouettes = np.nan_to_num([_silhouette(judged_on, labels) for labels in trials], nan=-1)
         if not (silhouettes > -1).any():
             return np.nan, np.nan, np.nan
@@ -71,8 +75,10 @@ def score_parent(
     return {"n": len(rows), "mode": mode, **scores, "n_en_classes": classes, "embedding_mode": kind}
 
 
-def _euclidean(vectors: Array) -> Array:
-    return np.asarray(np.sqrt(distances.rounded_squares(vectors, vectors)) * (1 - np.eye(len(vectors))))
+def _euclidean(vectors: Array, dtype: np.dtype[Any]) -> Array:
+    """Return the distances, rounded to the type of the embeddings as in the toolkit."""
+    squares = distances.rounded_squares(vectors, vectors).astype(dtype, copy=False)
+    return np.asarray(np.sqrt(squares) * (1 - np.eye(len(vectors))))
 
 
 def _mirror_accuracy(parent: Parent) -> float:
@@ -164,7 +170,7 @@ def _hopkins(parent: Parent) -> float:
 
 def kmeans(points: Array, kmax: int) -> list[Array]:
     centred = points - points.mean(axis=0)
-    # With a copy, NumPy takes the general matrix product, as it does in scikit-learn's seeding.
+    # The copy makes NumPy use its general matrix product, which rounds as scikit-learn's seeding does.
     return clustering.kmeans_labels(centred, distances.rounded_squares(centred, centred.copy()), kmax)
 
 
@@ -180,14 +186,8 @@ METRICS: tuple[Metric[Parent], ...] = (
     Metric("ESA_AUC", "higher", _separation_auc),
     Metric("NN1_acc", "higher", _neighbour_accuracy),
     Metric("sil_sup", "higher", lambda parent: _silhouette(parent.delta, parent.labels), (-1, 1)),
-    Metric("DBI", "lower", _davies_bouldin, (0, np.inf)),
-    Metric(
-        "clarity",
-        "higher",
-        lambda parent: _clarity(parent.delta, parent.labels),
-        (-np.inf, 1),
-        is_diagnostic=True,
-    ),
+    Metric("DBI", "lower", _davies_bouldin, (0, np.inf), is_diagnostic=True),
+    Metric("clarity", "higher", lambda p: _clarity(p.delta, p.labels), (-np.inf, 1), is_diagnostic=True),
     _HOPKINS,
     *_UNSUPERVISED,
 )

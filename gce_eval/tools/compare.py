@@ -17,12 +17,12 @@ from gce_eval.messages import say
 from gce_eval.options import TASKS
 from gce_eval.results import Result
 from gce_eval.tools import published
-from gce_eval.tools.comparison import Line, ModelComparison, warnings_of
+from gce_eval.tools.comparison import Line, ModelComparison
 from threedcs_common.errors import CannotRun, unknown
 
 _RESAMPLES, _SEED = 2000, 0
 _MAX_UNITS = 1000
-"""Any more molecules are dealt at random into this many groups, and the groups are resampled instead."""
+"""With more molecules than this, they are split at random into this many groups, which are resampled."""
 _MIN_UNITS = 8
 """With fewer molecules, too many resamples have hardly any spread, so only Student's t is used."""
 
@@ -46,20 +46,15 @@ def compare(folders: Sequence[Path], with_published: bool, metrics: Sequence[str
 
 
 def _labels(runs: list[Result]) -> list[str]:
-    """Return the metrics that any run has. Only some may have `mirror_acc`."""
+    """Return the metrics that any of the runs has, since `evaluate` gives no `mirror_acc`."""
     each = sorted((dict(run.comparable_metrics()) for run in runs), key=len, reverse=True)
     return list(dict.fromkeys(label for labels in each for label in labels))
 
 
 def _labels_named(names: Sequence[str], labels: list[str]) -> list[str]:
     """Return the labels that these names select. A name without a space selects the metric in every space."""
-    matches = (
-        label
-        for name in names
-        for label in labels
-        if name.lower() in (label.lower(), label.lower().split()[0])
-    )
-    return list(dict.fromkeys(matches))
+    spellings = {label: (label.lower(), label.lower().split()[0]) for label in labels}
+    return list(dict.fromkeys(one for name in names for one in labels if name.lower() in spellings[one]))
 
 
 def _compare_task(runs: list[Result], labels: list[str], with_published: bool) -> ModelComparison:
@@ -69,9 +64,6 @@ def _compare_task(runs: list[Result], labels: list[str], with_published: bool) -
     runs = [run.without(skipped) for run in runs]
     _refuse_unpaired(runs)
     configs = {name: run.config for name, run in zip(names, runs, strict=True)}
-    for name, config in configs.items():
-        for warning in warnings_of(config):
-            say(f"warning: {name}, {task}: {warning['message']} [{warning['code']}]", stderr=True)
     try:
         baselines = published.baselines(runs[0]) if with_published else {}
     except published.OtherProtocol as reason:
@@ -82,7 +74,7 @@ def _compare_task(runs: list[Result], labels: list[str], with_published: bool) -
 
 
 def _refuse_unpaired(runs: list[Result]) -> None:
-    # Every pair is checked, since a run that lacks its frames or pose agrees with any other.
+    # Every pair of runs is checked, because one that records no frames or pose would match all others.
     for first, other in combinations(runs, 2):
         changes = results.differences(other.config, first.config)
         if not changes and not other.molecules.sort().equals(first.molecules.sort()):
@@ -96,7 +88,7 @@ def _refuse_unpaired(runs: list[Result]) -> None:
 def _lines(
     runs: list[Result], names: list[str], labels: list[str], baselines: dict[str, dict[str, float]]
 ) -> Iterator[Line]:
-    # A stable sort by molecule pairs the rows of two runs, windows included.
+    # After a stable sort by molecule, the rows of all runs correspond, and so do their windows.
     orders = [pc.sort_indices(run.molecules).to_numpy() for run in runs]
     molecules = np.asarray(runs[0].molecules.take(orders[0]).combine_chunks().dictionary_encode().indices)
     task, metrics = runs[0].task, [dict(run.comparable_metrics()) for run in runs]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gce_eval.messages import show_table
-from gce_eval.results import ABOUT_DIAGNOSTICS, as_csv, metric_of, pose_of
+from gce_eval.results import ABOUT_DIAGNOSTICS, as_csv, metric_of, pose_of, shown_as
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import atomic_write, counted, printable
 
@@ -46,13 +46,6 @@ class Line(NamedTuple):
         return self.metric if metric.is_diagnostic else f"{self.metric} {arrow}"
 
 
-def warnings_of(config: dict[str, Any]) -> list[dict[str, str]]:
-    """Return the doubts about a run's scores. Earlier versions also recorded an overwrite."""
-    recorded = [warning for warning in config.get("warnings", []) if warning["code"] != "overwrites"]
-    doubt = "only `run` can probe a model, so these scores may come from pose, noise or shape alone"
-    return recorded if "probes" in config else [*recorded, {"code": "not-probed", "message": doubt}]
-
-
 class ModelComparison(NamedTuple):
     """The lines of one task, with the facts that a reader needs beside them."""
 
@@ -71,15 +64,17 @@ class ModelComparison(NamedTuple):
         """Return the scores and the diagnostics for which some model has a value, each under its title."""
         defined = {line.metric for line in self.lines if not math.isnan(line.mean)}
         sections: dict[str, list[Line]] = {self.task: [], f"{self.task} diagnostics": []}
-        for line in self.lines:
-            if line.metric in defined:
-                sections[self.task + " diagnostics" * metric_of(line.metric).is_diagnostic].append(line)
-        return {title: lines for title, lines in sections.items() if lines}
+        lines = (line for line in self.lines if line.metric in defined)
+        shown = {(shown_as(line.metric, self.first), line.model): line for line in lines}
+        for (label, _), line in shown.items():
+            title = self.task + " diagnostics" * metric_of(label).is_diagnostic
+            sections[title].append(line._replace(metric=label))
+        return {title: some for title, some in sections.items() if some}
 
     def cells(self, line: Line) -> tuple[str, str, str]:
         """Return the mean, its number of molecules and the difference as text.
 
-        A star marks a difference in a score whose interval excludes 0, unless the poses may have caused it.
+        A difference gets a star if its interval excludes 0, unless it is a diagnostic or the poses differ.
         """
         is_clear = line.difference_low > 0 or line.difference_high < 0
         is_fair = is_clear and self.configs[line.model].get("random_pose") == self.first.get("random_pose")
@@ -89,7 +84,10 @@ class ModelComparison(NamedTuple):
         return _cell((line.mean, line.low, line.high), ""), count, difference + star
 
     def codes(self, model: str) -> list[str]:
-        return [warning["code"] for warning in warnings_of(self.configs[model])]
+        """Return the codes of a run's warnings, without the `overwrites` that earlier versions recorded."""
+        config = self.configs[model]
+        recorded = {warning["code"]: None for warning in config.get("warnings", [])}
+        return [code for code in recorded if code != "overwrites"] + ["not-probed"] * ("probes" not in config)
 
     def notes(self) -> list[str]:
         """Return the protocol, and then whatever else limits the meaning of the figures."""

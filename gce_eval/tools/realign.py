@@ -4,22 +4,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gce_eval.arrays import Array
+from gce_eval.arrays import Array, chunks
 from gce_eval.embeddings import keyed
 from gce_eval.embeddings.array_files import DICT_DEFAULTS, files_in, is_parquet, open_embeddings
-from gce_eval.embeddings.matrices import Matrix, check_alike, chunks
+from gce_eval.embeddings.matrices import Matrix, check_alike
 from gce_eval.messages import bad_embeddings
 from schemas import CannotRun, remap
 from threedcs_common.output import atomic_write, refuse_unwritable
-
-_FRAMES = "traj_frames"
+from threedcs_common.scratch import drafts_of, scratch_folder
 
 
 def realign(path: Path, key: str | None, remap_file: Path, config: str, out: Path) -> str:
@@ -40,12 +38,14 @@ def realign(path: Path, key: str | None, remap_file: Path, config: str, out: Pat
         lacking = len(moves) - moves["new_index"].null_count - written
         return f"Wrote {written:,} rows to {out}; {lacking:,} conformers have no row and must be embedded."
 
+    scratch = scratch_folder(out.parent, drafts_of(out.parent, [out.name]))
     if files and all(map(is_parquet, files)):
         labels, one_model = keyed.labels_in_parquet(files), keyed.is_one_model(files)
         batches = keyed.batches_in_parquet(files, key, one_model)
-        return realign_keyed(labels, len(labels.keys), batches, drop_repeats=one_model)
-    with open_embeddings(path) as file, TemporaryDirectory() as scratch:
-        entry, unpacked = file.choose(key, DICT_DEFAULTS), Path(scratch, "rows")
+        with scratch:
+            return realign_keyed(labels, len(labels.keys), batches, drop_repeats=one_model)
+    with open_embeddings(path) as file, scratch as folder:
+        entry, unpacked = file.choose(key, DICT_DEFAULTS), folder / "rows"
         if keyed.is_keyed(file):
             matrix = file.matrix(entry, None, unpacked)
             return realign_keyed(keyed.labels_in_arrays(file), matrix.shape[0], matrix.batches())
@@ -123,7 +123,7 @@ def _read_keyed_remap(path: Path, config: str) -> pa.Table:
         raise CannotRun(f"{found}; write it again with `3dcs-check gate --remap`")
     columns = dict(zip(moves.column_names, moves.columns, strict=True))
     # The remap's key for a frame is `mol_type:frame_idx`.
-    for side in ("", "old_") if config == _FRAMES else ():
+    for side in ("", "old_") if config == "traj_frames" else ():
         parts = pc.extract_regex(moves[f"{side}key"], r"^(?P<key>.*):(?P<number>\d+)$")
         columns[f"{side}key"] = pc.struct_field(parts, "key")
         columns[f"{side}conformer"] = pc.struct_field(parts, "number").cast(pa.int64())
@@ -136,7 +136,7 @@ def _new_labels(name: str, old: keyed.Labels, rows: int, moves: pa.Table, drop_r
     owners = np.asarray(pc.index_in(keys, names))
     if len(moves):
         old_owners = np.asarray(pc.index_in(moves["old_key"], names).fill_null(-1))
-        if len(keys) < rows:  # Each molecule is named just once.
+        if len(keys) < rows:  # There is one key for each molecule.
             owners = owners.repeat(np.bincount(old_owners + 1, minlength=len(names) + 1)[owners + 1])
     elif len(keys) < rows:
         raise CannotRun(f"the config is the same in both revisions, so {name} can be used as it is")

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -57,8 +57,8 @@ def read_manifest(path: Path) -> list[ManifestLine]:
 def _entry(line: int, header: list[str], row: list[str]) -> ManifestLine:
     if any(row[len(header) :]):
         raise ValueError(f"it has {len(row)} cells, but the header has {len(header)}")
-    cell = dict.fromkeys(("path", "sha256"), "") | dict(zip(header, row, strict=False))
-    path, size = PurePosixPath(cell["path"].replace("\\", "/")), cell.get("size_bytes", "")
+    cell = defaultdict(str, zip(header, row, strict=False))
+    path, size = PurePosixPath(cell["path"].replace("\\", "/")), cell["size_bytes"]
     if not path.parts or path.is_absolute() or ".." in path.parts or "\0" in cell["path"]:
         raise ValueError(f"the path {cell['path']!r:.80} does not lie inside the manifest's folder")
     if not re.fullmatch("[0-9a-fA-F]{64}", cell["sha256"]):
@@ -66,17 +66,9 @@ def _entry(line: int, header: list[str], row: list[str]) -> ManifestLine:
     if not re.fullmatch(r"([0-9]+(\.0)?)?", size):
         raise ValueError(f"size_bytes is {size!r:.80}, not a plain whole number")
     task, model, *_ = *path.parts, ""
-    return ManifestLine(
-        line,
-        str(path),
-        cell["sha256"].lower(),
-        cell.get("task") or task,
-        cell.get("model") or model,
-        int(float(size)) if size else None,
-        cell.get("keys") or cell.get("key", ""),
-        cell.get("shape", ""),
-        cell.get("dtype", ""),
-    )
+    task, model, size_bytes = cell["task"] or task, cell["model"] or model, int(float(size)) if size else None
+    about_arrays = cell["keys"] or cell["key"], cell["shape"], cell["dtype"]
+    return ManifestLine(line, str(path), cell["sha256"].lower(), task, model, size_bytes, *about_arrays)
 
 
 def _disagreement(entry: ManifestLine, path: Path) -> str | None:
@@ -121,12 +113,8 @@ def verify_files(source: str, task: str | None, model: str | None) -> bool:
     if not (manifest := fetch(MANIFEST)).is_file():
         raise CannotRun(f"there is no {MANIFEST} in {source}")
     entries = read_manifest(manifest)
-    chosen = [
-        entry
-        for entry in entries
-        if (task or entry.task).lower() == entry.task.lower()
-        and (model or entry.model).lower() == entry.model.lower()
-    ]
+    chosen = [entry for entry in entries if not task or entry.task.lower() == task.lower()]
+    chosen = [entry for entry in chosen if not model or entry.model.lower() == model.lower()]
     if not chosen:
         groups = sorted({f"{entry.task}/{entry.model}" for entry in entries})
         raise CannotRun(f"the manifest has no file of that task and model, only {listed(groups)}")

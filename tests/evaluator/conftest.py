@@ -65,6 +65,12 @@ def write_energies(root, energies):
     inputs.write_config(root, "traj_energies", columns)
 
 
+def sparse_floats(data):
+    """Embeddings of the trajectories that hold fractions, and differ in which of their columns are zero."""
+    rng = np.random.default_rng(0)
+    return {name: rng.normal(size=(FRAMES, 32)).clip(0) for name in data.traj}
+
+
 def usual_flags(data, task, output):
     """A later flag of the same name overrides these."""
     embeddings = data.root / ("rotation.npy" if task == "rotation" else f"{task}.npz")

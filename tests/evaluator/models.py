@@ -1,6 +1,7 @@
 """Toy models for `run`. Stored fixtures were made with `signed` and `bits`, so those two must not change."""
 
 import numpy as np
+from rdkit import Chem
 from rdkit.Chem import rdMolDescriptors
 from rdkit.DataStructs import CreateFromBitString
 
@@ -52,3 +53,54 @@ def with_total_energy(model):
         return np.column_stack([energies, model(molecules)])
 
     return embed
+
+
+def twist(molecules):
+    """Return moments of the atoms' positions that ignore their order. The last changes sign in a mirror."""
+    rows = []
+    for xyz in positions(molecules):
+        arms = xyz - xyz.mean(axis=0)
+        radii = np.linalg.norm(arms, axis=1)
+        weights = np.exp(-((radii - np.quantile(radii, [[0.2], [0.5], [0.8]])) ** 2))
+        rows.append([len(xyz), radii.mean(), radii.std(), np.cbrt(np.linalg.det(weights @ arms))])
+    return np.array(rows)
+
+
+def cip_labels(molecules):
+    """Perceive the R and S labels from the coordinates, and file each under its atom's canonical rank."""
+    rows = np.ones((len(molecules), 256))
+    for row, molecule in zip(rows, molecules, strict=True):
+        Chem.SanitizeMol(molecule)
+        Chem.AssignStereochemistryFrom3D(molecule)
+        ranks = Chem.CanonicalRankAtoms(molecule, breakTies=False, includeChirality=False)
+        for atom, label in Chem.FindMolChiralCenters(molecule):
+            row[ranks[atom]] += {"R": 1, "S": -1}.get(label, 0)
+    return rows
+
+
+def with_tags(model):
+    """Add the counts of RDKit's chiral tags, as a common featuriser would."""
+    tags = (Chem.ChiralType.CHI_TETRAHEDRAL_CW, Chem.ChiralType.CHI_TETRAHEDRAL_CCW)
+
+    def embed(molecules):
+        found = [[atom.GetChiralTag() for atom in one.GetAtoms()] for one in molecules]
+        return np.column_stack([model(molecules), [[some.count(tag) for tag in tags] for some in found]])
+
+    return embed
+
+
+def methylenes(molecules):
+    """Return the signed volumes of the first CH₂ groups, whose signs depend on how the atoms are numbered."""
+    rows = np.ones((len(molecules), 8))
+    for row, molecule, xyz in zip(rows, molecules, positions(molecules), strict=True):
+        volumes = []
+        for atom in molecule.GetAtoms():
+            if [one.GetAtomicNum() for one in atom.GetNeighbors()].count(1) == 2 and atom.GetDegree() == 4:
+                corners = xyz[sorted(one.GetIdx() for one in atom.GetNeighbors())]
+                volumes.append(np.linalg.det(corners[1:] - corners[0]))
+        row[: len(volumes)] = volumes[:8]
+    return rows
+
+
+def places(molecules):
+    return [[place, 1] for place in range(len(molecules))]

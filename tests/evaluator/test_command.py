@@ -13,6 +13,7 @@ import pytest
 from tests.evaluator import models
 from tests.evaluator.command import assert_refused, gce_eval, read_config, read_csv, results
 from tests.evaluator.conftest import usual_flags
+from threedcs_common.scratch import scratch_folder
 
 TASKS = ("chirality", "rotation", "traj")
 
@@ -59,13 +60,25 @@ def test_the_table_counts_the_molecules_behind_each_mean(data, evaluate, out):
     summary = read_csv(out / "summary.csv")
     assert len({row["n_finite"] for row in summary}) > 1
     for row in summary:
-        assert re.search(rf"{row['metric']} \({row['space']}\) +{row['mean']:.4f} +{row['n_finite']} ", shown)
+        label = "AS" if row["metric"] == "AS" else rf"{row['metric']} \({row['space']}\)"
+        assert re.search(rf"{label} +{row['mean']:.4f} +{row['n_finite']} ", shown)
     assert re.search(r"spearman +[-.\d]+ +2 ", evaluate("traj").stdout)
+
+
+@pytest.mark.parametrize(
+    ("version", "labels"), [("v2", ["AS"]), ("paper", ["AS (cosine)", "AS (euclidean)"])]
+)
+def test_a_metric_that_is_the_same_in_both_spaces_is_shown_once(version, labels, evaluate, out):
+    shown = evaluate("rotation", "--metric-version", version).stdout
+    for table in (shown, gce_eval("compare", out).stdout):
+        assert re.findall(r"\bAS(?: \(\w+\))?", table) == labels
 
 
 def test_diagnostics_stand_apart_under_the_protocol(evaluate, out):
     scores, diagnostics = evaluate("traj").stdout.split(" diagnostic ", 1)
-    assert ("spearman" in scores, "KS" in scores, "KS" in diagnostics) == (True, False, True)
+    assert "spearman" in scores
+    assert "KS" not in scores
+    assert "KS" in diagnostics
     assert read_config(out)["protocol"] == "metric version v2, unknown pose"
     assert read_config(out)["protocol"] in scores
 
@@ -156,8 +169,50 @@ def test_a_stopped_run_leaves_nothing(data, out, tmp_path):
     finally:
         process.kill()
     said = [line for line in stderr.splitlines() if not line.endswith(" elapsed")]
-    assert (process.returncode, said) == (130, ["error: interrupted"]), stderr
+    assert process.returncode == 130, stderr
+    assert said == ["error: interrupted"]
     assert [*out.glob("*"), *scratch.iterdir()] == []
+
+
+KILLED_WHILE_WRITING = """
+import os, signal, sys
+from gce_eval import cli
+
+def sync(descriptor, calls=[]):
+    calls.append(descriptor)
+    if len(calls) == int(sys.argv[1]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+os.fsync = sync
+cli.main(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize(("command", "writes"), [("evaluate", 1), ("run", 2)])
+def test_the_next_run_removes_what_a_killed_one_left(command, writes, data, out, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    flags = usual_flags(data, "rotation", out)
+    if command == "run":
+        flags = ["run", "--model", "control:shape", "--task", "rotation", *flags[2:4], "--output-dir", out]
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, str(writes), *map(str, flags)])
+    assert killed.returncode == -signal.SIGKILL
+    assert list(tmp_path.rglob(".*.tmp"))
+    assert list(tmp_path.rglob(".3dcs-scratch-*"))
+    assert gce_eval(*flags).status == 0
+    assert list(tmp_path.rglob(".*")) == []
+
+
+def test_the_files_of_a_living_run_and_of_the_user_are_left_alone(evaluate, out):
+    with scratch_folder(out) as in_use:
+        (draft := out / ".summary.csv.0123abcd.tmp").touch()
+        (notes := out / ".notes.txt.0123abcd.tmp").touch()
+        assert evaluate("traj").status == 0
+        assert in_use.is_dir()
+        assert draft.exists()
+    assert evaluate("traj").status == 0
+    assert list(out.glob(".*")) == [notes]
 
 
 @pytest.mark.parametrize(

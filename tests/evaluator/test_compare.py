@@ -13,7 +13,7 @@ from benchmarks.evaluator_coverage import SCENARIOS, coverage
 from gce_eval.tools.compare import interval
 from gce_eval.tools.comparison import Line, ModelComparison
 from tests.evaluator.command import assert_refused, bit_vectors, gce_eval, read_rows
-from tests.evaluator.conftest import SHARDS, usual_flags, write_energies
+from tests.evaluator.conftest import SHARDS, sparse_floats, usual_flags, write_energies
 from tests.evaluator.test_embeddings import dump
 
 ODD_NAME = "=a_b|$c$"
@@ -88,12 +88,15 @@ def test_each_mean_has_its_own_count_and_stays_in_its_range(runs):
 
 def test_a_diagnostic_stands_apart_and_gets_no_star(runs):
     line = table(*runs, "--metric", "AS (cosine)")[1]
-    assert (float(line["difference_low"]) > 0, line["diagnostic"]) == (True, "True")
+    assert float(line["difference_low"]) > 0
+    assert line["diagnostic"] == "True"
     for style in ("terminal", "markdown", "latex"):
         shown = gce_eval("compare", *(run / "rotation" for run in runs), "--format", style).stdout
         scores, diagnostics = shown.replace("\\", "").split("rotation diagnostics")
-        assert ("]*" in scores, "AS (" in scores) == (True, False)
-        assert ("]*" in diagnostics, "AS (" in diagnostics) == (False, True)
+        assert "]*" in scores
+        assert "AS " not in scores
+        assert "]*" not in diagnostics
+        assert "AS " in diagnostics
 
 
 @pytest.mark.parametrize(
@@ -153,8 +156,17 @@ def test_transposing_puts_the_models_in_rows(runs, evaluate, out):
     assert re.search(r"traj +kendall ↑ +EJS ↑", gce_eval("compare", *flags).stdout)
 
 
-def test_every_output_states_its_basis(runs, evaluate, out, tmp_path):
-    assert evaluate("traj", "--metric-embed", "tanimoto", "--allow", "tanimoto-on-floats").status == 0
+def test_every_output_states_its_basis(data, runs, evaluate, out, tmp_path):
+    np.savez(tmp_path / "a.npz", **sparse_floats(data))
+    flags = [
+        "--embeddings",
+        tmp_path / "a.npz",
+        "--metric-embed",
+        "tanimoto",
+        "--allow",
+        "tanimoto-on-floats",
+    ]
+    assert evaluate("traj", *flags).status == 0
     texts = [
         gce_eval("compare", out, "--format", style).stdout for style in ("terminal", "markdown", "latex")
     ]
@@ -169,6 +181,11 @@ def test_every_output_states_its_basis(runs, evaluate, out, tmp_path):
         "unknown pose",
         "False",
     ]
+
+
+def test_each_warning_is_named_once(runs):
+    outcome = gce_eval("compare", runs[0] / "traj")
+    assert (outcome.stdout + outcome.stderr).count("not-probed") == 1
 
 
 def test_runs_that_differ_are_refused(data, runs, evaluate, out, tmp_path):

@@ -14,48 +14,85 @@ from tests.evaluator import command
 from tests.evaluator.command import assert_refused, read_config, warning_codes
 from tests.evaluator.models import (
     bits,
+    cip_labels,
     in_bfloat16,
+    methylenes,
+    places,
     positions,
     signed,
+    twist,
     usr,
     with_dropout,
     with_noise,
+    with_tags,
     with_total_energy,
 )
 from tests.shared_data import shared
 
 pytestmark = pytest.mark.filterwarnings("ignore::gce_eval.messages.EvaluationWarning")
-PROBE_CODES = {"not-deterministic", "pose-dependent", "mirror-blind"}
+
+
+def first_bond(molecules):
+    """A model that depends on the order of the bonds, though not on that of the atoms."""
+    ends = [
+        (one.GetBondWithIdx(0).GetBeginAtomIdx(), one.GetBondWithIdx(0).GetEndAtomIdx()) for one in molecules
+    ]
+    centred = (xyz - xyz.mean(axis=0) for xyz in positions(molecules))
+    return [[np.linalg.norm(xyz[a] + xyz[b])] for xyz, (a, b) in zip(centred, ends, strict=True)]
+
+
+PROBE_CODES = {"not-deterministic", "pose-dependent", "mirror-blind", "reads-stereo-marks", "order-dependent"}
+POSE_AND_ORDER = {"pose-dependent", "order-dependent"}
 MODELS = {
-    "sound": (signed, set()),
-    "sound, on a GPU": (in_bfloat16(signed), set()),
-    "sound, with a large offset": (lambda some: signed(some).astype(float) + 1e6, set()),
+    "sound": (twist, set()),
+    "sound, on a GPU": (in_bfloat16(twist), set()),
+    "sound, with a large offset": (lambda some: twist(some) + 1e6, set()),
+    "sound, beside a huge column": (with_total_energy(twist), set()),
+    "labels perceived from coordinates": (cip_labels, set()),
     "shape": ("control:shape", {"mirror-blind"}),
     "shape, on a GPU": (in_bfloat16(usr), {"mirror-blind"}),
     "shape with noise": (with_noise(usr, 1e-3), {"mirror-blind"}),
     "shape with dropout": (with_dropout(usr), {"not-deterministic", "mirror-blind"}),
-    "fingerprints": (bits, {"mirror-blind"}),
-    "pose": ("control:pose", {"pose-dependent"}),
+    "shape with chiral tags": (with_tags(usr), {"reads-stereo-marks", "mirror-blind"}),
+    "tags beside a long vector": (
+        lambda some: with_tags(usr)(some) + 1e4,
+        {"reads-stereo-marks", "mirror-blind"},
+    ),
+    "the first atoms": (signed, {"order-dependent"}),
+    "numbered hydrogens in a few molecules": (methylenes, {"order-dependent", "mirror-blind"}),
+    "the first bond": (first_bond, {"order-dependent", "mirror-blind"}),
+    "place in the batch": (places, {"not-deterministic", "mirror-blind"}),
+    "fingerprints": (bits, {"mirror-blind", "order-dependent"}),
+    "pose": ("control:pose", POSE_AND_ORDER),
     "pose beside a huge column": (
         with_total_energy(lambda some: [xyz[0] for xyz in positions(some)]),
-        {"pose-dependent"},
+        POSE_AND_ORDER,
     ),
-    "sound, beside a huge column": (with_total_energy(signed), set()),
     "centroid": (lambda some: [xyz.mean(axis=0) for xyz in positions(some)], {"pose-dependent"}),
-    "orientation": (lambda some: [xyz[1] - xyz[0] for xyz in positions(some)], {"pose-dependent"}),
-    "random": ("control:random", {"pose-dependent"}),
+    "orientation": (lambda some: [xyz[1] - xyz[0] for xyz in positions(some)], POSE_AND_ORDER),
+    "random": ("control:random", POSE_AND_ORDER),
 }
 
 
 @pytest.mark.parametrize(("model", "codes"), MODELS.values(), ids=MODELS)
 def test_each_kind_of_model_gets_its_warnings(model, codes, sample, out):
-    gce_eval.run(
-        model, sample.folder, out, tasks=["chirality"], unsup_kmax=2, max_molecules=10, stored_pose=True
-    )
+    options = {"unsup_kmax": 2, "max_molecules": 10, "stored_pose": True, "allow": ["constant-vectors"]}
+    gce_eval.run(model, sample.folder, out, tasks=["chirality"], **options)
     assert set(warning_codes(out / "chirality")) & PROBE_CODES == codes
     probes = read_config(out / "chirality")["probes"]
     assert 16 <= probes.pop("conformers") <= 32
-    assert list(probes) == ["between_conformers", "rounding", "repeated", "turned", "mirrored"]
+    assert list(probes)[:2] == ["between_conformers", "rounding"]
+    assert list(probes)[2:] == ["repeated", "turned", "mirrored", "unmarked", "renumbered"]
+
+
+def test_a_warning_is_shown_once_and_recorded_for_each_task(sample, out):
+    flags = ["--dataset-dir", sample.folder, "--output-dir", out, "--max-molecules", 3, "--max-keys", 3]
+    outcome = command.gce_eval(
+        "run", "--model", "control:pose", *flags, "--task", "chirality", "--task", "rotation"
+    )
+    assert outcome.stderr.count("[pose-dependent]") == 1
+    for task in ("chirality", "rotation"):
+        assert "pose-dependent" in warning_codes(out / task)
 
 
 def test_every_task_is_probed(run, out):

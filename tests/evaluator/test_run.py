@@ -120,7 +120,7 @@ def test_only_what_is_selected_and_new_is_embedded(data, run, monkeypatch, out, 
     assert len(list(folder.iterdir())) > files + 5
     assert len(pq.read_table(folder)) == counts.sum()
     run(last := Counting())
-    assert last.seen <= 6 * 32  # Four passes probe the model, and two check what is stored.
+    assert last.seen <= 8 * 32  # Six passes probe the model, and two check what is stored.
 
 
 def raises(error):
@@ -154,8 +154,8 @@ def test_a_fault_names_its_conformer_and_the_run_resumes(fault, error, phrase, d
     assert len(blocks) > 2  # The probes then leave its last conformer alone.
     with pytest.raises(error, match=phrase and phrase.format(name=f"{key} conformer {len(blocks) - 1}")):
         run(Counting(blocks[-1:], fault), batch_size=10)
-    before = sum(data.rotation_columns["n_conformers"][:8])
-    assert before < len(pq.read_table(out / "embeddings/rotation")) < len(texts_of(data))
+    probed = 2 * len(data.rotation_columns["key"])
+    assert probed < len(pq.read_table(out / "embeddings/rotation")) < len(texts_of(data))
     run(Counting())
     assert len(pq.read_table(out / "embeddings/rotation")) == len(texts_of(data))
 
@@ -201,7 +201,8 @@ def test_without_a_task_only_what_the_dataset_never_had_is_left_out(data, tmp_pa
     shutil.copytree(data.root / "rotation", tmp_path / "data/rotation")
     flags = ["run", "--model", "control:shape", "--dataset-dir", tmp_path / "data", "--output-dir"]
     outcome = command.gce_eval(*flags, tmp_path / "a")
-    assert (outcome.status, "no data for chirality or traj" in outcome.stderr) == (0, True)
+    assert outcome.status == 0
+    assert "no data for chirality or traj" in outcome.stderr
     listing = "- config_name: {0}\n  data_files: {0}/*\n"
     readme = f"---\nconfigs:\n{listing.format('rotation')}{listing.format('chirality')}---\n"
     (tmp_path / "data/README.md").write_text(readme)

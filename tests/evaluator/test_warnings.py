@@ -10,7 +10,7 @@ from schemas import CannotRun
 from tests.builders.evaluator_inputs import rotation_columns, write_config
 from tests.evaluator import command
 from tests.evaluator.command import assert_refused, read_config, results, warning_codes
-from tests.evaluator.conftest import SHORT_WINDOWS, usual_flags
+from tests.evaluator.conftest import SHORT_WINDOWS, sparse_floats, usual_flags
 
 SHARD_ORDER, PER_SHARD = [0, 1, 10, 11, 2, 3], 40
 
@@ -103,13 +103,102 @@ def test_zero_vectors_are_refused_in_over_half_of_the_conformers(data, evaluate,
 
 @pytest.mark.parametrize("code", ["tanimoto-on-floats", "same-embeddings"])
 def test_trajectories_that_would_get_a_wrong_score(code, data, evaluate, out, tmp_path):
-    np.savez(tmp_path / "a.npz", **dict.fromkeys(data.traj, data.traj["rmd17_toluene"]))
-    flags = (
-        ["--embeddings", tmp_path / "a.npz"] if code == "same-embeddings" else ["--metric-embed", "tanimoto"]
-    )
+    flags, embeddings = ["--embeddings", tmp_path / "a.npz"], sparse_floats(data)
+    if code == "same-embeddings":
+        embeddings = dict.fromkeys(embeddings, embeddings["rmd17_toluene"])
+    else:
+        flags += ["--metric-embed", "tanimoto"]
+    np.savez(tmp_path / "a.npz", **embeddings)
     for mode in ([], ["--dry-run"]):
         assert_refused(evaluate("traj", *flags, *mode), 1, f"--allow {code}")
-    assert (evaluate("traj", *flags, "--allow", code).status, warning_codes(out)) == (0, [code])
+    assert evaluate("traj", *flags, "--allow", code).status == 0
+    assert warning_codes(out) == [code]
+
+
+def score_axis(data, task, change, **options):
+    """Score the usual embeddings of an axis from Python, after `change` was applied to each matrix."""
+    if task == "chirality":
+        rows = change(data.chirality)
+        return gce_eval.evaluate_chirality(rows, data.keys, data.counts, unsup_kmax=3, **options)
+    if task == "rotation":
+        columns = (data.rotation_columns[name] for name in ("mol_blocks", "torsion_deg"))
+        return gce_eval.evaluate_rotation(change(data.rotation), *columns, **options)
+    embeddings = {name: change(rows) for name, rows in data.traj.items()}
+    return gce_eval.evaluate_traj(embeddings, data.energies, **SHORT_WINDOWS, **options)
+
+
+def codes_of(caught):
+    return [warning.message.args[0] for warning in caught]
+
+
+@pytest.mark.parametrize("task", ["chirality", "rotation", "traj"])
+@pytest.mark.parametrize("source", [lambda at: at // 3 * 3, lambda at: at % 20], ids=["batches", "scattered"])
+def test_most_conformers_with_another_ones_vector(source, task, data, recwarn):
+    score_axis(data, task, lambda rows: rows[source(np.arange(len(rows)))], allow=["constant-vectors"])
+    assert "shared-vectors" in codes_of(recwarn)
+
+
+@pytest.mark.filterwarnings("error")
+def test_half_of_the_conformers_may_share_vectors(data):
+    assert score_axis(data, "traj", lambda rows: np.vstack([rows[:60], rows[:20]])).rows
+
+
+ONE_DIRECTION = {
+    "one column": lambda rows: rows[:, :1] - 4e5,
+    "scaled copies": lambda rows: (2 + abs(rows[:, :1])) * np.float32([1, -3, 7]),
+    "a huge column": lambda rows: np.column_stack([rows, np.full(len(rows), 1e10)]),
+}
+
+
+@pytest.mark.parametrize("change", ONE_DIRECTION.values(), ids=ONE_DIRECTION)
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("traj", {}),
+        ("traj", {"metric_embed": "euclidean"}),
+        ("chirality", {"distance": "cosine"}),
+        ("rotation", {"metrics": ["cosine"]}),
+    ],
+)
+def test_vectors_of_one_direction_are_refused_where_length_is_ignored(task, options, change, data):
+    with pytest.raises(ValueError, match=r"the same direction.*ignore length.*--allow constant-vectors"):
+        score_axis(data, task, change, **options)
+
+
+def test_the_energy_axis_refuses_directions_that_float32_cannot_tell_apart(data):
+    with pytest.raises(ValueError, match="the same direction"):
+        score_axis(data, "traj", lambda rows: np.column_stack([rows, np.full(len(rows), -4e5)]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_direction_that_turns_slowly_is_not_constant():
+    angles = np.linspace(0, 1, 10_000)
+    rows = np.column_stack([np.cos(angles), np.sin(angles)])
+    assert gce_eval.evaluate_traj({"m": rows}, {"m": angles}, **SHORT_WINDOWS).rows
+
+
+def test_counts_that_are_never_zero_are_constant_as_bits(data):
+    with pytest.raises(ValueError, match="the same bits"):
+        score_axis(data, "traj", lambda rows: np.ceil(100 * abs(rows)), metric_embed="tanimoto")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("task", ["chirality", "rotation"])
+def test_a_constant_column_changes_no_euclidean_score(task, dtype, data, recwarn):
+    def scores(size):
+        def widen(rows):
+            return np.column_stack([rows, np.full(len(rows), size)]).astype(dtype)
+
+        rows = score_axis(data, task, widen).rows.to_pylist()
+        return [row for row in rows if row.get("space") != "cosine"]
+
+    plain = scores(0)
+    assert codes_of(recwarn).count("constant-vectors") == 0
+    for found, expected in zip(scores(1.23456789e14), plain, strict=True):
+        assert found == pytest.approx(expected, nan_ok=True)
+    assert any("their cosine scores mean nothing" in str(one.message) for one in recwarn) == (
+        task == "rotation"
+    )
 
 
 def test_a_copy_that_was_cut_to_a_shorter_trajectory_is_the_same(data):
@@ -137,13 +226,56 @@ def test_only_the_same_job_replaces_results_unasked(data, out, tmp_path):
         (["--metric-version", "paper"], "--metric-version v2, not paper"),
         (["--model-name", "other"], "--model-name custom, not other"),
         (["--molecules", "toluene"], "--molecules"),
-        (["--embedding-key", "z"], "--embedding-key"),
-        (["--embeddings", shutil.copy(data.root / "traj.npz", tmp_path)], "--embeddings"),
     ):
         assert_refused(command.gce_eval(*usual, *flags), 2, phrase, "--overwrite")
     other_task = [flag for flag in usual_flags(data, "rotation", out) if flag != "--overwrite"]
     assert_refused(command.gce_eval(*other_task), 2, "the task traj")
     assert results(out) == before
+
+
+def test_results_are_known_by_the_embeddings_and_not_by_their_path(data, out, tmp_path):
+    usual = [flag for flag in usual_flags(data, "rotation", out) if flag != "--overwrite"]
+    flags = [*usual, "--embeddings", shutil.copy(data.root / "rotation.npy", tmp_path / "emb.npy")]
+    assert command.gce_eval(*usual).status == 0
+    assert command.gce_eval(*flags).status == 0
+    before, other = results(out), data.rotation.copy()
+    other[-1, -1] += 1
+    np.save(tmp_path / "emb.npy", other)
+    assert_refused(command.gce_eval(*flags), 2, "other embeddings", "--overwrite")
+    assert results(out) == before
+    assert command.gce_eval(*flags, "--overwrite").status == 0
+    assert results(out) != before
+
+
+def test_evaluate_keeps_the_results_of_run(data, run, out):
+    run("control:shape", model_name="custom")
+    flags = ["--embeddings", out / "embeddings/rotation", "--output-dir", out / "rotation"]
+    outcome = command.gce_eval("evaluate", "rotation", "--dataset-dir", data.root, *flags)
+    assert_refused(outcome, 2, "those of `run`")
+
+
+@pytest.mark.parametrize("beside_results", [False, True])
+@pytest.mark.parametrize("name", ["summary.csv", "details.csv"])
+def test_a_users_own_file_is_never_replaced(name, beside_results, evaluate, out):
+    out.mkdir()
+    if beside_results:
+        assert evaluate("traj").status == 0
+    (out / name).write_text("mine")
+    assert_refused(evaluate("traj", "--overwrite"), 2, name, "is left alone")
+    assert (out / name).read_text() == "mine"
+
+
+def test_run_deletes_no_file_of_the_user(run, out):
+    (out / "rotation").mkdir(parents=True)
+    (summary := out / "rotation/summary.csv").write_text("mine")
+    with pytest.raises(CannotRun, match="is left alone"):
+        run("control:shape", resume=False, overwrite=True)
+    assert summary.read_text() == "mine"
+
+
+def test_models_may_take_turns_in_one_folder(evaluate):
+    for name in ("a", "b", "a"):
+        assert evaluate("chirality", "--max-molecules", 2, "--model-name", name).status == 0
 
 
 def test_another_tasks_flag_is_accepted(evaluate, out):

@@ -12,6 +12,7 @@ from gce_eval.plan import Scores
 from gce_eval.tools.run.model import ModelCaller, default_name
 from gce_eval.tools.run.store import EmbeddingStore
 from threedcs_common.options import with_keywords
+from threedcs_common.scratch import scratch_folder
 
 
 @with_keywords({name: flag for name, flag in RUN_FLAGS.items() if name != "dataset_dir"})
@@ -46,24 +47,27 @@ def run_tasks(flags: dict[str, Any]) -> Iterator[tuple[Evaluation, Scores]]:
         folders = {"embeddings": job.output_dir / "embeddings" / task, "output_dir": job.output_dir / task}
         task_job = EvaluateOptions.among(flags | folders | {"model_name": name})
         stores.append(EmbeddingStore(Evaluation(task, dataset, task_job, options[task]), job, model))
+    shown: set[str] = set()
     for store in stores:
         with store.evaluation.log.recording():
-            store.probe()
-    if job.overwrite:  # Only now is it known that every task can start.
+            store.probe(shown)
+    if job.overwrite:  # Nothing is deleted until the model has passed its probes on every task.
         for store in stores:
             store.discard()
-    # Stored embeddings are verified first, so that a model that is refused has written nothing.
-    for store in sorted(stores, key=lambda store: not store.files()):
-        store.open()
-    while stores:  # A finished task is dropped, to free its memory.
-        evaluation = (store := stores.pop(0)).evaluation
-        replaced = results.what_would_be_lost(evaluation.folder, evaluation.config)
-        with evaluation.log.recording():
-            store.fill()
-            evaluation.leave_out(store.skipped)
-        if job.embed_only:
-            say(f"The embeddings for {evaluation.plan.description} are in {store.folder}", stderr=True)
-        elif scores := evaluation.score(store.verify(), store.quartet_files()):
-            if replaced:
-                say(f"These scores replace others in {evaluation.folder} ({replaced}).", stderr=True)
-            yield evaluation, scores
+    home = job.output_dir / "embeddings"
+    with scratch_folder(home, home.glob("*/.?????????-????????.parquet.????????.tmp")) as scratch:
+        # Stored embeddings are verified first, so that a model that is refused has written nothing.
+        for store in sorted(stores, key=lambda store: not store.files()):
+            store.open(scratch)
+        while stores:  # A finished task is dropped, to free its memory.
+            evaluation = (store := stores.pop(0)).evaluation
+            replaced = results.what_would_be_lost(evaluation.folder, evaluation.config)
+            with evaluation.log.recording():
+                store.fill()
+                evaluation.leave_out(store.skipped)
+            if job.embed_only:
+                say(f"The embeddings for {evaluation.plan.description} are in {store.folder}", stderr=True)
+            elif scores := evaluation.score(store.verify(), store.quartet_files()):
+                if replaced:
+                    say(f"These scores replace others in {evaluation.folder} ({replaced}).", stderr=True)
+                yield evaluation, scores

@@ -1,8 +1,10 @@
 """Read chosen conformers from the dataset, and turn them into the molecules that a model is given."""
 
 import hashlib
+import math
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,21 +17,22 @@ from gce_eval.embeddings.keyed import label_names
 from gce_eval.embeddings.layouts import frame_order
 from gce_eval.evaluate import Evaluation
 from gce_eval.plan import ANY_OFFSETS
+from molblocks.changes import Change, blank_header, reflect, renumbered
 from schemas import InvalidData
 from schemas.loading.release import read_part
 from schemas.loading.rows import Span
 
-Change = Literal["unchanged", "turned", "mirrored"]
-_SHIFT = np.array([1.0, -2.0, 2.0])  # In Å.
+_SHUFFLED_TOGETHER = 1024
+"""At least this many conformers are shuffled before they are cut into batches, however small those are."""
 
 
 class ConformerBatch(NamedTuple):
-    """Conformers to embed, and how they are to be moved before the model sees them."""
+    """Conformers to embed, and how they are to be changed before the model sees them."""
 
     table: pa.Table
     """The columns are the key, the conformer's number, its place in the flat order, and its MolBlock."""
     random_pose: int | None
-    change: Change = "unchanged"
+    change: Change | None = None
     is_quartets: bool = False
     """If so, the conformers numbered 2 and 3 are the mirror images of those numbered 0 and 1."""
 
@@ -40,43 +43,47 @@ class ConformerBatch(NamedTuple):
     def part(self, start: int, stop: int) -> "ConformerBatch":
         return self._replace(table=self.table[start:stop])
 
-    def is_image(self, row: int) -> bool:
-        return self.is_quartets and bool(self.table[1][row].as_py() >= 2)
+    def shuffled(self, size: int) -> Iterator["ConformerBatch"]:
+        """Yield batches of at most `size` in a seeded random order, which tells a model nothing."""
+        order = np.random.default_rng([self.random_pose or 0, self.places.min()]).permutation(len(self.table))
+        for at in range(0, len(order), size):
+            yield self._replace(table=self.table.take(order[at : at + size]))
 
     def name_of(self, row: int) -> str:
-        if self.is_image(row):
-            return f"the mirror image of {self.table[0][row]} conformer {self.table[1][row].as_py() - 2}"
-        unit = self.table.column_names[1].removesuffix("_idx")
-        return f"{self.table[0][row]} {unit} {self.table[1][row]}"
+        key, number = self.table[0][row], self.table[1][row].as_py()
+        if self.is_quartets:
+            return f"the renumbered {('copy', 'mirror image')[number // 2]} of {key} conformer {number % 2}"
+        return f"{key} {self.table.column_names[1].removesuffix('_idx')} {number}"
 
     def molecules(self) -> list[Chem.Mol]:
-        """Read the MolBlocks as the dataset card says, and then move the atoms if that was asked for."""
+        """Read the MolBlocks as the dataset card says, and then make the changes that were asked for."""
         texts = self.table["text"].to_pylist()
         molecules = [Chem.MolFromMolBlock(text, removeHs=False, sanitize=False) for text in texts]
         for row, molecule in enumerate(molecules):
             if molecule is None:
                 message, key = f"RDKit cannot read the MolBlock of {self.name_of(row)}", self.table[0][row]
                 raise InvalidData(message, check="molblocks", code="unreadable", key=key.as_py())
+            blank_header(molecule)  # A title or the chiral flag can give away the key or the energy.
         if self.random_pose is not None:
-            self._centre_and_turn(molecules, str(self.random_pose), np.zeros(3))
-        if self.change == "turned":
-            self._centre_and_turn(molecules, "probe", _SHIFT)
-        for row, molecule in enumerate(molecules):
-            if self.change == "mirrored" or self.is_image(row):
-                molecule.GetConformer().SetPositions(molecule.GetConformer().GetPositions() * [-1, 1, 1])
-                for atom in molecule.GetAtoms():
-                    atom.InvertChirality()
+            self._centre_and_turn(molecules)
+        if change := renumbered if self.is_quartets else self.change:
+            molecules = list(map(change, molecules, map(np.random.default_rng, self._seeds("change"))))
+        for image in compress(molecules, np.asarray(self.table[1]) >= 2) if self.is_quartets else ():
+            reflect(image)
         return molecules
 
-    def _centre_and_turn(self, molecules: list[Chem.Mol], seed: str, centre: Array) -> None:
-        """Turn each molecule by a rotation that depends only on the seed, its key and its number."""
+    def _seeds(self, purpose: str = "") -> Array:
+        """Return four integers for each conformer, which depend only on the seed, its key and its number."""
         labels = zip(self.table[0].to_pylist(), self.table[1].to_pylist(), strict=True)
-        hashes = b"".join(hashlib.sha256(f"{seed} {key} {n}".encode()).digest()[:16] for key, n in labels)
+        hashes = (hashlib.sha256(f"{purpose}{self.random_pose} {key} {n}".encode()) for key, n in labels)
+        return np.frombuffer(b"".join(one.digest()[:16] for one in hashes), "<u4").reshape(-1, 4)
+
+    def _centre_and_turn(self, molecules: list[Chem.Mol]) -> None:
         # Four independent normal numbers, read as a quaternion, give a uniformly distributed rotation.
-        quaternions = ndtri((np.frombuffer(hashes, "<u4").reshape(-1, 4) + 0.5) / 2**32)
+        quaternions = ndtri((self._seeds() + 0.5) / 2**32)
         for molecule, rotation in zip(molecules, Rotation.from_quat(quaternions).as_matrix(), strict=True):
             xyz = molecule.GetConformer().GetPositions()
-            molecule.GetConformer().SetPositions((xyz - xyz.mean(axis=0)) @ rotation.T + centre)
+            molecule.GetConformer().SetPositions((xyz - xyz.mean(axis=0)) @ rotation.T)
 
 
 class ConformerReader:
@@ -95,7 +102,12 @@ class ConformerReader:
         return np.searchsorted(self.starts, places, "right") - 1
 
     def batches(self, places: Array, size: int) -> Iterator[ConformerBatch]:
-        """Yield the conformers at these sorted places, in batches of at most `size`."""
+        """Yield the conformers at these sorted places, in shuffled batches of at most `size`."""
+        for pool in self.in_order(places, size * math.ceil(_SHUFFLED_TOGETHER / size)):
+            yield from pool.shuffled(size)
+
+    def in_order(self, places: Array, size: int) -> Iterator[ConformerBatch]:
+        """Yield the conformers at these sorted places in the dataset's order, at most `size` at a time."""
         for first, texts in self._mol_blocks(places):
             here = places[slice(*np.searchsorted(places, [first, first + len(texts)]))]
             for some in (here[at : at + size] for at in range(0, len(here), size)):
@@ -105,21 +117,20 @@ class ConformerReader:
                 yield ConformerBatch(table, self.random_pose)
 
     def quartets(self, places: Array, size: int) -> Iterator[ConformerBatch]:
-        """Do as `batches` does, for places in the order of `MoleculeIndex.quartets`.
+        """Yield shuffled batches of the molecules for `mirror_acc`, at places in `MoleculeIndex.quartets`.
 
         The two conformers are embedded again beside their images. If the images had batches of their own,
         a model that depends on its batch, as through padding, would seem to tell them apart.
         """
         pairs = self.starts[np.unique(places // 4), None] + np.arange(2)
-        for batch in self.batches(pairs.ravel(), max(size // 4, 1) * 2):
+        for batch in self.in_order(pairs.ravel(), max(size // 4, 1) * 2):
             pair, numbers = np.divmod(np.arange(2 * len(batch.table)), 4)
             table = batch.table.take(2 * pair + numbers % 2).set_column(1, "conformer", [numbers])
             table = table.set_column(2, "place", [4 * self.owners(batch.places[2 * pair]) + numbers])
-            whole = ConformerBatch(table, self.random_pose, is_quartets=True)
-            yield from (whole.part(at, at + size) for at in range(0, len(table), size))
+            yield from ConformerBatch(table, self.random_pose, is_quartets=True).shuffled(size)
 
     def _mol_blocks(self, places: Array) -> Iterator[tuple[int, pa.Array]]:
-        """Yield runs of MolBlocks that cover these places, each with the place of its first."""
+        """Yield stretches of MolBlocks that cover these places, each with the place at which it starts."""
         # A row of the dataset holds one frame, or all the conformers of a molecule.
         rows, first_row = places if self.is_frames else np.unique(self.owners(places)), 0
         for part in self.parts:

@@ -59,7 +59,7 @@ def portable(name: str) -> str:
 
 @lru_cache(maxsize=1)
 def _load(source: str, name: str, folder: Path, run_id: str) -> Model:
-    """Load a model. `run_id` makes a later run read the file again, since it may have been edited."""
+    """Load a model. `run_id` is part of the cache's key, so that a later run sees an edited file."""
     module = user_code.load(source, "the model", folder=folder, keep_on_path=True)
     function = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), cast(object, module))
     if not callable(function):
@@ -93,21 +93,26 @@ class ModelCaller:
 def _embed(model: Model, batch: ConformerBatch) -> BatchResult:
     molecules, size = batch.molecules(), len(batch.table)
     try:
-        output = model(molecules.copy())  # The model may use the list up.
+        output = model(molecules.copy())  # The model gets a copy, since it may empty the list.
         failure = f"the model gave {output}" if _is_missing(output) else ""
     except SystemExit as stop:
-        raise CannotRun(f"on the conformers from {batch.name_of(0)}, {_raised(stop)}") from stop
-    except Exception as error:  # noqa: BLE001  (The error is reported below, once its conformer is known.)
+        raise CannotRun(f"on the batch that starts with {batch.name_of(0)}, {_raised(stop)}") from stop
+    except Exception as error:  # noqa: BLE001  (It is reported below, once its conformer is known.)
         output, failure = None, _raised(error)
         if size == 1:
             return BatchResult(batch, np.empty((0, 1)), {0: CannotRun(f"on {batch.name_of(0)}, {failure}")})
     if not failure or size == 1:
-        return BatchResult(batch, *_read_output([output] if failure else output, batch, molecules))
+        try:
+            return BatchResult(batch, *_read_output([output] if failure else output, batch, molecules))
+        except InvalidData:
+            raise
+        except (TypeError, ValueError, RuntimeError) as error:  # These come from the output's own library.
+            raise _bad_shape(batch, f"no array: {error}") from error
     # The model failed on the batch as a whole, so each half is tried on its own.
     first, second = _embed(model, batch.part(0, size // 2)), _embed(model, batch.part(size // 2, size))
     faults = first.faults | {size // 2 + at: fault for at, fault in second.faults.items()}
     if not faults:
-        where = f"on the {size} conformers from {batch.name_of(0)}, though on none of them alone"
+        where = f"on the batch of {size} that starts with {batch.name_of(0)}, though on none of them alone"
         raise CannotRun(f"{where}, {failure}; try a smaller --batch-size")
     return BatchResult(batch, joined_rows([first, second]), faults)
 
@@ -130,26 +135,18 @@ def _raised(error: BaseException) -> str:
     return f"the model raised {error!r} ({frame.filename}, line {frame.lineno})"
 
 
-def _read_output(output: Any, batch: ConformerBatch, molecules: list[Chem.Mol]) -> tuple[Array, Faults]:
-    """Return the usable rows, and an error for each conformer whose row is None or not finite.
-
-    Output of the wrong shape raises at once, because it is a fault of the model and not of one conformer.
-    """
-    try:
-        return _read(output, batch, molecules)
-    except InvalidData:
-        raise
-    except (TypeError, ValueError, RuntimeError) as error:  # These come from the output's own library.
-        found = f"on the conformers from {batch.name_of(0)}, the model gave no array"
-        raise bad_embeddings("shape", f"{found}: {error}") from error
-
-
 def _is_missing(value: Any) -> bool:
     """Say whether a model gave None, or a lone NaN, in place of a row or a batch."""
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def _read(output: Any, batch: ConformerBatch, molecules: list[Chem.Mol]) -> tuple[Array, Faults]:
+def _bad_shape(batch: ConformerBatch, what: str) -> InvalidData:
+    """Return the error for output of the wrong shape, which is the model's fault and not one conformer's."""
+    return bad_embeddings("shape", f"on the batch that starts with {batch.name_of(0)}, the model gave {what}")
+
+
+def _read_output(output: Any, batch: ConformerBatch, molecules: list[Chem.Mol]) -> tuple[Array, Faults]:
+    """Return the usable rows, and an error for each conformer whose row is None or not finite."""
     is_list = isinstance(output, list | tuple) or getattr(output, "dtype", None) is np.dtype(object)
     output = [_dense(row) for row in output] if is_list else _dense(output)
     size, kept = len(molecules), np.arange(len(molecules))
@@ -168,7 +165,7 @@ def _read(output: Any, batch: ConformerBatch, molecules: list[Chem.Mol]) -> tupl
         for row in np.flatnonzero(~finite.all(axis=1)):
             column = finite[row].argmin()
             causes[int(kept[row])] = f"{rows[row, column]:g} in column {column}"
-        rows = rows[finite.all(axis=1)]  # This copies, which matters if the model refills one array.
+        rows = rows[finite.all(axis=1)]  # This makes a copy, in case the model reuses its array.
     found = {at: f"on {batch.name_of(at)}, the model gave {causes[at]}" for at in sorted(causes)}
     return rows, {at: bad_embeddings("not-finite", message) for at, message in found.items()}
 
@@ -189,15 +186,15 @@ def _dense(value: Any) -> Any:
 
 def _vectors(output: Any, batch: ConformerBatch, kept: Array, atoms: list[int]) -> Array:
     """Return a vector for each of the `kept` conformers, whose molecules have these numbers of atoms."""
-    where = f"on the conformers from {batch.name_of(0)}"
-    pool_it = f"{where}, the model gave a row for each atom; pool them into one row for each molecule"
+    pool_them = "a row for each atom; pool them into one row for each molecule"
     if isinstance(output, list) and [np.shape(row)[:-1] for row in output] == [(n,) for n in atoms]:
-        raise bad_embeddings("shape", pool_it)
+        raise _bad_shape(batch, pool_them)
     try:
         vectors = np.asarray(output)
     except ValueError as error:  # The rows differ in length.
         shapes = [np.shape(row) for row in output]
-        at = next((at for at, shape in zip(kept, shapes, strict=False) if shape != shapes[0]), 0)
+        usual = max(shapes, key=shapes.count)
+        at = next((at for at, shape in zip(kept, shapes, strict=False) if shape != usual), 0)
         raise bad_embeddings("shape", f"on {batch.name_of(at)}, the model gave no array: {error}") from error
     if vectors.ndim == 3 and vectors.shape[1] == 1:  # A model that embeds one at a time gives (1, d) rows.
         vectors = vectors[:, 0]
@@ -205,9 +202,10 @@ def _vectors(output: Any, batch: ConformerBatch, kept: Array, atoms: list[int]) 
         return as_vectors(vectors)
     is_padded = vectors.ndim == 3 and vectors.shape[1] >= max(atoms)
     if is_padded or vectors.shape[:-1] == (sum(atoms),):
-        raise bad_embeddings("shape", pool_it)
-    found = f"the model gave {vectors.dtype} of shape {vectors.shape}"
-    raise bad_embeddings("shape", f"{where}, {found}, not numbers of shape ({len(kept)}, d)")
+        raise _bad_shape(batch, pool_them)
+    raise _bad_shape(
+        batch, f"{vectors.dtype} of shape {vectors.shape}, not numbers of shape ({len(kept)}, d)"
+    )
 
 
 def _random(molecules: list[Chem.Mol]) -> Array:

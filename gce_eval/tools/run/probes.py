@@ -1,20 +1,20 @@
-"""Judge a model by embedding a few conformers several times: unchanged, turned and shifted, and mirrored.
+"""Judge a model by embedding a few conformers again and again, each time with another change.
 
 The measurements behind the thresholds are in docs/evidence.md.
 """
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from gce_eval.arrays import Array, is_fingerprint
-from gce_eval.messages import warn
 from gce_eval.metrics.distances import pack_bits
-from gce_eval.tools.run.batches import Change, ConformerBatch, ConformerReader
+from gce_eval.tools.run.batches import ConformerBatch, ConformerReader
 from gce_eval.tools.run.model import BatchResult, joined_rows
+from molblocks import changes
 
 SAMPLE_SIZE = 32
 _NOISE_MARGIN = 2.0
@@ -24,11 +24,36 @@ _VISIBLE_SHARE = 0.25
 _BFLOAT16_PRECISION, _FLOAT32_PRECISION = 2**-8, 1e-5
 """The rounding errors that a network accumulates in these types, as a share of its vector's length."""
 _MAX_OFFSET = 64
-"""For rounding errors, a vector's length counts as at most this many times the spread of the sample."""
+"""To estimate rounding errors, a vector's length is capped at this many times the sample's spread."""
 _MAX_COLUMN_SPREAD = 32
 """A column that spreads more than this many times as much as the median column is scaled down to that."""
 _MAX_STANDARD_ERRORS = 4.0
 """A noisy model's stored vectors may be this many standard errors further away than noise explains."""
+
+
+class Probe(NamedTuple):
+    """A change to a molecule, and the warning for a model whose vectors react to it in the wrong way."""
+
+    change: changes.Change | None
+    code: str
+    action: str
+    remark: str
+    baseline: str = "first"
+    """The pass with which this one is compared, so that the two differ in only one respect."""
+
+
+_NOISY = "look for training mode, unmasked padding, batch statistics, and rows returned in another order"
+_POSE = "the scores include that as noise, and under --stored-pose may reflect the pose alone"
+_BLIND = "the model cannot see handedness in the coordinates, whatever it scores"
+_LEANS = "every score but mirror_acc may come from that, and not from the coordinates"
+PROBES = {
+    "repeated": Probe(None, "not-deterministic", "embedding it again in another batch", _NOISY),
+    "turned": Probe(changes.turned, "pose-dependent", "turning and shifting it", _POSE),
+    "mirrored": Probe(changes.mirrored, "mirror-blind", "mirroring it", _BLIND, baseline="unmarked"),
+    "unmarked": Probe(changes.unmarked, "reads-stereo-marks", "removing its chiral tags and wedges", _LEANS),
+    "renumbered": Probe(changes.renumbered, "order-dependent", "renumbering it", _LEANS, baseline="unmarked"),
+}
+"""The probes, by the names under which config.json records their distances."""
 
 
 def evenly(places: Array, count: int) -> Array:
@@ -49,19 +74,16 @@ def choose_sample(reader: ConformerReader) -> Array:
 
 
 class Trial:
-    """The passes of a model over one sample of conformers: two unchanged ones, and one for each change."""
+    """The passes of a model over one sample of conformers: a first one, and one for each named probe."""
 
-    def __init__(self, sample: list[ConformerBatch], batch_size: int, changes: Iterable[Change] = ()) -> None:
+    def __init__(self, sample: list[ConformerBatch], batch_size: int, probes: Iterable[str]) -> None:
         whole = sample[0]._replace(table=pa.concat_tables(batch.table for batch in sample))
         self.places, size = whole.places, min(batch_size, len(whole.table))
-        # The second pass is cut into other batches, because a GPU's rounding depends on the batch.
-        passes = {"first": (whole, size), "second": (whole, max(size // 2 - 1, min(size, 2)))}
-        passes |= {change: (whole._replace(change=change), size) for change in changes}
-        self.batches = [
-            (name, batch.part(at, at + step))
-            for name, (batch, step) in passes.items()
-            for at in range(0, len(self.places), step)
-        ]
+        self.batches = {"first": list(whole.shuffled(size))}
+        for name in probes:
+            # A GPU's rounding depends on the batch, so the repeated pass alone is cut into other batches.
+            step = max(size // 2 - 1, min(size, 2)) if name == "repeated" else size
+            self.batches[name] = list(whole._replace(change=PROBES[name].change).shuffled(step))
         self.results: dict[str, list[BatchResult]] = {}
 
     def is_constant(self, molecules: Array) -> bool:
@@ -75,7 +97,7 @@ class Trial:
 
     @cached_property
     def weights(self) -> Array:
-        """The weight of each column. One such as a total energy would otherwise hide all the others."""
+        """Weights that scale down any huge column, such as a total energy, which would hide the others."""
         points = self.unweighted_points("first")
         points = points[np.isfinite(points[:, 0])]
         spreads = points.std(axis=0) if len(points) else np.zeros(points.shape[1])
@@ -92,61 +114,44 @@ class Trial:
         return points
 
 
-@dataclass(frozen=True)
-class Probes:
-    """Typical Euclidean distances between embeddings. Each is NaN if it could not be measured."""
+class Measurements:
+    """The typical Euclidean distances that the probes found. Each is NaN if it could not be measured."""
 
-    conformers: int
-    between_conformers: float
-    rounding: float
-    """The error that bfloat16 could cause. Any model may compute in it, whatever type it returns."""
-    repeated: float
-    turned: float
-    mirrored: float
-
-    @classmethod
-    def measure(cls, trial: Trial, owners: Array) -> "Probes":
+    def __init__(self, trial: Trial, owners: Array) -> None:
         points = trial.points("first")
-        neighbours = _distances(points[1:], points[:-1], owners[1:] == owners[:-1])
-        neighbours = neighbours if len(neighbours) else _distances(points[1:], points[:-1])
-        return cls(
-            conformers=int(np.isfinite(points[:, 0]).sum()),
-            between_conformers=_median(neighbours),
-            rounding=_rounding(points, _BFLOAT16_PRECISION),
-            repeated=_root_mean_square(_distances(points, trial.points("second"))),
-            # A median ignores the few symmetric conformers in which a descriptor breaks a tie differently.
-            turned=_median(_distances(points, trial.points("turned"))),
-            mirrored=_median(_distances(points, trial.points("mirrored"))),
-        )
+        siblings = _distances(points[1:], points[:-1], owners[1:] == owners[:-1])
+        self.conformers = int(np.isfinite(points[:, 0]).sum())
+        self.between_conformers = _median(siblings if len(siblings) else _distances(points[1:], points[:-1]))
+        # Any model may compute in bfloat16, whatever type it returns.
+        self.rounding, self.moved = _rounding(points, _BFLOAT16_PRECISION), dict[str, float]()
+        for name, probe in PROBES.items():
+            # Moving a symmetric conformer can tip a tie within a descriptor. A median ignores those few.
+            average = _median if name in ("turned", "mirrored") else _root_mean_square
+            self.moved[name] = average(_distances(trial.points(probe.baseline), trial.points(name)))
 
     def as_json(self) -> dict[str, float | None]:
-        return {name: None if np.isnan(value) else value for name, value in asdict(self).items()}
+        figures = {name: getattr(self, name) for name in ("conformers", "between_conformers", "rounding")}
+        return {name: None if np.isnan(value) else value for name, value in (figures | self.moved).items()}
 
-    def stands_out(self, distance: float, noise: float) -> bool:
-        """Say whether a distance is both clearly more than this noise, and enough to affect the scores."""
-        return distance > _NOISE_MARGIN * noise and distance > _VISIBLE_SHARE * self.between_conformers
+    def fails(self, name: str) -> bool:
+        """Say whether mirroring leaves the vectors in place, or whether another probe clearly moves them."""
+        moved, repeated = self.moved[name], self.moved["repeated"]
+        if name == "mirrored":
+            # For a model that does not depend on pose, turning shows the size of its rounding errors.
+            turned = 0 if self.fails("turned") else self.moved["turned"]
+            float32_rounding = self.rounding * _FLOAT32_PRECISION / _BFLOAT16_PRECISION
+            return moved <= _NOISE_MARGIN * max(repeated, float32_rounding, turned)
+        # Removing the marks changes none of the arithmetic on the coordinates, and so none of its rounding.
+        noise = {"repeated": self.rounding, "unmarked": repeated}.get(name, max(repeated, self.rounding))
+        return moved > _NOISE_MARGIN * noise and moved > _VISIBLE_SHARE * self.between_conformers
 
-    def warn(self, *, about_mirrors: bool, is_stored_pose: bool) -> None:
-        """Warn if the model is noisy, depends on pose, or cannot see a mirror image."""
-        is_pose_dependent = self.stands_out(self.turned, max(self.repeated, self.rounding))
+    def message(self, name: str) -> str:
+        found = f"a conformer's vector moves by {self.moved[name]:.3g} on {PROBES[name].action}"
         scale = f"conformers of one molecule lie {self.between_conformers:.3g} apart"
-        if self.stands_out(self.repeated, self.rounding):
-            found = f"a conformer's vector changes by {self.repeated:.3g} when it is embedded again"
-            causes = "training mode, unmasked padding, batch statistics, and rows returned in another order"
-            warn("not-deterministic", f"{found}, and {scale}; look for {causes}")
-        if is_pose_dependent:
-            found = f"turning and shifting a conformer moves its vector by {self.turned:.3g}, and {scale}"
-            effect = "may reflect the stored pose alone" if is_stored_pose else "include that as noise"
-            warn("pose-dependent", f"{found}; the scores {effect}")
-        # For a model that does not depend on pose, turning a conformer shows the size of its rounding errors.
-        float32_rounding = self.rounding * _FLOAT32_PRECISION / _BFLOAT16_PRECISION
-        noise = max(self.repeated, float32_rounding, 0 if is_pose_dependent else self.turned)
-        if about_mirrors and self.mirrored <= _NOISE_MARGIN * noise:
-            found = f"most of {self.conformers} chiral conformers got the vector of their mirror image"
-            warn("mirror-blind", f"{found}; the model cannot tell enantiomers apart, whatever it scores")
+        return f"{found}, and {scale}; {PROBES[name].remark}"
 
     def mismatch(self, trial: Trial, stored: Array) -> str | None:
-        """Say why the stored rows of a trial's conformers cannot be this model's, or return None."""
+        """Say why this model cannot have made the stored vectors, or return None if it could have."""
         fresh = joined_rows(trial.results["first"])
         if not len(fresh):
             return f"this model fails where that one did not: {trial.results['first'][0].faults[0].args[0]}"
@@ -154,7 +159,11 @@ class Probes:
             stored = pack_bits(stored)  # Version 0.1.0 stored fingerprints as vectors.
         if (is_fingerprint(stored), stored.shape[1]) != (is_fingerprint(fresh), fresh.shape[1]):
             return "their width or kind differs from what this model gives"
-        first, second, old = trial.points("first"), trial.points("second"), _as_points(stored) * trial.weights
+        first, second, old = (
+            trial.points("first"),
+            trial.points("repeated"),
+            _as_points(stored) * trial.weights,
+        )
         both = np.isfinite(first[:, 0] + second[:, 0])
         if _is_one_rounding_apart(_as_points(stored)[both], trial.unweighted_points("first")[both]):
             return None
@@ -164,8 +173,7 @@ class Probes:
         if gap <= _rounding(first, _FLOAT32_PRECISION):
             return None
         is_within_noise = gap <= _NOISE_MARGIN * _root_mean_square(noise)
-        is_noisy = self.stands_out(self.repeated, self.rounding)
-        if is_within_noise and is_noisy and len(noise) >= SAMPLE_SIZE // 4:
+        if is_within_noise and self.fails("repeated") and len(noise) >= SAMPLE_SIZE // 4:
             # Large noise could hide another checkpoint. If all three passes come from one model, the mean
             # squared distance between any two is the same, which a t-test checks.
             excess = (to_first**2 + to_second**2) / 2 - noise**2
@@ -179,7 +187,7 @@ class Probes:
 def _is_one_rounding_apart(old: Array, new: Array) -> bool:
     """Say whether both hold float16 or bfloat16 values, and differ by at most the last bit of that type.
 
-    The slightest noise in such a model can tip a value over to the next one in any pass.
+    In such a model, the slightest noise can round a value the other way.
     """
     values = np.concatenate([old, new])
     for bits in (8, 11):

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
@@ -18,12 +17,12 @@ from gce_eval.arrays import Array, is_fingerprint
 from gce_eval.embeddings import keyed
 from gce_eval.embeddings.keyed import EmbeddingOrigin, origin_of
 from gce_eval.evaluate import Evaluation
-from gce_eval.messages import refuse, say
+from gce_eval.messages import refuse, say, warn
 from gce_eval.options import ModelRunOptions, TrajOptions
 from gce_eval.plan import MoleculeIndex
 from gce_eval.tools.run.batches import ConformerBatch, ConformerReader
 from gce_eval.tools.run.model import BatchResult, ModelCaller, check_width, joined_rows, portable
-from gce_eval.tools.run.probes import SAMPLE_SIZE, Probes, Trial, choose_sample, evenly
+from gce_eval.tools.run.probes import PROBES, SAMPLE_SIZE, Measurements, Trial, choose_sample, evenly
 from schemas import CannotRun
 from threedcs_common.output import atomic_write
 from threedcs_common.parallel import map_tasks
@@ -33,13 +32,15 @@ Batches = Callable[[Array, int], Iterable[ConformerBatch]]
 _FILE_BYTES, _FILE_SECONDS = 32 << 20, 60  # A killed run thus loses about a minute of work.
 _START_AGAIN = "pass --overwrite to start again, or choose another --output-dir"
 _FILE_NAME = re.compile(r"\d{9}(-[0-9a-f]{8})?\.parquet")
+_QUARTET_MARK = f"-{results.MIRROR_VERSION}"
+"""Files for `mirror_acc` add this to their `model_id`. Earlier files lack it, and so are not reused."""
 
 
 class EmbeddingStore:
     """One model's stored embeddings for one task. Call `probe`, `open`, `fill` and `verify`, in that order.
 
     Other jobs may share the folder, so no file is trusted until `verify` has accepted it. A job marks its
-    files with a `model_id`, which later jobs adopt once they have shown that their model behaves alike.
+    files with a `model_id`. A later job takes that id over if its own model gives the same vectors.
     """
 
     def __init__(self, evaluation: Evaluation, job: ModelRunOptions, model: ModelCaller) -> None:
@@ -53,12 +54,14 @@ class EmbeddingStore:
         self._verified = {model_id}
         self.is_resumed = bool(self.files()) and not job.overwrite
         self._protect_results()
-        for path in self.files():  # A file whose record does not fit is refused before the model is loaded.
+        for (
+            path
+        ) in self.files():  # Files of another dataset, name or pose are refused before any model loads.
             if not (job.overwrite and _FILE_NAME.fullmatch(path.name)):
                 self._writer_of(path)
 
     def _protect_results(self) -> None:
-        """Refuse a finished folder unless the user has said what to do: no test proves a model unchanged."""
+        """Refuse a finished folder without --resume or --overwrite, since the model may have changed."""
         folder = self.evaluation.folder
         if self.job.overwrite or not (old := results.stored_config(folder)):
             return
@@ -72,16 +75,20 @@ class EmbeddingStore:
         return sorted(self.folder.glob("[!.]*.parquet"))
 
     def quartet_files(self) -> list[Path]:
-        """Return the files for `mirror_acc` that carry the mark of a verified file, and ignore any others."""
+        """Return the files for `mirror_acc` whose `model_id` has been verified, and ignore any others."""
         origins = {path: origin_of(path) for path in sorted(self.quartet_folder.glob("[!.]*.parquet"))}
-        return [path for path, origin in origins.items() if origin and origin.model_id in self._verified]
+        marks = {model_id + _QUARTET_MARK for model_id in self._verified}
+        return [path for path, origin in origins.items() if origin and origin.model_id in marks]
 
-    def probe(self) -> None:
-        """Try the model on a few conformers, and warn about it or refuse it. This writes nothing."""
-        task, trial = self.evaluation.task, self._trial(choose_sample(self.reader), probing=True)
+    def probe(self, shown: set[str]) -> None:
+        """Try the model on a few conformers, and warn about it or refuse it. This writes nothing.
+
+        `shown` collects the warnings' codes. A warning that an earlier task has shown is only recorded.
+        """
+        task, trial = self.evaluation.task, self._trial(choose_sample(self.reader), PROBES)
         self._run([trial], f"Probing the model on {task}")
         self._first, owners = trial.results["first"], self.reader.owners(trial.places)
-        self._first_rows, self.probes = joined_rows(self._first), Probes.measure(trial, owners)
+        self._first_rows, self.probes = joined_rows(self._first), Measurements(trial, owners)
         self.evaluation.config["probes"] = self.probes.as_json()
         faults = [fault for result in self._first for fault in result.faults.values()]
         if self.job.overwrite and faults and not (self.job.skip_failed and len(self._first_rows)):
@@ -92,44 +99,42 @@ class EmbeddingStore:
         groups = np.zeros_like(owners) if task == "chirality" else owners
         if "constant-vectors" not in self.job.allow and trial.is_constant(groups):
             refuse("constant-vectors", f"in a sample of {task}, all conformers of a molecule got one vector")
-        about_mirrors = task == "chirality" and bool(self.reader.molecules.chiral().any())
-        self.probes.warn(about_mirrors=about_mirrors, is_stored_pose=self.job.stored_pose)
+        is_chiral = task == "chirality" and self.reader.molecules.chiral().any()
+        for name, probe in PROBES.items():
+            if self.probes.fails(name) and (is_chiral or name != "mirrored"):
+                warn(probe.code, self.probes.message(name), show=probe.code not in shown)
+                shown.add(probe.code)
 
     def discard(self) -> None:
-        """Delete the task's embeddings, and then its results, so that no later run can resume the rest."""
+        """Delete the embeddings first, so that results still guard the folder if this is interrupted."""
         for path in (*self.files(), *self.quartet_folder.glob("*.parquet")):
             if _FILE_NAME.fullmatch(path.name):
                 path.unlink(missing_ok=True)
-        results.discard(self.evaluation.folder, self.evaluation.task, self.origin.model_name)
+        results.discard(self.evaluation.folder)
 
-    def open(self) -> None:
-        """Claim the folder for the probed model, or check that the folder is its own."""
+    def open(self, scratch: Path) -> None:
+        """Create the folder for the probed model, or check that this model made the files in it."""
         if not self.files():
-            self._claim()
+            # Renaming creates the folder and its first file in one step, which only one job can do.
+            self._write(self._first, draft := scratch / self.folder.name)
+            with suppress(OSError):  # Another job was faster, and its files are verified next.
+                draft.rename(self.folder)
         files = self.verify()
-        # The folder's mark is taken over, so that later runs need to verify only one file for all jobs.
+        # This job takes over the folder's `model_id`, so that later runs need to verify only one file.
         if marks := [origin.model_id for origin in map(self._writer_of, files) if origin.model_id]:
             self.origin = self.origin._replace(model_id=marks[0])
-        # A folder of version 0.1.0 gets one file with our mark, and with fingerprints in their packed form.
+        # Version 0.1.0 wrote no `model_id` and no packed fingerprints, so one file with both is added.
         if not marks or is_fingerprint(self._first_rows) != keyed.has_fingerprints(files):
             self._write(self._first, self.folder)
 
-    def _claim(self) -> None:
-        """Create the folder with its first file in one step, which only one of several jobs can do."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".gce-eval-", dir=self.folder.parent) as scratch:
-            self._write(self._first, Path(scratch, "draft"))
-            with suppress(OSError):  # Another job was faster, and its files are verified next.
-                Path(scratch, "draft").rename(self.folder)
-
     def verify(self) -> list[Path]:
-        """Return the folder's files, after embedding some conformers of each unknown writer again."""
+        """Return the folder's files, after embedding a sample of each unknown `model_id` again."""
         files = self.files()
-        # Files without a mark could each be another model's. Of those with one, the first stands for all.
+        # One file is checked for each `model_id`. Each file that has none is checked on its own.
         writers = {self._writer_of(path).model_id or path.name: path for path in reversed(files)}
         unknown = [path for mark, path in writers.items() if mark not in self._verified]
         samples = {path: self._sample_of(path) for path in unknown}
-        trials = [self._trial(places) for places, _ in samples.values()]
+        trials = [self._trial(places, ["repeated"]) for places, _ in samples.values()]
         self._run(trials, "Checking the stored embeddings")
         for (path, (_, rows)), trial in zip(samples.items(), trials, strict=True):
             if reason := self.probes.mismatch(trial, rows):
@@ -160,19 +165,17 @@ class EmbeddingStore:
         rows = np.concatenate([rows for _, rows in keyed.batches_in_parquet([path], None, one_model=False)])
         return evenly(places, SAMPLE_SIZE).astype(np.int64), rows[evenly(firsts, SAMPLE_SIZE)]
 
-    def _trial(self, places: Array, *, probing: bool = False) -> Trial:
-        sample = list(self.reader.batches(places, SAMPLE_SIZE))
-        return Trial(sample, self.job.batch_size, ("turned", "mirrored") if probing else ())
+    def _trial(self, places: Array, probes: Iterable[str]) -> Trial:
+        return Trial(list(self.reader.in_order(places, SAMPLE_SIZE)), self.job.batch_size, probes)
 
     def _run(self, trials: list[Trial], label: str) -> None:
-        """Embed the trials' batches. With several jobs, two workers keep the model out of this process."""
-        batches = [batch for trial in trials for _, batch in trial.batches]
+        """Embed the trials' batches. With several jobs, workers do it, so this process loads no model."""
+        batches = [batch for trial in trials for some in trial.batches.values() for batch in some]
         jobs = min(self.evaluation.jobs, 2)
         with showing_progress() as show, closing(self._embed(batches, jobs=jobs)) as outputs:
             show(label, 0, None)
             for trial in trials:
-                for name, _ in trial.batches:
-                    trial.results.setdefault(name, []).append(next(outputs))
+                trial.results = {name: [next(outputs) for _ in some] for name, some in trial.batches.items()}
 
     def fill(self) -> None:
         """Embed the selected conformers that the folder lacks, and note in `skipped` where that fails."""
@@ -180,6 +183,7 @@ class EmbeddingStore:
         self._fill(self.folder, self.verify(), molecules, self.reader.batches)
         # In the stored pose, a position alone would tell a conformer from a mirror image.
         if self.evaluation.task == "chirality" and not self.job.stored_pose:
+            self.evaluation.config["mirror_acc_version"] = results.MIRROR_VERSION
             self._fill(self.quartet_folder, self.quartet_files(), molecules.quartets(), self.reader.quartets)
 
     def _fill(self, folder: Path, files: list[Path], molecules: MoleculeIndex, read: Batches) -> None:
@@ -215,16 +219,19 @@ class EmbeddingStore:
             advice = f"What was embedded is kept in {self.folder}; --skip-failed leaves such molecules out"
             fault.args = (f"{fault.args[0]}. {advice}",)
             raise fault
-        self.skipped.setdefault(key.partition("::")[0], fault.args[0])  # A stereoisomer takes its parent.
+        self.skipped.setdefault(key.partition("::")[0], fault.args[0])  # The whole parent is left out.
 
     def _write(self, held: list[BatchResult], folder: Path) -> None:
         if held := [result for result in held if len(result.rows)]:
-            labels = pa.concat_tables(one.batch.table.select([0, 1]).take(one.kept) for one in held)
+            labels = pa.concat_tables(one.batch.table.take(one.kept) for one in held)
             rows = joined_rows(held).astype(self._first_rows.dtype, copy=False)
-            table = labels.append_column("embedding", keyed.as_column(rows))
+            # The batches were shuffled, but rows in the dataset's order are much faster to read back.
+            table = labels.append_column("embedding", keyed.as_column(rows)).sort_by("place")
             # The random part keeps jobs from replacing each other's files.
-            path = folder / f"{held[0].batch.places[0]:09}-{secrets.token_hex(4)}.parquet"
+            path = folder / f"{table['place'][0].as_py():09}-{secrets.token_hex(4)}.parquet"
+            mark = self.origin.model_id + (_QUARTET_MARK if held[0].batch.is_quartets else "")
+            metadata = self.origin._replace(model_id=mark).as_metadata()
             with atomic_write(path) as stream:
-                options = {"use_dictionary": labels.column_names, "write_page_checksum": True}
-                table = table.replace_schema_metadata(self.origin.as_metadata())
+                options = {"use_dictionary": labels.column_names[:2], "write_page_checksum": True}
+                table = table.drop_columns("place").replace_schema_metadata(metadata)
                 pq.write_table(table, stream, compression="none", **options)
