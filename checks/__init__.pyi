@@ -1,5 +1,6 @@
 from .auditing.audit import audit as audit
 from .auditing.conformers import audit_conformers as audit_conformers
+from .auditing.molecules import judge_conformers as judge_conformers
 from .auditing.show import show as show
 from .auditing.waivers import waive as waive
 from .cache.scan import scan_caches as scan_caches

@@ -6,7 +6,7 @@ import re
 import numpy as np
 from rdkit import Chem
 
-from molblocks.graph import fragment_roots, ring_bonds
+from molblocks.graph import HYDROGEN_BOND, fragment_roots, ring_bonds
 from molblocks.slow_grammar import (
     CUT_SHORT,
     DATIVE,
@@ -37,6 +37,7 @@ BOND_TYPES = {
     Chem.BondType.DOUBLE: 2,
     Chem.BondType.TRIPLE: 3,
     Chem.BondType.AROMATIC: 4,
+    Chem.BondType.HYDROGEN: HYDROGEN_BOND,
 }
 """Any other bond counts as a dative one, which has no plain order either."""
 _TETRAHEDRAL = "#5,#6,#7,#14,#15,#16"
@@ -92,8 +93,7 @@ def parse_v3000(raw: bytes) -> Parsed:
         (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), BOND_TYPES.get(bond.GetBondType(), DATIVE))
         for atom in molecule.GetAtoms()
         for bond in atom.GetBonds()
-        # A hydrogen bond is a contact, with no bearing on the shape of either atom.
-        if bond.GetBeginAtomIdx() == atom.GetIdx() and bond.GetBondType() != Chem.BondType.HYDROGEN
+        if bond.GetBeginAtomIdx() == atom.GetIdx()
     ]
     identity = [fields[1:2] + fields[5:] for fields in atom_lines], body.partition("END ATOM")[2]
     digest = hashlib.blake2b(repr(identity).encode(), digest_size=8)

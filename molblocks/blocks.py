@@ -16,7 +16,7 @@ Signatures = NDArray[np.uint64]
 
 MAX_ATOMS = 999
 """The most atoms that a V2000 block can have."""
-HYDROGEN = 1
+HYDROGEN, BORON, CARBON, NITROGEN, OXYGEN, NEON = 1, 5, 6, 7, 8, 10
 SEED = np.uint64(0x243F6A8885A308D3)
 """The state in which every signature starts."""
 ASK_RDKIT = 127

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from molblocks.blocks import ASK_RDKIT, HYDROGEN, SEED, Indices, Molecules, Signatures, mix
+from molblocks.graph import TRIPLE
 from molblocks.jit import kernel
 from molblocks.vectors import squared_distance
 
 NONE = -1
-TRIPLE = 3
 
 
 class Signature(NamedTuple):

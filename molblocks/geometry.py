@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, Floats, Indices, Molecules, largest_share
+from molblocks.blocks import HYDROGEN, Floats, Indices, Mask, Molecules, bonds_of, elements_of, largest_share
 from molblocks.elements import COVALENT_RADII
 from molblocks.ensembles import NONE
-from molblocks.jit import kernel
-from molblocks.topology import LOOSE, Topologies, topologies_of
+from molblocks.graph import HYDROGEN_BOND, Elements
+from molblocks.jit import borrowing, kernel
+from molblocks.limits import LOOSE, STRETCH_RANGE, STRETCH_RANGE_TO_HYDROGEN
+from molblocks.topology import Topologies, topologies_of
 from molblocks.vectors import squared_distance
 
 MIN_BONDS_FOR_SCALE = 5
 SCALE_RANGE = (0.7, 1.4)
-STRETCH_RANGE = (0.78, 1.24)
-"""The limits on a bond's length over its usual length, where the shape is judged."""
 
 
 class Limits(NamedTuple):
@@ -45,54 +45,99 @@ class Bonds(NamedTuple):
     """That bond's length over its usual length or, if it has none, its ratio."""
 
 
-@kernel
-def _median(values: Floats) -> float:
-    """Return the median, sorting the values in place. NumPy's own takes seconds to compile."""
-    for index in range(1, len(values)):
-        while index and values[index - 1] > values[index]:
-            values[index - 1], values[index] = values[index], values[index - 1]
-            index -= 1
-    return float(values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
+@borrowing
+def _wrong_scale(ratios: Floats, to_hydrogen: Mask) -> float:
+    """Return the median ratio of the heavy-atom bonds if it is outside SCALE_RANGE, and otherwise NaN.
+
+    Those ratios are sorted into the start of the array. NumPy's own median takes seconds to compile.
+    """
+    count = 0
+    for bond in range(len(ratios)):
+        if not to_hydrogen[bond]:
+            ratio, place, count = ratios[bond], count, count + 1
+            while place and ratios[place - 1] > ratio:
+                ratios[place], place = ratios[place - 1], place - 1
+            ratios[place] = ratio
+    if count < MIN_BONDS_FOR_SCALE:
+        return np.nan
+    median = float(ratios[count // 2] + ratios[(count - 1) // 2]) / 2
+    return np.nan if SCALE_RANGE[0] <= median <= SCALE_RANGE[1] else median
+
+
+class _BondTable(NamedTuple):
+    """What is known of each bond of one molecule before any coordinates are read."""
+
+    radii: Floats
+    usual: Floats
+    """The usual length as a share of the radii. It is 1 for a bond that has only the loose limits."""
+    low: Floats
+    high: Floats
+    to_hydrogen: Mask
+
+
+@borrowing
+def _describe_bonds(
+    elements: Elements, bonds: NDArray[np.int16], usual_length: Floats, limits: Limits, table: _BondTable
+) -> None:
+    for bond in range(len(bonds)):
+        one, other = elements[np.uint64(bonds[bond, 0])], elements[np.uint64(bonds[bond, 1])]
+        to_hydrogen = table.to_hydrogen[bond] = (one == HYDROGEN) | (other == HYDROGEN)
+        usual = usual_length[bond]
+        low, high = STRETCH_RANGE_TO_HYDROGEN if to_hydrogen else STRETCH_RANGE
+        if usual == LOOSE:
+            usual, (low, high) = 1.0, limits.bond_to_hydrogen if to_hydrogen else limits.bond
+        table.radii[bond] = COVALENT_RADII[one] + COVALENT_RADII[other]
+        table.usual[bond], table.low[bond], table.high[bond] = usual, low, high
+
+
+@borrowing
+def _excess(ratios: Floats, table: _BondTable, bond: int) -> float:
+    """Return how far a bond's stretch is beyond its limits. The result is negative for a sound bond."""
+    stretch = ratios[bond] / table.usual[bond]
+    return max(table.low[bond] - stretch, stretch - table.high[bond])  # type: ignore[no-any-return]
 
 
 @kernel
-def measure_bonds(molecules: Molecules, topologies: Topologies, limits: Limits) -> Bonds:
-    n, elements, bonds, xyz = len(molecules.ok), molecules.elements, molecules.bonds, molecules.xyz
+def measure_bonds(molecules: Molecules, topologies: Topologies, limits: Limits, even_if_sound: bool) -> Bonds:
+    """Measure every block's bonds. A sound block's worst bond is given only if wanted `even_if_sound`."""
+    n, room, described = len(molecules.ok), largest_share(molecules.bond_start), NONE
     shortest, longest, wrong_scale, stretches = np.full((4, n), np.nan)
-    outside, worst = np.zeros(n, np.int64), np.full(n, NONE, np.int64)
-    heavy, starts = np.empty(largest_share(molecules.bond_start) + 1), molecules.bond_start
+    outside, worst, ratios = np.zeros(n, np.int64), np.full(n, NONE, np.int64), np.empty(room)
+    table = _BondTable(
+        np.empty(room), np.empty(room), np.empty(room), np.empty(room), np.empty(room, np.bool_)
+    )
     for block in range(n):
-        if not molecules.ok[block] or starts[block] == starts[block + 1]:
+        origin, first = molecules.atom_start[block], molecules.bond_start[block]
+        count, least, most, broken = molecules.bond_start[block + 1] - first, np.inf, 0.0, 0
+        if not molecules.ok[block] or not count:
             continue
-        origin, first, of_model = molecules.atom_start[block], starts[block], starts[topologies.model[block]]
-        least, most, count, largest_excess = np.inf, 0.0, 0, -np.inf
-        for bond in range(starts[block + 1] - first):
-            a, b = origin + bonds[np.uint64(first + bond), 0], origin + bonds[np.uint64(first + bond), 1]
-            one, other = elements[np.uint64(a)], elements[np.uint64(b)]
-            ratio = np.sqrt(squared_distance(xyz, a, b)) / (COVALENT_RADII[one] + COVALENT_RADII[other])
-            least, most = min(least, ratio), max(most, ratio)
-            to_hydrogen = (one == HYDROGEN) | (other == HYDROGEN)
-            heavy[np.uint64(count)] = ratio
-            count += not to_hydrogen
-            low, high = limits.bond_to_hydrogen if to_hydrogen else limits.bond
-            usual = topologies.usual_length[np.uint64(of_model + bond)]
-            stretch = ratio if usual == LOOSE else ratio / usual
-            if usual != LOOSE:
-                low, high = STRETCH_RANGE
-            excess = max(low - stretch, stretch - high)
-            outside[block] += excess > 0
-            if excess > largest_excess:
-                largest_excess, worst[block], stretches[block] = excess, bond, stretch
-        shortest[block], longest[block] = least, most
-        if count >= MIN_BONDS_FOR_SCALE and (least < SCALE_RANGE[0] or most > SCALE_RANGE[1]):
-            median = _median(heavy[:count])
-            wrong_scale[block] = np.nan if SCALE_RANGE[0] <= median <= SCALE_RANGE[1] else median
+        if topologies.model[block] != described:
+            described = topologies.model[block]
+            usual_length = topologies.usual_length[molecules.bond_start[described] :]
+            _describe_bonds(
+                elements_of(molecules, block), bonds_of(molecules, block), usual_length, limits, table
+            )
+        # These are separate loops so that the second, with the slow arithmetic, gets vector instructions.
+        for bond in range(count):
+            a, b = molecules.bonds[np.uint64(first + bond), 0], molecules.bonds[np.uint64(first + bond), 1]
+            ratios[bond] = squared_distance(molecules.xyz, origin + a, origin + b)
+        for bond in range(count):
+            ratios[bond] = np.sqrt(ratios[bond]) / table.radii[bond]
+            broken += _excess(ratios, table, bond) > 0
+        for bond in range(count):
+            least, most = min(least, ratios[bond]), max(most, ratios[bond])
+        shortest[block], longest[block], outside[block] = least, most, broken
+        for bond in range(count if broken or even_if_sound else 0):
+            if not bond or _excess(ratios, table, bond) > _excess(ratios, table, worst[block]):
+                worst[block], stretches[block] = bond, ratios[bond] / table.usual[bond]
+        if least < SCALE_RANGE[0] or most > SCALE_RANGE[1]:
+            wrong_scale[block] = _wrong_scale(ratios[:count], table.to_hydrogen)
     return Bonds(shortest, longest, wrong_scale, outside, worst, stretches)
 
 
 def have_sound_bonds(molecules: Molecules, limits: Limits) -> NDArray[np.bool_]:
     """Return a mask of the blocks that are neither torn nor rescaled."""
-    bonds = measure_bonds(molecules, topologies_of(molecules, limits.judges_shape), limits)
+    bonds = measure_bonds(molecules, topologies_of(molecules, limits.judges_shape), limits, False)
     return np.asarray((bonds.outside == 0) & np.isnan(bonds.wrong_scale))
 
 
@@ -123,6 +168,14 @@ def with_guessed_bonds(molecules: Molecules) -> Molecules:
         bonds=np.insert(molecules.bonds, starts[owners], guessed, axis=0),
         bond_start=starts + np.searchsorted(owners, np.arange(len(starts))),
     )
+
+
+def without_hydrogen_bonds(molecules: Molecules) -> Molecules:
+    """Leave out the hydrogen bonds. They are contacts, with no bearing on the shape of either atom."""
+    if not len(dropped := np.flatnonzero(molecules.bonds[:, 2] == HYDROGEN_BOND)):
+        return molecules
+    starts = molecules.bond_start - np.searchsorted(dropped, molecules.bond_start)
+    return molecules._replace(bonds=np.delete(molecules.bonds, dropped, axis=0), bond_start=starts)
 
 
 def distances_from_plane(molecules: Molecules, fewest_atoms: int) -> Floats:

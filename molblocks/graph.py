@@ -5,13 +5,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from molblocks.blocks import HYDROGEN, SEED, Indices, Molecules, Signatures, bonds_of, elements_of, mix
+from molblocks.blocks import (
+    CARBON,
+    HYDROGEN,
+    SEED,
+    Indices,
+    Molecules,
+    Signatures,
+    bonds_of,
+    elements_of,
+    mix,
+)
 from molblocks.jit import kernel
 
 Bonds = NDArray[np.int16]
 Elements = NDArray[np.uint8]
 
-SINGLE = 1
+SINGLE, DOUBLE, TRIPLE, AROMATIC, HYDROGEN_BOND = 1, 2, 3, 4, 10
+"""These are the types of bond as a MolBlock numbers them."""
 REFINEMENT_ROUNDS = 8
 
 
@@ -56,14 +67,21 @@ def fragment_roots(atoms: int, bonds: Bonds) -> NDArray[np.int64]:
 
 
 @kernel
-def are_disconnected(molecules: Molecules) -> NDArray[np.bool_]:
-    """Return a mask of the blocks that have several fragments."""
-    disconnected = molecules.ok.copy()
-    for block in range(len(disconnected)):
+def count_fragments(molecules: Molecules) -> tuple[Indices, Indices]:
+    """Return each block's number of fragments, and how many of those hold carbon and have no net charge."""
+    fragments, neutral_organic = np.zeros(len(molecules.ok), np.int64), np.zeros(len(molecules.ok), np.int64)
+    for block in range(len(fragments)):
         if molecules.ok[block]:
-            atoms = len(elements_of(molecules, block))
-            disconnected[block] = fragment_roots(atoms, bonds_of(molecules, block)).any()
-    return disconnected
+            elements = elements_of(molecules, block)
+            roots = fragment_roots(len(elements), bonds_of(molecules, block))
+            charges, carbons = np.zeros(len(roots), np.int64), np.zeros(len(roots), np.int64)
+            for atom in range(len(roots)):
+                charges[roots[atom]] += molecules.charges[molecules.atom_start[block] + atom]
+                carbons[roots[atom]] += elements[atom] == CARBON
+            for atom in range(len(roots)):
+                fragments[block] += roots[atom] == atom
+                neutral_organic[block] += carbons[atom] > 0 and charges[atom] == 0
+    return fragments, neutral_organic
 
 
 @kernel

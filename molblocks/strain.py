@@ -1,29 +1,54 @@
-"""Measure the angles, rings and double bonds that `molblocks.topology` has found."""
+"""Measure the sites that `molblocks.topology` has found, and compare each with its limits."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from molblocks.blocks import Floats, Molecules
+from molblocks.blocks import Floats, Indices, Mask, Molecules
 from molblocks.ensembles import NONE
 from molblocks.jit import borrowing, kernel
-from molblocks.topology import ANGLE, AROMATIC_RING, DOUBLE_BOND, SATURATED_RING, Sites, Topologies
+from molblocks.limits import ANGLE, DOUBLE_BOND, LIMITS, RULE_COUNT, TETRAHEDRAL_SUM, TRIGONAL_SUM
+from molblocks.topology import CASE, Sites, Topologies
 from molblocks.vectors import Vector, between, cross, dot, plus
 
 NEARLY_STRAIGHT = np.sin(np.radians(160)) ** 2
 """A substituent that is this close to a double bond's line, by its squared sine, defines no plane."""
+_ANGLES_IN_A_SITE = np.where(np.isin(range(RULE_COUNT), (TRIGONAL_SUM, TETRAHEDRAL_SUM)), 3, 1)
+_COSINES = np.cos(np.radians(np.clip(LIMITS / _ANGLES_IN_A_SITE[:, None, None], 0, 180)))
+SQUARED_COSINES = _COSINES * np.abs(_COSINES)
+"""The limits on each angle of a site, as signed squared cosines. A sum's are a third of the sum's own.
+
+A site whose angles all keep these is sound. That test needs no root and no arc cosine, and clears most sites.
+"""
+
+
+class WorstSites(NamedTuple):
+    """The site that is closest to a limit or farthest beyond one, for each rule and each block."""
+
+    site: Indices
+    """The site's row in its rule's table, or NONE."""
+    value: Floats
+    """This is in the unit of `molblocks.limits.LIMITS`, or NaN."""
+    is_broken: Mask
 
 
 @borrowing
-def _signed_squared_cosine(u: Vector, v: Vector) -> float:
-    """Return a number that falls as the vectors' angle grows, and needs no root."""
-    return dot(u, v) * abs(dot(u, v)) / (dot(u, u) * dot(v, v))
+def _angle(u: Vector, v: Vector) -> float:
+    """Return the angle of two vectors in degrees, or NaN if one has no length."""
+    cosine = dot(u, v) / np.sqrt(dot(u, u) * dot(v, v))
+    return float(np.degrees(np.arccos(np.sign(cosine) if abs(cosine) > 1 else cosine)))
 
 
 @borrowing
-def _squared_pucker(xyz: Floats, origin: int, sites: Sites, site: Any) -> float:
-    """Return the squared distance of a ring's farthest atom from its mean plane, by Newell's method."""
+def _keeps_limits(u: Vector, v: Vector, rule: int, case: Any) -> Any:
+    square, lengths = dot(u, v) * abs(dot(u, v)), dot(u, u) * dot(v, v)
+    highest, lowest = SQUARED_COSINES[rule, case, 0], SQUARED_COSINES[rule, case, 1]
+    return (square < highest * lengths) & (square > lowest * lengths)
+
+
+@borrowing
+def _pucker(xyz: Floats, origin: int, sites: Sites, site: Any) -> float:
+    """Return the distance of a ring's farthest atom from its mean plane, by Newell's method."""
     size, first = 5 if sites[site, 5] == NONE else 6, origin + sites[site, 0]
     centre = normal = previous = (0.0, 0.0, 0.0)
     for place in range(1, size):
@@ -33,7 +58,7 @@ def _squared_pucker(xyz: Floats, origin: int, sites: Sites, site: Any) -> float:
     level, farthest = dot(centre, normal), 0.0
     for place in range(size):
         farthest = max(farthest, abs(dot(between(xyz, first, origin + sites[site, place]), normal) - level))
-    return farthest * farthest / dot(normal, normal)
+    return float(farthest / np.sqrt(dot(normal, normal)))
 
 
 @borrowing
@@ -51,45 +76,65 @@ def _normal_at(xyz: Floats, origin: int, sites: Sites, site: Any, end: int, axis
 
 
 @borrowing
-def _badness(kind: int, xyz: Floats, origin: int, sites: Sites, site: Any) -> float:
-    """Return a number that grows as a site gets worse, or NaN if its atoms define nothing to measure."""
-    if kind == ANGLE:
-        vertex = origin + sites[site, 1]
-        return _signed_squared_cosine(
-            between(xyz, vertex, origin + sites[site, 0]), between(xyz, vertex, origin + sites[site, 2])
-        )
-    if kind == DOUBLE_BOND:
+def _arms(
+    xyz: Floats, origin: int, sites: Sites, site: Any, centre: int, one: int, other: int
+) -> tuple[Vector, Vector]:
+    """Return the vectors from one of a site's atoms to two others. The three are given by their places."""
+    start = origin + sites[site, centre]
+    return between(xyz, start, origin + sites[site, one]), between(xyz, start, origin + sites[site, other])
+
+
+@borrowing
+def _is_plainly_sound(rule: int, xyz: Floats, origin: int, sites: Sites, site: Any) -> Any:
+    if rule == ANGLE:
+        u, v = _arms(xyz, origin, sites, site, 1, 0, 2)
+        return _keeps_limits(u, v, rule, np.uint64(sites[site, CASE]))
+    if rule in (TRIGONAL_SUM, TETRAHEDRAL_SUM):
+        (u, v), (_, w) = _arms(xyz, origin, sites, site, 0, 1, 2), _arms(xyz, origin, sites, site, 0, 1, 3)
+        return _keeps_limits(u, v, rule, 0) & _keeps_limits(v, w, rule, 0) & _keeps_limits(u, w, rule, 0)
+    return False
+
+
+@borrowing
+def _measure(rule: int, xyz: Floats, origin: int, sites: Sites, site: Any) -> float:
+    """Return a site's value, or NaN if its atoms define nothing to measure."""
+    if rule == ANGLE:
+        u, v = _arms(xyz, origin, sites, site, 1, 0, 2)
+        return _angle(u, v)
+    if rule in (TRIGONAL_SUM, TETRAHEDRAL_SUM):
+        (u, v), (_, w) = _arms(xyz, origin, sites, site, 0, 1, 2), _arms(xyz, origin, sites, site, 0, 1, 3)
+        return _angle(u, v) + _angle(v, w) + _angle(u, w)
+    if rule == DOUBLE_BOND:
         axis = between(xyz, origin + sites[site, 0], origin + sites[site, 3])
-        first, second = (
-            _normal_at(xyz, origin, sites, site, 0, axis),
-            _normal_at(xyz, origin, sites, site, 1, axis),
-        )
-        return -abs(_signed_squared_cosine(first, second))
-    return _squared_pucker(xyz, origin, sites, site) * (1 if kind == AROMATIC_RING else -1)
+        first = _normal_at(xyz, origin, sites, site, 0, axis)
+        return 90 - abs(90 - _angle(first, _normal_at(xyz, origin, sites, site, 1, axis)))
+    return _pucker(xyz, origin, sites, site)
+
+
+@borrowing
+def _apply_rule(
+    rule: int, molecules: Molecules, topologies: Topologies, even_if_sound: bool, worst: WorstSites
+) -> None:
+    xyz, sites, bounds = molecules.xyz, topologies.sites[rule], topologies.bounds
+    for block in range(len(molecules.ok)):
+        model, origin = topologies.model[block], molecules.atom_start[block]
+        largest_excess = -np.inf if even_if_sound else 0.0
+        first, stop = bounds[model, rule], bounds[model + 1, rule] if molecules.ok[block] else 0
+        for site in range(np.uint64(first), np.uint64(stop)):
+            if _is_plainly_sound(rule, xyz, origin, sites, site) and not even_if_sound:
+                continue
+            value, case = _measure(rule, xyz, origin, sites, site), sites[site, CASE]
+            excess = max(LIMITS[rule, case, 0] - value, value - LIMITS[rule, case, 1])
+            if excess > largest_excess:
+                largest_excess, worst.site[rule, block], worst.value[rule, block] = excess, site, value
+        worst.is_broken[rule, block] = largest_excess > 0
 
 
 @kernel
-def _worst_sites(molecules: Molecules, topologies: Topologies, kind: int) -> tuple[Floats, NDArray[np.int64]]:
-    badness, worst = np.full(len(molecules.ok), np.nan), np.full(len(molecules.ok), NONE)
-    xyz, sites, bounds = molecules.xyz, topologies.sites[kind], topologies.bounds
-    for block in range(len(worst)):
-        model, origin, highest, at = topologies.model[block], molecules.atom_start[block], -np.inf, NONE
-        for site in range(bounds[model, kind], bounds[model + 1, kind] if molecules.ok[block] else 0):
-            value = _badness(kind, xyz, origin, sites, np.uint64(site))
-            highest, at = (value, site) if value > highest else (highest, at)
-        if at != NONE:
-            badness[block], worst[block] = highest, at
-    return badness, worst
-
-
-def worst_sites(molecules: Molecules, topologies: Topologies, kind: int) -> tuple[Floats, NDArray[np.int64]]:
-    """Return each block's worst value for this kind of site, or NaN, and the row of that site.
-
-    The value is the smallest angle or the largest twist, in degrees. For a ring it is the distance in Å of
-    the farthest atom from the plane, in the most bent aromatic ring or in the flattest saturated one.
-    """
-    badness, worst = _worst_sites(molecules, topologies, kind)
-    root = np.sqrt(np.abs(badness))
-    if kind in (AROMATIC_RING, SATURATED_RING):
-        return root, worst
-    return np.degrees(np.arccos(np.clip(np.copysign(root, badness) if kind == ANGLE else root, -1, 1))), worst
+def worst_sites(molecules: Molecules, topologies: Topologies, even_if_sound: bool) -> WorstSites:
+    """Find each block's worst site under each rule. A sound one is given only if wanted `even_if_sound`."""
+    shape = RULE_COUNT, len(molecules.ok)
+    worst = WorstSites(np.full(shape, NONE), np.full(shape, np.nan), np.zeros(shape, np.bool_))
+    for rule in range(RULE_COUNT):
+        _apply_rule(rule, molecules, topologies, even_if_sound, worst)
+    return worst

@@ -1,6 +1,6 @@
 """Find the blocks that RDKit cannot sanitise, for too much bond order or for false aromatic bonds.
 
-A kernel clears most blocks, and RDKit judges the rest.
+A kernel clears most blocks, and RDKit judges the rest. It also tells their charges and radicals.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem, rdBase
 
-from molblocks.blocks import ASK_RDKIT, Blocks, Molecules, largest_share
+from molblocks.blocks import ASK_RDKIT, Blocks, Mask, Molecules, largest_share
+from molblocks.elements import is_among
 from molblocks.ensembles import NONE
 from molblocks.jit import kernel
 from molblocks.slow_grammar import read_accepted
@@ -17,6 +18,9 @@ from molblocks.slow_grammar import read_accepted
 LARGEST_CHARGE, LARGEST_VALENCE, NOT_ASKED = 9, 12, -2
 _allowed = np.full((119, 2 * LARGEST_CHARGE + 1), NOT_ASKED)
 """The highest total bond order for each element and charge. An entry is filled in when it is first needed."""
+MAY_BE_ION_OR_RADICAL = Chem.MolFromSmarts("[!+0,#6&!v4,#7&!v3,#8&!v2]")
+CAN_BE_RADICAL = is_among("C N O")
+"""Unpaired electrons on other elements, such as metals, are ordinary."""
 
 
 class ValenceFault(NamedTuple):
@@ -24,6 +28,15 @@ class ValenceFault(NamedTuple):
     problem: str
     """The words that follow the atoms' names in a message."""
     bond_order: float | None = None
+
+
+class Valences(NamedTuple):
+    faults: dict[int, ValenceFault]
+    """The first fault of each block that has one, by the block's index."""
+    charges: NDArray[np.int8]
+    """The charge of every atom, with no ASK_RDKIT left in a block that is ok."""
+    is_radical: Mask
+    """A mask of the C, N and O atoms that have unpaired electrons."""
 
 
 def allowed_valence(element: int, charge: int) -> int:
@@ -72,9 +85,9 @@ def _doubtful_atoms(molecules: Molecules, allowed: NDArray[np.int64]) -> NDArray
     return doubtful
 
 
-def valence_faults(blocks: Blocks) -> dict[int, ValenceFault]:
-    """Return the first fault of each block that has one, by the block's index."""
-    molecules, verdicts, found = blocks.molecules, {}, {}
+def judge_valences(blocks: Blocks) -> Valences:
+    molecules, verdicts = blocks.molecules, {}
+    found = Valences({}, molecules.charges.copy(), np.zeros(len(molecules.charges), np.bool_))
     while True:
         doubtful = _doubtful_atoms(molecules, _allowed)
         atoms = doubtful[doubtful != NONE]
@@ -86,14 +99,29 @@ def valence_faults(blocks: Blocks) -> dict[int, ValenceFault]:
             break
     for block in np.flatnonzero(doubtful != NONE).tolist():
         if (chemistry := int(blocks.chemistry[block])) not in verdicts:
-            verdicts[chemistry] = _by_rdkit(blocks.text(block))
-        if verdict := verdicts[chemistry]:
-            found[block] = verdict
+            molecule = read_accepted(blocks.text(block))
+            verdicts[chemistry] = _sanitise(molecule), _charges_and_radicals(molecule)
+        own = slice(*molecules.atom_start[block : block + 2])
+        fault, (found.charges[own], found.is_radical[own]) = verdicts[chemistry]
+        if fault:
+            found.faults[block] = fault
     return found
 
 
-def _by_rdkit(text: str) -> ValenceFault | None:
-    molecule = read_accepted(text)
+def _charges_and_radicals(molecule: Chem.Mol) -> tuple[NDArray[np.int8], Mask]:
+    charges, is_radical = (
+        np.zeros(molecule.GetNumAtoms(), np.int8),
+        np.zeros(molecule.GetNumAtoms(), np.bool_),
+    )
+    molecule.UpdatePropertyCache(strict=False)  # The pattern needs this if sanitising broke off.
+    for (index,) in molecule.GetSubstructMatches(MAY_BE_ION_OR_RADICAL, maxMatches=len(charges)):
+        atom = molecule.GetAtomWithIdx(index)
+        charges[index] = max(-LARGEST_CHARGE, min(atom.GetFormalCharge(), LARGEST_CHARGE))
+        is_radical[index] = atom.GetNumRadicalElectrons() and CAN_BE_RADICAL[atom.GetAtomicNum()]
+    return charges, is_radical
+
+
+def _sanitise(molecule: Chem.Mol) -> ValenceFault | None:
     try:
         with rdBase.BlockLogs():
             Chem.SanitizeMol(molecule)

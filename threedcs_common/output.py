@@ -16,6 +16,7 @@ from threedcs_common.errors import CannotRun
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 SCRATCH_PREFIX = ".3dcs-check-"
+STANDARD_OUTPUT = tuple(map(Path, ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")))
 
 
 @contextmanager
@@ -23,8 +24,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a binary file that replaces `path` only if the block raises nothing. Missing folders are made."""
     target = Path(path)
     try:
-        if target.exists() and not target.is_file():
-            with target.open("wb") as stream:  # A pipe or a device must not be replaced.
+        if target in STANDARD_OUTPUT or (target.exists() and not target.is_file()):
+            # A pipe or a device must not be replaced, and nor must a file that the shell appends to.
+            with target.open("ab") as stream:
                 yield stream
             return
         target = target.resolve()

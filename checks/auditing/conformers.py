@@ -43,8 +43,15 @@ def audit_conformers(
     means that the checks could not start.
     """
     given = Options.among(options | {"column": column, "key": key, "smiles": smiles})
-    paths = [files] if isinstance(files, str | os.PathLike) else files
-    return run_conformers(paths, given, Executor(given.jobs, given.scheduler))
+    paths = files if isinstance(files, Iterable) and not isinstance(files, str) else [files]
+    return run_conformers(map(_as_path, paths), given, Executor(given.jobs, given.scheduler))
+
+
+def _as_path(given: object) -> PathLike:
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and "\nM  END" not in given):
+        return given
+    what = "a MolBlock" if isinstance(given, str) else f"a {type(given).__name__}"
+    raise CannotRun(f"audit_conformers takes paths, not {what}; give molecules to checks.judge_conformers")
 
 
 def run_conformers(files: Iterable[PathLike], options: Options, executor: Executor) -> Report:
@@ -56,12 +63,12 @@ def run_conformers(files: Iterable[PathLike], options: Options, executor: Execut
     selection = select_checks(ours, card.shape, [CONFIG], options)
     waivers = load_waivers(options.waivers, selection.checks) if options.waivers else {}
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
-        source = open_conformer_files(
+        opened = open_conformer_files(
             files, Names(options.column, options.key, options.smiles), Path(scratch)
         )
-        refuse_to_overwrite(options, source)
+        refuse_to_overwrite(options, opened.source)
         context = Context(
-            source,
+            opened.source,
             (CONFIG,),
             card,
             "conformers",
@@ -69,8 +76,9 @@ def run_conformers(files: Iterable[PathLike], options: Options, executor: Execut
             strict=options.strict,
         )
         audit = run_checks(Request(context, selection, review_for(options, waivers)), executor)
+        opened.refuse_if_changed(opened.source.files)
         if options.table or options.keep:
             if audit.problems:  # No conformer may be said to pass if a check broke off.
                 raise CannotRun(f"{audit.problems[0]}; so --table and --keep wrote nothing")
-            write_verdicts(audit, options.table, options.keep)
+            write_verdicts(audit, opened, options.table, options.keep)
         return report_and_findings(audit, options)

@@ -17,18 +17,23 @@ from checks.engine.batch import Batch
 from checks.engine.finding_log import findings_by_row
 from checks.engine.results import Finding
 from checks.rules.shared.geometry import SHAPED
-from checks.rules.shared.shape_rules import SHAPE_CODES, measure_shapes
-from schemas.loading.conformer_files import CONFIG
+from checks.rules.shared.shape_rules import measure_shapes
+from schemas.loading.conformer_files import CONFIG, ConformerFiles
 from schemas.loading.parts import Lost, plan_parts, read_span
 from schemas.loading.rows import Span
 from schemas.loading.sd_reader import stored_records
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import atomic_write, spreadsheet_safe
 
+MEASURED_CODES = (
+    "bond-length", "bond-angle", "ring-not-flat", "ring-flat", "double-bond-twisted", "clash", "not-planar",
+    "not-tetrahedral",
+)  # fmt: skip
+"""A new column goes at the end, because some programs read a CSV file by position."""
 SCHEMA = pa.schema(
     {"file": pa.string(), "row": pa.int64(), "conformer": pa.int64()}
     | dict.fromkeys(("key", "verdict", "codes"), pa.string())
-    | dict.fromkeys(SHAPE_CODES, pa.float64())
+    | dict.fromkeys(MEASURED_CODES, pa.float64())
 )
 
 
@@ -38,7 +43,7 @@ def refuse_other_formats(table: Path | None, keep: Path | None) -> None:
             raise CannotRun(f"{flag} {path}: the name must end in {' or '.join(endings)}")
 
 
-def write_verdicts(audit: Audit, table: Path | None, keep: Path | None) -> None:
+def write_verdicts(audit: Audit, opened: ConformerFiles, table: Path | None, keep: Path | None) -> None:
     context = audit.plan.context
     with ExitStack() as files:
         write_lines = files.enter_context(_table_writer(table)) if table else None
@@ -46,18 +51,19 @@ def write_verdicts(audit: Audit, table: Path | None, keep: Path | None) -> None:
         for part, findings in audit.log.by_part(plan_parts(context.source.configs[CONFIG])):
             for rows in read_span(part):
                 if isinstance(rows, Lost):
+                    opened.refuse_if_changed([part.file])
                     if write_lines:
-                        lost = range(rows.span.start, rows.span.stop)
-                        write_lines(_lines_of_whole_rows(part, lost, "unexamined", rows.damage.code))
+                        write_lines(_lines_of_lost_rows(rows))
                     continue
                 batch, span = Batch(context, rows), Span(part.file, rows.spans[0].start, rows.spans[-1].stop)
+                records = list(stored_records(span)) if kept else []
+                # This comes between reading and writing, so that not even a pipe gets an unchecked record.
+                opened.refuse_if_changed([part.file])
                 verdicts, codes = _judge(batch, findings_by_row(findings, span))
                 if write_lines:
-                    write_lines(_lines(batch, span, verdicts, codes))
-                    empty = span.start + np.flatnonzero(np.diff(batch.starts) == 0)
-                    write_lines(_lines_of_whole_rows(part, empty.tolist(), "fail", "no-conformers"))
+                    lines = [_lines(batch, span, verdicts, codes), _lines_of_empty_rows(batch, span)]
+                    write_lines(pa.concat_tables(lines).sort_by("row"))
                 if kept:
-                    records = list(stored_records(span))
                     for block in (block for block, verdict in enumerate(verdicts) if verdict == "pass"):
                         kept.write(records[block] if records else _as_record(batch.blocks.text(block)))
 
@@ -89,30 +95,39 @@ def _judge(batch: Batch, by_row: Mapping[int, Sequence[tuple[str, Finding]]]) ->
     return verdicts.tolist(), [" ".join(own) for own in codes]
 
 
-def _lines(batch: Batch, span: Span, verdicts: list[str], codes: list[str]) -> dict[str, object]:
-    rules = measure_shapes(batch.blocks, batch.blocks.molecules, SHAPED, every_value=True)[1]
-    return {
+def _lines(batch: Batch, span: Span, verdicts: list[str], codes: list[str]) -> pa.Table:
+    rules = measure_shapes(batch.blocks, batch.blocks.molecules, SHAPED, every_value=True).rules
+    columns = {
         "file": [span.file.name_as_text] * len(verdicts),
         "row": span.start + batch.owners,
         "conformer": batch.conformers,
         "key": batch.rows.keys.take(batch.owners),
         "verdict": verdicts,
         "codes": codes,
-    } | {code: pa.array(rule.values.round(4), from_pandas=True) for code, rule in rules.items()}
+    }
+    values = {code: pa.array(rule.values.round(4), from_pandas=True) for code, rule in rules.items()}
+    return pa.table(columns | values, SCHEMA)
 
 
-def _lines_of_whole_rows(part: Span, rows: Sequence[int], verdict: str, code: str) -> dict[str, object]:
-    """Give one line to each of these rows, which have no conformer or cannot be decoded."""
-    same = dict.fromkeys(SCHEMA.names) | {"file": part.file.name_as_text, "verdict": verdict, "codes": code}
-    return {name: [value] * len(rows) for name, value in same.items()} | {"row": list(rows)}
+def _lines_of_empty_rows(batch: Batch, span: Span) -> pa.Table:
+    same = {"file": span.file.name_as_text, "verdict": "fail", "codes": "no-conformers"}
+    rows = np.flatnonzero(np.diff(batch.starts) == 0).tolist()
+    lines = [same | {"row": span.start + row, "key": batch.rows.keys[row].as_py()} for row in rows]
+    return pa.Table.from_pylist(lines, SCHEMA)
+
+
+def _lines_of_lost_rows(lost: Lost) -> pa.Table:
+    same = {"file": lost.span.file.name_as_text, "verdict": "unexamined", "codes": lost.damage.code}
+    return pa.Table.from_pylist(
+        [same | {"row": row} for row in range(lost.span.start, lost.span.stop)], SCHEMA
+    )
 
 
 @contextmanager
-def _table_writer(path: Path) -> Iterator[Callable[[dict[str, object]], None]]:
+def _table_writer(path: Path) -> Iterator[Callable[[pa.Table], None]]:
     is_parquet = path.suffix.lower() == ".parquet"
 
-    def write(columns: dict[str, object]) -> None:
-        lines = pa.table(columns, SCHEMA)
+    def write(lines: pa.Table) -> None:
         for name in () if is_parquet else ("file", "key"):
             safe = [text and spreadsheet_safe(text) for text in lines[name].to_pylist()]
             lines = lines.set_column(SCHEMA.get_field_index(name), name, pa.array(safe, pa.string()))

@@ -50,7 +50,8 @@ def gate(source: Source, **flags: Any) -> None:
     run_and_report(partial(run_gate, source), Options.among(flags))
 
 
-@with_flags(flags_of(ConformerOptions, ReportOptions))
+# Files of conformers have no configs and no reference, so --require-complete changes nothing here.
+@with_flags(flags_of(ConformerOptions, ReportOptions), hidden=["require_complete"])
 def conformers(
     files: Annotated[
         list[str],

@@ -18,7 +18,7 @@ from checks.reports.markdown import render_markdown
 from checks.reports.report import Report, report_of
 from checks.reports.terminal import print_summary
 from threedcs_common.errors import CannotRun
-from threedcs_common.output import printable, refuse_unwritable, write_text
+from threedcs_common.output import STANDARD_OUTPUT, printable, refuse_unwritable, write_text
 from threedcs_common.parallel import Executor
 from threedcs_common.progress import showing_progress
 
@@ -65,7 +65,8 @@ def run_and_report(run: Callable[[Options, Executor], Report], options: Options)
         _write(report_of(interrupted.audit, options), outputs)
         raise
     written = _write(report, outputs)
-    print_summary(report, Console(highlight=False))
+    is_output_taken = any(path in STANDARD_OUTPUT for path in outputs.values())
+    print_summary(report, Console(highlight=False, stderr=is_output_taken))
     if "manifest" in outputs and (report.exit_code or not written):
         stale = f"; {outputs['manifest']} is from an earlier run" if outputs["manifest"].exists() else ""
         _complain(f"no manifest was written{stale}")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from checks.engine.context import Context
 from checks.engine.recorder import Recorder
-from checks.engine.results import Depiction, Finding, Suspect
+from checks.engine.results import Depiction, Finding, Level, Suspect
 from checks.engine.review import FindingKey
 from molblocks.blocks import Blocks, Floats, Problem
 from molblocks.cip import Structure
@@ -156,6 +156,7 @@ class Batch:
         atoms: Sequence[int] = (),
         other: int | None = None,
         *,
+        level: Level | None = None,
         value: SupportsFloat | None = None,
         suspect: Suspect | None = None,
         expected_key: str | None = None,
@@ -172,13 +173,14 @@ class Batch:
             self.place(block),
             self._listed_conformer(block),
             depict=depict,
+            level=level,
             value=value,
             suspect=suspect,
             expected_key=expected_key,
         )
 
     def needing_a_message(
-        self, out: Recorder, code: str, marked: Mask, values: Floats | None = None
+        self, out: Recorder, code: str, marked: Mask, values: Floats | None = None, level: Level | None = None
     ) -> Iterator[int]:
         """Yield the marked blocks that the caller has to `report`. The recorder only counts the rest.
 
@@ -186,7 +188,7 @@ class Batch:
         """
         blocks = np.flatnonzero(marked)
         own_values = None if values is None else values[blocks]
-        for at in out.needing_a_message(code, self.owners[blocks], self.rows.place, own_values):
+        for at in out.needing_a_message(code, self.owners[blocks], self.rows.place, own_values, level):
             yield int(blocks[at])
 
     def fault(self, check: str, code: str, block: int) -> FindingKey:

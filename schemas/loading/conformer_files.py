@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from schemas.loading.sd_reader import MAGIC_NUMBERS, open_sd_file
 from schemas.loading.table_reader import columns_of_molblocks, open_table
 from schemas.models.conformers import Conformers, Names
-from schemas.sources.files import probe
+from schemas.sources.files import DataFile, probe
 from schemas.sources.layout import DATA_SUFFIXES, is_data_file
 from schemas.sources.local.folder import files_under
 from schemas.sources.series import natural_order, number_rows
@@ -37,7 +39,31 @@ def _is_read(name: str) -> bool:
     return is_sd_file(name) or name.lower().endswith(DATA_SUFFIXES)
 
 
-def open_conformer_files(specs: Iterable[str | os.PathLike[str]], names: Names, scratch: Path) -> Source:
+class ConformerFiles(NamedTuple):
+    source: Source
+    stamps: dict[str, object]
+    """The size and the times of each file before it was first read, by its name."""
+
+    def refuse_if_changed(self, files: Iterable[DataFile]) -> None:
+        """Raise `CannotRun` unless what has been read from these files so far is all of one version."""
+        for file in files:
+            if _stamp(file.path) != self.stamps[file.name]:
+                raise CannotRun(
+                    f"{file.name} changed while it was being checked; run again when it is complete"
+                )
+
+
+def _stamp(path: Path) -> object:
+    """Return a value that differs after any write. A program can restore the mtime, but not the ctime."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None
+
+
+def open_conformer_files(
+    specs: Iterable[str | os.PathLike[str]], names: Names, scratch: Path
+) -> ConformerFiles:
     """Open these files and folders. The source is valid while `scratch` exists."""
     labels = [os.fspath(spec) for spec in specs]
     if not labels:
@@ -45,9 +71,10 @@ def open_conformer_files(specs: Iterable[str | os.PathLike[str]], names: Names, 
     by_real_path = {
         os.path.realpath(_path(name)): name for label in labels for name in _files_named_by(label)
     }
-    files = {}
+    files, stamps = {}, {}
     for number, name in enumerate(filter(_is_read, by_real_path.values())):
         path = _path(name)
+        stamps[name] = _stamp(path)
         try:
             if is_sd_file(name):
                 file = open_sd_file(path, name, names, scratch / f"{number}.chunks")
@@ -58,7 +85,7 @@ def open_conformer_files(specs: Iterable[str | os.PathLike[str]], names: Names, 
         files[number] = replace(file, schema=Conformers.arrow_schema())
     configs = {CONFIG: ConfigFiles(CONFIG, number_rows(CONFIG, files))}
     unread = tuple(name for name in by_real_path.values() if not _is_read(name))
-    return Source(listed(labels, 3), Path.cwd(), configs, unread=unread)
+    return ConformerFiles(Source(listed(labels, 3), Path.cwd(), configs, unread=unread), stamps)
 
 
 def _path(name: str) -> Path:

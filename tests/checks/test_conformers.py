@@ -80,13 +80,11 @@ def test_v3000_may_have_dative_bonds_and_a_thousand_atoms_beside_v2000(audit):
     steps = np.arange(1200)
     chain = placed("C" * 1200, *np.column_stack([steps * 1.25, steps % 2 * 0.85, steps * 0 + 1]))
     torn = Chem.Mol(chain)
-    torn.GetConformer().SetAtomPosition(1199, (1503, 0, 1))
+    torn.GetConformer().SetAtomPosition(1199, (1500.5, 2.2, 1))
     ammine = placed("N->[Cu+]", (0, 0, 1), (0, 0, 3))
     report = audit(embedded("CCO"), chain, embedded("CCN"), ammine, torn)
-    assert (found(report["conformers.geometry"]), report["conformers.geometry"].examined) == (
-        [("bond-length", 4)],
-        5,
-    )
+    assert found(report["conformers.geometry"]) == [("bond-length", 4)]
+    assert report["conformers.geometry"].examined == 5
     assert "atoms 1198 (C) and 1199 (C)" in report["conformers.geometry"].findings[0].message
 
 

@@ -1,6 +1,9 @@
 """`conformers --table` and `--keep`."""
 
 import csv
+import subprocess
+import sys
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,6 +11,7 @@ import pytest
 from rdkit import Chem
 
 import checks
+from checks import auditing
 from tests.builders.molecules import embedded, placed
 from tests.helpers import small_parts, waiver_file
 
@@ -98,7 +102,7 @@ def test_an_output_that_would_do_harm_or_mislead_is_refused(records, command, tm
 
 
 def test_nothing_is_kept_when_a_check_broke_off(records, command, tmp_path, monkeypatch):
-    monkeypatch.setattr("checks.rules.shared.geometry.valence_faults", lambda _: 1 / 0)
+    monkeypatch.setattr("checks.rules.shared.shape_rules.judge_valences", lambda _: 1 / 0)
     code, _, errors = command("conformers", "in.sdf", "--keep=kept.sdf", "--jobs=1")
     assert (code, "wrote nothing" in errors, (tmp_path / "kept.sdf").exists()) == (2, True, False)
 
@@ -109,3 +113,39 @@ def test_every_conformer_with_a_wrong_valence_fails_and_an_empty_row_has_a_line(
     pq.write_table(pa.table({"poses": [uncharged, []]}), tmp_path / "in.parquet")
     checks.audit_conformers(tmp_path / "in.parquet", table=tmp_path / "table.parquet", jobs=1)
     assert pq.read_table(tmp_path / "table.parquet")["verdict"].to_pylist() == ["fail"] * 3
+
+
+@pytest.mark.parametrize("name", ["in.sdf", "in.parquet"])
+@pytest.mark.parametrize("step", ["conformers.run_checks", "filtering.read_span"])
+def test_nothing_is_written_if_the_input_changes_after_it_was_opened(
+    command, tmp_path, monkeypatch, name, step
+):
+    def write(block):
+        (tmp_path / "in.sdf").write_text(f"{block}$$$$\n")
+        pq.write_table(pa.table({"block": [block]}), tmp_path / "in.parquet")
+
+    def rewriting(*arguments):
+        write(TORN)
+        return original(*arguments)
+
+    write(SOUND)
+    original = attrgetter(step)(auditing)
+    monkeypatch.setattr(f"checks.auditing.{step}", rewriting)
+    code, _, errors = command("conformers", name, "--keep=kept.sdf", "--table=table.csv", "--jobs=1")
+    assert code == 2
+    assert f"{name} changed while it was being checked" in errors
+    assert not (tmp_path / "kept.sdf").exists()
+    assert not (tmp_path / "table.csv").exists()
+
+
+def test_standard_output_gets_only_the_records_and_keeps_what_it_had(records, tmp_path):
+    (tmp_path / "all.sdf").write_bytes(records[0])
+    with (tmp_path / "all.sdf").open("ab") as output:
+        arguments = [sys.executable, "-m", "checks", "conformers", "in.sdf", "--keep=/dev/stdout", "--jobs=1"]
+        done = subprocess.run(arguments, cwd=tmp_path, stdout=output, stderr=subprocess.PIPE, text=True)
+    assert (tmp_path / "all.sdf").read_bytes() == records[0] + records[0] + records[2] + records[5]
+    assert "FAIL" in done.stderr
+
+
+def test_the_help_speaks_of_no_release(command):
+    assert "rMD17" not in command("conformers", "--help")[1]

@@ -145,7 +145,8 @@ def test_strict_fails_on_a_warning_unless_it_is_waived(bench, draft, tmp_path):
     key = draft.rows["rotation"][plant(draft, "clash").row]["key"]
     lenient, strict = (bench.audit(draft, "rotation", strict=strict) for strict in (False, True))
     assert (lenient.exit_code, strict.exit_code, failed(strict)) == (0, 1, ["rotation.geometry"])
-    waivers = waiver_file(tmp_path, *(("rotation.geometry", code, key) for code in ("clash", "bond-angle")))
+    codes = ("clash", "bond-angle", "not-planar", "not-tetrahedral")
+    waivers = waiver_file(tmp_path, *(("rotation.geometry", code, key) for code in codes))
     assert bench.audit(draft, "rotation", strict=True, waivers=waivers).verdict == "pass"
 
 

@@ -17,7 +17,7 @@ from molblocks.scanner import scan
 from molblocks.shapes import are_alike, describe_shapes, occur_among
 from molblocks.slow_grammar import read_molecule
 from molblocks.topology import topologies_of
-from molblocks.valence import valence_faults
+from molblocks.valence import judge_valences
 from tests.builders.trials import sound_draft
 from tests.faults.block_edits import overwritten
 from tests.helpers import sdf_blocks
@@ -41,7 +41,7 @@ def texts():
 
 def test_bond_ratios_and_scale(texts):
     molecules = scan(pa.array(texts)).molecules
-    bonds = measure_bonds(molecules, topologies_of(molecules, False), RELAXED)
+    bonds = measure_bonds(molecules, topologies_of(molecules, False), RELAXED, False)
     for block, molecule in enumerate(map(read_molecule, texts)):
         apart = Chem.Get3DDistanceMatrix(molecule)
         elements = np.array([atom.GetAtomicNum() for atom in molecule.GetAtoms()])
@@ -88,7 +88,8 @@ def assert_valences_are_rdkits(raw_blocks, at_least):
     expected = [
         block for block in np.flatnonzero(blocks.ok) if rdkit_finds_a_valence_error(blocks.text(block))
     ]
-    assert (sorted(valence_faults(blocks)), len(expected) >= at_least) == (expected, True)
+    assert sorted(judge_valences(blocks).faults) == expected
+    assert len(expected) >= at_least
 
 
 def test_valences_of_edited_blocks():

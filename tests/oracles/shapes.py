@@ -24,7 +24,7 @@ def stretches(molecule, xyz):
             (0.78, 1.24),
         )
         if "H" in symbols:
-            low, high = 0.65, 1.5
+            low, high = (0.75, 1.3) if symbols & set("CNO") else (0.65, 1.5)
         elif usual == 1 and symbols <= set("NOF"):
             usual = 1.02
         elif usual == 1 and symbols & set("NOF") and symbols & {"Si", "P", "S"}:
@@ -38,14 +38,38 @@ def heavy_neighbours(atom):
     return [other.GetIdx() for other in atom.GetNeighbors() if other.GetAtomicNum() > 1]
 
 
+def matching(molecule, smarts):
+    return {match[0] for match in molecule.GetSubstructMatches(Chem.MolFromSmarts(smarts), uniquify=False)}
+
+
+def angle(molecule, a, b, c):
+    return rdMolTransforms.GetAngleDeg(molecule.GetConformer(), a, b, c)
+
+
 def angles(molecule):
-    small = {atom for ring in molecule.GetRingInfo().AtomRings() if len(ring) < 5 for atom in ring}
+    """Each angle's excess over its limits, and the angle."""
+    small, linear = matching(molecule, "[r3,r4]"), matching(molecule, "[$([C,N;D2]#*),$([C,N;D2](=*)=*)]")
+    tetrahedral = matching(molecule, "[C,N;X4]")
+    flexible = small | matching(molecule, "[!#6;!#7;!#8]") | matching(molecule, "[#7,#8]~[#5,#14,#15,#16]")
     for atom in molecule.GetAtoms():
-        for a, c in combinations(heavy_neighbours(atom), 2):
-            b = atom.GetIdx()
+        b = atom.GetIdx()
+        for ends in combinations(atom.GetNeighbors(), 2):
+            a, c = (end.GetIdx() for end in ends)
             in_ring = all(molecule.GetBondBetweenAtoms(b, end).IsInRing() for end in (a, c))
-            if not {a, b, c} <= small and not (in_ring and atom.GetAtomicNum() > 10):
-                yield rdMolTransforms.GetAngleDeg(molecule.GetConformer(), a, b, c)
+            if {a, b, c} <= small or (in_ring and atom.GetAtomicNum() > 10):
+                continue
+            low = 75 if "H" in (end.GetSymbol() for end in ends) else 80
+            high = np.inf if b in flexible else 145 if b in tetrahedral else 155
+            if b in linear:
+                low, high = 120 if in_ring else 145, np.inf
+            value = angle(molecule, a, b, c)
+            yield max(low - value, value - high), value
+
+
+def angle_sums(molecule, smarts):
+    """The pattern's first atom is the centre, and the other three are its neighbours."""
+    for centre, *around in molecule.GetSubstructMatches(Chem.MolFromSmarts(smarts)):
+        yield sum(angle(molecule, a, centre, c) for a, c in combinations(around, 2))
 
 
 def puckers(molecule, xyz, smarts):
@@ -95,10 +119,14 @@ def judged(molecule):
     xyz, nothing = molecule.GetConformer().GetPositions(), np.nan
     excess, stretch = max(stretches(molecule, xyz))
     margin, ratio = min(contacts(molecule, xyz), default=(nothing, nothing))
+    beyond, worst_angle = max(angles(molecule), default=(nothing, nothing))
     saturated = "[C,N,O,S;x2;!$(*=*)]"
+    trigonal = "[$([#6X3]),$([#7X3]=*),$([nX3+]);!r3;!r4](~*)(~*)~*"
     values = {
         "bond-length": stretch,
-        "bond-angle": min(angles(molecule), default=nothing),
+        "bond-angle": worst_angle,
+        "not-planar": min(angle_sums(molecule, trigonal), default=nothing),
+        "not-tetrahedral": max(angle_sums(molecule, "[C,N;X4;!r3;!r4]([!#1])([!#1])[!#1]"), default=nothing),
         "ring-not-flat": max(
             [*puckers(molecule, xyz, "a1aaaa1"), *puckers(molecule, xyz, "a1aaaaa1")], default=nothing
         ),
@@ -106,11 +134,14 @@ def judged(molecule):
         "double-bond-twisted": max(twists(molecule, xyz), default=nothing),
         "clash": ratio,
     }
-    broken = [
-        excess > 0,
-        values["bond-angle"] < 80,
-        values["ring-not-flat"] > 0.2,
-        values["ring-flat"] < 0.06,
-    ]
-    broken += [values["double-bond-twisted"] > 50, margin < 1]
-    return values, [code for code, is_broken in zip(values, broken, strict=True) if is_broken]
+    broken = {
+        "bond-length": excess > 0,
+        "bond-angle": beyond > 0,
+        "not-planar": values["not-planar"] < 340,
+        "not-tetrahedral": values["not-tetrahedral"] > 355,
+        "ring-not-flat": values["ring-not-flat"] > 0.2,
+        "ring-flat": values["ring-flat"] < 0.06,
+        "double-bond-twisted": values["double-bond-twisted"] > 50,
+        "clash": margin < 1,
+    }
+    return values, [code for code, is_broken in broken.items() if is_broken]

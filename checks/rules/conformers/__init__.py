@@ -1,14 +1,11 @@
 """The checks of the kind `conformers`."""
 
-from dataclasses import replace
-
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.claim import WIDESPREAD
 from checks.engine.recorder import Recorder
 from checks.rules.conformers.duplicates import DUPLICATES
+from checks.rules.conformers.geometry import GEOMETRY
 from checks.rules.conformers.smiles import SMILES
-from checks.rules.shared.geometry import SHAPED, geometry_check
 from checks.rules.shared.kind import KindChecks
 from checks.rules.shared.structures import (
     BLOCK_ERRORS,
@@ -21,7 +18,9 @@ from checks.rules.shared.structures import (
 )
 
 _BLOCK_ERRORS = {code: cause for code, cause in BLOCK_ERRORS.items() if code != "v3000"} | {
-    "text-after-end": "The `$$$$` between two records is missing, or a whole SD record was stored as a block."
+    "text-after-end": "The `$$$$` between two records is missing, or a whole record was stored as a block.",
+    "bond-type": "The writer used a type of its own, or type 0 for a bond that only V3000 can hold.",
+    "too-large": "The record is a crystal lattice, a polymer or a whole protein.",
 }
 
 MOLBLOCKS = Check(
@@ -40,15 +39,4 @@ def check_blocks_are_conformers(batch: Batch, out: Recorder) -> None:
     report_copies_within_rows(batch, out)
 
 
-def _failing_what_is_impossible(check: Check) -> Check:
-    """Make errors of the warnings on shape and valence. Only a 3DCS release may have them and be valid."""
-    errors = {code: cause for code, cause in check.causes.items() if code not in ("no-bonds", WIDESPREAD)}
-    warnings = {
-        "no-bonds": check.causes["no-bonds"],
-        "disconnected": "The record is a salt or a complex, or a fragment came loose.",
-    }
-    return replace(check, errors=errors, warnings=warnings, widespread=())
-
-
-GEOMETRY = _failing_what_is_impossible(geometry_check("conformers", SHAPED, unbonded="accept lone atoms"))
 CHECKS = KindChecks([MOLBLOCKS, GEOMETRY, DUPLICATES, SMILES])

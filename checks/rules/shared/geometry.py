@@ -10,10 +10,9 @@ from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
-from checks.rules.shared.shape_rules import SITE_RULES, measure_shapes, named
+from checks.rules.shared.shape_rules import SEVERITIES, SITE_RULES, apart_from, measure_shapes, named
 from molblocks.geometry import SCALE_RANGE, Limits, with_guessed_bonds
-from molblocks.graph import are_disconnected, fragment_roots
-from molblocks.valence import valence_faults
+from molblocks.valence import ValenceFault, Valences
 from schemas.validation.columns import Integers, Mask
 
 Unbonded = Literal["warn", "guess", "accept lone atoms"]
@@ -34,7 +33,7 @@ BIN_WIDTH, BINS = 0.025, 88
 
 
 @dataclass
-class _Ratios(Totals):
+class Ratios(Totals):
     """Histograms of the ratio of each conformer's shortest bond, and of its longest."""
 
     shortest: Integers = field(default_factory=lambda: np.zeros(BINS, np.int64))
@@ -43,7 +42,7 @@ class _Ratios(Totals):
 
 def geometry_check(
     kind: str, limits: Limits, *, unit: str = "conformers", unbonded: Unbonded = "warn"
-) -> Check[_Ratios]:
+) -> Check[Ratios]:
     """Declare a kind's geometry check. `unbonded` says what to make of a block that has no bonds."""
     shapes = "angles, rings and double bonds have a possible shape, and no atoms clash."
     return Check(
@@ -62,25 +61,36 @@ def geometry_check(
             "no-bonds": "The block was written from coordinates alone, so its geometry cannot be judged.",
         },
         widespread=("bond-length", "valence"),
-        totals=_Ratios,
+        worst=SEVERITIES,
+        totals=Ratios,
         batch_step=partial(check_molecules_are_possible, limits, unbonded),
         end_step=partial(_measure_margins, limits),
     )
 
 
 def check_molecules_are_possible(
-    limits: Limits, unbonded: Unbonded, batch: Batch, out: Recorder[_Ratios]
+    limits: Limits, unbonded: Unbonded, batch: Batch, out: Recorder[Ratios]
 ) -> None:
-    """Report each rule that a conformer breaks. If its scale is wrong, that stands for them all."""
+    report_impossible_molecules(limits, unbonded, batch, out)
+
+
+def report_impossible_molecules(
+    limits: Limits, unbonded: Unbonded, batch: Batch, out: Recorder[Ratios]
+) -> tuple[Mask, Valences]:
+    """Report each rule that a conformer breaks. If its scale is wrong, that stands for them all.
+
+    Return a mask of the blocks that further rules can judge, and the valences of all.
+    """
     molecules = batch.blocks.molecules
     if unbonded == "guess":
         molecules = with_guessed_bonds(molecules)
-    bonds, rules = measure_shapes(batch.blocks, molecules, limits)
+    bonds, valences, rules = measure_shapes(batch.blocks, molecules, limits)
     judged, misscaled = np.isfinite(bonds.longest), np.isfinite(bonds.wrong_scale)
-    out.totals.add(_Ratios(*(_histogram(ratios[judged]) for ratios in (bonds.shortest, bonds.longest))))
+    out.totals.add(Ratios(*(_histogram(ratios[judged]) for ratios in (bonds.shortest, bonds.longest))))
     if unbonded == "accept lone atoms":
         for block in np.flatnonzero(molecules.ok & ~judged).tolist():
-            judged[block] = _is_lone_atom_or_ions(batch, block)
+            charges = valences.charges[molecules.atom_start[block] : molecules.atom_start[block + 1]]
+            judged[block] = len(charges) == 1 or charges.all()
     out.count_examined(np.count_nonzero(judged))
     out.count_at_risk(batch.rows_with(judged))
     batch.count_unexamined_blocks(out, ~molecules.ok)
@@ -92,17 +102,12 @@ def check_molecules_are_possible(
         for block in batch.needing_a_message(out, code, rule.is_broken & open_to_rules, rule.values):
             message, atoms = rule.describe(block)
             batch.report(out, code, message, block, atoms, value=rule.values[block])
-        if not limits.judges_shape:  # There, atoms at one point only add to a bond that is already reported.
+        if not limits.judges_shape:
+            # In a noisy config a clash is two atoms at one point. If a bond of the block is already reported,
+            # the two have the same cause, such as hydrogens without coordinates, so one finding is enough.
             open_to_rules &= ~rule.is_broken
-    _report_valences(batch, out)
-    if batch.traits.any_conformer:  # A release holds salts by design.
-        _report_fragments(batch, out, judged & ~misscaled)
-
-
-def _is_lone_atom_or_ions(batch: Batch, block: int) -> bool:
-    if len(batch.blocks.elements(block)) == 1:
-        return True
-    return all(atom.GetFormalCharge() for atom in batch.structure(block).molecule.GetAtoms())
+    _report_valences(batch, out, valences.faults)
+    return judged & ~misscaled, valences
 
 
 def _histogram(ratios: np.ndarray) -> Integers:
@@ -124,19 +129,19 @@ def _report_scale(batch: Batch, out: Recorder, block: int, median: float) -> Non
         f"; it would be right in {name}" for name, size in UNITS.items() if low < median / size < high
     )
     message = (
-        f"its median heavy-atom bond is {median:.2f} times the sum of covalent radii, "
+        f"its median heavy-atom bond is {apart_from(SCALE_RANGE, median)} times the sum of covalent radii, "
         f"outside {SCALE_RANGE[0]} to {SCALE_RANGE[1]}{unit}"
     )
     # A structural formula has no scale, so a drawing would show a sound molecule.
     batch.report(out, "scale", message, block, value=median, is_drawn=False)
 
 
-def _report_valences(batch: Batch, out: Recorder) -> None:
+def _report_valences(batch: Batch, out: Recorder, faults: dict[int, ValenceFault]) -> None:
     """Report the blocks that RDKit cannot sanitise.
 
     In a release, a row's conformers with one fault share a finding. Elsewhere each has its own verdict.
     """
-    faults, marked = valence_faults(batch.blocks), np.zeros(len(batch.blocks), np.bool_)
+    marked = np.zeros(len(batch.blocks), np.bool_)
     firsts = {(batch.owners[block], fault): block for block, fault in reversed(faults.items())}
     marked[list(faults if batch.traits.any_conformer else firsts.values())] = True
     for block in batch.needing_a_message(out, "valence", marked):
@@ -146,17 +151,7 @@ def _report_valences(batch: Batch, out: Recorder) -> None:
         )
 
 
-def _report_fragments(batch: Batch, out: Recorder, among: Mask) -> None:
-    blocks = batch.blocks
-    for block in batch.needing_a_message(out, "disconnected", are_disconnected(blocks.molecules) & among):
-        roots = fragment_roots(len(blocks.elements(block)), blocks.bonds(block))
-        firsts, sizes = np.unique(roots, return_counts=True)
-        atoms = np.flatnonzero(roots == firsts[sizes.argmin()]).tolist()
-        message = f"it has {len(firsts)} fragments, and the smallest holds {named(blocks, block, atoms[:1])}"
-        batch.report(out, "disconnected", message, block, atoms, value=len(firsts))
-
-
-def _measure_margins(limits: Limits, gathered: Gathered[_Ratios], out: Recorder) -> None:
+def _measure_margins(limits: Limits, gathered: Gathered[Ratios], out: Recorder) -> None:
     if gathered.totals.longest.any():
         histogram = {
             "bin_width": BIN_WIDTH,
