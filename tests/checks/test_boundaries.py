@@ -31,7 +31,7 @@ def put_on_a_line(draft, config, smiles, positions):
 @pytest.mark.parametrize(
     ("config", "smiles", "low", "high"),
     [
-        ("rotation", "C[H]", 0.65, 1.5),
+        ("rotation", "C[H]", 0.75, 1.3),
         ("chirality", "CC", 0.35, 1.6),
         ("chirality", "C[H]", 0.3, 1.8),
     ],
@@ -163,6 +163,7 @@ def test_a_new_warning_that_is_waived_does_not_block_a_gate(bench, draft, sample
         "skip": ["files.mirror"],
     }
     candidate = bench.write(draft).folder
-    waivers = waiver_file(tmp_path, *(("rotation.geometry", code, key) for code in ("clash", "bond-angle")))
+    of_the_fault = ("clash", "bond-angle", "not-planar", "not-tetrahedral")
+    waivers = waiver_file(tmp_path, *(("rotation.geometry", code, key) for code in of_the_fault))
     verdicts = [checks.gate(candidate, waivers=file, jobs=1, **options).verdict for file in (None, waivers)]
     assert verdicts == ["fail", "pass"]
