@@ -177,7 +177,7 @@ class Structure:
     def resonant_centres(self) -> set[int]:
         """The atoms that are stereocentres only as drawn. RDKit's labellers and versions disagree on them."""
         matches = self.molecule.GetSubstructMatches(RESONANT, maxMatches=10_000)
-        return {atom for (atom,) in matches if not self.failure and atom in self.possible_centres}
+        return {atom for (atom,) in matches if self.failure or atom in self.possible_centres}
 
     def pyramidality(self, xyz: Floats, index: int) -> float:
         """Measure how clearly all of a centre's neighbours show the handedness that RDKit gives it.

@@ -77,18 +77,15 @@ class _DispensableCache(FunctionCache):  # type: ignore[misc]
         try:
             return super().load_overload(sig, target_context)
         except Exception:  # noqa: BLE001 (Unpickling damaged bytes can raise anything.)
-            self._discard()
+            _delete(_files_of(self.function, self.cache_path))
             return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         try:
             super().save_overload(sig, data)
         except Exception:  # noqa: BLE001 (Saving first unpickles the index, which may be beyond our repair.)
-            self._discard()
-
-    def _discard(self) -> None:
-        """Delete all of the kernel's files, so that its index never points to code that was not written."""
-        _delete(_files_of(self.function, self.cache_path))
+            # The index is written first, and must not point to code that is missing or of another signature.
+            _delete(_files_of(self.function, self.cache_path))
 
 
 @cache

@@ -60,7 +60,7 @@ class Claim:
         if self.widespread:
             self.errors = {
                 **self.errors,
-                WIDESPREAD: "Most rows have this warning, so the pipeline is at fault, not a few molecules.",
+                WIDESPREAD: "Most rows of a config or a file have this warning, so the pipeline is at fault.",
             }
 
     @property

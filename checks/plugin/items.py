@@ -86,9 +86,9 @@ def judge_task(check: Check, tally: Tally, strict: bool) -> tuple[TestOutcome, s
 
 
 def judge_at_end(case: Case, result: CheckResult, could_not_run: bool) -> tuple[TestOutcome, str]:
-    """Judge a check as a whole. If its parts had their own tests, this one fails only for `widespread`."""
-    is_widespread = any((cause.kind, cause.code) == ("error", WIDESPREAD) for cause in result.by_cause)
-    if case.name == case.check or is_widespread:
+    """Judge a check as a whole. If its parts had their own tests, only an error without a row fails it."""
+    errors = (cause.example for cause in result.by_cause if cause.kind == "error")
+    if case.name == case.check or any(error and error.file_row is None for error in errors):
         return judge(result, could_not_run)
     return (
         ("passed", "")

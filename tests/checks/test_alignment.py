@@ -34,7 +34,8 @@ def test_a_slip_is_found_where_it_starts(bench, draft, slip):
 
 def test_short_trajectories_are_skipped_and_a_lost_frame_is_unexamined(bench, draft):
     result = bench.check(draft, CHECK)
-    assert (result.status, result.examined, "1,000 frames" in result.reason) == ("passed", 1, True)
+    assert result.examined == 1
+    assert "only 1 of 10 molecules can be judged: a fit needs 1,000 frames" in result.reason
     del draft.rows["traj_frames"][-1]
     assert bench.check(draft, CHECK).status == "not_run"
     del draft.rows["traj_energies"][9]

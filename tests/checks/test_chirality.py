@@ -2,6 +2,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from rdkit import Chem
 
@@ -11,6 +12,7 @@ from molblocks import cip, rmsd
 from schemas.keys import chirality_key
 from tests.faults.block_edits import overwritten
 from tests.helpers import failed, found
+from tests.shared_data import shared
 
 
 def with_rows(draft, rows):
@@ -37,6 +39,12 @@ def one_row(draft, smiles, stereo=None):
         ("N[C@@H](C)C(=O)O", "A1:S;A13:R", "failed", ["no-such-atom"]),
         ("N[C@@H](C)C(=O)O", None, "warned", ["omitted-centre"]),
         ("CN(CC)CCC", "A1:R", "warned", ["pyramidal-centre"]),
+        ("C[As](CC)CCC", "A1:R", "warned", ["pyramidal-centre"]),
+        ("COP(=O)([O-])OCC", "A2:R", "warned", ["resonant-centre"]),
+        ("COP(=O)([O-])OCC", "A2:S", "warned", ["resonant-centre"]),
+        ("COP(=O)([O-])OCC", None, "passed", []),
+        ("COP(=O)([O-])OC", "A2:R", "failed", ["not-a-centre"]),
+        ("CS(=O)[O-]", "A1:R", "warned", ["resonant-centre"]),
         ("C[S@](=O)CC", "A1:S", "passed", []),
         ("C[S@](=O)CC", "A1:R", "failed", ["legacy-labels"]),
         ("C[C@H]1CC[C@@H](C)CC1", "A1:S;A4:S", "passed", []),
@@ -48,11 +56,44 @@ def one_row(draft, smiles, stereo=None):
 def test_labels(bench, draft, smiles, stereo, status, codes):
     one_row(draft, smiles, stereo)
     result = bench.check(draft, "chirality.cip")
-    assert (result.status, [finding.code for finding in result.findings], result.examined) == (
-        status,
-        codes,
-        1,
-    )
+    assert result.status == status
+    assert [finding.code for finding in result.findings] == codes
+    assert result.examined == 1
+
+
+def test_a_fused_cage_and_a_listed_phosphate_pass_and_the_cages_mirror_image_fails(bench, draft):
+    rows = pq.read_table(shared("real/odd") / "chirality").to_pylist()
+    report = bench.audit(with_rows(draft, rows), "chirality", card="none")
+    assert report.exit_code == 0
+    assert found(report["chirality.cip"]) == [("resonant-centre", 1)]
+    rows[0]["mol_blocks"] = list(map(mirrored, rows[0]["mol_blocks"]))
+    assert bench.audit(draft, "chirality", card="none").exit_code == 1
+
+
+def test_an_amine_salt_whose_perceived_nitrogen_lacks_its_charge_passes_only_with_its_own_labels(
+    bench, draft
+):
+    blocks = one_row(draft, "[NH3+][C@@H](C)C(=O)O", "A1:S")["mol_blocks"]
+    blocks[0] = re.sub(r"M  CHG.*\n", "", blocks[0])
+    report = bench.audit(draft, "chirality")
+    assert found(report["chirality.geometry"]) == [("valence", 0)]
+    assert report["chirality.cip"].status == "passed"
+    blocks[0] = mirrored(blocks[0])
+    assert found(bench.check(draft, "chirality.cip")) == [("unlabelled", 0)]
+
+
+@pytest.mark.parametrize("check", ["chirality.rmsd", "chirality.noise"])
+def test_a_row_of_one_conformer_is_not_counted_as_examined(bench, draft, check):
+    result = bench.check(draft, check)
+    assert result.examined == sum(row["n_conformers"] > 1 for row in draft.rows["chirality"])
+    assert result.unexamined == 0
+
+
+def test_a_release_with_nothing_to_compare_skips_those_checks_and_passes(bench, draft):
+    one_row(draft, "N[C@@H](C)C(=O)O", "A1:S")
+    report = bench.audit(draft, "chirality")
+    assert report.exit_code == 0
+    assert {report[f"chirality.{name}"].status for name in ("parents", "rmsd", "noise")} == {"skipped"}
 
 
 def test_one_mirrored_conformer_is_not_excused_by_the_legacy_labeller(bench, draft):
@@ -136,7 +177,7 @@ def test_a_centre_that_rdkit_misreads_from_three_bonds_neither_fails_nor_passes(
 def test_what_rdkit_cannot_label_is_unexamined_until_waived(bench, draft, tmp_path, monkeypatch, obstacle):
     row = one_row(draft, "C[C@H]1CC[C@@H](C)CC1", "A1:S;A4:S")
     if obstacle == "valence":
-        row["mol_blocks"][0] = overwritten(row["mol_blocks"][0], 4, 31, "F ")
+        row["mol_blocks"][0] = overwritten(row["mol_blocks"][0], 6, 31, "F ")
     else:
         monkeypatch.setattr(cip, "MAX_CIP_ITERATIONS", 1)
     report = bench.audit(draft, only=["chirality.cip"])

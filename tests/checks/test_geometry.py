@@ -127,6 +127,7 @@ def test_a_repeated_row_is_found_in_any_order_and_in_another_file(bench, draft):
 )
 def test_widespread_takes_over_half_of_the_rows_and_ten(bench, draft, rows, torn, is_widespread):
     del draft.rows["rotation"][rows:]
+    draft.files["rotation"] = 1
     for row in draft.rows["rotation"][:torn]:
         for conformer in range(row["n_conformers"]):
             edit(row, conformer, lambda xyz: xyz + 9 * (np.arange(len(xyz)) == 0)[:, None])
@@ -139,6 +140,16 @@ def test_widespread_takes_over_half_of_the_rows_and_ten(bench, draft, rows, torn
         torn,
         sum(r["n_conformers"] for r in draft.rows["rotation"][:torn]),
     )
+
+
+@pytest.mark.parametrize(
+    ("torn", "files"), [(9, []), (16, ["rotation/train-00000-of-00003.parquet"]), (32, [None])]
+)
+def test_widespread_is_judged_for_each_file_unless_the_config_has_it(bench, draft, torn, files):
+    for row in draft.rows["rotation"][:torn]:
+        edit(row, 0, lambda xyz: xyz + 9 * (np.arange(len(xyz)) == 0)[:, None])
+    findings = bench.check(draft, "rotation.geometry").findings
+    assert [finding.file for finding in findings if finding.code == "widespread"] == files
 
 
 def test_strict_fails_on_a_warning_unless_it_is_waived(bench, draft, tmp_path):
@@ -175,10 +186,12 @@ def recipe():
 
 def test_real_molecules_pass_with_warnings_on_torn_salts_and_one_scan(bench, recipe, tmp_path):
     report = bench.audit(recipe, "chirality", "rotation", failures=tmp_path / "all.parquet")
-    assert (report.verdict, set(codes(report))) == (
-        "pass",
-        {("chirality.geometry", "bond-length"), ("rotation.torsions", "not-followed")},
-    )
+    assert report.verdict == "pass"
+    assert set(codes(report)) == {
+        ("chirality.geometry", "bond-length"),
+        ("rotation.duplicates", "repeated-molecules"),  # Most molecules were scanned with two restraints.
+        ("rotation.torsions", "not-followed"),
+    }
     assert [round(finding.value) for finding in report["rotation.torsions"].findings] == [101]
     assert len(report["chirality.geometry"].findings) == report["chirality.geometry"].warnings
     for row in {finding.row for finding in report["chirality.geometry"].findings}:

@@ -3,8 +3,11 @@ import pytest
 from rdkit import Chem
 
 from checks.sample import recipes
+from checks.sample.faults import coordinates, with_coordinates
+from tests.builders.trials import release_draft
 from tests.faults.block_edits import with_loose_hydrogen
-from tests.helpers import found
+from tests.helpers import flags, found
+from tests.shared_data import shared
 
 
 def long_row(draft):
@@ -64,7 +67,7 @@ def test_angles_in_radians_are_named(bench, draft):
         row["torsion_deg"] = np.radians(row["torsion_deg"]).tolist()
     result = bench.check(draft, "rotation.torsions")
     assert [finding.code for finding in result.findings if finding.level == "error"] == ["widespread"]
-    assert all("radians" in finding.message for finding in result.findings)
+    assert all("radians" in one.message for one in result.findings if one.code != "not-the-dihedral")
     assert result.notes == ("Convert torsion_deg from radians to degrees.",)
 
 
@@ -78,10 +81,75 @@ def test_a_file_with_the_other_sign_warns(bench, draft, negated, file):
         row["torsion_deg"] = [-angle for angle in row["torsion_deg"]]
     result = bench.check(draft, "rotation.torsions")
     expected = [] if file is None else [("sign-differs", f"rotation/train-0000{file}-of-00003.parquet")]
-    assert [(finding.code, finding.file) for finding in result.findings] == expected
+    assert [(one.code, one.file) for one in result.findings if one.code != "not-the-dihedral"] == expected
     share = len(draft.rows["rotation"][negated]) / len(draft.rows["rotation"])
     assert result.measurements["share_negative_sign"] == pytest.approx(share, abs=0.1)
     assert result.measurements["share_positive_sign"] == pytest.approx(1 - share, abs=0.1)
+
+
+def raise_angles(rows, by):
+    for row in rows:
+        row["torsion_deg"] = [wrapped(angle + by) for angle in row["torsion_deg"]]
+
+
+@pytest.mark.parametrize(("by", "files"), [(9.9, 0), (15, 3)])
+def test_angles_from_another_zero_warn_of_every_file(bench, draft, by, files):
+    raise_angles(draft.rows["rotation"], by)
+    result = bench.check(draft, "rotation.torsions")
+    assert [(one.level, one.code) for one in result.findings] == [("warning", "not-the-dihedral")] * files
+
+
+def test_one_file_with_another_zero_fails_the_command_and_the_plugin(bench, draft, plugin):
+    raise_angles(draft.rows["rotation"][16:32], 90)
+    (finding,) = bench.check(draft, "rotation.torsions").findings
+    assert finding.level == "error"
+    assert finding.file == "rotation/train-00001-of-00003.parquet"
+    assert finding.message.endswith("but in 100% of those of rotation/train-00000-of-00003.parquet")
+    release = bench.write(draft)
+    code, output = plugin(f"--source={release.folder}", *flags(release), "-k", "rotation.torsions")
+    assert code == 1
+    assert "1 failed" in output
+
+
+def test_a_file_of_under_ten_scans_is_too_small_to_judge(bench, draft):
+    del draft.rows["rotation"][27:]
+    raise_angles(draft.rows["rotation"], 90)
+    assert bench.check(draft, "rotation.torsions").status == "passed"
+
+
+@pytest.mark.parametrize(
+    "edit", [np.flip, lambda angles: np.roll(angles, 1), lambda angles: wrapped(angles + 90)]
+)
+def test_real_scans_with_misaligned_angles_are_not_the_dihedral(bench, edit):
+    recipe = release_draft(shared("real/recipe")).copy()
+    recipe.files["rotation"] = 1
+    for row in recipe.rows["rotation"]:
+        row["torsion_deg"] = edit(np.array(row["torsion_deg"])).tolist()
+    assert ("not-the-dihedral", None) in found(bench.check(recipe, "rotation.torsions"))
+
+
+def test_a_lone_conformer_is_not_counted_as_a_scan_but_needs_its_bond(bench, draft):
+    rows = draft.rows["rotation"]
+    assert bench.check(draft, "rotation.torsions").examined == sum(row["n_conformers"] > 1 for row in rows)
+    for row in rows:
+        del row["mol_blocks"][1:], row["torsion_deg"][1:]
+    assert bench.check(draft, "rotation.torsions").status == "skipped"
+    rows[3]["mol_blocks"] = draft.rows["chirality"][0]["mol_blocks"][:1]
+    assert found(bench.check(draft, "rotation.torsions")) == [("no-inter-ring-bond", 3)]
+
+
+def test_repeated_molecules_get_one_warning_with_their_number_and_the_first_pair(bench, draft):
+    rows = draft.rows["rotation"]
+    for copy, original in ((40, 2), (20, 5), (41, 5)):
+        molecule = Chem.MolFromMolBlock(rows[original]["mol_blocks"][0])
+        block = Chem.MolToMolBlock(Chem.RenumberAtoms(molecule, list(range(molecule.GetNumAtoms()))[::-1]))
+        rows[copy]["mol_blocks"] = [with_coordinates(block, coordinates(block) + copy)]
+    (finding,) = bench.check(draft, "rotation.duplicates").findings
+    assert finding.code == "repeated-molecules"
+    assert finding.message == (
+        "3 of 48 rows hold the molecule of an earlier row; "
+        f"the first is row 20 ({rows[20]['key']}), which repeats row 5 ({rows[5]['key']})"
+    )
 
 
 def test_every_inter_ring_bond_is_tried(bench, draft):

@@ -192,5 +192,5 @@ def test_show_takes_a_molblock_that_is_not_utf8(bench, draft):
 
 def test_a_check_that_passed_in_part_says_so(sample, command):
     output = command("audit", sample.folder, *flags(sample), "--only=*.alignment", "--markdown=report.md")[1]
-    assert "traj_energies.alignment: in part, a fit needs 1,000 frames" in output
+    assert "traj_energies.alignment: in part, only 1 of 10 molecules" in output
     assert "1 molecule; partly skipped" in Path("report.md").read_text()

@@ -126,7 +126,7 @@ def with_a_torn_row_added(bench):
     rows = draft.rows["rotation"]
     xyz = coordinates(rows[-1]["mol_blocks"][0])
     xyz[0] += [6, 0, 0]
-    block = with_coordinates(rows[-1]["mol_blocks"][0], xyz)
+    block = with_coordinates(rows[-1]["mol_blocks"][0], xyz).replace(" C ", " Si", 1)  # It is a new molecule.
     rows.append(rows[-1] | {"key": rows[-1]["key"] + "0", "mol_blocks": [block], "torsion_deg": [0.0]})
     draft.recount("rotation")
     draft.settle_card()

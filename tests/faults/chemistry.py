@@ -20,7 +20,7 @@ from molblocks.slow_grammar import read_molecule
 from tests.faults.block_edits import BREAKAGES, overwritten, with_loose_hydrogen, without_hydrogens
 from tests.faults.fault import WITH_BLOCKS, fault
 
-RMD17, ALIGNMENT = "traj_energies.rmd17", "traj_energies.alignment"
+RMD17, ALIGNMENT, LEVEL = "traj_energies.rmd17", "traj_energies.alignment", "traj_energies.level"
 
 
 @fault("broken-block-{}", "{}.molblocks", WITH_BLOCKS)
@@ -149,7 +149,7 @@ def _last_bit(draft: Draft, config: str, rng: Random) -> int:
     return index
 
 
-@fault("other-energies", RMD17, also=[ALIGNMENT])
+@fault("other-energies", RMD17, also=[ALIGNMENT, LEVEL])
 def _other_energies(draft: Draft, config: str, rng: Random) -> int:
     """A molecule's energies are in eV, shifted, sorted, or the old ones."""
     index, row = pick(draft, config, rng, lambda row: row["mol_type"] in draft.reference)
@@ -158,3 +158,31 @@ def _other_energies(draft: Draft, config: str, rng: Random) -> int:
         int(rng.integers(4))
     ].tolist()
     return index
+
+
+@fault("other-level", LEVEL, also=[RMD17, ALIGNMENT])
+def _other_level(draft: Draft, config: str, rng: Random) -> int:
+    """A molecule's energies are in eV or kJ/mol, negated, or relative to their mean."""
+    index, row = pick(draft, config, rng)
+    energies = np.array(row["energies"], np.float64)
+    edited = [energies * 0.0433641, energies * 4.184, -energies, energies - energies.mean()]
+    row["energies"] = edited[int(rng.integers(4))].tolist()
+    return index
+
+
+@fault("other-zero", "rotation.torsions", code="not-the-dihedral")
+def _other_zero(draft: Draft, config: str, rng: Random) -> None:
+    """All angles count from another zero (a warning)."""
+    zero = rng.uniform(45, 135)
+    for row in draft.rows[config]:
+        row["torsion_deg"] = [(angle + zero + 180) % 360 - 180 for angle in row["torsion_deg"]]
+
+
+@fault("molecule-twice", "rotation.duplicates", code="repeated-molecules")
+def _scan_twice(draft: Draft, config: str, rng: Random) -> None:
+    """A molecule comes again under another key, in another place (a warning)."""
+    row, last = pick(draft, config, rng)[1], draft.rows[config][-1]
+    blocks = [with_coordinates(block, coordinates(block) + 1) for block in row["mol_blocks"]]
+    draft.rows[config].append(row | {"key": f"{row['key']}9", "shard": last["shard"], "mol_blocks": blocks})
+    draft.recount(config)
+    draft.settle_card()

@@ -232,7 +232,12 @@ def _lose_energy(draft: Draft, config: str, rng: Random) -> int:
     return index
 
 
-@fault("same-energies", "traj_energies.lengths", also=["traj_energies.rmd17"], code="same-energies")
+@fault(
+    "same-energies",
+    "traj_energies.lengths",
+    also=["traj_energies.rmd17", "traj_energies.level"],
+    code="same-energies",
+)
 def copy_energies(draft: Draft, config: str, rng: Random) -> int:
     """One molecule has the energies of the first."""
     first = draft.rows[config][0]

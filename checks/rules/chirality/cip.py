@@ -25,13 +25,18 @@ Labels = Mapping[int, str]
 
 FLAT_CENTRE = 0.2
 """A centre is flat if its unit bond vectors span a smaller mean volume. Noise can then decide its label."""
+DOUBTFUL_CENTRES = {
+    "pyramidal-centre": "is a three-coordinate N, P or As",
+    "resonant-centre": "has two neighbours that differ only in where a charge is drawn",
+}
 
 
 @dataclass
 class _Labellers(Totals):
     rows_of_the_other: int = 0
     """The number of rows that fail, but would pass under the labeller that the card file does not name."""
-    rows_of_neither: int = 0
+    rows_against_the_other: int = 0
+    """The number of rows that were seen to fail under that labeller."""
 
 
 CIP = Check(
@@ -48,8 +53,10 @@ CIP = Check(
     },
     warnings={
         "omitted-centre": "The parent left this centre unspecified.",
-        "pyramidal-centre": "RDKit does not perceive a three-coordinate N or P from 3D, so its label "
+        "pyramidal-centre": "RDKit does not perceive a three-coordinate N, P or As from 3D, so its label "
         "is not checked.",
+        "resonant-centre": "The key was made by an RDKit that took the two oxygens of a phosphate, or "
+        "the like, for different. The label is not checked.",
         "flat-centre": "The centre is so distorted that its label depends on which neighbours are compared.",
         "double-bond-differs": "The E and Z forms were filed as conformers of one stereoisomer.",
         "unlabelled": "A valence is unusual, or the molecule is a cage that exceeds the labeller's bound.",
@@ -62,6 +69,7 @@ CIP = Check(
 @CIP.on_batch
 def check_labels_follow_from_coordinates(batch: Batch, out: Recorder[_Labellers]) -> None:
     batch.count_unexamined_blocks(out, ~batch.usable)
+    rows = []
     with pinned_stereo_settings():
         for row, key in enumerate(batch.rows.column("key").to_pylist()):
             blocks, parsed = batch.usable_blocks(row), parse_chirality_key(key)
@@ -70,21 +78,22 @@ def check_labels_follow_from_coordinates(batch: Batch, out: Recorder[_Labellers]
                 blame = FindingKey(f"{batch.rows.config}.key", code, batch.rows.place(row))
                 out.count_unexamined(len(blocks), "some keys cannot be understood", blame)
             elif blocks:
-                _RowOfConformers(batch, out, dict(parsed.centres), blocks).check()
+                rows.append(_RowOfConformers(batch, out, dict(parsed.centres), blocks))
+                rows[-1].check()
                 report_mixed_double_bonds(batch, out, row)
+        # The other labeller might fail the rows that pass. Asking it in every run would double the time.
+        if out.totals.rows_of_the_other and not out.totals.rows_against_the_other:
+            out.totals.rows_against_the_other += not all(row.holds_under_the_other() for row in rows)
 
 
 @CIP.at_end
 def say_if_the_other_labeller_holds(gathered: Gathered[_Labellers], out: Recorder) -> None:
     context, totals = gathered.context, gathered.totals
     (other,) = set(CIP_LABELLERS) - {context.card.cip}
-    explains_every_error = totals.rows_of_the_other and not totals.rows_of_neither
-    # The rows that pass were not put to the other labeller, which might fail them. Doing so in every
-    # run would double its time, so in this rare case the config is read again.
-    if explains_every_error and all(keys_that_hold(context.source.configs[out.check.subject], other)):
+    if totals.rows_of_the_other and not totals.rows_against_the_other:
         out.note(
-            f'Every key would hold under the other labeller; if it made them, set cip = "{other}" '
-            "in the card file."
+            "The keys that fail would hold under the other labeller; if it made all keys, "
+            f'set cip = "{other}" in the card file.'
         )
 
 
@@ -146,10 +155,8 @@ class _RowOfConformers:
                 self._report_once(
                     "no-such-atom", f"the key lists atom {atom}, but there are only {len(xyz)}", block, atom
                 )
-            elif structure.is_pyramidal(atom):
-                self._report_once(
-                    "pyramidal-centre", f"atom {atom} is a three-coordinate N or P", block, atom
-                )
+            elif code := _doubt_about(structure, atom, self.legacy):
+                self._report_once(code, f"atom {atom} {DOUBTFUL_CENTRES[code]}", block, atom)
             else:
                 judged[atom] = label
         try:
@@ -157,10 +164,17 @@ class _RowOfConformers:
             self.expected[block] = judged
             self.out.count_examined(1)
         except Unlabelled as error:
+            if structure.failure and structure.confirms(xyz, judged):  # `chirality.geometry` warns of it.
+                self.out.count_examined(1)
+                return
             blame = self.batch.fault(
                 self.out.id, "unlabelled", self._report_once("unlabelled", str(error), block, 0)
             )
             self.out.count_unexamined(1, "RDKit cannot sanitise or label some conformers", blame)
+
+    def holds_under_the_other(self) -> bool:
+        """Say whether the first conformer that has labels would have the key's under the other labeller."""
+        return not self.found or self._other_labeller_agrees(next(iter(self.found)))
 
     def _other_labeller_agrees(self, block: int) -> bool:
         structure, expected = self.batch.structure(block), self.expected[block]
@@ -244,7 +258,9 @@ class _RowOfConformers:
         for block in self.blocks:
             structure, xyz = self.batch.structure(block), self.batch.blocks.xyz(block)
             present = {atom: label for atom, label in self.listed.items() if atom < len(xyz)}
-            labels = {atom: label for atom, label in present.items() if structure.is_pyramidal(atom)}
+            labels = {
+                atom: label for atom, label in present.items() if _doubt_about(structure, atom, self.legacy)
+            }
             try:
                 labels |= structure.labels(xyz, present.keys() - labels.keys(), legacy=self.legacy)
                 if len(labels) < len(self.listed):
@@ -279,6 +295,13 @@ class _RowOfConformers:
             batch.report(
                 out, "omitted-centre", f"the key omits the stereocentre at {_named(omitted)}", block, omitted
             )
+
+
+def _doubt_about(structure: Structure, atom: int, legacy: bool) -> str | None:
+    """Return the code of the warning for a listed atom whose label cannot be judged, if this is one."""
+    if structure.is_pyramidal(atom):
+        return "pyramidal-centre"
+    return "resonant-centre" if not legacy and atom in structure.resonant_centres else None
 
 
 def _named(atoms: list[int]) -> str:
@@ -318,7 +341,7 @@ def keys_that_hold(files: ConfigFiles, labeller: str) -> Iterator[bool]:
             listed = {
                 atom: label
                 for atom, label in parsed.centres
-                if atom < len(xyz) and not structure.is_pyramidal(atom)
+                if atom < len(xyz) and not _doubt_about(structure, atom, labeller == "legacy")
             }
             with pinned_stereo_settings(), suppress(Unlabelled):
                 holds = structure.labels(xyz, listed, legacy=labeller == "legacy") == listed

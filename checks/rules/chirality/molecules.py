@@ -8,6 +8,7 @@ import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
+from checks.engine.claim import skipped
 from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from checks.rules.shared.structures import (
@@ -75,9 +76,11 @@ PARENTS = Check(
 @PARENTS.on_batch
 def gather_skeletons(batch: Batch, out: Recorder[_Skeletons]) -> None:
     named = batch.rows.present("mol_id")
-    batch.count_rows(out, named)
+    batch.count_unusable_rows(out, named)
     out.count_unexamined(np.count_nonzero(~named), "some rows have no mol_id")
-    for row in np.flatnonzero(named & (batch.typical != NONE)).tolist():
+    is_judged = named & (batch.typical != NONE)
+    is_judged[batch.owners[~batch.usable]] = False
+    for row in np.flatnonzero(is_judged).tolist():
         block = batch.typical[row]
         signature = int(skeleton_signature(batch.blocks.elements(block), batch.blocks.bonds(block)))
         out.totals.rows.append((batch.rows.value("mol_id", row), signature, batch.rows.place(row)))
@@ -89,7 +92,11 @@ def check_stereoisomers_share_a_skeleton(gathered: Gathered[_Skeletons], out: Re
     for part, skeletons in gathered.by_part():
         for mol_id, signature, place in skeletons.rows:
             parents[mol_id].append((signature, part.locate(place)))
-    for members in parents.values():
+    families = [members for members in parents.values() if len(members) > 1]
+    if parents and gathered.is_whole and not families:
+        out.skip(skipped("no parent has two stereoisomers to compare"))
+    for members in families:
+        out.count_examined(len(members))
         usual = Counter(signature for signature, _ in members).most_common(1)[0][0]
         sibling = next(place for signature, place in members if signature == usual)
         for signature, place in members:

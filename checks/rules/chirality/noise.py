@@ -7,10 +7,10 @@ import numpy as np
 
 from checks.engine.batch import Batch
 from checks.engine.check import Check
-from checks.engine.claim import skipped
 from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from checks.rules.shared.geometry import NOISY
+from checks.rules.shared.structures import count_compared_rows, skip_if_nothing_was_compared
 from molblocks.ensembles import bond_length_scatter
 from molblocks.geometry import have_sound_bonds
 from schemas.loading.rows import Place
@@ -23,13 +23,14 @@ LEAST_ROW_NOISE, LEAST_FREEDOM = 0.02, 20
 
 The lowest estimate among 325 valid rows was 0.072 Å.
 """
+LEAST_FILE_FREEDOM = 200
+"""With this many degrees of freedom, the accepted range is four standard errors wide on either side."""
 
 
 @dataclass
 class _Scatter(Totals):
     squares: float = 0.0
     freedom: int = 0
-    rows: int = 0
 
 
 NOISE = Check(
@@ -47,11 +48,11 @@ NOISE = Check(
 
 @NOISE.on_batch
 def check_rows_have_noise(batch: Batch, out: Recorder[_Scatter]) -> None:
-    rows = batch.count_unusable_rows(out)
     # A torn or rescaled conformer is for `chirality.geometry`; its bonds say nothing of the noise.
     counted = batch.like_typical & have_sound_bonds(batch.blocks.molecules, NOISY)
     squares, freedom = bond_length_scatter(batch.blocks.molecules, batch.starts, batch.typical, counted)
-    out.totals.add(_Scatter(float(squares.sum()), int(freedom.sum()), rows))
+    out.totals.add(_Scatter(float(squares.sum()), int(freedom.sum())))
+    count_compared_rows(batch, out, freedom > 0)
     for row in np.flatnonzero(freedom >= LEAST_FREEDOM).tolist():
         out.count_at_risk(1)
         if (sigma := _noise(squares[row], freedom[row])) < LEAST_ROW_NOISE:
@@ -70,16 +71,18 @@ def _noise(squares: float, freedom: int) -> float:
 @NOISE.at_end
 def check_noise_is_the_cards(gathered: Gathered[_Scatter], out: Recorder) -> None:
     totals = gathered.totals
-    if totals.rows and gathered.is_whole and not totals.freedom:
-        out.skip(skipped("no row has two plausible conformers to compare"))
-    else:
-        out.count_examined(totals.rows)
+    skip_if_nothing_was_compared(gathered, out, "no row has two plausible conformers to compare")
     if not totals.freedom:
         return
-    out.measure("sigma", sigma := _noise(totals.squares, totals.freedom))
+    out.measure("sigma", _noise(totals.squares, totals.freedom))
+    files = [(file, one) for file, one in gathered.by_file().items() if one.freedom >= LEAST_FILE_FREEDOM]
     low, high = NOISE_RANGE
-    if not low <= sigma <= high:
-        message = (
-            f"bond lengths imply a noise of {sigma:.3f} Å, outside {low} to {high}; the card says about 0.09"
-        )
-        out.report("sigma", message, Place(out.check.config), value=sigma, extent=f"{sigma:.3f}")
+    for file, scatter in ((None, totals), *files):
+        if not low <= (sigma := _noise(scatter.squares, scatter.freedom)) <= high:
+            message = (
+                f"bond lengths imply a noise of {sigma:.3f} Å, outside {low} to {high}; "
+                "the card says about 0.09"
+            )
+            out.report("sigma", message, Place(out.check.config, file), value=sigma, extent=f"{sigma:.3f}")
+            if file is None:
+                break

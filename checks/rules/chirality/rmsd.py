@@ -10,6 +10,7 @@ from checks.engine.check import Check
 from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
 from checks.engine.review import FindingKey
+from checks.rules.shared.structures import count_compared_rows, skip_if_nothing_was_compared
 from molblocks import rmsd
 from molblocks.blocks import Floats
 from molblocks.cip import Unlabelled
@@ -87,7 +88,7 @@ def check_conformers_are_spaced(batch: Batch, out: Recorder[_Spacing]) -> None:
         closest.append(float(distances.min()))
         if closest[-1] <= shape.rmsd_spacing - ROUNDING:
             _report_close_pairs(batch, out, row, blocks, conformers)
-    batch.count_rows(out, judged)
+    count_compared_rows(batch, out, judged & (np.diff(batch.starts) > 1), judged)
 
 
 def _report_close_pairs(
@@ -125,6 +126,7 @@ def _report_close_pairs(
 
 @RMSD.at_end
 def summarise_spacing(gathered: Gathered[_Spacing], out: Recorder) -> None:
+    skip_if_nothing_was_compared(gathered, out)
     card, too_close = gathered.context.card, gathered.totals.too_close
     if closest := gathered.totals.closest:
         rows = np.bincount(np.minimum(np.divide(closest, BIN_WIDTH), BINS - 1).astype(int), minlength=BINS)

@@ -12,9 +12,9 @@ from checks.engine.check import Check
 from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder
 from checks.engine.review import FindingKey
+from checks.rules.rotation.duplicates import DUPLICATES
 from checks.rules.rotation.torsions import TORSIONS
 from checks.rules.shared.counts import Counts
-from checks.rules.shared.duplicates import duplicates_check
 from checks.rules.shared.geometry import SHAPED, geometry_check
 from checks.rules.shared.kind import KindChecks
 from checks.rules.shared.structures import (
@@ -38,6 +38,7 @@ MOLBLOCKS = Check(
     | ROW_WARNINGS
     | {"explicit-hydrogen": "A hydrogen could not be removed; the card counts 11 such blocks."}
     | COPY_WARNINGS,
+    widespread=("same-coordinates",),
 )
 
 
@@ -48,6 +49,7 @@ def check_scans_hold_one_molecule(batch: Batch, out: Recorder) -> None:
         atoms = np.flatnonzero(batch.blocks.elements(block) == HYDROGEN).tolist()
         message = f"it has {len(atoms)} explicit H, first at atom {atoms[0]}"
         batch.report(out, "explicit-hydrogen", message, block, atoms)
+    out.count_at_risk(batch.rows_with(batch.blocks.ok & (batch.conformers > 0)))
     report_copies_within_rows(batch, out)
 
 
@@ -82,6 +84,6 @@ class RotationCounts(Counts):
 
 
 CHECKS = KindChecks(
-    [MOLBLOCKS, geometry_check("rotation", SHAPED), duplicates_check("rotation"), TORSIONS],
+    [MOLBLOCKS, geometry_check("rotation", SHAPED), DUPLICATES, TORSIONS],
     counts=RotationCounts,
 )

@@ -9,8 +9,9 @@ from checks.engine.batch import Batch
 from checks.engine.check import Check
 from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder, Totals
+from checks.rules.shared.structures import count_compared_rows, skip_if_nothing_was_compared
 from molblocks.blocks import Floats
-from molblocks.torsions import closest_dihedral, fit_inter_ring_dihedrals
+from molblocks.torsions import DIRECT_GAP, closest_dihedral, fit_inter_ring_dihedrals
 from schemas.loading.rows import Place
 from schemas.validation.columns import Mask
 
@@ -24,6 +25,12 @@ SMALLEST_SIGN_GAP = 0.25
 """A file departs from the rest only if its share of one sign differs from theirs by more than this."""
 SIGN_STANDARD_ERRORS = 4
 """The gap must also exceed this many standard errors, so that a small file does not depart by chance."""
+FEWEST_SCANS, FEW_DIRECT, MOST_DIRECT = 10, 0.3, 0.5
+"""The scans that a file needs for its share of direct ones to count, and a low and a high such share.
+
+In a direct scan, a dihedral equals `torsion_deg` itself. Of real xTB scans 69% to 89% are direct, and of
+misaligned ones 6% or less.
+"""
 
 
 @dataclass
@@ -31,6 +38,9 @@ class _Angles(Totals):
     finite: int = 0
     on_grid: int = 0
     rows_in_radians: int = 0
+    scans: int = 0
+    """The number of rows with an inter-ring bond and two or more conformers."""
+    direct_scans: int = 0
     signed_rows: int = 0
     """The number of rows whose scan shows the sign of `torsion_deg`."""
     negative_rows: int = 0
@@ -41,13 +51,15 @@ TORSIONS = Check(
     "rotation.torsions",
     unit="rows",
     claim="Some dihedral about an inter-ring bond follows `torsion_deg` within 35°, up to sign and a "
-    "constant. The files agree on the sign.",
+    "constant, and often equals it. The files agree on the sign.",
     warnings={
         "not-followed": "The angles and the conformers were reordered apart, or the angles are in radians.",
         "no-inter-ring-bond": "The molecule is no bi-aryl, or its bonds were perceived wrongly.",
         "sign-differs": "This file's angles were negated, or its conformers were mirrored.",
+        "not-the-dihedral": "The angles were reversed or shifted against the conformers, or count from "
+        "another zero. This is an error if another file's angles are the dihedrals.",
     },
-    widespread=("not-followed",),
+    widespread=("not-followed", "no-inter-ring-bond"),
     totals=_Angles,
 )
 
@@ -59,7 +71,9 @@ def check_angles_describe_the_conformers(batch: Batch, out: Recorder[_Angles]) -
     fit = fit_scans(counted, angles, TOLERANCE)
     has_no_bond = np.isinf(fit.misfit)
     is_scan = np.bincount(batch.owners[counted], minlength=len(batch.rows)) > 1
-    out.count_at_risk(np.count_nonzero(is_scan & ~has_no_bond))
+    out.count_at_risk(np.count_nonzero(is_scan | has_no_bond))
+    out.totals.scans += int(np.count_nonzero(is_scan & ~has_no_bond))
+    out.totals.direct_scans += int(np.count_nonzero(is_scan & fit.is_direct))
     out.totals.signed_rows += int(np.count_nonzero(fit.sign))
     out.totals.negative_rows += int(np.count_nonzero(fit.sign < 0))
 
@@ -94,7 +108,7 @@ def _read_angles(batch: Batch, out: Recorder[_Angles]) -> tuple[Floats, Mask]:
 
     aligned = stated.lengths == np.diff(batch.starts)
     aligned[stated.owners[~finite]] = False
-    batch.count_rows(out, aligned)
+    count_compared_rows(batch, out, aligned & (stated.lengths > 1), aligned)
     out.count_unexamined(np.count_nonzero(~aligned), "some rows lack a finite angle for each conformer")
     angles = np.zeros(len(batch.blocks))
     angles[aligned[batch.owners]] = values[aligned[stated.owners]]
@@ -128,20 +142,48 @@ def _report_stray_scan(
 
 
 @TORSIONS.at_end
-def check_files_agree_on_the_sign(gathered: Gathered[_Angles], out: Recorder) -> None:
-    """Warn of files whose angles have the other sign, and record what was measured over the whole config."""
-    totals = gathered.totals
+def judge_the_files(gathered: Gathered[_Angles], out: Recorder) -> None:
+    skip_if_nothing_was_compared(gathered, out)
+    totals, files = gathered.totals, gathered.by_file()
     if totals.finite:
         out.measure("share_on_grid", totals.on_grid / totals.finite)
     if totals.rows_in_radians:
         out.note("Convert torsion_deg from radians to degrees.")
         out.explain_widespread("not-followed", f"in {totals.rows_in_radians:,}, the angles are in radians")
-    if not totals.signed_rows:
-        return
-    negative = totals.negative_rows / totals.signed_rows
-    out.measure("share_positive_sign", 1 - negative)
-    out.measure("share_negative_sign", negative)
-    files = {file: angles for file, angles in gathered.by_file().items() if angles.signed_rows}
+    if totals.scans:
+        out.measure("share_direct", totals.direct_scans / totals.scans)
+        _check_angles_are_dihedrals(
+            {file: one for file, one in files.items() if one.scans >= FEWEST_SCANS}, out
+        )
+    if totals.signed_rows:
+        negative = totals.negative_rows / totals.signed_rows
+        out.measure("share_positive_sign", 1 - negative)
+        out.measure("share_negative_sign", negative)
+        _check_files_agree_on_the_sign({file: one for file, one in files.items() if one.signed_rows}, out)
+
+
+def _check_angles_are_dihedrals(files: dict[str, _Angles], out: Recorder) -> None:
+    """Report the files with few direct scans. If none has many, the authors may count from another zero."""
+    shares = {file: angles.direct_scans / angles.scans for file, angles in files.items()}
+    sound = next((file for file in files if shares[file] > MOST_DIRECT), None)
+    for file in (file for file in files if shares[file] < FEW_DIRECT):
+        direct, scans = files[file].direct_scans, files[file].scans
+        contrast = f"but in {shares[sound]:.0%} of those of {sound}" if sound else f"under {FEW_DIRECT:.0%}"
+        message = (
+            f"torsion_deg is within {DIRECT_GAP:.0f}° of an inter-ring dihedral in {direct:,} of its "
+            f"{scans:,} scans, {contrast}"
+        )
+        out.report(
+            "not-the-dihedral",
+            message,
+            Place(out.check.config, file),
+            level="error" if sound else "warning",
+            value=1 - shares[file],
+            extent=(direct, scans),
+        )
+
+
+def _check_files_agree_on_the_sign(files: dict[str, _Angles], out: Recorder) -> None:
     shares = {file: angles.negative_rows / angles.signed_rows for file, angles in files.items()}
     # The median file stands for the rest, because the file that departs would pull a mean towards itself.
     weights = [angles.signed_rows for angles in files.values()]

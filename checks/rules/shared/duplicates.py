@@ -92,6 +92,13 @@ class GatheredRows:
         place = self.place(row)
         return f"{place.name} ({place.key:.120})" if place.key else place.name
 
+    def repeats(self, column: str) -> Iterator[tuple[Integers, Integers]]:
+        """Yield, a batch at a time, the rows whose signature in this column is that of an earlier row.
+
+        Each batch comes with those earlier rows.
+        """
+        return _repeats(self.tables, self.starts, column) if self.tables else iter(())
+
 
 def check_rows_differ(gathered: Gathered[Structures], out: Recorder) -> None:
     report_repeats(GatheredRows(gathered), out)
@@ -103,7 +110,7 @@ def report_repeats(gathered: GatheredRows, out: Recorder) -> Mask:
         np.zeros(gathered.starts[-1], np.int32),
         np.zeros(gathered.starts[-1], np.bool_),
     )
-    for repeats, originals in _repeats(gathered.tables, gathered.starts) if gathered.tables else ():
+    for repeats, originals in gathered.repeats(SIGNATURE):
         is_repeat[repeats] = True
         for at in out.needing_a_message("same-structure", repeats, gathered.place):
             copies_so_far[originals[at]] += 1
@@ -114,12 +121,11 @@ def report_repeats(gathered: GatheredRows, out: Recorder) -> Mask:
     return is_repeat
 
 
-def _repeats(tables: SpilledTables, starts: Integers) -> Iterator[tuple[Integers, Integers]]:
-    """Yield, a batch at a time, the rows that repeat an earlier one, and those earlier ones."""
+def _repeats(tables: SpilledTables, starts: Integers, column: str) -> Iterator[tuple[Integers, Integers]]:
     rounds = 1 + int(starts[-1]) // ROWS_AT_A_TIME
 
     def share_of(batch: int, this_round: int) -> tuple[Integers, Signatures]:
-        signatures = tables[batch][SIGNATURE].to_numpy()
+        signatures = tables[batch][column].to_numpy()
         rows = np.flatnonzero((signatures != NOT_JUDGED) & (signatures % rounds == this_round))
         return rows, signatures[rows]
 

@@ -1,10 +1,12 @@
-"""What the `<config>.molblocks` checks share: well-formed blocks, and one molecule throughout a row."""
+"""What the checks of a row's conformers share: well-formed blocks, one molecule, and the counting of rows."""
 
 from collections import defaultdict
 
 import numpy as np
 
 from checks.engine.batch import Batch
+from checks.engine.claim import skipped
+from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder
 from molblocks.blocks import HYDROGEN
 from molblocks.constitution import Constitution
@@ -32,6 +34,7 @@ ROW_WARNINGS = {
     "or a hydrogen came loose."
 }
 COPY_WARNINGS = {"same-coordinates": "A conformer was stored twice: its coordinates agree to four decimals."}
+NO_PAIR = "no row has two conformers to compare"
 
 
 def report_faulty_blocks(batch: Batch, out: Recorder) -> None:
@@ -85,3 +88,19 @@ def report_copies_within_rows(batch: Batch, out: Recorder) -> None:
     for block in batch.needing_a_message(out, "same-coordinates", copies != NONE):
         message = f"it has the same coordinates as conformer {batch.conformer(copies[block])}"
         batch.report(out, "same-coordinates", message, block, other=int(copies[block]))
+
+
+def count_compared_rows(batch: Batch, out: Recorder, compared: Mask, among: Mask | None = None) -> None:
+    """Count the `compared` rows as examined, and the rows with an unusable block as unexamined.
+
+    Any other row has nothing to compare, and is neither. The caller accounts for the rows outside `among`.
+    """
+    batch.count_unusable_rows(out, among)
+    out.count_examined(np.count_nonzero(compared) - batch.rows_with(compared[batch.owners] & ~batch.usable))
+
+
+def skip_if_nothing_was_compared(gathered: Gathered, out: Recorder, reason: str = NO_PAIR) -> None:
+    """Keep a sound config in which there is nothing to compare from making the audit incomplete."""
+    has_rows = gathered.context.source.configs[out.check.subject].rows
+    if has_rows and gathered.is_whole and not gathered.tallies[out.id].examined:
+        out.skip(skipped(reason))

@@ -11,6 +11,7 @@ from checks.rules.shared.counts import Counts
 from checks.rules.shared.kind import KindChecks
 from checks.rules.shared.trajectories import energies_of, molecules_in
 from checks.rules.traj_energies.alignment import ALIGNMENT, FRAMES
+from checks.rules.traj_energies.level import LEVEL
 from checks.rules.traj_energies.rmd17 import ENERGIES
 from schemas.precision import precision_of
 
@@ -56,5 +57,7 @@ def measure_energy_spacing(batch: Batch, out: Recorder) -> None:
 
 
 CHECKS = KindChecks(
-    [FRAMES, ALIGNMENT, ENERGIES], counts=EnergyCounts, measurements={"float64": measure_energy_spacing}
+    [LEVEL, FRAMES, ALIGNMENT, ENERGIES],
+    counts=EnergyCounts,
+    measurements={"float64": measure_energy_spacing},
 )

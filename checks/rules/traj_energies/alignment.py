@@ -175,15 +175,14 @@ def _trajectories(
 def _energies_to_fit(gathered: Gathered[_Trajectories], out: Recorder) -> dict[str, tuple[Place, Floats]]:
     """Return the row and the energies of each molecule that can be fitted, and account for the others."""
     waiting: dict[str, tuple[Place, Floats]] = {}
-    known = atoms_of(gathered.context)
+    known, molecules, too_short = atoms_of(gathered.context), 0, 0
     for part, trajectories in gathered.by_part():
+        molecules += len(trajectories.energies)
         for place, energies in trajectories.energies:
             mol_type = f"{place.key}"
             atoms = len(atomic_numbers(known.get(mol_type, "")))
             if 0 < len(energies) < max(MIN_FRAMES, FRAMES_PER_FEATURE * feature_count(atoms)):
-                out.skip(
-                    skipped(f"a fit needs {MIN_FRAMES:,} frames of a molecule, and more for over 24 atoms")
-                )
+                too_short += 1
             elif atoms > MAX_ATOMS or 12 * atoms * len(energies) > MAX_BYTES:
                 out.count_unexamined(
                     1, f"some molecules have over {MAX_ATOMS} atoms, or too many frames to hold"
@@ -192,6 +191,9 @@ def _energies_to_fit(gathered: Gathered[_Trajectories], out: Recorder) -> dict[s
                 out.count_unexamined(1, "some rows lack a known molecule of their own, or finite energies")
             else:
                 waiting[mol_type] = part.locate(place), energies
+    if too_short:
+        need = f"a fit needs {MIN_FRAMES:,} frames of a molecule, and more for over 24 atoms"
+        out.skip(skipped(f"only {molecules - too_short:,} of {molecules:,} molecules can be judged: {need}"))
     return waiting
 
 

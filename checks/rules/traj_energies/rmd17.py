@@ -16,6 +16,10 @@ from molblocks.blocks import Floats
 
 UNITS = {"eV": 0.0433641, "hartree": 0.00159360, "kJ/mol": 4.184, "meV": 43.3641}
 """The value of 1 kcal/mol in each unit."""
+MIX_UPS = UNITS | {
+    f"taken for {name}, and converted to kcal/mol again": 1 / size for name, size in UNITS.items()
+}
+"""The factor by which each mistake about the unit multiplies the energies."""
 
 
 ENERGIES = Check(
@@ -76,11 +80,8 @@ def _how_they_differ(ours: Floats, theirs: Floats, old: Floats | None) -> tuple[
         if len(ours) > 1 and np.ptp(shifts) < min(1e-6, 1e-3 * abs(shifts[0])):
             return "shifted", f": they are rMD17's, shifted by {shifts[0]:+.6g}"
         if len(ours) > 1 and np.ptp(factors) < 1e-6 * abs(factors[0]) and abs(factors[0] - 1) > 1e-3:
-            mix_ups = {f" ({name})": size for name, size in UNITS.items()}
-            mix_ups |= {
-                f" (taken for {name}, and converted to kcal/mol again)": 1 / size
-                for name, size in UNITS.items()
-            }
-            unit = "".join(name for name, size in mix_ups.items() if abs(factors[0] / size - 1) < 1e-4)
+            unit = "".join(
+                f" ({name})" for name, size in MIX_UPS.items() if abs(factors[0] / size - 1) < 1e-4
+            )
             return "other-unit", f": they are rMD17's times {factors[0]:.6g}{unit}"
     return "values-differ", ""
