@@ -22,6 +22,7 @@ from rdkit.Chem import rdForceFieldHelpers, rdMolTransforms
 from checks.sample import recipes
 from checks.sample.recipes import FIRST_PARENT_ID, MAX_CONFORMERS, PARENTS, RINGS, SHARDS
 from schemas.card import Card, load_card, render_card
+from schemas.dataset import RMD17_LEVELS
 from schemas.kinds import KINDS
 from tests.builders.block_writer import Templates, posed
 from tests.faults.block_edits import overwritten
@@ -189,6 +190,8 @@ def trajectories(folder, options, rng):
     (folder / "rmd17").mkdir()
     for mol_type, count in counts.items():
         molecule, arrays = recipes.trajectory(mol_type, count, rng)
+        # Over 100,000 frames, the recipe's energies would stray further from their level than real ones do.
+        arrays["energies"] = RMD17_LEVELS[mol_type] + (arrays["energies"] - arrays["energies"].mean()) / 2
         np.savez(folder / "rmd17" / f"{mol_type}.npz", **arrays)
         template = Templates([Chem.MolToMolBlock(molecule)])
         blocks = template.render(np.zeros(count, np.int64), arrays["coords"].reshape(-1, 3))
