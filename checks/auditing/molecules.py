@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -42,9 +43,12 @@ def _row_of(molecule: Chem.Mol | None) -> dict[str, object]:
             f"judge_conformers takes RDKit molecules, not {type(molecule).__name__}; read a MolBlock with "
             "Chem.MolFromMolBlock(block, sanitize=False), or give files to audit_conformers"
         )
-    name = molecule.GetProp("_Name") if molecule.HasProp("_Name") else ""
-    # The name is left out of the block, where a line break in it would shift the header.
-    blocks = [_block_of(molecule, one.GetId()).removeprefix(name) for one in molecule.GetConformers()]
+    name, untitled = None, Chem.Mol(molecule)
+    with suppress(KeyError, UnicodeDecodeError):  # It may have no name, or one that was read from Latin-1.
+        name = molecule.GetProp("_Name")
+    for header_line in ("_Name", "MolFileInfo", "MolFileComments"):
+        untitled.ClearProp(header_line)  # A line break in one of these would spoil the block.
+    blocks = [_block_of(untitled, conformer.GetId()) for conformer in untitled.GetConformers()]
     return {"key": name or None, "mol_blocks": blocks}
 
 

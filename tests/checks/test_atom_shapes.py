@@ -26,8 +26,8 @@ def square_planar(molecule, atoms):
     return with_positions(molecule, xyz + 1)
 
 
-def fold_ring(molecule, atoms):
-    """Turn a ring of naphthalene by 70° about the bond that it shares, whose atoms come first."""
+def fold_ring(molecule, _):
+    """Turn one ring of naphthalene by 70° about the bond that the two share."""
     molecule = Chem.RemoveHs(molecule)
     atoms = molecule.GetSubstructMatch(Chem.MolFromSmarts("[R2]1[R2]cccc1"))
     xyz, moved = molecule.GetConformer().GetPositions(), list(atoms[2:])

@@ -1,5 +1,7 @@
 """`checks.judge_conformers`, which takes RDKit molecules."""
 
+import io
+
 import pyarrow.parquet as pq
 import pytest
 from rdkit import Chem
@@ -52,6 +54,12 @@ def test_a_molecule_that_rdkit_cannot_write_soundly_fails_and_is_left_as_it_was(
 @pytest.mark.parametrize(("molecules", "verdicts"), [([], []), ([None], ["fail"]), (SOUND, ["pass"])])
 def test_a_list_may_be_empty_or_one_molecule(molecules, verdicts):
     assert checks.judge_conformers(molecules)["verdict"].to_pylist() == verdicts
+
+
+def test_a_name_that_is_not_utf8_does_not_spoil_its_molecule():
+    record = f"café{Chem.MolToMolBlock(SOUND)}$$$$\n".encode("latin-1")
+    lines = checks.judge_conformers(Chem.ForwardSDMolSupplier(io.BytesIO(record)))
+    assert lines["verdict"].to_pylist() == ["pass"]
 
 
 def test_text_is_refused():

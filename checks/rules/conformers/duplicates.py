@@ -19,6 +19,7 @@ from checks.rules.shared.duplicates import (
     gather_signatures,
     report_repeats,
 )
+from checks.rules.shared.shape_rules import apart_from
 from molblocks.ensembles import NONE
 from molblocks.rmsd import earlier_alike
 from schemas.validation.columns import Lists
@@ -66,7 +67,8 @@ def _report_same_shapes(shapes: pa.Table, first_new: int, gathered: GatheredRows
         model, number = earlier[at], conformers[earlier[at]].as_py()
         parts = [f"conformer {number}"] * (number is not None)
         parts += [gathered.name(rows[model])] * int(rows[model] != rows[at])
-        message = f"superposed, it is {rmsd[at]:.4f} Å from {' of '.join(parts)}, under {SAME_SHAPE} Å"
+        distance = apart_from([SAME_SHAPE], rmsd[at], 4)
+        message = f"superposed, it is {distance} Å from {' of '.join(parts)}, under {SAME_SHAPE} Å"
         out.report("same-shape", message, gathered.place(rows[at]), conformers[at].as_py(), value=rmsd[at])
 
 
