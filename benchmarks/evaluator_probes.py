@@ -24,6 +24,7 @@ from tests.evaluator.models import cip_labels, methylenes, places
 
 WIDTH = 64
 QUICK = {"unsup_kmax": 2, "window": 30, "n_samples": 1, "window_scheme": "shared"}
+QUICK |= {"allow": ["constant-vectors"]}  # Some of the models see only stereocentres.
 
 
 class Network(torch.nn.Module):

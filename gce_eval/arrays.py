@@ -15,7 +15,6 @@ Reader = Callable[[slice | Array], Array]
 EPS = 1e-12
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])
 """NumPy has no bfloat16, so this stands in for it. Its bits are the upper half of a float32."""
-_CHUNK_BYTES = 8 << 20
 
 
 def is_fingerprint(rows: Array) -> bool:
@@ -32,9 +31,9 @@ def expand(starts: Array, counts: Array) -> Array:
     return np.asarray(np.repeat(starts - starts_of(counts), counts) + np.arange(counts.sum()))
 
 
-def chunks(count: int, row_bytes: int) -> Iterator[slice]:
-    """Split `count` rows into slices of a few megabytes each."""
-    step = max(1, _CHUNK_BYTES // row_bytes)
+def chunks(count: int, row_bytes: int, megabytes: int = 1) -> Iterator[slice]:
+    """Split `count` rows into slices of this size. The default fits into the processor's cache."""
+    step = max(1, (megabytes << 20) // row_bytes)
     return (slice(at, min(at + step, count)) for at in range(0, count, step))
 
 

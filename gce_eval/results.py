@@ -238,8 +238,9 @@ def refuse_as_output(folder: Path, names: Iterable[str] = ()) -> None:
     ours: list[str] = []
     with suppress(ValueError, AttributeError, KeyError):
         ours = [CONFIG, *_own_files(folder)] if stored_config(folder).keys() >= _RECORDED else []
-    for path in (folder / name for name in (CONFIG, *names) if name not in ours and (folder / name).exists()):
-        raise CannotRun(f"{path} is not as gce-eval wrote it, and is left alone; choose another --output-dir")
+    if foreign := [name for name in (CONFIG, *names) if name not in ours and (folder / name).exists()]:
+        found = f"{folder / foreign[0]} was not written by gce-eval, or was changed, and is left alone"
+        raise CannotRun(f"{found}; move it, or choose another --output-dir")
 
 
 def _own_files(folder: Path) -> dict[str, int]:

@@ -27,7 +27,8 @@ def scratch_folder(home: Path | None, drafts: Iterable[Path] = ()) -> Iterator[P
     for draft in drafts if all(removed) else ():
         with suppress(OSError):
             draft.unlink()
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=home) as folder, ExitStack() as locks:
+    ours = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=home, ignore_cleanup_errors=True)
+    with ours as folder, ExitStack() as locks:
         with suppress(OSError, NotImplementedError):  # Some network file systems have no locks.
             locks.enter_context(FileLock(Path(folder, _LOCK)))
         # Other runs look for this inner folder, so they never find ours before it is locked.

@@ -9,7 +9,7 @@ import xxhash
 
 from gce_eval.arrays import EPS, Array, Reader, chunks, is_fingerprint
 from gce_eval.messages import refuse, warn
-from gce_eval.metrics.distances import pack_bits
+from gce_eval.metrics.distances import hashes_of, pack_bits
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex
 
 # A "step" is the distance from one row to the next. In the right order, steps between molecules are larger
@@ -79,16 +79,11 @@ def _row_facts(read: Reader, start: int, heads: Array, views: list[View]) -> Ite
     for some in chunks(len(heads), previous.nbytes):
         rows = read(slice(start + some.start, start + some.stop))
         distinct, own = np.unique(heads[some], return_inverse=True)
-        firsts, hashes = read(start + distinct), _hashes(rows)
+        firsts, hashes = read(start + distinct), hashes_of(rows)
         are_like_head = [_squares(one.of(rows), one.of(firsts)[own]) <= one.resolution for one in views]
-        view_hashes = hashes if views[0].name == "vector" else _hashes(views[0].of(rows))
+        view_hashes = hashes if views[0].name == "vector" else hashes_of(views[0].of(rows))
         steps, previous = _squares(rows, np.concatenate([previous, rows[:-1]])), rows[-1:]
         yield steps, ~rows.any(axis=1), hashes, view_hashes, *are_like_head
-
-
-def _hashes(rows: Array) -> Array:
-    rows = np.add(rows, 0, order="C")  # Adding 0 turns -0.0 into 0.0.
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64)
 
 
 def _squares(a: Array, b: Array) -> Array:

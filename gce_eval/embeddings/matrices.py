@@ -116,7 +116,8 @@ class Matrix:
         return rows if self.fingerprint else as_vectors(rows)
 
     def batches(self) -> Iterator[tuple[str, Array]]:
-        return ((self.name, self.read(some)) for some in chunks(self.shape[0], 8 * self.shape[1]))
+        for some in chunks(self.shape[0], 8 * self.shape[1], megabytes=8):
+            yield self.name, self.read(some)
 
     def check_finite(self) -> None:
         for some in chunks(self.shape[0], self.shape[1] * self.dtype.itemsize):

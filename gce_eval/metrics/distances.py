@@ -1,8 +1,10 @@
 """Compute distance matrices of embeddings, for one molecule (n, d) or a stack of them (m, n, d)."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import xxhash
 
 from gce_eval.arrays import EPS, Array
 
@@ -24,14 +26,16 @@ def pairs(matrices: Array) -> Array:
     return matrices.reshape(*matrices.shape[:-2], n * n).take(_upper_triangle(n), axis=-1)
 
 
+def hashes_of(rows: Array) -> Array:
+    """Return a 64-bit hash of each row, by which equal rows are recognised."""
+    flat: Any = np.add(rows, 0, order="C").reshape(-1, rows.shape[-1])  # Adding 0 turns -0.0 into 0.0.
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, flat), np.uint64).reshape(rows.shape[:-1])
+
+
 def are_equal(rows: Array) -> Array:
     """Mark the pairs of equal rows. Rounding leaves them a little apart, and `v2` sets that distance to 0."""
-    flat = np.ascontiguousarray(rows + 0).reshape(-1, rows.shape[-1])  # Adding 0 turns -0.0 into 0.0.
-    labels = flat.view(np.uint32).sum(axis=1, dtype=np.int64)  # Rows nearly always differ in this checksum.
-    if len(set(labels.tolist())) < len(labels):
-        labels = np.unique(flat.view(f"V{flat[0].nbytes}"), return_inverse=True)[1]
-    labels = labels.reshape(rows.shape[:-1])
-    return np.asarray(labels[..., :, None] == labels[..., None, :])
+    hashes = hashes_of(rows)
+    return np.asarray(hashes[..., :, None] == hashes[..., None, :])
 
 
 def unit(vectors: Array) -> Array:

@@ -113,15 +113,15 @@ def _neighbour_accuracy(parent: Parent) -> float:
 
 def _silhouette(delta: Array, labels: Array) -> float:
     """Return the mean silhouette, in which a singleton scores 0. It is NaN without 2 to n - 1 classes."""
-    members = labels[:, None] == np.flatnonzero(np.bincount(labels))
-    if not 2 <= members.shape[1] < len(labels):
+    counts = np.bincount(labels)
+    if not 2 <= len(classes := counts.nonzero()[0]) < len(labels):
         return np.nan
-    sums, sizes = delta @ members, members.sum(axis=0)
-    classmates = members @ sizes - 1
+    members = labels[:, None] == classes
+    sums, sizes, classmates = delta @ members, counts[classes], counts[labels] - 1
     within = sums[members] / np.maximum(classmates, 1)
     between = np.where(members, np.inf, sums / sizes).min(axis=1)
     scale = np.maximum(within, between)
-    return float(((between - within) / np.where((classmates > 0) & (scale > 0), scale, np.inf)).mean())
+    return float(((between - within) / np.where(classmates * scale > 0, scale, np.inf)).sum() / len(labels))
 
 
 def _davies_bouldin(parent: Parent) -> float:

@@ -40,9 +40,6 @@ class ConformerBatch(NamedTuple):
     def places(self) -> Array:
         return np.asarray(self.table["place"])
 
-    def part(self, start: int, stop: int) -> "ConformerBatch":
-        return self._replace(table=self.table[start:stop])
-
     def shuffled(self, size: int) -> Iterator["ConformerBatch"]:
         """Yield batches of at most `size` in a seeded random order, which tells a model nothing."""
         order = np.random.default_rng([self.random_pose or 0, self.places.min()]).permutation(len(self.table))
@@ -82,8 +79,8 @@ class ConformerBatch(NamedTuple):
         # Four independent normal numbers, read as a quaternion, give a uniformly distributed rotation.
         quaternions = ndtri((self._seeds() + 0.5) / 2**32)
         for molecule, rotation in zip(molecules, Rotation.from_quat(quaternions).as_matrix(), strict=True):
-            xyz = molecule.GetConformer().GetPositions()
-            molecule.GetConformer().SetPositions((xyz - xyz.mean(axis=0)) @ rotation.T)
+            xyz = (conformer := molecule.GetConformer()).GetPositions()
+            conformer.SetPositions((xyz - xyz.sum(axis=0) / len(xyz)) @ rotation.T)
 
 
 class ConformerReader:

@@ -109,7 +109,8 @@ def _embed(model: Model, batch: ConformerBatch) -> BatchResult:
         except (TypeError, ValueError, RuntimeError) as error:  # These come from the output's own library.
             raise _bad_shape(batch, f"no array: {error}") from error
     # The model failed on the batch as a whole, so each half is tried on its own.
-    first, second = _embed(model, batch.part(0, size // 2)), _embed(model, batch.part(size // 2, size))
+    halves = batch.table[: size // 2], batch.table[size // 2 :]
+    first, second = (_embed(model, batch._replace(table=half)) for half in halves)
     faults = first.faults | {size // 2 + at: fault for at, fault in second.faults.items()}
     if not faults:
         where = f"on the batch of {size} that starts with {batch.name_of(0)}, though on none of them alone"

@@ -98,7 +98,8 @@ class EmbeddingStore:
         # In `chirality` a sound model may give all conformers of a stereoisomer one vector, but not all rows.
         groups = np.zeros_like(owners) if task == "chirality" else owners
         if "constant-vectors" not in self.job.allow and trial.is_constant(groups):
-            refuse("constant-vectors", f"in a sample of {task}, all conformers of a molecule got one vector")
+            found = f"in a sample of {task}, all conformers of a molecule got one vector"
+            refuse("constant-vectors", f"{found}; --task can choose the other axes")
         is_chiral = task == "chirality" and self.reader.molecules.chiral().any()
         for name, probe in PROBES.items():
             if self.probes.fails(name) and (is_chiral or name != "mirrored"):
