@@ -33,7 +33,7 @@ ZIP_SUFFIXES = (".npz", ".zip")
 TELLING_SUFFIXES = (*ZIP_SUFFIXES, *DATA_SUFFIXES, *DECOMPRESSORS)
 """The suffixes that decide how a file is read. Any other file is read as its first bytes show."""
 NO_DATA_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".pdf", ".pyc", ".so", ".ds_store")
-"""Pictures and programs are often named after energies or lie beside them, but they hold none."""
+"""Like Git's own files, these are often named after energies or lie beside them, but they hold none."""
 
 ENERGY_IN_TEXT = re.compile(
     rb"""-(?<!\w-) (
@@ -62,7 +62,7 @@ def numbers_in(path: Path, name: str) -> Chunks:
         if starts_like_a_table(head):
             is_parquet, is_file_format = head.startswith(PARQUET_MAGIC), head.startswith(ARROW_FILE_MAGIC)
             yield from _in_parquet(path) if is_parquet else _in_arrow(stream, is_file_format)
-        elif _holds_no_data(name) or (damage and damage.code == "lfs-pointer"):
+        elif is_side_file(name) or (damage and damage.code == "lfs-pointer"):
             return
         elif name.endswith(DATA_SUFFIXES):
             raise ValueError("it is neither parquet nor Arrow")
@@ -70,13 +70,6 @@ def numbers_in(path: Path, name: str) -> Chunks:
             yield from _in_zip(stream)
         else:
             yield from _in_stream(stream, name)
-
-
-def _holds_no_data(name: str) -> bool:
-    """Say whether the file is a picture, a program, or part of the bookkeeping of Git or macOS."""
-    folders = Path(name).parts[:-1]
-    is_gits_own = ".git" in folders and "lfs" not in folders
-    return is_gits_own or is_side_file(name) or name.lower().endswith(NO_DATA_ENDINGS)
 
 
 def _in_parquet(path: Path) -> Chunks:
@@ -134,7 +127,7 @@ def _in_zip(stream: IO[bytes]) -> Chunks:
     unopened = []
     with zipfile.ZipFile(stream) as archive:
         for member in archive.infolist():
-            if _holds_no_data(member.filename):
+            if is_side_file(member.filename):
                 continue
             # Python inflates a member of any other method at one go, however large it becomes.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -151,7 +144,10 @@ def _in_zip(stream: IO[bytes]) -> Chunks:
 def _in_stream(stream: IO[bytes], name: str) -> Chunks:
     stream = decompressed(stream, name)
     head = stream.read(FIRST_CHUNK_BYTES)
-    yield from _in_npy(head, stream) if head.startswith(NPY_MAGIC) else _in_text(head, stream)
+    if head.startswith(NPY_MAGIC):
+        yield from _in_npy(head, stream)
+    elif is_text(head) or not (name.lower().endswith(NO_DATA_ENDINGS) or ".git" in Path(name).parts):
+        yield from _in_text(head, stream)
 
 
 def _in_npy(head: bytes, rest: IO[bytes]) -> Chunks:

@@ -235,6 +235,13 @@ def test_pictures_programs_and_bookkeeping_are_no_hiding_place(folder, name):
     assert scan_caches(folder).exit_code == 0
 
 
+def test_an_archive_that_git_annex_keeps_is_searched(folder):
+    (folder / ".git/annex").mkdir(parents=True)
+    np.savez(folder / ".git/annex/key.npz", ENERGIES.astype("f4"))
+    (folder / "e.npz").symlink_to(folder / ".git/annex/key.npz")
+    assert scan_caches(folder).exit_code == 1
+
+
 def test_two_columns_are_not_read_as_one_number_with_a_thousands_separator(folder):
     put(folder / "places.csv", "".join(f"s,-97.{100 + row:03},45\n" for row in range(60)))
     assert scan_caches(folder).copies == ()
