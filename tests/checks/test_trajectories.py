@@ -154,3 +154,9 @@ def test_the_real_frames_pass_and_their_float32_cast_fails(bench, draft):
     report = bench.audit(draft, "traj_energies", rmd17=real)
     assert failed(report) == ["traj_energies.float64", "traj_energies.rmd17"]
     assert found(report["traj_energies.rmd17"]) == [("float32-cast", row) for row in range(10)]
+
+
+def test_energies_that_are_all_missing_leave_their_totals_unknown(bench, draft):
+    draft.table_edits.append(("traj_energies", lambda table: table.drop_columns("energies")))
+    result = bench.check(draft, "traj_energies.counts")
+    assert result.reason == "faulty values leave some totals unknown"

@@ -100,7 +100,7 @@ def measured_figures(files: ConfigFiles, counts: Counts) -> dict[str, Figure]:
         model = model_for(files.config, files.shape)
         for name, column in counts.table_columns:
             entries = pa.array(list(figures[name]))
-            if entries.null_count or not model.accepts(column, entries).all():
+            if entries.null_count or (len(entries) and not model.accepts(column, entries).all()):
                 del figures[name]  # The value that the model refuses has a finding of its own.
     return {
         name: _sorted_table(figures[name]) if isinstance(figures[name], Mapping) else figures[name]
