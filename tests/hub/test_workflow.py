@@ -4,11 +4,12 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from checks.sample.faults import coordinates, with_coordinates
+from checks.sample.recipes import scan_row
 from tests.helpers import CHECKOUT
 from tests.hub.repos import REPO
 from tests.loopback_hub import files_of, serve_rmd17
@@ -41,9 +42,8 @@ def published(release):
 
 
 def test_it_releases_a_revision_that_adds_a_row(workflow, hub, bench, draft, sample, command, monkeypatch):
-    last = draft.rows["rotation"][-1]
-    shifted = [with_coordinates(block, coordinates(block) + 1) for block in last["mol_blocks"]]
-    draft.rows["rotation"].append(last | {"key": "0-R0B0G0_0-R0B0G0_9_9", "mol_blocks": shifted})
+    scan = scan_row("0-R0B0G0_0-R0B0G0_9_9", "c1ccccc1-c1ccccc1", 4, np.random.default_rng(0))
+    draft.rows["rotation"].append(draft.rows["rotation"][-1] | scan)
     draft.recount("rotation")
     draft.settle_card()
     candidate = bench.write(draft)
@@ -60,6 +60,6 @@ def test_it_releases_a_revision_that_adds_a_row(workflow, hub, bench, draft, sam
     assert not (kept / "manifest.json").exists()
 
     assert command(*arguments_of(workflow, number="7", allow="row-added, row-moved"), "--jobs=1")[0] == 0
-    assert pq.read_table(kept / "remap.parquet")["status"].to_pylist().count("added") == len(shifted)
+    assert pq.read_table(kept / "remap.parquet")["status"].to_pylist().count("added") == 4
     assert "1 row was added" in (kept / "summary.md").read_text()
     assert (kept / "manifest.json").exists()
