@@ -4,6 +4,10 @@
 
 Each molecule's key has the labels that RDKit gives its coordinates before the noise. No noisy original may
 fail `chirality.cip`, and every mirror image must.
+
+Metal complexes are counted apart, because their centres need not be tetrahedral. Of the 320 conformers of the
+dictionary's 32 complexes, 309 mirror images and 34 originals fail.
+The two other originals that fail have an epoxide whose centre RDKit misreads in the noiseless geometry.
 """
 
 import sys

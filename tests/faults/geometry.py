@@ -20,12 +20,14 @@ from checks.sample.faults import (
 from checks.sample.recipes import Row
 from molblocks.blocks import Floats
 from molblocks.slow_grammar import read_for_queries, read_molecule
+from tests.builders.distortions import lift
 from tests.faults.block_edits import overwritten
 from tests.faults.fault import WITH_BLOCKS, fault
 
 RMD17 = ["traj_frames.rmd17"]
 TERMINAL = Chem.MolFromSmarts("[D1]~[!D1]~[!#1]")
 HEAVY_TERMINAL = Chem.MolFromSmarts("[D1]~*~*")
+ON_A_TRIGONAL_ATOM = Chem.MolFromSmarts("[D1]~[#6X3](~*)~*")
 HEAVY_BOND = Chem.MolFromSmarts("[!#1]~[!#1]")
 
 
@@ -91,6 +93,22 @@ def _fold(draft: Draft, config: str, rng: Random) -> int:
 
     index, row = pick(draft, config, rng, lambda row: _first_molecule(row).HasSubstructMatch(HEAVY_TERMINAL))
     edit_some_block(row, rng, _moved(fold))
+    return index
+
+
+@fault("lifted-substituent", "rotation.geometry", code="not-planar")
+def _lift(draft: Draft, config: str, rng: Random) -> int:
+    """A terminal atom stands at a right angle to the plane of its neighbour (a warning)."""
+
+    def lifted(_: Floats, molecule: Chem.Mol) -> Floats:
+        return (
+            lift(molecule, molecule.GetSubstructMatch(ON_A_TRIGONAL_ATOM), 90).GetConformer().GetPositions()
+        )
+
+    index, row = pick(
+        draft, config, rng, lambda row: _first_molecule(row).HasSubstructMatch(ON_A_TRIGONAL_ATOM)
+    )
+    edit_some_block(row, rng, _moved(lifted))
     return index
 
 

@@ -18,8 +18,9 @@ SMILES = Check(
         "other-stereo": "The conformer was mirrored, or the embedding or an optimisation inverted it.",
     },
     warnings={
-        "unreadable": "The SMILES is missing or faulty, a centre is flat, or its stereochemistry is of a "
-        "kind that is not judged."
+        "unreadable": "The SMILES is missing or faulty, or the coordinates show no configuration. Or the "
+        "SMILES specifies a cumulene, an atropisomer, or a centre that is not tetrahedral or that an isotope "
+        "makes. Or no match was found among 100,000 symmetries (fewer above 20 atoms)."
     },
     columns=("smiles",),
     # A run that is given `--smiles` takes this condition away.
