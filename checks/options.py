@@ -67,15 +67,21 @@ class MirrorOptions(OptionGroup):
     )
 
 
+class StreamOptions(OptionGroup):
+    stream: bool = option(
+        False, "Keep nothing from the Hub: delete each file once it is checked.", panel=RUNNING
+    )
+
+
 class ShowOptions(FindingOptions, ReleaseOptions):
     pass
 
 
-class AuditOptions(SelectiveRunOptions, MirrorOptions, ReleaseOptions):
+class AuditOptions(StreamOptions, SelectiveRunOptions, MirrorOptions, ReleaseOptions):
     pass
 
 
-class GateOptions(RunOptions, MirrorOptions, ReleaseOptions):
+class GateOptions(StreamOptions, RunOptions, MirrorOptions, ReleaseOptions):
     baseline: str | Path | None = option(
         None, "The released revision to compare with.", "SOURCE", panel=COMPARING
     )

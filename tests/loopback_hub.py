@@ -8,6 +8,7 @@ Import the `hub` fixture. It points this process and its children at the stand-i
 """
 
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -45,6 +46,7 @@ class Request(NamedTuple):
     repo: str = ""
     revision: str = ""
     path: str = ""
+    query: str = ""
 
 
 @dataclass
@@ -115,16 +117,29 @@ class LoopbackHub:
         """They answer first: see `loopback_xet.py` and `loopback_push.py`."""
         self.faults, self.requests = [], []
         self.closing, self.stalling = threading.Event(), threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.hub = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._servers = [ThreadingHTTPServer(("127.0.0.1", 0), _Handler) for _ in range(2)]
+        self.url, self.download_url = (f"http://127.0.0.1:{server.server_port}" for server in self._servers)
+        """As the real Hub does, this one sends each request for a large file on to another server."""
+        self.signatures = itertools.count()
+        for server in self._servers:
+            server.hub, server.is_download_host = self, server is self._servers[1]
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):
         """From now on, connections are refused."""
         self.closing.set()
-        self._server.shutdown()
-        self._server.server_close()
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
+
+    def resume(self):
+        """End the transfers that have stalled, as a server would in the end."""
+        self.closing.set()
+        self.closing = threading.Event()
+
+    def close_download_host(self):
+        self._servers[1].shutdown()
+        self._servers[1].server_close()
 
     def commit(self, repo, files, *, ref="main", sha=None):
         """Make `files` (path to bytes) the whole tree of a branch, a tag or `refs/pr/N`."""
@@ -157,6 +172,24 @@ class LoopbackHub:
                     fault.times -= 1
                     return fault
         return None
+
+    def redirection(self, request, url):
+        """The Hub's answer for a large file, or None for any other request."""
+        sha = self.refs.get((request.repo, request.revision), request.revision)
+        content = self.commits.get((request.repo, sha), {}).get(request.path)
+        if (
+            request.route not in ("head", "range", "download")
+            or not request.path.endswith(LFS_SUFFIXES)
+            or content is None
+        ):
+            return None
+        headers = {
+            "Location": f"{self.download_url}{url.path}?signature={next(self.signatures)}",
+            "X-Repo-Commit": sha,
+            "X-Linked-Etag": f'"{hashlib.sha256(content).hexdigest()}"',
+            "X-Linked-Size": len(content),
+        }
+        return Reply(302, b"", headers)
 
     def answer(self, request, url, headers, body):
         for extension in self.extensions:
@@ -242,10 +275,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, url = self.server.hub, urlsplit(self.path)
         request = self._classify(url.path)
-        hub.requests.append(request)
         posted = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        reply = hub.answer(request, url, self.headers, posted)
-        fault = hub.take_fault(request) or Fault(request.route)
+        redirection = (
+            None if self.server.is_download_host or hub.extensions else hub.redirection(request, url)
+        )
+        reply, fault = redirection or hub.answer(request, url, self.headers, posted), Fault(request.route)
+        if not redirection or request.route == "head":  # A transfer is noted, and fails, where it is served.
+            hub.requests.append(request._replace(query=url.query))
+            fault = hub.take_fault(request) or fault
         if fault.status:
             reply = Reply(fault.status)
         if fault.transfer == "silence":

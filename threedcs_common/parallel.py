@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from multiprocessing import parent_process, resource_tracker
 from typing import Any, TypeVar
 
@@ -47,13 +46,14 @@ def worker_count(jobs: int | None) -> int:
 
 def map_tasks(
     function: Callable[[Task], Result],
-    tasks: Iterable[Task],
+    tasks: Iterable[Task | None],
     *,
     jobs: int | None = 1,
     scheduler: str | None = None,
 ) -> Generator[Result, None, None]:
     """Yield the function's result for each task, in the order of the tasks.
 
+    A None among the tasks means that the next one is not ready, and that it should be asked for again.
     The function's own exceptions pass through, and a lost worker raises `CannotRun`. When leaving early,
     close the generator with `contextlib.closing` to stop the workers at once.
     """
@@ -61,7 +61,7 @@ def map_tasks(
     if scheduler:
         yield from _on_cluster(function, iter(tasks), scheduler)
     elif workers == 1:
-        yield from map(function, tasks)
+        yield from (function(task) for task in tasks if task is not None)
     else:
         yield from _in_processes(function, iter(tasks), workers)
 
@@ -69,14 +69,16 @@ def map_tasks(
 def _in_order(
     submit: Callable[[Task], Any],
     result: Callable[[Any], Any],
-    tasks: Iterator[Task],
+    tasks: Iterator[Task | None],
     ahead: Callable[[], int],
 ) -> Iterator[Any]:
     waiting: deque[Any] = deque()
-    while True:
-        waiting.extend(map(submit, islice(tasks, max(ahead() - len(waiting), 0))))
-        if not waiting:
-            return
+    for task in tasks:
+        if task is not None:
+            waiting.append(submit(task))
+        if waiting and (task is None or len(waiting) >= ahead()):
+            yield result(waiting.popleft())
+    while waiting:
         yield result(waiting.popleft())
 
 
@@ -118,7 +120,7 @@ def _start_worker(parent: int) -> None:
 
 
 def _in_processes(
-    function: Callable[[Task], Result], tasks: Iterator[Task], workers: int
+    function: Callable[[Task], Result], tasks: Iterator[Task | None], workers: int
 ) -> Iterator[Result]:
     # Unlike multiprocessing, loky does not run the caller's script again in each worker.
     import loky
@@ -146,7 +148,9 @@ def _in_processes(
             pool.shutdown(wait=True, kill_workers=True)
 
 
-def _on_cluster(function: Callable[[Task], Result], tasks: Iterator[Task], address: str) -> Iterator[Result]:
+def _on_cluster(
+    function: Callable[[Task], Result], tasks: Iterator[Task | None], address: str
+) -> Iterator[Result]:
     try:
         import distributed
     except ImportError:
@@ -199,6 +203,8 @@ class Executor:
     jobs: int | None = None
     scheduler: str | None = None
     progress: Progress = lambda *_: None
+    announce: Callable[[str], None] = lambda _: None
+    """Tells the user something that should not wait for the end of the run."""
 
     def __post_init__(self) -> None:
         worker_count(self.jobs)
@@ -207,7 +213,7 @@ class Executor:
         self,
         doing: str,
         function: Callable[[Task], Result],
-        tasks: Iterable[Task],
+        tasks: Iterable[Task | None],
         costs: Sequence[float],
     ) -> Generator[Result, None, None]:
         """Yield the function's results in order. `costs` has the estimated seconds of each task."""

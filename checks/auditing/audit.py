@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from checks.auditing.request import prepared
+from checks.auditing.request import located, prepared
 from checks.engine.audit import Audit
 from checks.engine.finding_log import write_failures
 from checks.engine.plan import Request
@@ -37,7 +37,11 @@ def run_audit(
     source: PathLike | None, options: Options, executor: Executor, faults: Sequence[str] = ()
 ) -> Report:
     """Audit a release or, if `source` is None, the sample with these faults planted."""
-    with prepared_sample(options, faults) if source is None else prepared(source, options) as request:
+    with (
+        prepared_sample(options, faults)
+        if source is None
+        else prepared(*located(source, options), options) as request
+    ):
         return report_and_findings(run_checks(request, executor), options)
 
 
@@ -47,7 +51,8 @@ def prepared_sample(options: Options, faults: Sequence[str] = ()) -> Iterator[Re
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
         built = build_sample(Path(scratch, "sample"), faults)
         inputs = {"card": options.card or str(built.card), "rmd17": options.rmd17 or str(built.rmd17)}
-        with prepared(built.folder, options.model_copy(update=inputs)) as request:
+        own = options.model_copy(update=inputs)
+        with prepared(*located(built.folder, own), own) as request:
             context = request.context
             if context.reference and not options.rmd17:
                 context = replace(context, reference=replace(context.reference, label=SAMPLE_LABEL))
@@ -64,5 +69,5 @@ def report_and_findings(audit: Audit, options: Options, diff: Diff | None = None
         sizes = {file.name: file.size for file in context.source.files}
         write_failures(options.failures, audit.log, sizes, untried)
     if options.sdf:
-        write_sdf(options.sdf, flagged_conformers(context.source, audit.log))
+        write_sdf(options.sdf, flagged_conformers(audit))
     return report

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from checks.auditing.outputs import refuse_to_overwrite, without_own_outputs
@@ -27,7 +28,7 @@ from schemas.shape import Shape
 from schemas.sources import is_hub_id, locate
 from schemas.sources.naming import config_by_folder, folder_of
 from schemas.sources.rmd17.reference import Reference, open_reference
-from schemas.sources.source import Source
+from schemas.sources.source import Location, Source
 from threedcs_common.errors import CannotRun
 
 Named = Mapping[str, str | os.PathLike[str]]
@@ -35,19 +36,27 @@ Named = Mapping[str, str | os.PathLike[str]]
 PUBLISHED = "published"
 
 
+def located(spec: PathLike, options: Options) -> tuple[Location, Card]:
+    """Find the release, and return it with the card file that it is held to. No data is fetched yet."""
+    if options.stream and options.scheduler:
+        raise CannotRun("--stream cannot be used with --scheduler, whose workers must all see the files")
+    card = load_card(options.card or PUBLISHED)
+    return locate(spec, card.shape, stream=options.stream), card
+
+
 @contextmanager
 def prepared(
-    spec: PathLike, options: Options, command: Command = "audit", card: Card | None = None
+    location: Location, card: Card, options: Options, command: Command = "audit"
 ) -> Iterator[Request]:
     """Yield a run's inputs and its checks. They are valid inside the block, which keeps rMD17 unpacked."""
-    # Whatever the user typed is checked first, so that a mistake is reported before any download.
-    card = card or load_card(options.card or "published")
     configs = card.shape.configs_named(options.configs)
     selection = select_checks(release_checks(card.shape), card.shape, configs, options)
     waivers = load_waivers(options.waivers, selection.checks) if options.waivers else {}
     mirrors = named_mirrors(options.mirrors, card)
 
-    source = open_source(spec, configs, card.shape)
+    source = outline_source(
+        location, _configs_read(selection, configs, card) if location.is_remote else configs
+    )
     refuse_to_overwrite(options, source, mirrors.values())
     if command == "audit":  # A gate must see every file that would be released.
         source = without_own_outputs(source, options)
@@ -62,13 +71,17 @@ def prepared(
             card,
             command,
             reference,
-            mirrors={} if MIRROR.id in selection.left_out else list_mirrors(mirrors, source, card.shape),
+            mirrors={}
+            if MIRROR.id in selection.left_out
+            else list_mirrors(mirrors, source, card.shape, options.stream),
             called_for=frozenset(configs if require_complete or options.configs else _expected(source, card)),
             require_complete=require_complete,
             strict=options.strict,
             has_baseline=options.baseline is not None,
         )
-        needs = Needs(content=source.configs if options.manifest else ())
+        needs = Needs(
+            content=source.configs if options.manifest else (), flagged=source.configs if options.sdf else ()
+        )
         yield Request(context, selection, review_for(options, waivers), needs)
 
 
@@ -102,9 +115,18 @@ def _needs_rmd17(selection: Selection, source: Source) -> bool:
     )
 
 
-def open_source(spec: PathLike, configs: Sequence[str], shape: Shape) -> Source:
-    source = locate(spec, shape).open(configs)
-    if not source.configs and (not source.unidentified or is_sd_file(os.fspath(spec))):
+def _configs_read(selection: Selection, configs: Sequence[str], card: Card) -> list[str]:
+    """Return the configs that the selected checks can read, so that the Hub is not asked about the others."""
+    selected = [check for name, check in selection.checks.items() if name not in selection.left_out]
+    read = {check.config for check in selected}
+    read |= {card.shape.frames_of(check.config) for check in selected if check.config and check.needs}
+    return [config for config in configs if config in read or any(not check.config for check in selected)]
+
+
+def outline_source(location: Location, configs: Sequence[str]) -> Source:
+    """Return those of the configs that the location has, or raise `CannotRun` if it has none."""
+    source = location.outline(configs)
+    if not source.configs and (not source.unidentified or is_sd_file(location.label)):
         problem = f"{source.label} holds no parquet or Arrow data of {', '.join(configs)}"
         if not source.repo and holds_other_conformers(source):
             command = shlex.join(["3dcs-check", "conformers", source.label])
@@ -117,23 +139,23 @@ def reference_for(rmd17: PathLike, scratch: Path, source: Source, card: Card) ->
     """Open rMD17. A molecule's file must have the official number of frames, or the release's."""
 
     @cache
-    def all_counts() -> list[Mapping[str, int]]:
-        tables = [figures.get("frames_per_molecule") for figures in card.figures.values()]
-        counts: list[Mapping[str, int]] = [table for table in tables if isinstance(table, Mapping)]
-        for config, files in source.configs.items():
-            columns = card.shape.kind_of(config).model.types()
-            if "n_frames" in columns:
-                table = read_index(files)[0].table
-                counts.append(
-                    dict(zip(table["mol_type"].to_pylist(), table["n_frames"].to_pylist(), strict=True))
-                )
-            elif "frame_idx" in columns:
-                counts.append(read_index(files)[0].value_counts("mol_type"))
-        return counts
+    def counted(config: str) -> Mapping[str, int]:
+        rows = read_index(source.configs[config]).rows
+        if "n_frames" not in rows.model.types():
+            return rows.value_counts("mol_type")
+        return dict(
+            zip(rows.column("mol_type").to_pylist(), rows.column("n_frames").to_pylist(), strict=True)
+        )
 
-    return open_reference(
-        rmd17, scratch, lambda name: {count for c in all_counts() if (count := c.get(name))}
-    )
+    def frames_of(mol_type: str) -> Iterator[int]:
+        """Yield the cheapest answers first, since the frames may have to be fetched."""
+        stated = (figures.get("frames_per_molecule") for figures in card.figures.values())
+        configs = [*card.shape.configs_like("traj_energies"), *card.shape.configs_like("traj_frames")]
+        for table in chain(stated, (counted(config) for config in configs if config in source.configs)):
+            if isinstance(table, Mapping) and table.get(mol_type):
+                yield table[mol_type]
+
+    return open_reference(rmd17, scratch, frames_of)
 
 
 def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
@@ -170,13 +192,13 @@ def _entry(path: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
-def list_mirrors(named: Named, source: Source, shape: Shape) -> dict[str, Mirror]:
+def list_mirrors(named: Named, source: Source, shape: Shape, stream: bool) -> dict[str, Mirror]:
     if (source.repo or "").lower() == PUBLISHED_REPO.lower() and source.revision == "main":
         named = {**load_card(PUBLISHED).mirrors, **named}
     mirrors = {}
     for config in (config for config in source.configs if config in named):
         try:
-            location = locate(named[config], shape)
+            location = locate(named[config], shape, stream=stream)
             files = tuple(location.listing(config))
             if not files:
                 raise CannotRun(f"it holds no {config} parquet files")

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checks.auditing.request import prepared
+from checks.auditing.request import located, prepared
 from checks.engine.audit import Audit
 from checks.engine.identity import Identity
 from checks.engine.part import Part
@@ -21,8 +21,7 @@ from checks.reports.sdf import Conformer, conformers_of, write_sdf
 from schemas.card import load_card
 from schemas.loading.parts import Lost, read_index, read_span
 from schemas.loading.rows import Place, Rows, Span
-from schemas.shape import Shape
-from schemas.sources import locate
+from schemas.sources.source import Location
 from schemas.validation.columns import to_mask
 from threedcs_common.errors import CannotRun
 from threedcs_common.options import flags_of, with_keywords
@@ -49,10 +48,10 @@ class ShownRow:
 def show(source: PathLike, key: str, **options: Any) -> list[ShownRow]:
     """Return the rows that have this key. The keyword arguments are the flags of `3dcs-check show`."""
     given = Options.among(options)
-    card = load_card(given.card or "published")
-    places = _find(source, key, card.shape, card.shape.configs_named(given.configs))
+    location, card = located(source, given)
+    places = _find(location, key, card.shape.configs_named(given.configs))
     shown, conformers = [], list[Conformer]()
-    with prepared(source, given.model_copy(update={"configs": list(places)}), card=card) as request:
+    with prepared(location, card, given.model_copy(update={"configs": list(places)})) as request:
         plan = make_plan(replace(request, review=replace(request.review, keeps_all=True)))
         for row, rows in (
             one for config in places for one in _checked_rows(plan, config, key, places[config])
@@ -96,13 +95,13 @@ def _values(rows: Rows) -> dict[str, Any]:
     return values
 
 
-def _find(source: PathLike, key: str, shape: Shape, configs: tuple[str, ...]) -> dict[str, list[Place]]:
+def _find(location: Location, key: str, configs: tuple[str, ...]) -> dict[str, list[Place]]:
     """Return the rows with this key, by config.
 
     Small configs are searched first. Once one has the key, only configs of the same kind are searched.
     """
     places: dict[str, list[Place]] = {}
-    location, hint, published = locate(source, shape), "", load_card("published").figures
+    shape, hint, published = location.shape, "", load_card("published").figures
     sizes = {config: published.get(shape.kind_of(config).name, {}).get("size_mb", 0) for config in configs}
     for config in sorted(configs, key=lambda config: cast(float, sizes[config])):
         if any(shape.kind_of(other) != shape.kind_of(config) for other in places):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from checks.engine.claim import Claim
 
 
-@with_flags(flags_named("configs", "jobs"))
+@with_flags(flags_named("configs", "stream", "jobs"))
 def card(
     source: Source,
     old: Annotated[
@@ -34,27 +34,31 @@ def card(
     from checks.cli.running import executor_with_progress
     from checks.pinning.card import card_text
 
-    with executor_with_progress(Options.among(flags)) as executor:
-        text = card_text(source, flags["configs"] or (), executor, old, as_markdown=markdown)
+    with executor_with_progress(options := Options.among(flags)) as executor:
+        text = card_text(source, options.configs, executor, old, as_markdown=markdown, stream=options.stream)
     sys.stdout.buffer.write(text.encode())  # TOML is UTF-8 in any locale.
 
 
-@with_flags(flags_named("jobs"))
+@with_flags(flags_named("configs", "stream", "jobs"))
 def identify(
     source: Source,
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Card files or manifests.", show_default=False)
+        list[str],
+        typer.Argument(
+            metavar="PIN...", help="Card files, manifests or revisions on the Hub.", show_default=False
+        ),
     ],
     **flags: Any,
 ) -> None:
     """Say which revision a copy is. Exits with 0 on a match, with 1 on none, and with 2 if it cannot tell."""
     from checks.cli.running import executor_with_progress
     from checks.pinning.identify import identify as compare_with
-    from checks.pinning.identify import load_pin
+    from checks.pinning.identify import locate_pin
 
-    pins = {file: load_pin(file) for file in files}
-    with executor_with_progress(Options.among(flags)) as executor:
-        found = compare_with(source, pins, executor)
+    options = Options.among(flags)
+    pins = {file: locate_pin(file, stream=options.stream) for file in files}
+    with executor_with_progress(options) as executor:
+        found = compare_with(source, pins, executor, options.configs, stream=options.stream)
     print("\n".join(map(printable, found.lines())))
     raise typer.Exit(found.exit_code)
 

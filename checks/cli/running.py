@@ -17,6 +17,7 @@ from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
 from checks.reports.report import Report, report_of
 from checks.reports.terminal import print_summary
+from schemas.sources.network import announce
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import STANDARD_OUTPUT, printable, refuse_unwritable, write_text
 from threedcs_common.parallel import Executor
@@ -41,7 +42,7 @@ RENDERERS: dict[str, Callable[[Report], str]] = {
 @contextmanager
 def executor_with_progress(options: Options) -> Iterator[Executor]:
     with showing_progress() as show:
-        yield Executor(options.jobs, options.scheduler, show)
+        yield Executor(options.jobs, options.scheduler, show, announce)
 
 
 def _refuse_bad_outputs(outputs: Mapping[str, Path]) -> None:

@@ -45,7 +45,7 @@ class Audit:
 
     def recorder(self, check: Check) -> Recorder:
         """Return an empty recorder for a step that runs in this process."""
-        row_digests = RowDigests(self.plan.context.source.all_files)
+        row_digests = RowDigests(self.plan.context.source.all_files, self.identity.extracts)
         return check.recorder(self.plan.context, Reviewer(self.plan.request.review, row_digests))
 
     def with_tallies(self, more: Mapping[str, Tally]) -> "Audit":

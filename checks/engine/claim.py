@@ -55,7 +55,7 @@ class Claim:
             raise DeclarationError(
                 f"{self.id!r} is not CONFIG.name, in lower case, such as rotation.no_iodine"
             )
-        if not self.causes or set(self.errors) & set(self.warnings):
+        if (self.claim and not self.causes) or set(self.errors) & set(self.warnings):
             raise DeclarationError(f"{self.id} needs at least one code, and each code one level")
         if self.widespread:
             self.errors = {

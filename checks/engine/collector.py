@@ -33,7 +33,7 @@ class Interrupted(KeyboardInterrupt):
 class Collector:
     """Takes the tasks in the plan's order, so that every way of running them gives the same report."""
 
-    def __init__(self, plan: Plan, identity: Identity, listener: Listener = lambda *_: None) -> None:
+    def __init__(self, plan: Plan, identity: Identity, listener: Listener | None = None) -> None:
         self._plan, self._listener = plan, listener
         tallies = {check.id: _first_tally(plan, check) for check in plan.checks.values()}
         signatures = {config: ConfigSignatures() for config in plan.needs.signatures}
@@ -82,7 +82,8 @@ class Collector:
         for findings in tally.packed:
             self._audit.log.append(findings)
         self._audit.tallies[check.id].merge(tally)
-        self._listener(task, check, tally)
+        if self._listener:
+            self._listener(task, check, tally)
 
     def _keep_extracts(self, task: Task, result: TaskResult) -> None:
         if task.part is None:

@@ -14,6 +14,7 @@ from schemas.loading.content import Undecodable, config_digest
 from schemas.sources.files import DataFile, hash_file, sha256_of
 from schemas.sources.served import as_served
 from schemas.sources.source import Source
+from schemas.sources.supply import arriving
 from threedcs_common.parallel import Executor, worker_count
 
 BYTES_AT_A_TIME = 1 << 18
@@ -28,23 +29,24 @@ class Identity:
         """The digests of the files that have been hashed, by name."""
         self.known_content: dict[str, str] = {}
         """The content digests that have been computed, by config."""
-        self.extracts = Extracts(executor)
+        self.extracts = Extracts(source, executor)
 
     def sha256(self, files: Sequence[DataFile], copy_of: "Identity | None" = None) -> list[str | None]:
         """Return the SHA-256 of each file, or None for one that cannot be opened.
 
-        A file that has the size of one that `copy_of` has hashed is first compared with it, which is quicker.
+        For a file that is not on this machine, that is the digest which the Hub lists. A file that has the
+        size of one that `copy_of` has hashed is first compared with it, which is quicker.
         """
         lookalikes = {file.size: file for file in copy_of.source.files} if copy_of else {}
 
         def digest_of(file: DataFile) -> str | None:
+            is_unfetched = file.remote or (self.source.repo and file in self.source.unknown)
+            if is_unfetched and (listed := file.listed("sha256")):
+                return listed
             other = lookalikes.get(file.size)
             if copy_of and other and _have_same_bytes(file.path, other.path):
                 return copy_of.sha256([other])[0]
-            # A file of no known config is not fetched from the Hub, whose listing has its digest.
-            listed = [one.value for one in file.digests if one.algorithm == "sha256"]
-            is_unfetched = self.source.repo and file in self.source.unknown
-            return listed[0] if is_unfetched and listed else sha256_of(file.path)
+            return sha256_of(file.path)
 
         pending = [file for file in files if file.name not in self.known_sha256]
         # Threads are enough, because hashing releases Python's lock.
@@ -56,7 +58,12 @@ class Identity:
 
     def digest(self, file: DataFile, algorithm: str) -> str | None:
         """Return a file's SHA-256, or the Git id by which the Hub lists a small file."""
-        return self.sha256([file])[0] if algorithm == "sha256" else hash_file(file.path, algorithm)
+        if algorithm == "sha256":
+            return self.sha256([file])[0]
+        if file.remote and (listed := file.listed(algorithm)):
+            return listed
+        (digest,) = (hash_file(here.path, algorithm) for here in arriving([file]))
+        return digest
 
     def has_pinned_bytes(self, config: str, card: Card) -> bool:
         """Say whether the config's files are exactly those that the card file pins, in its order."""

@@ -27,6 +27,10 @@ class Part:
             for number, span in enumerate(self.spans)
         ]
 
+    def at(self, file: DataFile) -> "Part":
+        """Return the part with its first file replaced by the same one, which has arrived."""
+        return Part((self.spans[0]._replace(file=file), *self.spans[1:]))
+
     def file(self, number: str) -> DataFile:
         """Return the file that a task knows by this number."""
         return self.spans[int(number)].file

@@ -137,7 +137,7 @@ class _Planner:
         config, parts_by_file = files.config, defaultdict(list)
         on_index = [check for check in self.active if check.config == config and check.index_step]
         index = self._with_checks(Task(config, "index", config=config), on_index)
-        for task in self._part_tasks(files):
+        for task in self._part_tasks(files, is_indexed=bool(index.checks)):
             parts_by_file[task.part and task.part.spans[0].file.name].append(task)
         for number, file in enumerate(files.files):
             yield self._file_task(file, number, takes_index=bool(index.checks) or config in self.needs.index)
@@ -163,7 +163,7 @@ class _Planner:
             f"{file.config}-file{number}", "file", (), file.config, whole_file, frozenset(takes), cost
         )
 
-    def _part_tasks(self, files: ConfigFiles) -> Iterator[Task]:
+    def _part_tasks(self, files: ConfigFiles, *, is_indexed: bool) -> Iterator[Task]:
         config, usual_bytes = files.config, model_for(files.config, files.shape).traits().part_megabytes * MB
         on_parts = [
             check
@@ -173,13 +173,21 @@ class _Planner:
         ]
         for number, part in enumerate(_parts(files, usual_bytes)):
             cost = SECONDS_PER_PART * sum(span.stored_bytes for span in part.spans) / usual_bytes
-            takes = frozenset(self._taken_from_parts(part.spans[0].file))
-            task = Task(f"{config}-part{number}", "part", (), config, part, takes, cost)
-            yield self._with_checks(task, on_parts)
+            task = self._with_checks(
+                Task(f"{config}-part{number}", "part", (), config, part, cost=cost), on_parts
+            )
+            is_decoded = bool(task.checks) or config in self.needs.signatures
+            # The findings on an index get their rows' digests too, even if no check looks at the parts.
+            is_decoded |= is_indexed and self.request.review.needs_digests
+            yield replace(task, takes=frozenset(self._taken_from_parts(part.spans[0].file, is_decoded)))
 
-    def _taken_from_parts(self, file: DataFile) -> Iterator[Extract]:
-        if file.config in self.needs.content:
+    def _taken_from_parts(self, file: DataFile, is_decoded: bool) -> Iterator[Extract]:
+        # A local file is read again if a finding calls for that, but one from the Hub may be gone by then.
+        may_be_gone = file.remote is not None and is_decoded
+        if file.config in self.needs.content or may_be_gone:
             yield "digests"
+        if file.config in self.needs.flagged and may_be_gone:
+            yield "flagged"
         if file.config in self.needs.signatures:
             yield "signatures"
             if file.name not in self.request.shared:

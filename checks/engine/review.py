@@ -75,6 +75,10 @@ class Review:
         return frozenset(scope.file for scope in self.waivers if scope.file)
 
     @property
+    def needs_digests(self) -> bool:
+        return bool(self.digested_levels or self.keys_waived_by_digest)
+
+    @property
     def traces_gaps(self) -> bool:
         """Whether unexamined units must be counted one by one, because a waiver may cover some of them."""
         return bool(self.waivers) or self.may_waive_later

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import pyarrow as pa
 
+from checks.engine.extracts import Extracts
 from schemas.digests import DIGEST_BYTES
 from schemas.loading.content import RECORD, TIE, digests_of, digests_table
 from schemas.loading.rows import Place, Rows, Span
@@ -16,9 +17,13 @@ FEWEST_ROWS_READ = 256
 
 
 class RowDigests:
-    """Most findings are in the batch that is being checked. The row of any other is read again."""
+    """Most findings are in the batch that is being checked. The row of any other is read again.
 
-    def __init__(self, files: Iterable[DataFile]) -> None:
+    For a file from the Hub, which may be gone, the digests come from the `extracts`.
+    """
+
+    def __init__(self, files: Iterable[DataFile], extracts: Extracts | None = None) -> None:
+        self._extracts = extracts
         self.batch: Rows | None = None
         self._files = {file.name: file for file in files}
         self._recent: tuple[Span, tuple[str, ...], pa.Table] | None = None
@@ -50,6 +55,11 @@ class RowDigests:
         for span, digests in zip(self.batch.spans, self.batch.digests, strict=True) if self.batch else ():
             if _holds(span, file.name, row):
                 return span, digests_table(digests, file, columns)
+        if file.remote and self._extracts:
+            parts = self._extracts.parts_of(file)
+            self._extracts.digests(parts)  # If any are missing, this fetches the file once for all of them.
+            part = next(part for part in parts if row < part.stop)
+            return part, next(self._extracts.digests([part])).table
         span = _rows_around(file, row)
         return span, self._read(span, columns).table
 

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 import cloudpickle
@@ -18,11 +18,12 @@ from checks.engine.recorder import Recorder, Totals, TotalsT
 from checks.engine.review import Review, Reviewer
 from checks.engine.row_digests import RowDigests
 from checks.engine.signatures import signatures_of
+from checks.engine.spill import unpacked
 from checks.engine.tally import Tally
 from schemas.loading.content import digests_table, joined_digests
-from schemas.loading.parts import Lost, index_of, read_spans
+from schemas.loading.parts import Lost, excerpts_of, index_of, read_spans
 from schemas.loading.rows import Rows, Span, gathered
-from schemas.sources.files import brief, sha256_of
+from schemas.sources.files import DataFile, brief, sha256_of
 from threedcs_common.errors import CannotRun
 
 Input = TypeVar("Input")
@@ -34,6 +35,7 @@ The collector runs the others on what those have gathered: a config's index, its
 step of a check.
 """
 
+MAX_FLAGGED_ROWS = 5000
 BYTES_PER_VALIDATION = 16 << 20
 """Pandera has a fixed cost for each call, so this many bytes of rows, without MolBlocks, go into one."""
 
@@ -51,6 +53,20 @@ class Task:
     """The estimated time in seconds, for the progress bar and for deciding whether to start workers."""
     left_out: tuple[Check, ...] = ()
     """The checks that run on other tasks, but were deselected for this one."""
+
+    @property
+    def file(self) -> DataFile | None:
+        """The file that has to be fetched for this task, if the source is on the Hub."""
+        return self.part.spans[0].file if self.part else None
+
+    def at(self, file: DataFile | None) -> "Task":
+        """Return the task once its file has arrived."""
+        return replace(self, part=self.part.at(file)) if self.part and file else self
+
+    @property
+    def reads_molblocks(self) -> bool:
+        file = self.file if any(check.batch_step for check in self.checks) else None
+        return bool(file and file.shape.kind_of(file.config).model.traits().mol_blocks)
 
     @property
     def is_empty(self) -> bool:
@@ -163,6 +179,15 @@ class _TaskRun:
     def check_part(self) -> None:
         for rows in gathered(self._checked_batches(), BYTES_PER_VALIDATION):
             self.steps(lambda check: check.rows_step, ValidatedRows(rows, self.recorders, across_rows=False))
+        if "flagged" in self.task.takes:
+            self._take_flagged_rows()
+
+    def _take_flagged_rows(self) -> None:
+        """Take the rows that have findings, for `--sdf`. Very many are fetched again instead."""
+        tables = (unpacked(one) for out in self.recorders.values() for one in out.finished().packed)
+        rows = {row for table in tables for row in table["file_row"].drop_null().unique().to_pylist()}
+        if 0 < len(rows) <= MAX_FLAGGED_ROWS:
+            self.taken["flagged"] = list(excerpts_of(self.spans[0].file, sorted(rows)))
 
     def _checked_batches(self) -> Iterator[Rows]:
         """Run the steps on batches, and yield the rows without their MolBlocks."""

@@ -13,10 +13,9 @@ from checks.rules.files.integrity import undeclared_configs
 from checks.rules.files.mirror import MIRROR
 from checks.rules.files.pinned import CHECKSUM, CONTENT
 from schemas.shape import Shape
-from schemas.sources.declarations import ConfigEntry
 from schemas.sources.files import DataFile
 from schemas.sources.readme import Readme
-from schemas.sources.served import altered_by_readme, as_served, served_order
+from schemas.sources.served import altered_by_readme, as_served
 from schemas.sources.source import Location, Source
 from threedcs_common.errors import CannotRun
 
@@ -27,10 +26,7 @@ class Baseline:
 
     location: Location
     identity: Identity
-    """The baseline's files, in the order in which `load_dataset` serves them, and their digests.
-
-    A config that is identical to the candidate's may not have been fetched from the Hub.
-    """
+    """The baseline's files, in the order in which `load_dataset` serves them, and their digests."""
     readme: Readme | None = None
     identical: frozenset[str] = frozenset()
     """The configs that have the same bytes in both revisions."""
@@ -72,13 +68,8 @@ def open_baseline(location: Location, context: Context, candidate: Identity) -> 
 def _opened(location: Location, context: Context, candidate: Identity) -> Baseline:
     ours, shape = context.source.configs, context.card.shape
     own_digests = {config: candidate.sha256(files.files) for config, files in candidate.served.items()}
-    wanted = set(ours)
-    # The Hub lists each file's digest, so a config that is identical need not be downloaded.
-    if location.is_remote:
-        wanted = {config for config in ours if _listed_digests(location, config) != own_digests[config]}
-    identical = set(ours) - wanted
-    source = location.open([config for config in ours if config in _with_partners(wanted, shape)])
-    if not source.configs and not identical:
+    source, identical = location.outline(list(ours)), set()
+    if not source.configs:
         raise CannotRun(f"the baseline {location.label} holds no data of {', '.join(ours)}")
     source = _with_own_columns(as_served(source), shape)
     identity = Identity(source, candidate.executor)
@@ -133,15 +124,6 @@ def _if_present(config: str, location: Location) -> Iterator[UncomparedConfig]:
 def _rows(files: Sequence[DataFile]) -> int | None:
     """Return the number of rows, or None if there is no file or one was not opened."""
     return sum(file.rows for file in files) if files and all(file.schema for file in files) else None
-
-
-def _listed_digests(location: Location, config: str) -> list[str]:
-    """Return the digests of the config's files on the Hub, in the order that `load_dataset` reads them."""
-    readme = location.readme()
-    if readme and "filters" in readme.declared.entries.get(config, ConfigEntry()).settings:
-        return []  # The files alone do not say which rows were served.
-    digests = {file.name: file.digest.value for file in location.listing(config)}
-    return [digests[name] for name in served_order(readme, config, list(digests))]
 
 
 def _with_partners(configs: set[str], shape: Shape) -> set[str]:

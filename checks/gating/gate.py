@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from checks.auditing.audit import report_and_findings
-from checks.auditing.request import prepared
+from checks.auditing.request import located, prepared
 from checks.engine.audit import Audit
 from checks.engine.collector import Collector, Interrupted
 from checks.engine.identity import Identity
 from checks.engine.plan import Request, make_plan
-from checks.engine.running import run_plan, task_results
+from checks.engine.running import announcing_first_errors, run_plan, task_results
 from checks.gating.baseline import Baseline, baseline_request, open_baseline
 from checks.gating.judging import Judgement, judge, not_compared
 from checks.gating.remap import write_remap
@@ -19,7 +19,6 @@ from checks.options import GateOptions, Options, PathLike
 from checks.reports.manifest import render_manifest
 from checks.reports.report import Report
 from checks.rules.revision import COMPATIBLE
-from schemas.card import load_card
 from schemas.sources import locate
 from threedcs_common.errors import CannotRun, unknown
 from threedcs_common.options import flags_of, with_keywords
@@ -43,14 +42,19 @@ def gate(source: PathLike, **options: Any) -> Report:
 def run_gate(source: PathLike, options: Options, executor: Executor) -> Report:
     """Audit the candidate, audit the baseline, and compare the two results."""
     _refuse_bad_options(options)
-    card = load_card(options.card or "published")
-    location = None if options.baseline is None else locate(options.baseline, card.shape)
-    with prepared(source, options, "gate", card) as request:
+    candidate, card = located(source, options)
+    location = (
+        None if options.baseline is None else locate(options.baseline, card.shape, stream=options.stream)
+    )
+    with prepared(candidate, card, options, "gate") as request:
         identity = Identity(request.context.source, executor)
         with _if_interrupted(lambda: Collector(make_plan(request), identity).abandoned("interrupted")):
             identity.sha256([*identity.source.files, *identity.source.unknown])
             baseline = open_baseline(location, request.context, identity) if location else None
-        own = replace(request, hashed=frozenset(identity.known_sha256))
+        # A file that is still to be fetched is known only by the Hub's word, which `files.checksum` tests.
+        own = replace(
+            request, hashed=frozenset(file.name for file in identity.source.files if not file.remote)
+        )
         if baseline is None:
             return report_and_findings(run_plan(make_plan(own), identity), options)
         judgement = _audit_and_judge(own, identity, baseline, options)
@@ -62,7 +66,9 @@ def _audit_and_judge(request: Request, identity: Identity, baseline: Baseline, o
     plan = make_plan(baseline.sharing(request, identity, baseline.identity))
     old_plan = make_plan(baseline_request(baseline, request, identity))
     with closing(task_results([plan, old_plan], identity.executor)) as results:
-        candidate = Collector(plan, identity).collect(results)
+        # An error that `--accept-baseline` may yet waive is no reason to stop the run.
+        listener = None if options.accept_baseline else announcing_first_errors(identity.executor)
+        candidate = Collector(plan, identity, listener).collect(results)
         with _if_interrupted(lambda: not_compared(candidate, "interrupted")):
             collector = Collector(old_plan, baseline.identity)
             old = (

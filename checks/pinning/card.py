@@ -3,19 +3,28 @@
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from checks.auditing.request import open_source, prepared
+from checks.auditing.request import outline_source, prepared
+from checks.engine.audit import Audit
+from checks.engine.check import Check
 from checks.engine.extracts import Needs
+from checks.engine.plan import Selection
 from checks.engine.running import run_checks
 from checks.options import Options, PathLike
-from checks.pinning.shapes import needed_shape, why_undeclared, with_frames_paired, with_further_configs
+from checks.pinning.identify import with_float32_energies
+from checks.pinning.shapes import (
+    SURVEY,
+    needed_shape,
+    usual_labeller,
+    why_undeclared,
+    with_further_columns,
+    with_further_configs,
+)
 from checks.reports.report import report_of
-from checks.rules.chirality.cip import keys_that_hold
+from checks.rules.shared.counts import Counts, measured_figures
 from schemas.card import (
-    CIP_LABELLERS,
     Card,
-    Figure,
     Figures,
     load_card,
     names_within_config,
@@ -26,7 +35,7 @@ from schemas.card_shape import LARGEST_LIMITS
 from schemas.errors import InvalidData
 from schemas.shape import DeclaredColumn, Shape
 from schemas.sources import locate
-from schemas.sources.source import Source
+from schemas.sources.source import Location
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import printable
 from threedcs_common.parallel import Executor
@@ -57,30 +66,32 @@ def card_text(
     old_card: PathLike | None = None,
     *,
     as_markdown: bool = False,
+    stream: bool = False,
 ) -> str:
     """Return the card file of a release. It records what is there, and does not vouch for it.
 
     What was set by hand in `old_card` is kept. With `as_markdown`, only the figures are returned.
     """
     old = None if old_card is None else load_card(old_card)
-    location = locate(source, Shape(declared_configs=old.shape.declared_configs if old else ()))
+    location = locate(
+        source, Shape(declared_configs=old.shape.declared_configs if old else ()), stream=stream
+    )
     named, declared = [name.strip().lower() for name in configs], list(location.shape.configs)
     known = [config for config in declared if config in named or not named]
     if set(named) - set(declared) and not location.is_remote:
         known = declared  # Without a README, a further config is only told apart beside the published ones.
-    shape = with_further_configs(location.open(known), location)
-    wanted = shape.configs_named(named)
-    opened = open_source(source, wanted, shape)
-    shape, needed = needed_shape(opened, with_frames_paired(opened, shape))
-    card = Card(shape=shape)
+    location = location.shaped(with_further_configs(location.outline(known), location))
+    wanted = location.shape.configs_named(named)
+    opened = outline_source(location, wanted)
+    audit = _surveyed(location.shaped(with_further_columns(opened, location.shape)), opened.configs, executor)
+    shape, needed = needed_shape(audit)
+    card = Card(shape=shape, cip=usual_labeller(audit))
     comments = [f"{name} is not declared: {why}." for name, why in why_undeclared(opened).items()]
     if old:
         gone = [config for config in wanted if config not in opened.configs]
         card = with_old_settings(card, old, needed, wanted, gone, comments)
-    elif not as_markdown:
-        card = replace(card, cip=_usual_labeller(opened, card))
-    card, with_float32 = _measured(source, list(opened.configs), card, executor)
-    for config in with_float32:
+    card = _with_measurements(card, audit)
+    for config in with_float32_energies(audit):
         comments.append(f"The energies of {config} are float32 casts, and not rMD17's float64 values.")
         print(f"3dcs-check: warning: {comments[-1]} `require` will refuse them.", file=sys.stderr)
     if as_markdown:
@@ -90,56 +101,47 @@ def card_text(
     return render_card(card) + "".join(f"\n# {printable(comment)}\n" for comment in comments)
 
 
-def _usual_labeller(source: Source, card: Card) -> str:
-    """Return the CIP labeller that most keys follow."""
-    labelled = [
-        source.configs[name] for name in card.shape.configs_like("chirality") if name in source.configs
-    ]
-    return max(
-        CIP_LABELLERS, key=lambda labeller: sum(sum(keys_that_hold(one, labeller)) for one in labelled)
-    )
-
-
-def _measured(
-    source: PathLike, configs: Iterable[str], card: Card, executor: Executor
-) -> tuple[Card, list[str]]:
-    """Return the card with the release's name, figures and digests, and the configs with float32 energies."""
+def _surveyed(location: Location, configs: Iterable[str], executor: Executor) -> Audit:
+    """Read the release once, for all that its card file states. Faulty or missing files raise an error."""
     only = ("files.readable", "files.complete", "files.checksum", "*.counts", "*.float64")
-    options = Options.among({"configs": configs, "only": only})
-    with prepared(source, options, card=card) as request:
-        audit = run_checks(replace(request, needs=Needs(content=request.context.source.configs)), executor)
+    options = Options.among({"configs": list(configs), "only": only})
+    with prepared(location, Card(shape=location.shape), options) as request:
+        checks, left_out = request.selection
+        needs = Needs(index=options.configs, content=options.configs)
+        request = replace(request, selection=Selection({**checks, SURVEY.id: SURVEY}, left_out), needs=needs)
+        audit = run_checks(request, executor, quietly=True)
     report = report_of(audit, options)
     if report.problems:
         raise CannotRun(report.problems[0])
-    with_float32 = []
-    for result in (result for result in report.checks if result.errors):
-        if result.id.endswith(".float64"):
-            with_float32.append(result.subject)
-        else:
-            raise InvalidData(str(result.findings[0]), check=result.id, code=result.findings[0].code)
+    for result in (result for result in report.checks if result.errors and result.subject == "files"):
+        raise InvalidData(str(result.findings[0]), check=result.id, code=result.findings[0].code)
+    for config in (one for one in report.files if "figures" not in report[f"{one}.counts"].measurements):
+        raise CannotRun(f"a card needs all files of {config}: {report['files.complete'].reason}")
+    return audit
+
+
+def _with_measurements(card: Card, audit: Audit) -> Card:
+    """Return the card with the release's name, figures and digests."""
+    source, identity = audit.plan.context.source.shaped(card.shape), audit.identity
     figures, sha256, entries = {}, {}, table_entries(card.shape)
-    for config in report.files:
-        measured: dict[str, Figure] | None = report[f"{config}.counts"].measurements.get("figures")
-        if measured is None:
-            raise CannotRun(f"a card needs all files of {config}: {report['files.complete'].reason}")
+    for config, files in source.configs.items():
+        counts = audit.gathered(cast(Check[Counts], audit.plan.checks[f"{config}.counts"])).totals
         figures[config] = {
             name: round(value, DECIMALS[name]) if isinstance(value, float) else value
-            for name, value in measured.items()
+            for name, value in measured_figures(files, counts).items()
             if not isinstance(value, Mapping) or set(value) <= set(entries[name])
         }
-        served = [file.name for file in audit.identity.served[config].files]
+        served = [file.name for file in identity.served[config].files]
         sha256[config] = dict(
-            zip(names_within_config(served), map(report.digests.__getitem__, served), strict=True)
+            zip(names_within_config(served), map(identity.known_sha256.__getitem__, served), strict=True)
         )
-    name = f"{report.source} at {report.commit}" if report.commit else report.source
-    card = replace(
+    return replace(
         card,
-        name=name,
+        name=f"{source.label} at {source.commit}" if source.commit else source.label,
         figures={**card.figures, **figures},
         sha256={**card.sha256, **sha256},
-        content={**card.content, **report.content},
+        content={**card.content, **identity.known_content},
     )
-    return card, with_float32
 
 
 Value = TypeVar("Value")

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 import pyarrow.compute as pc
 
-from checks.auditing.request import open_source
+from checks.auditing.request import outline_source
 from checks.engine.audit import Audit
 from checks.engine.context import Context
 from checks.engine.identity import Identity
@@ -21,11 +22,13 @@ from checks.rules.files.integrity import COMPLETE, READABLE, undeclared_configs
 from checks.rules.files.metadata import METADATA
 from checks.rules.files.pinned import OTHER_VALUES, Likeness, compare_files
 from checks.rules.registry import release_checks
-from schemas.card import Card, card_from, load_card
+from schemas.card import Card, card_from, load_card, names_within_config
+from schemas.loading.content import Undecodable
 from schemas.shape import Shape
+from schemas.sources import is_hub_id, locate
 from schemas.sources.files import DataFile
-from schemas.sources.served import as_served
-from schemas.sources.source import Source
+from schemas.sources.served import altered_by_readme, as_served
+from schemas.sources.source import Location, Source
 from threedcs_common.errors import CannotRun, listed
 from threedcs_common.parallel import Executor
 from threedcs_common.typed_toml import parse_toml, read_typed_text
@@ -96,6 +99,12 @@ class Identification:
             yield f"NO MATCH  {self.source} is none of these revisions."
 
 
+def locate_pin(typed: str, *, stream: bool = False) -> Card | Location:
+    """Return a card file or a manifest, or the revision on the Hub that stands in place of one."""
+    is_revision = is_hub_id(typed) and not typed.lower().endswith((".toml", ".json"))
+    return locate(typed, stream=stream) if is_revision else load_pin(typed)
+
+
 def load_pin(path: PathLike) -> Card:
     """Read a manifest, which is JSON, or else a card file. It is read only once, so it may be a pipe."""
     if isinstance(path, str) and path.lower() in ("published", "none"):
@@ -106,37 +115,77 @@ def load_pin(path: PathLike) -> Card:
     return card_from(parse_toml(text, origin), Path(path).name)
 
 
-def identify(spec: PathLike, pins: Pins, executor: Executor, config: str | None = None) -> Identification:
-    """Compare every config of the source, or only the named one, with each pin."""
-    declared = {one.name: one for card in pins.values() for one in card.shape.declared_configs}
+def identify(
+    spec: PathLike,
+    pins: Mapping[str, Card | Location],
+    executor: Executor,
+    named: Sequence[str] = (),
+    *,
+    stream: bool = False,
+) -> Identification:
+    """Compare every config of the source, or only the `named` ones, with each pin.
+
+    A file on the Hub is known by its listed digest, and is fetched only if its rows have to be looked at.
+    """
+    declared = {one.name: one for pin in pins.values() for one in pin.shape.declared_configs}
     shape = Shape(declared_configs=tuple(declared.values()))
-    stored = open_source(spec, configs := shape.configs_named(config), shape)
+    stored = outline_source(locate(spec, shape, stream=stream), configs := shape.configs_named(named))
     source = as_served(stored)
     audit = _audit_files(Context(source, configs, Card(shape=shape)), executor)
-    obstacles, comparisons, remarks, with_float32 = _obstacles(audit), {}, {}, []
+    cards = {
+        label: pin if isinstance(pin, Card) else _card_of_revision(pin.shaped(shape), audit.identity)
+        for label, pin in pins.items()
+    }
+    obstacles, comparisons, remarks, with_float32 = _obstacles(audit), {}, {}, with_float32_energies(audit)
     for name, files in source.configs.items():
         # A config that was saved on its own may have lost its name, and can then be any config of its kind.
-        is_nameless = config is None and len(source.configs) == 1 and not _is_named(source, name)
+        is_nameless = not named and len(source.configs) == 1 and not _is_named(source, name)
         alike = shape.configs_like(shape.kind_of(name).name) if is_nameless else []
-        compare = partial(_compare, audit.identity, pins, name)
+        compare = partial(_compare, audit.identity, cards, name)
         comparisons[name] = {
             label: obstacles.get(name) or best_likeness(partial(compare, card), [name, *alike])
-            for label, card in pins.items()
+            for label, card in cards.items()
         }
         remarks[name] = [ORDER_REMARK] if files.files != stored.configs[name].files else []
-        if (float64 := audit.tallies.get(f"{name}.float64")) and float64.findings.total("error"):
-            with_float32.append(name)
-            for label in (label for label, card in pins.items() if card == load_card("published")):
+        if name in with_float32:
+            for label in (label for label, card in cards.items() if card == load_card("published")):
                 comparisons[name][label] = Likeness("other rows", "that revision has float64 energies")
     comparisons |= {
-        name: dict.fromkeys(pins, one) for name, one in obstacles.items() if name not in comparisons
+        name: dict.fromkeys(cards, one) for name, one in obstacles.items() if name not in comparisons
     }
-    for name, unknown in undeclared_configs(source).items() if config is None else ():
+    for name, unknown in undeclared_configs(source).items() if not named else ():
         comparisons[name] = {
-            label: _compare_unknown(audit.identity, card, unknown) for label, card in pins.items()
+            label: _compare_unknown(audit.identity, card, unknown) for label, card in cards.items()
         }
     absent = [name for name in configs if name in source.configs_in_readme and name not in comparisons]
     return Identification(source.label, comparisons, remarks, with_float32, absent)
+
+
+def with_float32_energies(audit: Audit) -> list[str]:
+    """Return the configs that failed their check `float64`."""
+    checks = (check for check in audit.plan.checks.values() if check.name == "float64")
+    return [check.subject for check in checks if audit.tallies[check.id].findings.total("error")]
+
+
+def _card_of_revision(location: Location, copy: Identity) -> Card:
+    """Return the card that pins a revision, as far as the copy needs it.
+
+    The rows of a config are hashed only if the copy has as many, in files of other bytes.
+    """
+    source = as_served(location.outline(list(copy.served)))
+    identity, figures, sha256, content = Identity(source, copy.executor), {}, {}, {}
+    for config, files in source.configs.items():
+        if files.shortfall or files.faults or altered_by_readme(source, config):
+            continue
+        names = names_within_config(file.name for file in files.files)
+        sha256[config] = dict(zip(names, map(str, identity.sha256(files.files)), strict=True))
+        figures[config] = {"rows": files.rows}
+        if copy.served[config].rows == files.rows and not copy.has_pinned_bytes(config, Card(sha256=sha256)):
+            with suppress(Undecodable):
+                content[config] = identity.content(config)
+    digests = zip(source.unknown, identity.sha256(source.unknown), strict=True)
+    unknown_files = {file.name: digest for file, digest in digests if digest}
+    return Card(location.label, figures=figures, sha256=sha256, content=content, unknown_files=unknown_files)
 
 
 def _audit_files(context: Context, executor: Executor) -> Audit:
@@ -149,7 +198,7 @@ def _audit_files(context: Context, executor: Executor) -> Audit:
         replace(METADATA, end_step=None, needs=None),
         *float64,
     ]
-    audit = run_checks(Request(context, Selection.of(checks), Review(keeps_all=True)), executor)
+    audit = run_checks(Request(context, Selection.of(checks), Review(keeps_all=True)), executor, quietly=True)
     if audit.problems:
         raise CannotRun(audit.problems[0])
     return audit

@@ -51,7 +51,7 @@ def require(
     config = None if config is None else pin.shape.config_named(config)
     if isinstance(data, str | os.PathLike):
         # A training script may have no guard around its main code, so no worker is started.
-        found = identify(data, {label: pin}, Executor(jobs=1), config)
+        found = identify(data, {label: pin}, Executor(jobs=1), [config] if config else [])
     else:
         found = _identify_loaded(data, label, pin, config)
     for name, by_pin in found.comparisons.items():

@@ -1,21 +1,27 @@
 """Work out the configs, limits, molecules and further columns that a release's card file has to declare."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow.compute as pc
 
+from checks.engine.audit import Audit
+from checks.engine.batch import Batch
+from checks.engine.check import Check
+from checks.engine.gathered import Gathered
+from checks.engine.recorder import Recorder, Totals
+from checks.rules.chirality.cip import keys_that_hold
 from checks.rules.files.integrity import kind_with_columns, undeclared_configs
 from molblocks.elements import symbols_of
-from molblocks.scanner import scan
+from schemas.card import CIP_LABELLERS
 from schemas.card_shape import LARGEST_LIMITS, MOLECULE_NAME, flaw_in_config_name, further_columns
 from schemas.dataset import MOL_TYPES
 from schemas.kinds import KINDS
-from schemas.loading.parts import decodable_rows, read_index
-from schemas.loading.rows import Rows
 from schemas.models import limits_of
 from schemas.shape import DeclaredColumn, DeclaredConfig, Shape
-from schemas.sources.source import ConfigFiles, Location, Source
+from schemas.sources.source import Location, Source
+from schemas.validation.columns import to_mask
 
 
 def with_further_configs(source: Source, location: Location) -> Shape:
@@ -29,15 +35,79 @@ def with_further_configs(source: Source, location: Location) -> Shape:
     return replace(location.shape, declared_configs=tuple(declared))
 
 
-def with_frames_paired(source: Source, shape: Shape) -> Shape:
+def with_further_columns(source: Source, shape: Shape) -> Shape:
+    """Return the shape with each column declared that a config has beyond those of its kind."""
+    columns = (
+        column
+        for config, files in source.configs.items()
+        for column in further_columns(
+            config, shape.kind_of(config).model, (file.schema for file in files.files)
+        )
+    )
+    return replace(shape, columns=tuple(columns))
+
+
+@dataclass
+class _Survey(Totals):
+    """What only the rows can tell. The further columns are counted by their config and their name."""
+
+    keys_that_hold: Counter[str] = field(default_factory=Counter)
+    """For each CIP labeller, the number of keys that follow it."""
+    molecules: list[tuple[str, str]] = field(default_factory=list)
+    """The molecules that rMD17 lacks, each with the elements of its first well-formed frame in a batch."""
+    present: Counter[tuple[str, str]] = field(default_factory=Counter)
+    aligned: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """The number of rows whose list has an item for each conformer."""
+    with_nulls: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+
+def _survey(batch: Batch, out: Recorder[_Survey]) -> None:
+    rows, survey, shape = batch.rows, out.totals, batch.context.card.shape
+    if shape.kind_of(rows.config).name == "chirality":
+        survey.keys_that_hold.update({one: sum(keys_that_hold([rows], one)) for one in CIP_LABELLERS})
+    for name in rows.value_counts("mol_type") if "frame_idx" in rows.model.types() else ():
+        if MOLECULE_NAME.fullmatch(name or "") and name.lower() not in MOL_TYPES:
+            frames = np.flatnonzero(to_mask(pc.equal(rows.column("mol_type"), name)) & batch.blocks.ok)
+            survey.molecules += [
+                (name, "".join(symbols_of(batch.blocks.elements(row)))) for row in frames[:1]
+            ]
+    for column in (column for column in shape.columns if column.config == rows.config):
+        key, lists, is_present = (
+            (column.config, column.name),
+            rows.lists(column.name),
+            rows.present(column.name),
+        )
+        survey.present[key] += int(np.count_nonzero(is_present))
+        survey.with_nulls[key] += not is_present.all() or lists.values.null_count > 0
+        if batch.traits.count and column.type.startswith("list"):
+            is_aligned = is_present & (lists.lengths == rows.integers(batch.traits.count))
+            survey.aligned[key] += int(np.count_nonzero(is_aligned))
+
+
+SURVEY = Check(
+    "files.survey",
+    claim="",
+    unit="rows",
+    totals=_Survey,
+    batch_step=_survey,
+)
+"""This rides along with the checks that `card` runs, so that each file is read once. It judges nothing."""
+
+
+def usual_labeller(audit: Audit) -> str:
+    """Return the CIP labeller that most keys follow."""
+    return max(CIP_LABELLERS, key=audit.gathered(SURVEY).totals.keys_that_hold.__getitem__)
+
+
+def _with_frames_paired(gathered: Gathered, shape: Shape) -> Shape:
     """Give each declared config of energies the config of frames that shares most molecules with it.
 
     Where several share as many, one whose name matches is preferred: `md22_frames` for `md22_energies`.
     """
 
     def molecules(config: str) -> set[str]:
-        files = source.configs.get(config)
-        return set(read_index(files)[0].value_counts("mol_type")) if files else set()
+        is_there = config in gathered.context.source.configs
+        return set(gathered.index(config).rows.value_counts("mol_type")) if is_there else set()
 
     def paired(config: DeclaredConfig) -> DeclaredConfig:
         default = KINDS[config.like].frames
@@ -60,15 +130,16 @@ def why_undeclared(source: Source) -> dict[str, str]:
     }
 
 
-def needed_shape(source: Source, shape: Shape) -> tuple[Shape, dict[str, int]]:
-    """Return the shape, extended to fit the data, and the least value of each limit that the data needs.
+def needed_shape(audit: Audit) -> tuple[Shape, dict[str, int]]:
+    """Return the shape that fits the surveyed data, and the least value of each limit that the data needs.
 
     A value past what any card file may declare is left to the audit.
     """
+    gathered = audit.gathered(SURVEY)
+    shape, survey = _with_frames_paired(gathered, gathered.context.card.shape), gathered.totals
     needs: dict[str, list[int]] = {name: [] for name in LARGEST_LIMITS}
-    molecules: dict[str, str] = {}
-    for files in source.configs.values():
-        rows, _ = read_index(files)
+    for config in gathered.context.source.configs:
+        rows = gathered.index(config).rows
         names = rows.table.schema.names
         if "n_conformers" in names:
             needs["conformers_per_row"] += np.unique(rows.integers("n_conformers")).tolist()
@@ -79,45 +150,21 @@ def needed_shape(source: Source, shape: Shape) -> tuple[Shape, dict[str, int]]:
                 text for text in rows.value_counts("en_id") if text and text.isdecimal() and len(text) < 9
             )
             needs["stereoisomers_per_parent"] += [int(text) + 1 for text in indices]
-        if "frame_idx" in names:
-            molecules |= _new_molecules(files, rows)
     needed = {name: max((n for n in needs[name] if n <= LARGEST_LIMITS[name]), default=0) for name in needs}
     limits = {name: needed[name] for name, published in limits_of().items() if needed[name] > published}
-    columns = (column for files in source.configs.values() for column in _further_columns_of(files))
-    return replace(shape, **limits, molecules=tuple(molecules.items()), columns=tuple(columns)), needed  # type: ignore[arg-type]
+    molecules: dict[str, tuple[str, str]] = {}
+    for name, elements in survey.molecules:  # A card file cannot have two names that differ only in case.
+        molecules.setdefault(name.lower(), (name, elements))
+    columns = tuple(_as_surveyed(column, survey) for column in shape.columns)
+    return replace(shape, **limits, molecules=tuple(molecules.values()), columns=columns), needed  # type: ignore[arg-type]
 
 
-def _new_molecules(files: ConfigFiles, index: Rows) -> dict[str, str]:
-    """Return the molecules that rMD17 lacks, each with the elements of its first well-formed frame."""
-    by_lower_case = {
-        name.lower(): name for name in index.value_counts("mol_type") if MOLECULE_NAME.fullmatch(name or "")
-    }
-    wanted = {name for lowered, name in by_lower_case.items() if lowered not in MOL_TYPES}
-    found: dict[str, str] = {}
-    for rows in decodable_rows(files, ["mol_type", "mol_block"]) if wanted else ():
-        blocks = scan(rows.column("mol_block"))
-        for row, name in enumerate(rows.column("mol_type").to_pylist()):
-            if name in wanted and name not in found and blocks.ok[row]:
-                found[name] = "".join(symbols_of(blocks.elements(row)))
-    return found
+def _as_surveyed(column: DeclaredColumn, survey: _Survey) -> DeclaredColumn:
+    """A list has an item for each conformer if most rows say so.
 
-
-def _further_columns_of(files: ConfigFiles) -> Iterator[DeclaredColumn]:
-    """Yield the columns that the config has beyond those of its kind.
-
-    A list has an item for each conformer if most rows say so. A few lists that were cut short are then found
-    by the audit, instead of being excused.
+    A few lists that were cut short are then found by the audit, instead of being excused.
     """
-    model = files.shape.kind_of(files.config).model
-    columns = further_columns(files.config, model, (file.schema for file in files.files))
-    files, count = files.shaped(replace(files.shape, columns=columns)), model.traits().count
-    for column in files.shape.columns:
-        aligned = present = 0
-        has_nulls = False
-        for rows in decodable_rows(files, [*filter(None, [count]), column.name]):
-            lists, is_present = rows.lists(column.name), rows.present(column.name)
-            present += int(np.count_nonzero(is_present))
-            has_nulls |= not is_present.all() or lists.values.null_count > 0
-            if count and column.type.startswith("list"):
-                aligned += int(np.count_nonzero(is_present & (lists.lengths == rows.integers(count))))
-        yield column._replace(per_conformer=aligned > present / 2, nullable=has_nulls)
+    key = column.config, column.name
+    return column._replace(
+        per_conformer=survey.aligned[key] > survey.present[key] / 2, nullable=survey.with_nulls[key] > 0
+    )

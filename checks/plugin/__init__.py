@@ -25,6 +25,7 @@ SHARED_OPTIONS = (
     "checks",
     "waivers",
     "require_complete",
+    "stream",
     "json_file",
 )
 """The options that the plugin shares with `3dcs-check audit`. `--strict` is a flag of pytest's own."""

@@ -5,13 +5,15 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import cloudpickle
 import pytest
 
 from checks.auditing.audit import prepared_sample
-from checks.auditing.request import prepared
+from checks.auditing.request import located, prepared
 from checks.engine.check import Check
 from checks.engine.collector import Collector
 from checks.engine.identity import Identity
@@ -20,6 +22,7 @@ from checks.engine.spill import SpilledBytes
 from checks.engine.tally import Tally
 from checks.engine.tasks import Task, TaskResult
 from checks.options import Options
+from checks.plugin.arrivals import Arrivals
 from checks.plugin.items import (
     PLAN,
     ROOT,
@@ -33,6 +36,8 @@ from checks.plugin.items import (
     narrowed,
 )
 from checks.reports.report import Report, report_of
+from schemas.sources.files import DataFile
+from schemas.sources.supply import Supply
 from threedcs_common.command import CANNOT_RUN
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import printable, refuse_unwritable, write_text
@@ -56,6 +61,9 @@ class Controller:
         self.results = SpilledBytes()
         """The tasks' pickled results, which wait on disk because they arrive in any order."""
         self.result_numbers: dict[str, int] = {}
+        self.files: dict[str, DataFile] = {}
+        """The file that each task reads, by the task's name."""
+        self.supply = Supply(())
         self.report: Report | None = None
         self.write_error: str | None = None
 
@@ -74,21 +82,51 @@ class Controller:
             for path in self.options.outputs.values():
                 refuse_unwritable(path)
             source = given["source"]
-            run = prepared_sample(self.options) if source is None else prepared(source, self.options)
+            run = (
+                prepared_sample(self.options)
+                if source is None
+                else prepared(*located(source, self.options), self.options)
+            )
             self.runner.plan = make_plan(self.resources.enter_context(run))
+            scratch = self.resources.enter_context(
+                TemporaryDirectory(prefix="3dcs-check-", ignore_cleanup_errors=True)
+            )
+            self.runner.arrivals = Arrivals(Path(scratch))
+            self.runner.arrivals.prepare()
         except CannotRun as error:
             pytest.exit(printable(f"3dcs-check: {error}"), CANNOT_RUN)
+        if any(file.remote for file in self.runner.plan.context.source.files):
+            # The files arrive in the plan's order, and a test that ran earlier would wait for ever.
+            self.config.option.loadscopereorder = False
 
     def pytest_unconfigure(self) -> None:
         self.resources.close()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[PLAN] = cloudpickle.dumps(self.runner.plan)
+        node.workerinput[PLAN] = cloudpickle.dumps((self.runner.plan, self.runner.arrivals))
 
     def _select(self, node_ids: Iterable[str]) -> None:
+        """Learn which tests were selected, and start to fetch their files. Each worker names the same."""
+        if self.selected or self.config.option.collectonly:
+            return
         names = set(map(_name, node_ids))
         self.selected = [case for case in cases_of(self.runner.plan) if case.name in names]
+        tasks = narrowed(self.runner.plan, self.selected).tasks
+        self.files = {task.name: task.file for task in tasks if task.is_for_a_worker and task.file}
+        try:
+            self.supply = self.resources.enter_context(Supply(self.files.values()))
+            remote = {file.name: file for file in self.files.values() if file.remote}
+            self.runner.arrivals.follow(self.supply, list(remote.values()))
+        except CannotRun as error:
+            self.runner.arrivals.give_up(str(error))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        """A worker that leaves early never finishes with its files, so the others must stop waiting."""
+        output = getattr(node, "workeroutput", {})
+        if error or output.get("shouldfail") or output.get("shouldstop"):
+            self.runner.arrivals.give_up(NO_RESULT)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._select(item.nodeid for item in session.items)
@@ -107,13 +145,15 @@ class Controller:
     def _keep(self, task: str, pickled_result: bytes) -> None:
         self.result_numbers[task] = len(self.results)
         self.results.append(pickled_result)
+        if task in self.files:
+            self.supply.release(self.files[task])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         try:
             return (yield)
         finally:
-            if self.selected and not self.config.option.collectonly:
+            if self.selected:
                 self._conclude(narrowed(self.runner.plan, self.selected))
 
     def _results(self, plan: Plan) -> Iterator[TaskResult]:

@@ -15,7 +15,9 @@ from checks.engine.plan import Plan, make_plan
 from checks.engine.results import CheckResult
 from checks.engine.tally import Tally
 from checks.engine.tasks import Task, TaskResult, run_task
+from checks.plugin.arrivals import Arrivals
 from checks.reports import wording
+from threedcs_common.errors import CannotRun
 from threedcs_common.output import printable
 
 TestOutcome = Literal["passed", "failed", "skipped"]
@@ -146,6 +148,7 @@ class Runner:
     """The half of the plugin that collects and runs the tests, in each worker or in the only process."""
 
     plan: Plan
+    arrivals: Arrivals
     parent: AuditCollector
 
     def __init__(self) -> None:
@@ -157,13 +160,17 @@ class Runner:
     @classmethod
     def from_bytes(cls, pickled_plan: bytes) -> "Runner":
         runner = cls()
-        runner.plan = pickle.loads(pickled_plan)
+        runner.plan, runner.arrivals = pickle.loads(pickled_plan)
         return runner
 
     def result(self, task: Task) -> TaskResult:
         """Return a task's result. Its tests are adjacent, so only the latest result is held."""
         if task.name not in self._latest:
-            self._latest = {task.name: run_task(self.plan.context, self.plan.request.review, task)}
+            try:
+                arrived = task.at(self.arrivals.awaited(task.file))
+                self._latest = {task.name: run_task(self.plan.context, self.plan.request.review, arrived)}
+            except CannotRun as error:
+                self._latest = {task.name: TaskResult(problem=str(error))}
             self._unsent[task.name] = cloudpickle.dumps(self._latest[task.name])
         return self._latest[task.name]
 

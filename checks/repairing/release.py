@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from checks.auditing.request import open_source, reference_for
+from checks.auditing.request import outline_source, reference_for
 from checks.options import PathLike
 from checks.repairing.descriptions import ConfigTotals, update_readme, update_saved_info, update_saved_state
 from checks.repairing.edits import Edits, drop_listed_keys
@@ -24,6 +24,7 @@ from schemas.loading.groups import Oversized
 from schemas.loading.parts import read_index
 from schemas.loading.rows import unusable_columns
 from schemas.models import model_for
+from schemas.sources import locate
 from schemas.sources.files import DECODE_ERRORS, brief, probe
 from schemas.sources.rmd17.reference import Reference
 from schemas.sources.source import ConfigFiles, Source
@@ -117,7 +118,8 @@ def _edits_for(
 
 def _whole_source(spec: PathLike, card: Card) -> Source:
     """Open the source, and refuse it if any rows are missing, since offsets depend on all earlier rows."""
-    source = open_source(spec, list(card.shape.configs), card.shape)
+    location, configs = locate(spec, card.shape), list(card.shape.configs)
+    source = outline_source(location, configs)
     for config, files in source.configs.items():
         columns = set().union(*map(unusable_columns, files.files))
         problems = [files.shortfall, *(fault.message for fault in files.faults)]
@@ -126,7 +128,7 @@ def _whole_source(spec: PathLike, card: Card) -> Source:
             raise CannotRun(f"{config} cannot be repaired: {problem}")
     if source.unidentified:
         raise CannotRun(f"{source.unidentified[0].name} is unreadable, so the release cannot be repaired")
-    return source
+    return location.open(configs) if location.is_remote else source
 
 
 def _copy_the_rest(source: Source, draft: Path, result: Repair) -> None:

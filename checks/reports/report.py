@@ -69,7 +69,8 @@ def report_of(audit: Audit, options: Options, diff: Diff | None = None) -> Repor
         diff=diff,
         unknown_files={file.name: identity.known_sha256.get(file.name) for file in context.source.unknown},
         options=options.as_flags("card", "rmd17", "waivers", "checks", "configs", "skip", "mirrors"),
-        command_flags=options.as_flags(*options.outputs, "jobs", "scheduler"),
+        command_flags=options.as_flags(*options.outputs, "jobs", "scheduler")
+        + ("--stream",) * options.stream,
         strict=context.strict,
         versions={"python": platform.python_version(), **versions_of(*LIBRARIES)},
         timings={name: round(seconds, 3) for name, seconds in audit.timings.items()},

@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from checks.engine.finding_log import FindingLog, findings_by_row
+from checks.engine.audit import Audit
+from checks.engine.finding_log import findings_by_row
 from checks.engine.results import Finding
 from molblocks.scanner import scan
-from schemas.loading.parts import plan_parts, read_span
+from schemas.loading.parts import Excerpt, excerpts_of, plan_parts
 from schemas.loading.rows import Place, Rows, Span
 from schemas.loading.sd_reader import field_names, record_bounds, split_record, stored_records
 from schemas.models import model_for
-from schemas.sources.source import Source
+from schemas.sources.files import DataFile
+from schemas.sources.supply import arriving
 from threedcs_common.output import atomic_write, printable
 
 Findings = Sequence[tuple[str, Finding]]
@@ -45,25 +48,36 @@ def conformers_of(rows: Rows, index: int, findings: Findings) -> Iterator[Confor
         yield Conformer(rows.place(index), number, blocks.text(number) if is_readable else None, own)
 
 
-def flagged_conformers(source: Source, log: FindingLog) -> Iterator[Conformer]:
-    """Yield the conformers that have a finding, in dataset order. Only the parts that have one are read."""
-    parts = [
-        part
-        for config, files in source.configs.items()
-        if model_for(config, files.shape).traits().mol_blocks
-        for part in plan_parts(files)
-    ]
-    for (file, _, _), table in filter(lambda pair: len(pair[1]), log.by_part(parts)):
-        traits = model_for(file.config, file.shape).traits()
-        first, last = pc.min_max(table["file_row"]).as_py().values()
-        for rows in read_span(Span(file, first, last + 1), [*traits.key, traits.items]):
-            if isinstance(rows, Rows):
-                span = Span(file, rows.spans[0].start, rows.spans[-1].stop)
-                records = list(stored_records(span))
-                for index, findings in findings_by_row(table, span).items():
-                    fields = _own_fields(records[index]) if records else ""
-                    flagged = (one for one in conformers_of(rows, index, findings) if one.findings)
-                    yield from (one._replace(own_fields=fields) for one in flagged)
+def flagged_conformers(audit: Audit) -> Iterator[Conformer]:
+    """Yield the conformers that have a finding, in dataset order."""
+    configs = audit.plan.context.source.configs.values()
+    with_blocks = (files for files in configs if model_for(files.config, files.shape).traits().mol_blocks)
+    parts = [part for files in with_blocks for part in plan_parts(files)]
+    unread = [part for part, table in audit.log.by_part(parts) if _must_be_read(audit, part, table)]
+    with closing(arriving([part.file for part in unread])) as files:
+        for part, table in filter(lambda pair: len(pair[1]), audit.log.by_part(parts)):
+            if _must_be_read(audit, part, table):
+                excerpts = excerpts_of(next(files), sorted(table["file_row"].unique().to_pylist()))
+            else:
+                excerpts = audit.identity.extracts.get("flagged", part)
+            yield from (one for excerpt in excerpts for one in _flagged_in(excerpt, part.file, table))
+
+
+def _must_be_read(audit: Audit, part: Span, findings: pa.Table) -> bool:
+    """A task takes the rows that its own checks flag, and cannot know those that are flagged at the end."""
+    extracts = audit.identity.extracts
+    excerpts = extracts.get("flagged", part) if len(findings) and extracts.has("flagged", part) else ()
+    taken = {row for excerpt in excerpts for row in excerpt.file_rows}
+    return not taken.issuperset(findings["file_row"].unique().to_pylist())
+
+
+def _flagged_in(excerpt: Excerpt, file: DataFile, findings: pa.Table) -> Iterator[Conformer]:
+    span, rows = Span(file, excerpt.file_rows[0], excerpt.file_rows[-1] + 1), excerpt.rows_in(file)
+    records, by_row = list(stored_records(span)), findings_by_row(findings, span)
+    for index, row in enumerate(excerpt.file_rows):
+        fields = _own_fields(records[row - span.start]) if records else ""
+        flagged = (one for one in conformers_of(rows, index, by_row[row - span.start]) if one.findings)
+        yield from (one._replace(own_fields=fields) for one in flagged)
 
 
 def _own_fields(stored: bytes) -> str:

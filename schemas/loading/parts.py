@@ -1,5 +1,6 @@
 """Split a config into parts, and decode a part in bounded batches."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, cast
@@ -20,8 +21,9 @@ from schemas.loading.groups import (
 from schemas.loading.rows import Rows, Span, concatenate, gathered, unusable_columns
 from schemas.models import model_for
 from schemas.shape import Shape
-from schemas.sources.files import DECODE_ERRORS, brief
+from schemas.sources.files import DECODE_ERRORS, DataFile, brief
 from schemas.sources.source import ConfigFiles
+from schemas.sources.supply import arriving
 from schemas.validation.types import to_working_types
 from threedcs_common.errors import CannotRun
 from threedcs_common.file_heads import Damage
@@ -78,8 +80,31 @@ def read_spans(spans: Iterable[Span], columns: Sequence[str] | None = None) -> I
 
 def decodable_rows(files: ConfigFiles, columns: Sequence[str] | None = None) -> Iterator[Rows]:
     """Yield a whole config in batches, leaving out the rows that `files.readable` reports as undecodable."""
-    pieces = (piece for file in files.files for piece in read_span(Span(file, 0, file.rows), columns))
-    return (piece for piece in pieces if isinstance(piece, Rows))
+    for file in arriving(files.files):
+        yield from (
+            piece for piece in read_span(Span(file, 0, file.rows), columns) if isinstance(piece, Rows)
+        )
+
+
+class Excerpt(NamedTuple):
+    """The keys and the conformers of some rows of a file."""
+
+    file_rows: list[int]
+    table: pa.Table
+
+    def rows_in(self, file: DataFile) -> Rows:
+        spans = tuple(Span(file, row, row + 1) for row in self.file_rows)
+        return Rows(self.table, model_for(file.config, file.shape), spans)
+
+
+def excerpts_of(file: DataFile, file_rows: Sequence[int]) -> Iterator[Excerpt]:
+    """Yield these rows, which must be sorted, a batch at a time. Undecodable rows are left out."""
+    traits = model_for(file.config, file.shape).traits()
+    for rows in read_span(Span(file, file_rows[0], file_rows[-1] + 1), [*traits.key, traits.items]):
+        if isinstance(rows, Rows):
+            start, stop = rows.spans[0].start, rows.spans[-1].stop
+            if own := list(file_rows[bisect_left(file_rows, start) : bisect_left(file_rows, stop)]):
+                yield Excerpt(own, rows.table.take([row - start for row in own]))
 
 
 class Index(NamedTuple):
@@ -138,7 +163,7 @@ def joined_index(
 
 
 def read_index(files: ConfigFiles, beside_keys: Collection[str] | None = None) -> Index:
-    shares = (index_of(Span(file, 0, file.rows), beside_keys) for file in files.files)
+    shares = (index_of(Span(file, 0, file.rows), beside_keys) for file in arriving(files.files))
     return joined_index(files, shares, beside_keys)
 
 

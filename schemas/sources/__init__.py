@@ -33,13 +33,15 @@ def is_hub_id(source: str | os.PathLike[str]) -> bool:
     return bool(HUB_ID.fullmatch(source)) and not local and not source.endswith((".parquet", ".arrow"))
 
 
-def locate(source: str | os.PathLike[str], shape: Shape = PUBLISHED_SHAPE) -> "Location":
-    """Find a folder or file, or resolve a Hub id to a commit."""
+def locate(
+    source: str | os.PathLike[str], shape: Shape = PUBLISHED_SHAPE, *, stream: bool = False
+) -> "Location":
+    """Find a folder or file, or resolve a Hub id to a commit. With `stream`, nothing from the Hub is kept."""
     if is_hub_id(source):
         from schemas.sources.hub.location import locate_on_hub
 
         try:
-            return locate_on_hub(str(source), shape)
+            return locate_on_hub(str(source), shape, stream=stream)
         except CannotRun as error:
             if str(source).startswith(HUB_PREFIX) or "@" in str(source):
                 raise

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -63,6 +63,26 @@ class Adapter(Protocol):
         """Return the rows of one of the file's groups, in the model's columns."""
 
 
+class Remote(Protocol):
+    """The repository from which a file can be fetched."""
+
+    @property
+    def streams(self) -> bool:
+        """Whether the user wants nothing to be kept."""
+
+    @property
+    def cache(self) -> Path: ...
+
+    def on_disk(self, name: str) -> Path | None:
+        """Return where the cache has the file's bytes, or None if it lacks them."""
+
+    def download(self, name: str, folder: Path | None = None) -> Path:
+        """Fetch a file into this folder, or else into the cache, and return its path."""
+
+    def partial_downloads(self, name: str) -> set[Path]:
+        """Return the unfinished copies of the file in the cache, which no later download will resume."""
+
+
 @dataclass(frozen=True)
 class DataFile:
     name: str
@@ -85,6 +105,16 @@ class DataFile:
     features_note: bytes | None = None
     """The description of the columns that `datasets` wrote into the file's metadata."""
     adapter: Adapter | None = None
+    remote: Remote | None = field(default=None, compare=False, repr=False)
+    """Where to get the file, if it is not at `path` yet. It must then be read through a `Supply`."""
+
+    def at(self, path: Path) -> "DataFile":
+        """Return the file as it is once it has arrived at this path."""
+        return replace(self, path=path, remote=None)
+
+    def listed(self, algorithm: str) -> str | None:
+        """Return the digest that the file should have, if the Hub or its name in a cache gives one."""
+        return next((digest.value for digest in self.digests if digest.algorithm == algorithm), None)
 
     @property
     def name_as_text(self) -> str:
@@ -118,19 +148,30 @@ def probe(path: Path, name: str) -> DataFile:
             else error.strerror
         )
         return DataFile(name, path, size, is_parquet, Damage("inaccessible", f"it cannot be opened: {cause}"))
-    damage = _damage_at_the_ends(head, tail)
-    if damage:
+    if damage := _damage_at_the_ends(head, tail):
         return DataFile(name, path, size, is_parquet, damage)
-    is_parquet = head.startswith(PARQUET_MAGIC)
+    return _outlined(DataFile(name, path, size, head.startswith(PARQUET_MAGIC)), path)
+
+
+def probe_ends(file: DataFile, head: bytes, tail: bytes) -> DataFile | None:
+    """Return what `probe` would, given only the first bytes of a parquet file and a tail with its footer.
+
+    The result is None for a file that is damaged or of another format, which only the whole file can explain.
+    """
+    if not head.startswith(PARQUET_MAGIC) or _damage_at_the_ends(head, tail):
+        return None
+    outlined = _outlined(file, PARQUET_MAGIC + tail)
+    return None if outlined.damage else outlined
+
+
+def _outlined(file: DataFile, content: Path | bytes) -> DataFile:
     try:
-        schema, groups = _parquet_outline(path) if is_parquet else _arrow_outline(path)
+        schema, groups = _parquet_outline(content) if file.is_parquet else _arrow_outline(file.path)
         schema.names  # noqa: B018  (decodes the names, which may be damaged)
     except DECODE_ERRORS as error:
-        return DataFile(
-            name, path, size, is_parquet, Damage("damaged", f"its metadata is damaged ({brief(error)})")
-        )
+        return replace(file, damage=Damage("damaged", f"its metadata is damaged ({brief(error)})"))
     note = (schema.metadata or {}).get(b"huggingface")
-    return DataFile(name, path, size, is_parquet, None, schema.remove_metadata(), groups, features_note=note)
+    return replace(file, schema=schema.remove_metadata(), groups=groups, features_note=note)
 
 
 def brief(error: BaseException) -> str:
@@ -165,8 +206,10 @@ def open_parquet(path: Path, *encoded: str) -> pq.ParquetFile:
     )
 
 
-def _parquet_outline(path: Path) -> tuple[pa.Schema, tuple[Group, ...]]:
-    with open_parquet(path) as file:
+def _parquet_outline(content: Path | bytes) -> tuple[pa.Schema, tuple[Group, ...]]:
+    with (
+        open_parquet(content) if isinstance(content, Path) else pq.ParquetFile(pa.py_buffer(content)) as file
+    ):
         metadata, groups = file.metadata, []
         text_columns = [
             index

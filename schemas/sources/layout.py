@@ -1,11 +1,10 @@
 """Open the files of a release, and sort them into its configs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
-from schemas.sources.files import DataFile, Digest, probe
+from schemas.sources.files import DataFile
 from schemas.sources.naming import Naming, config_by_folder, folder_of, kind_by_columns
 from schemas.sources.series import arrange
 from schemas.sources.source import LayoutFault, Source
@@ -28,13 +27,13 @@ def assemble(
     configs: Sequence[str],
     naming: Naming,
     *,
-    digests: Mapping[str, Digest],
+    outline: Callable[[str], DataFile],
     alone: bool = False,
     all_names: Sequence[str] = (),
 ) -> Source:
-    """Open the named files under `root` and sort them into the wanted configs.
+    """Sort the named files under `root` into the wanted configs. `outline` reads a file's footer.
 
-    `all_names` lists the source's data files, where `names` are only those that were fetched.
+    `all_names` lists the source's data files, where `names` are only those that may be of these configs.
     """
     folders: defaultdict[str, list[DataFile]] = defaultdict(list)
     unknown: list[DataFile] = []
@@ -42,8 +41,7 @@ def assemble(
         named = naming.config_by_name(name)
         is_apart = naming.is_declared_apart(name, named)
         if is_apart or named in (None, *configs):
-            file = replace(probe(root / name, name), digests=(digests[name],) if name in digests else ())
-            (unknown if is_apart else folders[folder_of(name)]).append(file)
+            (unknown if is_apart else folders[folder_of(name)]).append(outline(name))
 
     candidates: defaultdict[str, list[DataFile]] = defaultdict(list)
     nameless: list[DataFile] = []

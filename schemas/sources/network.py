@@ -19,12 +19,17 @@ def announce(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def require_space(size: int, folder: Path) -> None:
+def free_bytes(folder: Path) -> int:
+    """Return the room on the disk of a folder, which need not exist yet."""
+    with suppress(OSError):
+        return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    return sys.maxsize  # The download will name a folder that cannot be used.
+
+
+def require_space(size: int, folder: Path, advice: str = "") -> None:
     """Raise `CannotRun` if the folder's disk does not have room for this many bytes."""
-    with suppress(OSError):  # The download will name a folder that cannot be used.
-        free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-        if free < size:
-            raise CannotRun(f"the download needs {decimal(size)}, but {folder} has {decimal(free)} free")
+    if (free := free_bytes(folder)) < size:
+        raise CannotRun(f"the download needs {decimal(size)}, but {folder} has {decimal(free)} free{advice}")
 
 
 def timeout_seconds() -> float:

@@ -1,4 +1,4 @@
-"""A release whose files are on this machine, sorted into configs."""
+"""The files of a release, sorted into configs."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -121,8 +121,14 @@ class Location(Protocol):
     def readme(self) -> Readme | None:
         """Return the README, if there is one, without fetching any data."""
 
+    def shaped(self, shape: Shape) -> "Location":
+        """Return the same location, expected to have another shape."""
+
+    def outline(self, configs: Sequence[str]) -> Source:
+        """Return those of the named configs that exist here, as far as the files' footers tell."""
+
     def open(self, configs: Sequence[str]) -> Source:
-        """Open those of the named configs that exist here, fetching their files if necessary."""
+        """Do as `outline` does, and bring the files into the cache if they are on the Hub."""
 
     def schema_of(self, name: str) -> pa.Schema | None:
         """Return the columns of a data file without fetching all of it, or None if they cannot be read."""

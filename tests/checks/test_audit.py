@@ -194,7 +194,7 @@ def test_an_input_is_never_overwritten(sample, tmp_path):
 @pytest.mark.parametrize("check_id", ["chirality.CIP", "no config.name", "chirality.no_codes"])
 def test_a_faulty_declaration_is_refused(check_id):
     with pytest.raises(DeclarationError):
-        Check(check_id, "", "rows", errors={} if "no_codes" in check_id else {"x": "y"})
+        Check(check_id, "It holds.", "rows", errors={} if "no_codes" in check_id else {"x": "y"})
 
 
 def test_a_file_that_vanishes_during_the_run_is_not_blamed_on_the_data(bench, draft, monkeypatch):

@@ -1,6 +1,8 @@
+import tempfile
+
 import pytest
 
-from tests.loopback_hub import hub  # noqa: F401
+from tests.loopback_hub import files_of, hub  # noqa: F401
 
 
 @pytest.fixture
@@ -9,3 +11,21 @@ def slept(monkeypatch):
     pauses = []
     monkeypatch.setattr("time.sleep", pauses.append)
     return pauses
+
+
+@pytest.fixture(scope="module")
+def sound(sample):
+    """The files of the sample that a repository would hold."""
+    return {
+        name: data for name, data in files_of(sample.folder).items() if name.endswith((".parquet", ".md"))
+    }
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """The folder of temporary files, for this process and its children."""
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder

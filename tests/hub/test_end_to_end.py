@@ -22,13 +22,6 @@ ROTATION = "rotation/train-00001-of-00003.parquet"
 
 
 @pytest.fixture(scope="module")
-def sound(sample):
-    return {
-        name: data for name, data in files_of(sample.folder).items() if name.endswith((".parquet", ".md"))
-    }
-
-
-@pytest.fixture(scope="module")
 def legacy(tmp_path_factory, sound):
     files = files_of(build_sample(tmp_path_factory.mktemp("hub") / "legacy", ["float32-energies"]).folder)
     return {name: files[name] for name in sound}
@@ -89,8 +82,7 @@ def test_a_named_mirror_that_was_re_encoded_fails(hub, sound, command):
     audit = ("audit", "o/release", "--config", "rotation", "--only", "files.mirror", "--mirror")
 
     assert command(*audit, "rotation=o/same")[0] == 0
-    assert {repo for repo, _ in hub.downloads} == {"o/release"}
-    assert {name.partition("/")[0] for _, name in hub.downloads} == {"rotation"}
+    assert hub.downloads == []
     code, output = command(*audit, "rotation=o/recoded")
     assert (code, "only the encoding differs" in output) == (1, True)
 
@@ -141,14 +133,13 @@ def test_a_further_config_on_the_hub_is_declared_by_card_and_then_fetched_and_mi
     )
 
 
-def test_the_gate_stops_a_byte_flipped_in_transit(hub, sound, options):
+def test_bytes_flipped_in_transit_stop_the_gate_and_are_not_blamed_on_the_data(hub, sound, options, slept):
     hub.commit(REPO, sound, ref="refs/pr/1")
     hub.fail("download", path=ENERGIES, transfer="flip")
     report = checks.gate(PULL_REQUEST, configs=["traj_energies"], skip=["files.mirror"], **options)
-    assert (report.exit_code, [finding.file for finding in result(report, "files.checksum").findings]) == (
-        1,
-        [ENERGIES],
-    )
+    assert report.exit_code == 2
+    assert f"cannot fetch {ENERGIES}" in report.problems[0]
+    assert not list(hub.cache.rglob("*.parquet"))
 
 
 def test_a_fault_of_the_hub_exits_with_2_though_a_sound_revision_is_cached(hub, sound, legacy, command):
@@ -158,7 +149,9 @@ def test_a_fault_of_the_hub_exits_with_2_though_a_sound_revision_is_cached(hub, 
     hub.commit("o/release", legacy)
     hub.fail("download", path=ENERGIES, status=404)
     code, output = command(*audit)
-    assert (code, "cannot fetch" in output.splitlines()[-1], "PASS" in output) == (2, True, False)
+    assert code == 2
+    assert "cannot fetch" in output
+    assert "PASS" not in output
 
 
 def test_the_process_ends_though_the_hub_never_answers(hub, monkeypatch):
@@ -167,7 +160,8 @@ def test_the_process_ends_though_the_hub_never_answers(hub, monkeypatch):
     words = [sys.executable, "-m", "checks", "audit", REPO]
     done = subprocess.run(words, capture_output=True, text=True, timeout=120, check=False)
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
-    assert done.stderr.splitlines()[-1].startswith(f"3dcs-check: cannot resolve {REPO}@main: it stalled")
+    assert done.stderr.splitlines()[-1].startswith(f"3dcs-check: cannot resolve {REPO}@main: 127.0.0.1")
+    assert "did not answer: it stalled" in done.stderr
 
 
 def test_offline_a_cached_config_is_audited_and_the_others_are_not_blamed(hub, sound, command, monkeypatch):

@@ -14,6 +14,8 @@ from schemas.sources.hub.location import locate_on_hub
 from tests.hub.repos import ENERGIES, FRAMES, REPO, energies, frames, mirror, parquet, readme, release
 from threedcs_common.errors import CannotRun
 
+pytestmark = pytest.mark.usefixtures("slept")
+
 
 def test_every_kind_of_revision_is_pinned_to_its_commit(hub):
     main, branch, tag, request = (
@@ -79,9 +81,17 @@ def test_a_location_and_its_source_pickle(hub):
     assert pickle.loads(pickle.dumps(location)).open(["traj_energies"]) == source
 
 
-def test_the_loaders_refuse_a_byte_flipped_in_transit_and_the_remedy_works(hub):
+def test_a_byte_flipped_in_transit_is_fetched_again(hub):
     hub.commit(REPO, release())
     hub.fail("download", path=ENERGIES, transfer="flip", times=1)
+    assert schemas.open_release(REPO).table("traj_energies")["energies"] == energies()["energies"]
+
+
+def test_the_loaders_refuse_a_byte_flipped_in_the_cache_and_the_remedy_works(hub):
+    hub.commit(REPO, release())
+    cached = locate_on_hub(REPO).open(["traj_energies"]).files[0].path.resolve()
+    content = cached.read_bytes()
+    cached.write_bytes(content[:999] + bytes([content[999] ^ 1]) + content[1000:])
     with pytest.raises(InvalidData) as caught:
         schemas.open_release(REPO).energies()
     assert caught.value.check == "files.checksum"
@@ -91,7 +101,10 @@ def test_the_loaders_refuse_a_byte_flipped_in_transit_and_the_remedy_works(hub):
 
 def test_a_readme_damaged_in_transit_is_not_believed(hub):
     hub.commit(REPO, release())
-    hub.fail("download", path="README.md", transfer="flip")
+    hub.fail("download", path="README.md", transfer="flip", times=3)
+    with pytest.raises(CannotRun, match=r"README\.md .* the bytes that arrived hash to"):
+        locate_on_hub(REPO).open(["traj_energies"])
+    (locate_on_hub(REPO).open(["traj_energies"]).root / "README.md").write_text("edited")
     with pytest.raises(CannotRun, match=r"README\.md .* differs from its digest"):
         locate_on_hub(REPO).open(["traj_energies"])
 

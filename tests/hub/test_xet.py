@@ -25,15 +25,24 @@ def fetch_cleanly(hub):
     assert (path.read_bytes(), list(hub.cache.rglob("*.incomplete"))) == (CONTENT, [])
 
 
-def test_by_default_the_transfer_is_plain_http_which_we_can_time_out(xet, monkeypatch):
-    monkeypatch.delenv("HF_HUB_DISABLE_XET")
+def test_the_clients_own_setting_chooses_plain_http(xet, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", True)
     fetch_cleanly(xet)
     assert xet.downloads == [(REPO, ENERGIES)]
 
 
-def test_a_user_can_ask_for_xet(xet):
+def test_xet_is_used_by_default(xet, monkeypatch):
+    monkeypatch.delenv("HF_HUB_DISABLE_XET")
     fetch_cleanly(xet)
-    assert ("xorb" in {request.route for request in xet.requests}, xet.downloads) == (True, [])
+    assert "xorb" in {request.route for request in xet.requests}
+    assert xet.downloads == []
+
+
+def test_a_file_is_streamed_over_xet(xet):
+    report = checks.audit(REPO, card="none", only=["*.float64", "files.checksum"], stream=True, jobs=1)
+    assert report.verdict == "pass"
+    assert "xorb" in {request.route for request in xet.requests}
+    assert not xet.cache.exists()
 
 
 def test_the_remedy_for_a_damaged_blob_names_the_real_file(xet):

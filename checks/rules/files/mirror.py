@@ -14,7 +14,6 @@ from checks.engine.gathered import Gathered
 from checks.engine.identity import Identity
 from checks.engine.recorder import Recorder
 from schemas.loading.content import Undecodable
-from schemas.loading.parts import plan_parts
 from schemas.loading.rows import Place, place_in
 from schemas.sources.files import DataFile
 from schemas.sources.source import ConfigFiles
@@ -81,7 +80,10 @@ def _compare(ours: ConfigFiles, mirror: Mirror, identity: Identity, out: Recorde
         difference = (
             f"{ours.config} has {len(ours.files)} files, but {mirror.location.label} has {len(mirror.files)}"
         )
-    code, verdict, place = _rows_or_encoding(ours, mirror, differing, identity)
+    try:
+        code, verdict, place = _rows_or_encoding(ours, mirror, differing, identity)
+    except CannotRun as error:
+        code, verdict, place = "bytes-differ", f"its rows could not be compared ({error})", None
     place = (place or Place(ours.config, first.name))._replace(key=ours.config)
     both_sides = own_digests + [file.digest.value for file in mirror.files]
     out.report(code, f"{difference}; {verdict}", place, extent=both_sides)
@@ -97,15 +99,12 @@ def _rows_or_encoding(
     assert mirror.location is not None
     if mirror.location.is_remote and sum(file.size for file in mirror.files) > MAX_DOWNLOAD_BYTES:
         return "bytes-differ", "to learn whether the rows differ too, download it and name the folder", None
-    try:
-        theirs = mirror.location.open([ours.config]).files
-    except CannotRun as error:
-        return "bytes-differ", f"its rows could not be compared ({error})", None
-    own_files, their_files = list(ours.files), theirs
-    if differing is not None and len(theirs) == len(own_files):
-        own_files, their_files = [own_files[i] for i in differing], [theirs[i] for i in differing]
-    own = _records(ours.config, own_files, identity.extracts)
-    other = _records(ours.config, their_files, Extracts(identity.executor))
+    theirs = mirror.location.outline([ours.config])
+    own_files, their_files = list(ours.files), theirs.files
+    if differing is not None and len(their_files) == len(own_files):
+        own_files, their_files = [own_files[i] for i in differing], [their_files[i] for i in differing]
+    own = _records(own_files, identity.extracts)
+    other = _records(their_files, Extracts(theirs, identity.executor))
     if own is None or other is None:
         return "bytes-differ", f"{'this copy' if own is None else 'the mirror'} cannot be decoded", None
     if own.equals(other):
@@ -120,11 +119,11 @@ def _rows_or_encoding(
     )
 
 
-def _records(config: str, files: Sequence[DataFile], extracts: Extracts) -> pa.ChunkedArray | None:
+def _records(files: Sequence[DataFile], extracts: Extracts) -> pa.ChunkedArray | None:
     """Return what each row adds to the content digest, or None if some rows cannot be decoded."""
     if any(file.damage for file in files):
         return None
-    parts = plan_parts(ConfigFiles(config, tuple(files), shape=files[0].shape)) if files else []
+    parts = [part for file in files for part in extracts.parts_of(file)]
     try:
         records = [one.records(part.file) for one, part in zip(extracts.digests(parts), parts, strict=True)]
     except Undecodable:

@@ -1,16 +1,19 @@
-"""Call huggingface_hub so that each call ends, with a result or with a `CannotRun` that names the cause."""
+"""Call huggingface_hub so that each call ends, with a result or with a `CannotRun` that names the cause.
 
-import os
+We change none of the client's settings, so its own decide the transport and the time-outs of a download.
+"""
+
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from http.client import responses
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
-from huggingface_hub import constants, errors, get_session, utils
+from huggingface_hub import constants, errors
 
 from schemas.sources.files import brief
 from schemas.sources.network import ATTEMPTS, DEFAULT_TIMEOUT, announce, known_cause, timeout_seconds
@@ -42,57 +45,30 @@ def ask(task: str, question: Callable[[], T]) -> T:
     def attempt() -> T:
         outcome: Future[T] = Future()
         threading.Thread(target=answer, args=[outcome], name="hub call", daemon=True).start()
-        return outcome.result(timeout_seconds())
+        if not wait([outcome], timeout_seconds()).done:
+            raise CannotRun(f"{_host(constants.ENDPOINT)} did not answer: {known_cause(TimeoutError())}")
+        return outcome.result()
 
-    return _retried(task, attempt)
-
-
-def transfer(task: str, download: Callable[[], T]) -> T:
-    """Run a download, which may take any time as long as data arrives."""
-    return _retried(task, _limited_client()(download))
+    return retried(task, attempt)
 
 
-@contextmanager
-def _limited_client() -> Iterator[None]:
-    """Make the client's downloads obey our limits for a while, as it takes no arguments for them.
-
-    We download over plain HTTP unless the user asks for Xet. hf_xet waits five minutes in each attempt at a
-    silent server, and reads its settings only once in a process.
-    """
-    settings = {
-        "HF_HUB_ETAG_TIMEOUT": timeout_seconds(),
-        "HF_HUB_DOWNLOAD_TIMEOUT": timeout_seconds(),
-        "HF_HUB_DISABLE_XET": os.environ.get("HF_HUB_DISABLE_XET") != "0",
-    }
-    with ExitStack() as undo:
-        for name, value in settings.items():
-            undo.callback(setattr, constants, name, getattr(constants, name))
-            setattr(constants, name, value)
-        # The clients that have these hooks sleep through any Retry-After. Older ones ignore it.
-        if hooks := getattr(get_session(), "event_hooks", None):
-            hooks["response"].append(_refuse_a_long_wait)
-            undo.callback(hooks["response"].remove, _refuse_a_long_wait)
-        yield
+class WrongBytes(Exception):
+    """A download does not have the digest that the Hub lists for it."""
 
 
-def _refuse_a_long_wait(response: Any) -> None:
-    if response.is_error and _wait_asked_by(response) > LONGEST_WAIT * timeout_seconds():
-        utils.hf_raise_for_status(response)  # type: ignore[attr-defined]
-
-
-def _retried(task: str, attempt: Callable[[], T]) -> T:
+def retried(task: str, attempt: Callable[[], T]) -> T:
     """Return the result of `attempt`, trying again after a failure that may pass."""
     timeout, failures = timeout_seconds(), 0
     while True:
         try:
             return attempt()
         except Exception as error:  # A misshapen reply can make the client raise anything.
-            cause, wait = _diagnosis(error)
+            cause, pause = _diagnosis(error)
             failures += 1
-            if wait is None or wait > LONGEST_WAIT * timeout or failures == ATTEMPTS:
+            if pause is None or pause > LONGEST_WAIT * timeout or failures == ATTEMPTS:
                 raise CannotRun(printable(f"cannot {task}: {cause}")) from error
         announce(f"Trying again: {cause}")
-        time.sleep(max(wait, failures * timeout / DEFAULT_TIMEOUT))
+        time.sleep(max(pause, failures * timeout / DEFAULT_TIMEOUT))
 
 
 def _diagnosis(error: BaseException) -> tuple[str, int | None]:
@@ -108,19 +84,48 @@ def _diagnosis(error: BaseException) -> tuple[str, int | None]:
             return GATED, None
         case errors.RepositoryNotFoundError():
             return "the Hub has no such dataset, or it is private (`hf auth login` gives access)", None
+        case WrongBytes():
+            return str(error), 0
         case _ if (response := getattr(error, "response", None)) is not None:
-            status, wait = response.status_code, _wait_asked_by(response)
-            answer = f"the Hub answers {status} {responses.get(status, '')}"
-            if status in (408, 429) or status >= 500:
-                return f"{answer} and asks to wait {wait:,} s" if wait else answer, wait
-            hint = "; check the name and your token (`hf auth login`)" if status in (401, 403) else ""
-            return answer + hint, None
-    if known := known_cause(error):
-        return known, None
+            return _refusal(response)
     if type(error).__module__.startswith(TRANSPORTS) and not isinstance(error, ValueError):
         hint = "try again, or set HF_HUB_OFFLINE=1 to use what is cached"
-        return f"the connection to the Hub failed ({brief(error)}); {hint}", 0
-    return f"the reply is not what a Hub sends ({brief(error)}); check HF_ENDPOINT and any proxy", None
+        if "timed out" in str(error):
+            hint += "; HF_HUB_DOWNLOAD_TIMEOUT sets how long a download may be silent"
+        return f"the connection to {_host_of(error)} failed ({brief(error)}); {hint}", 0
+    if known := known_cause(error):
+        return known, None
+    hint = "check HF_ENDPOINT and any proxy" + ", or set HF_HUB_DISABLE_XET=1" * (
+        not constants.HF_HUB_DISABLE_XET
+    )
+    return f"the reply of {_host_of(error)} is not what a Hub sends ({brief(error)}); {hint}", None
+
+
+def _host_of(error: BaseException) -> str:
+    with suppress(AttributeError, RuntimeError):  # httpx raises the latter for an error without a request.
+        return _host(error.request.url)  # type: ignore[attr-defined]
+    return _host(constants.ENDPOINT)
+
+
+def _host(url: object) -> str:
+    """Return the host and port of an address, without its password or its signature."""
+    return urlsplit(str(url)).netloc.rpartition("@")[2]
+
+
+def _refusal(response: Any) -> tuple[str, int | None]:
+    """Do as `_diagnosis` does, for an answer with an error's status."""
+    status, pause, host = response.status_code, _wait_asked_by(response), _host(response.url)
+    answer = f"{host} answers {status} {responses.get(status, '')}"
+    if own_words := response.headers.get("x-error-message"):
+        answer += f" ({own_words:.300})"
+    if pause:
+        answer += f" and asks to wait {pause:,} s"
+    if status == 429:
+        answer += "; the limit is higher after `hf auth login`"
+    # The Hub sends a download to a signed address on another host, and a new attempt gets a fresh one.
+    if status in (408, 429) or status >= 500 or (status == 403 and host != _host(constants.ENDPOINT)):
+        return answer, pause
+    return answer + "; check the name and your token (`hf auth login`)" * (status in (401, 403)), None
 
 
 def _wait_asked_by(response: Any) -> int:

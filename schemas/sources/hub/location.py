@@ -1,17 +1,17 @@
 """Open a release on the Hugging Face Hub, by working out which of a commit's files make up each config."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from pathlib import PurePosixPath
+from functools import cached_property
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from huggingface_hub import HfFileSystem
 
 from schemas.shape import PUBLISHED_SHAPE, Shape
-from schemas.sources.files import DECODE_ERRORS, DataFile, Digest, hash_or_refuse, probe
-from schemas.sources.hub.calls import ask
+from schemas.sources.files import DataFile, Digest, hash_or_refuse, probe
+from schemas.sources.hub.footers import outline
 from schemas.sources.hub.repo import PinnedRepo, pin
 from schemas.sources.layout import assemble, is_data_file, one_copy
 from schemas.sources.local.folder import blob_digest
@@ -23,12 +23,12 @@ from threedcs_common.errors import CannotRun
 
 UNKNOWN = "?"
 """This stands in place of a config for a file whose columns cannot be read."""
-FOOTER_BYTES = 1 << 16
+REQUESTS_AT_A_TIME = 4
 
 
-def locate_on_hub(spec: str, shape: Shape = PUBLISHED_SHAPE) -> "HubLocation":
+def locate_on_hub(spec: str, shape: Shape = PUBLISHED_SHAPE, *, stream: bool = False) -> "HubLocation":
     """Pin `OWNER/NAME[@REVISION]`, or its `hf://datasets/` form, to a commit. No file is fetched yet."""
-    return HubLocation(spec, pin(spec), shape)
+    return HubLocation(spec, pin(spec, stream=stream), shape)
 
 
 @dataclass(frozen=True)
@@ -40,22 +40,41 @@ class HubLocation:
     """The repository at that commit, through which any of its files can be fetched."""
     shape: Shape
     is_remote: bool = True
-    _schemas: dict[str, pa.Schema | None] = field(default_factory=dict, repr=False, compare=False)
+    _outlines: dict[str, DataFile] = field(default_factory=dict, repr=False, compare=False)
+    _readmes: list[Readme | None] = field(default_factory=list, repr=False, compare=False)
+    """These two hold what has been asked already. Copies with another shape share them."""
 
     @property
     def commit(self) -> str:
         return self.pinned.commit
 
+    def shaped(self, shape: Shape) -> "HubLocation":
+        return replace(self, shape=shape)
+
     def readme(self) -> Readme | None:
-        return self._readme
+        if README in self.pinned.names and not self._readmes:
+            with self._verified(README) as path:
+                self._readmes.append(read_readme(path))
+        return next(iter(self._readmes), None)
 
     def open(self, configs: Sequence[str]) -> Source:
-        pinned = self.pinned
-        names = [name for name in self._data_files if self._config_of(name, configs) in (*configs, UNKNOWN)]
-        pinned.fetch(names)
-        digests = {name: digest for name in names if (digest := self._digest(name))}
+        names = self._files_of(configs)
+        for name, path in zip(names, self.pinned.fetch(names), strict=True):
+            self._outlines[name] = probe(path, name)
+        return self.outline(configs)
+
+    def outline(self, configs: Sequence[str]) -> Source:
+        pinned, names = self.pinned, self._files_of(configs)
+        if missing := pinned.missing(names):
+            self._outline_together(missing)
         source = assemble(
-            self.label, pinned.root, names, configs, self._naming, digests=digests, all_names=self._data_files
+            self.label,
+            pinned.root,
+            names,
+            configs,
+            self._naming,
+            outline=self._outline,
+            all_names=self._data_files,
         )
         if pinned.tree is None:
             for config in configs:
@@ -94,22 +113,36 @@ class HubLocation:
     def _data_files(self) -> list[str]:
         return list(filter(is_data_file, self.pinned.names))
 
-    @cached_property
-    def _readme(self) -> Readme | None:
-        if README not in self.pinned.names:
-            return None
-        (path,) = self.pinned.fetch([README], quietly=True)
-        # The README decides which files are read, and no check hashes it, so we do that here.
-        digest = self._digest(README)
-        if digest and hash_or_refuse(path, digest.algorithm) != digest.value:
-            raise CannotRun(
-                f"{README} of {self.pinned} differs from its digest; delete {path.resolve()} and try again"
-            )
-        return read_readme(path)
+    def _files_of(self, configs: Sequence[str]) -> list[str]:
+        return [name for name in self._data_files if self._config_of(name, configs) in (*configs, UNKNOWN)]
+
+    def _outline(self, name: str) -> DataFile:
+        if name not in self._outlines:
+            self._outlines[name] = outline(self.pinned, name)
+        file, digest = self._outlines[name], self._digest(name)
+        return replace(file, digests=(*file.digests, digest)) if digest else file
+
+    def _outline_together(self, names: Sequence[str]) -> None:
+        """Ask for several footers at a time, because each request is mostly waiting."""
+        pool = ThreadPoolExecutor(REQUESTS_AT_A_TIME)
+        try:
+            list(pool.map(self._outline, [name for name in names if name.endswith(".parquet")]))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    @contextmanager
+    def _verified(self, name: str) -> Iterator[Path]:
+        """Yield the path of a small file that steers the run. No check hashes it, so we do that here."""
+        with self.pinned.borrowed(name) as path:
+            digest = self._digest(name)
+            if digest and hash_or_refuse(path, digest.algorithm) != digest.value:
+                damage = f"{name} of {self.pinned} differs from its digest"
+                raise CannotRun(f"{damage}; delete {path.resolve()} and try again")
+            yield path
 
     @cached_property
     def _naming(self) -> Naming:
-        return Naming(self.shape, self._readme)
+        return Naming(self.shape, self.readme())
 
     def _digest(self, name: str) -> Digest | None:
         tree = self.pinned.tree
@@ -136,7 +169,8 @@ class HubLocation:
 
     def _config_by_description(self, name: str, wanted: Sequence[str]) -> str | None:
         claim = self._naming.claim(name)
-        info = self._readme.infos.get(claim[0]) if self._readme and claim else None
+        readme = self.readme()
+        info = readme.infos.get(claim[0]) if readme and claim else None
         if info and info.features and (config := self._config_by_columns(info.features, wanted)):
             return config
         is_default_config = PurePosixPath(name).parent.name == "data"
@@ -151,30 +185,15 @@ class HubLocation:
         return self.pinned.repo.partition("/")[2]
 
     def schema_of(self, name: str) -> pa.Schema | None:
-        if name not in self._schemas:
-            path, schema = self.pinned.root / name, None
-            if path.is_file():
-                schema = probe(path, name).schema
-            elif self.pinned.endpoint and name.endswith(".parquet"):
-                schema = ask(f"read the footer of {name} in {self.pinned}", partial(self._footer, name))
-            self._schemas[name] = schema
-        return self._schemas[name]
-
-    def _footer(self, name: str) -> pa.Schema | None:
-        """Read a remote file's schema with a ranged request, or return None if it is not parquet."""
-        files = HfFileSystem(endpoint=self.pinned.endpoint, skip_instance_cache=True)
-        with files.open(f"datasets/{self.pinned.repo}@{self.commit}/{name}", block_size=FOOTER_BYTES) as file:
-            try:
-                return pq.read_schema(file)
-            except DECODE_ERRORS:
-                return None
+        can_be_read = self.pinned.on_disk(name) or (self.pinned.endpoint and name.endswith(".parquet"))
+        return self._outline(name).schema if can_be_read else None
 
     def _require_whole(self, config: str, source: Source) -> None:
         """Raise `CannotRun` unless the cache is shown to hold every file of the config.
 
         Offline and without a listing, a file that is not cached would look like one that the release lacks.
         """
-        readme, found = self._readme, source.configs.get(config)
+        readme, found = self.readme(), source.configs.get(config)
         if found is None or not found.files:
             if not readme or not readme.patterns or config in readme.patterns:
                 raise self.pinned.not_cached(f"it has no file of {config}")

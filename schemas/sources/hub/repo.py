@@ -1,8 +1,9 @@
 """The files of a dataset repository on the Hub, pinned to one commit, and their place in the cache."""
 
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from huggingface_hub import (
     constants,
     errors,
     get_hf_file_metadata,
+    get_session,
     hf_hub_download,
     hf_hub_url,
     utils,
@@ -24,12 +26,12 @@ from pydantic import BaseModel, Field, TypeAdapter
 from rich.filesize import decimal
 
 from schemas.sources import HUB_PREFIX
-from schemas.sources.files import Digest
-from schemas.sources.hub.calls import GATED, ask, transfer
+from schemas.sources.files import Digest, hash_file
+from schemas.sources.hub.calls import GATED, WrongBytes, ask, retried
 from schemas.sources.local.folder import SHA1
 from schemas.sources.network import announce, require_space
 from threedcs_common.errors import CannotRun
-from threedcs_common.output import counted, printable, write_text
+from threedcs_common.output import counted, printable, write_text, writing_scratch
 
 SHORT_COMMIT = re.compile("[0-9a-f]{7,40}")
 SPEC = re.compile(r"([^/@]+/[^/@]+)(?:@(.+?))?/?")
@@ -61,9 +63,9 @@ class RepoCache:
     def snapshot(self, commit: str) -> Path:
         return self.folder / "snapshots" / commit
 
-    def bytes_to_fetch(self, files: Iterable[RemoteFile]) -> int:
-        """Return the size of those files that no other commit has brought into the cache."""
-        return sum(file.size for file in files if not (self.folder / "blobs" / file.blob).is_file())
+    def blob(self, file: RemoteFile) -> Path:
+        """Return where the cache keeps a file's bytes, for all commits that have it."""
+        return self.folder / "blobs" / file.blob
 
     def commit_of(self, revision: str) -> str:
         """Return the cached commit of exactly this revision, or raise `CannotRun`. No other one will do."""
@@ -77,7 +79,13 @@ class RepoCache:
         present = [f"{commit} ({name})" for name, commit in refs.items()]
         present += [commit for commit in commits if commit not in refs.values()]
         absence = f"{self.repo}@{revision} is not in the cache {self.cache}, and HF_HUB_OFFLINE is set"
-        raise CannotRun(printable(f"{absence}; revisions present: {', '.join(present) or 'none'}"))
+        absence += f"; revisions present: {', '.join(present) or 'none'}"
+        # The Hub ignores the letter case of a name, but the cache has a folder for each spelling.
+        for other in self.cache.glob("datasets--*"):
+            if other.name.lower() == self.folder.name.lower() and other.name != self.folder.name:
+                spelling = other.name.removeprefix("datasets--").replace("--", "/")
+                absence += f"; {other} holds the dataset under the name {spelling}"
+        raise CannotRun(printable(absence))
 
     def _refs(self) -> dict[str, str]:
         refs, folder = {}, self.folder / "refs"
@@ -108,6 +116,8 @@ class RepoCache:
 
 @dataclass(frozen=True)
 class PinnedRepo:
+    """A repository at one commit. It implements `Remote`."""
+
     repo: str
     revision: str
     """The branch, tag or commit that the user named."""
@@ -117,6 +127,7 @@ class PinnedRepo:
     """The Hub's address, or None when offline."""
     tree: Mapping[str, RemoteFile] | None
     """Every file of the commit, by name. It is None when offline, unless an earlier run kept it."""
+    streams: bool = False
 
     def __str__(self) -> str:
         return f"{self.repo}@{self.commit[:7]}"
@@ -134,45 +145,101 @@ class PinnedRepo:
         paths = (path for path in self.root.rglob("*") if not path.is_dir())
         return sorted(path.relative_to(self.root).as_posix() for path in paths)
 
-    def fetch(self, names: Iterable[str], *, quietly: bool = False) -> list[Path]:
-        """Download the named files unless they are cached, and return their paths.
+    @property
+    def cache(self) -> Path:
+        return self.store.cache
 
-        The files are not hashed here. `tree` has the digests to compare them with.
-        """
+    def on_disk(self, name: str) -> Path | None:
+        if not _stays_inside(name) or (self.tree is not None and name not in self.tree):
+            raise CannotRun(f"{self} has no file {name!r}")
+        places = [self.root / name, *([self.store.blob(self.tree[name])] if self.tree else [])]
+        return next((path for path in places if path.is_file()), None)
+
+    def fetch(self, names: Iterable[str]) -> list[Path]:
+        """Download the named files into the cache unless they are there, and return their paths."""
         wanted = list(names)
-        for name in wanted:
-            if not _stays_inside(name) or (self.tree is not None and name not in self.tree):
-                raise CannotRun(f"{self} has no file {name!r}")
-        missing = [name for name in dict.fromkeys(wanted) if not (self.root / name).is_file()]
-        if self.endpoint is not None and self.tree is not None:
-            self._download({name: self.tree[name] for name in missing}, quietly)
-            self.store.remember(self.revision, self.commit, self.tree)
-        elif missing:
+        missing = self.missing(wanted)
+        if size := sum(self.tree[name].size for name in missing) if self.tree else 0:
+            announce(
+                f"Fetching {decimal(size)} in {counted(len(missing), 'files')} from {self} into {self.cache}"
+            )
+            require_space(size, self.cache)
+        return list(map(self.download, wanted))
+
+    def missing(self, names: Iterable[str]) -> list[str]:
+        """Return those of the files that the cache lacks. Offline, any such file raises `CannotRun`."""
+        missing = [name for name in dict.fromkeys(names) if not self.on_disk(name)]
+        if missing and self.endpoint is None:
             others = f" and {len(missing) - 1} more files" if len(missing) > 1 else ""
             raise self.not_cached(f"it lacks {missing[0]}{others}")
-        return [self.root / name for name in wanted]
+        return missing
 
     def not_cached(self, why: str) -> CannotRun:
         remedy = "unset HF_HUB_OFFLINE to fetch the rest, or ask only for what is cached"
         return CannotRun(printable(f"{self} is only partly cached: {why}; {remedy}"))
 
-    def _download(self, files: Mapping[str, RemoteFile], quietly: bool) -> None:
-        size = self.store.bytes_to_fetch(files.values())
-        if size and not quietly:
-            count = counted(len(files), "files")
-            announce(f"Fetching {decimal(size)} in {count} from {self} into {self.store.cache}")
-        require_space(size, self.store.cache)
-        place: dict[str, Any] = {"repo_type": "dataset", "revision": self.commit, "endpoint": self.endpoint}
-        for name in files:
-            task = f"fetch {name} from {self}"
-            url = hf_hub_url(self.repo, name, **place)
+    @contextmanager
+    def borrowed(self, name: str) -> Iterator[Path]:
+        """Yield the path of one file, which is deleted afterwards if it had to be streamed."""
+        if not self.streams:
+            yield self.download(name)
+        elif cached := self.on_disk(name):
+            yield cached
+        else:
+            with writing_scratch(), tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
+                yield self.download(name, Path(scratch))
+
+    def download(self, name: str, folder: Path | None = None) -> Path:
+        """Fetch a file into the folder or else the cache. What is fetched now must have the listed digest."""
+        self.missing([name])
+        if self.endpoint is None or self.tree is None:
+            return self.on_disk(name) or self.root / name
+        path, task = self.root / name, f"fetch {name} from {self}"
+        if folder or not path.is_file():
             # The download starts with this question too, but would wait for its answer for seven minutes.
-            if ask(task, partial(get_hf_file_metadata, url, timeout=None)).commit_hash != self.commit:
+            if (
+                ask(task, partial(get_hf_file_metadata, self._url(name), timeout=None)).commit_hash
+                != self.commit
+            ):
                 raise CannotRun(printable(f"cannot {task}: the Hub would send it from another commit"))
-            transfer(task, partial(hf_hub_download, self.repo, name, cache_dir=self.store.cache, **place))
+            path = retried(task, partial(self._verified_download, name, self.tree[name], folder))
+        if not folder:
+            self.store.remember(self.revision, self.commit, self.tree)
+        return path
+
+    def _verified_download(self, name: str, listed: RemoteFile, folder: Path | None) -> Path:
+        """The client does not hash what it downloads, and would keep wrong bytes under the right name."""
+        path = Path(hf_hub_download(self.repo, name, cache_dir=self.cache, local_dir=folder, **self._place))
+        if (found := hash_file(path, listed.digest.algorithm)) != listed.blob:
+            for link in (path.resolve(), path, *([] if folder else [self.store.blob(listed)])):
+                link.unlink(missing_ok=True)
+            raise WrongBytes(f"the bytes that arrived hash to {found}, but the Hub lists {listed.blob}")
+        return path
+
+    def partial_downloads(self, name: str) -> set[Path]:
+        blob = self.store.blob(self.tree[name]) if self.tree else None
+        return set(blob.parent.glob(f"{blob.name}.*.incomplete")) if blob else set()
+
+    def read_range(self, name: str, start: int, stop: int) -> bytes:
+        """Return some bytes of a file. No digest can vouch for them, so they serve only to plan a run."""
+
+        def request() -> bytes:
+            headers = utils.build_hf_headers() | {"Range": f"bytes={start}-{stop - 1}"}  # type: ignore[attr-defined]
+            response = get_session().get(self._url(name), headers=headers)
+            utils.hf_raise_for_status(response)  # type: ignore[attr-defined]
+            return response.content if response.status_code == 206 else response.content[start:stop]
+
+        return ask(f"read the footer of {name} in {self}", request)
+
+    @property
+    def _place(self) -> dict[str, Any]:
+        return {"repo_type": "dataset", "revision": self.commit, "endpoint": self.endpoint}
+
+    def _url(self, name: str) -> str:
+        return hf_hub_url(self.repo, name, **self._place)
 
 
-def pin(spec: str) -> PinnedRepo:
+def pin(spec: str, *, stream: bool = False) -> PinnedRepo:
     """Resolve `OWNER/NAME[@REVISION]` once. Only HF_HUB_OFFLINE lets the cache answer for the Hub."""
     repo, revision = _parse(spec)
     store = RepoCache(Path(constants.HF_HUB_CACHE).expanduser().resolve(), repo)
@@ -180,14 +247,14 @@ def pin(spec: str) -> PinnedRepo:
         commit = store.commit_of(revision)
         if not commit.startswith(revision):
             announce(f"Offline: {repo}@{revision} was {commit} when last fetched, and may have moved since")
-        return PinnedRepo(repo, revision, commit, store, None, store.tree(commit))
+        return PinnedRepo(repo, revision, commit, store, None, store.tree(commit), stream)
     api = HfApi()
     commit, names = ask(f"resolve {repo}@{revision}", partial(_resolve, api, repo, revision))
     tree: dict[str, RemoteFile] = {}
     for start in range(0, len(names), PATHS_PER_REQUEST):
         some = names[start : start + PATHS_PER_REQUEST]
         tree |= ask(f"list {repo}@{revision}", partial(_describe, api, repo, commit, some))
-    return PinnedRepo(repo, revision, commit, store, api.endpoint, tree)
+    return PinnedRepo(repo, revision, commit, store, api.endpoint, tree, stream)
 
 
 def _parse(spec: str) -> tuple[str, str]:

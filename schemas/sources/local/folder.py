@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from schemas.shape import Shape
-from schemas.sources.files import Digest, hash_file, probe
+from schemas.sources.files import DataFile, Digest, hash_file, probe
 from schemas.sources.layout import assemble, is_data_file
 from schemas.sources.naming import Naming
 from schemas.sources.readme import Readme, read_readme
@@ -37,15 +38,22 @@ class LocalLocation:
     def readme(self) -> Readme | None:
         return read_readme(self.path / "README.md")
 
+    def shaped(self, shape: Shape) -> "LocalLocation":
+        return replace(self, shape=shape)
+
     def open(self, configs: Sequence[str]) -> Source:
         alone = not self.path.is_dir()
         root = self.path.parent if alone else self.path
         everything, unlisted = ([self.path.name], []) if alone else files_under(root)
         names = [name for name in everything if alone or is_data_file(name)]
-        digests = {name: digest for name in names if (digest := blob_digest(root / name))}
+        naming = Naming(self.shape, self.readme())
         source = assemble(
-            self.label, root, names, configs, Naming(self.shape, self.readme()), digests=digests, alone=alone
+            self.label, root, names, configs, naming, outline=partial(_outline, root), alone=alone
         )
+        for file in source.files if self.commit else ():
+            if file.path.is_symlink() and not file.path.exists():
+                lack = f"{self.label} is only partly cached: {file.name} links to a file that is gone"
+                raise CannotRun(f"{lack}; download the revision again")
         return replace(
             source,
             commit=self.commit,
@@ -53,6 +61,8 @@ class LocalLocation:
             names=tuple(everything),
             lists_all=self.commit is None,
         )
+
+    outline = open
 
     def schema_of(self, name: str) -> pa.Schema | None:
         return probe(self.path / name if self.path.is_dir() else self.path, name).schema
@@ -68,6 +78,11 @@ class LocalLocation:
             ]
         except OSError as error:
             raise CannotRun(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _outline(root: Path, name: str) -> DataFile:
+    digest = blob_digest(root / name)
+    return replace(probe(root / name, name), digests=(digest,) if digest else ())
 
 
 def blob_digest(path: Path) -> Digest | None:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pooch
 from rich.filesize import decimal
@@ -74,8 +74,19 @@ def download_rmd17() -> Path:
     return folder
 
 
+def _require_content(response: Any, **_: object) -> None:
+    """Refuse a success without the file, which figshare sends to a client that it takes for a robot."""
+    if 200 < response.status_code < 300:
+        raise ValueError(f"the server answers {response.status_code} {response.reason}, without the file")
+
+
 def _download(name: str, file: OfficialFile, folder: Path) -> None:
-    downloader = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=1 << 18, timeout=timeout_seconds())
+    downloader = pooch.HTTPDownloader(
+        sys.stderr.isatty(),
+        chunk_size=1 << 18,
+        timeout=timeout_seconds(),
+        hooks={"response": _require_content},
+    )
     registry, causes = {name: f"md5:{file.md5}"}, []
     for url in file.urls:
         store = pooch.Pooch(folder, "", registry, urls={name: url}, retry_if_failed=ATTEMPTS - 1)

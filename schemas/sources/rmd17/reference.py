@@ -23,8 +23,8 @@ REQUIRED_ARRAYS = ("nuclear_charges", "coords", "energies")
 MAX_NPZ_BYTES = 1 << 30
 READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
-FrameCounts = Callable[[str], set[int]]
-"""A function that returns the numbers of frames that the release under audit gives for a molecule."""
+FrameCounts = Callable[[str], Iterator[int]]
+"""A function that yields the numbers of frames that the release under audit gives for a molecule."""
 
 
 class BadReference(Exception):
@@ -174,7 +174,8 @@ def _check_headers(headers: Mapping[str, ArrayHeader], mol_type: str, release_fr
     """Check the arrays before they are inflated, so that a small file cannot claim all memory."""
     atoms, official = len(RMD17_ATOMS[mol_type]), OFFICIAL_FRAMES[mol_type]
     frames = next(iter(headers["energies"].shape), 0)
-    if frames != official and frames not in (counts := release_frames(mol_type)):
+    if frames != official and frames not in release_frames(mol_type):
+        counts = set(release_frames(mol_type))
         ours = (
             f"the release's {' or '.join(f'{count:,}' for count in sorted(counts))}"
             if counts
