@@ -64,7 +64,7 @@ class _Survey(Totals):
 def _survey(batch: Batch, out: Recorder[_Survey]) -> None:
     rows, survey, shape = batch.rows, out.totals, batch.context.card.shape
     if shape.kind_of(rows.config).name == "chirality":
-        survey.keys_that_hold.update({one: sum(keys_that_hold([rows], one)) for one in CIP_LABELLERS})
+        survey.keys_that_hold.update({one: sum(keys_that_hold(batch, one)) for one in CIP_LABELLERS})
     for name in rows.value_counts("mol_type") if "frame_idx" in rows.model.types() else ():
         if MOLECULE_NAME.fullmatch(name or "") and name.lower() not in MOL_TYPES:
             frames = np.flatnonzero(to_mask(pc.equal(rows.column("mol_type"), name)) & batch.blocks.ok)

@@ -141,3 +141,10 @@ def test_a_users_package_of_the_same_name_does_not_hide_ours(sample, tmp_path):
 def test_a_terminal_without_unicode_gets_escapes():
     done = run("explain", "chirality.rmsd", env={"PYTHONIOENCODING": "ascii"})
     assert (done.returncode, "0.350 \\xc5" in done.stdout) == (0, True)
+
+
+@pytest.mark.parametrize(("is_compiled", "notices"), [(False, 1), (True, 0)])
+def test_compiling_is_announced_once(command, sample, monkeypatch, is_compiled, notices):
+    monkeypatch.setattr("checks.engine.running.is_compiled", lambda _: is_compiled)
+    errors = command("audit", sample.folder, "--card=none", "--config=rotation")[2]
+    assert errors.count("Compiling the checks") == notices

@@ -1,7 +1,9 @@
 """Checks that users write."""
 
+import importlib
 import json
 import sys
+from functools import partial
 
 import pytest
 
@@ -140,3 +142,14 @@ def test_a_row_without_molecules_is_unexamined(bench, draft, own):
     draft.rows["rotation"][0]["mol_blocks"] = []
     result = bench.audit(draft, only=[ID], checks=own)[ID]
     assert (result.examined, result.unexamined) == (len(draft.rows["rotation"]) - 1, 1)
+
+
+def test_an_audit_that_names_a_module_does_not_change_the_next_one(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(user_checks, "_declared", {})
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "always_failing.py").write_text(
+        "import checks\nchecks.row_check('rotation.never', claim='It holds.')(lambda row: 'it does not')"
+    )
+    module = importlib.import_module("always_failing")
+    audit = partial(checks.audit, sample.folder, card="none", only=["rotation.never"], jobs=1)
+    assert [audit().verdict, audit(checks=[module]).verdict, audit().verdict] == ["fail"] * 3

@@ -93,3 +93,26 @@ def test_unnumbered_files_count_as_whole_only_when_their_sizes_add_up(hub, monke
     cache_file_by_file(files)
     set_offline(monkeypatch)
     assert len(locate_on_hub(REPO).open(["traj_frames"]).files) == 2
+
+
+def test_a_revision_that_is_cached_under_another_spelling_is_named(hub, monkeypatch):
+    hub.commit(REPO.lower(), release())
+    locate_on_hub(REPO.lower()).open(["traj_energies"])
+    set_offline(monkeypatch)
+    if (hub.cache / "DATASETS--ESCHEWANG--3DCS").exists():
+        pytest.skip("this file system ignores letter case")
+    with pytest.raises(
+        CannotRun, match=f"datasets--eschewang--3dcs holds the dataset under the name {REPO.lower()}"
+    ):
+        locate_on_hub(REPO)
+
+
+def test_a_snapshot_that_lost_a_blob_is_incomplete_by_its_folder_as_by_its_id(hub, monkeypatch, command):
+    hub.commit(REPO, release())
+    source = locate_on_hub(REPO).open(["traj_energies"])
+    source.files[0].path.resolve().unlink()
+    set_offline(monkeypatch)
+    for name in (source.root, REPO):
+        code, _, errors = command("audit", name, "--card=none", "--config=traj_energies")
+        assert code == 2
+        assert "only partly cached" in errors

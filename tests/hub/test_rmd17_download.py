@@ -113,3 +113,17 @@ def test_a_cache_that_cannot_be_written_is_named(figshare):
     (figshare.home / "3dcs-check").write_text("in the way")
     with pytest.raises(CannotRun, match="3dcs-check/rmd17: Not a directory"):
         download_rmd17()
+
+
+def test_an_answer_without_the_file_is_named(figshare):
+    figshare.fail("static", status=202)
+    with pytest.raises(CannotRun, match="answers 202 Accepted, without the file"):
+        download_rmd17()
+
+
+def test_a_reference_that_could_not_be_fetched_is_not_called_bad(figshare, sample):
+    figshare.fail("static", status=404)
+    result = checks.audit(sample.folder, rmd17="download", only=[ENERGIES.id], jobs=1)[ENERGIES.id]
+    assert result.status == "not_run"
+    assert result.reason.startswith("cannot fetch")
+    assert "bad" not in result.reason

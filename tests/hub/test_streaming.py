@@ -53,7 +53,9 @@ def publish(hub, folder, ref="main"):
 
 def left_behind(hub, scratch):
     """Whatever is in the caches and the temporary folder, other than the empty folders that xdist makes."""
-    paths = (path for folder in (hub.cache, hub.cache.parent / "assets", scratch) for path in folder.glob("*"))
+    paths = (
+        path for folder in (hub.cache, hub.cache.parent / "assets", scratch) for path in folder.glob("*")
+    )
     return [path for path in paths if not path.name.startswith("pytest-of-")]
 
 

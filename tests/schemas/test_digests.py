@@ -1,6 +1,7 @@
 """Row and content digests."""
 
 import datetime
+import tomllib
 
 import numpy as np
 import pyarrow as pa
@@ -8,12 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import schemas
+from checks.pinning.card import card_text
 from schemas.digests import Digests, content_digest
 from tests.builders.rewrites import REWRITES
 from tests.builders.trials import sound_draft
 from tests.faults import FAULTS, plant
 from tests.helpers import CONFIGS
 from tests.oracles import digests as plain
+from threedcs_common.parallel import Executor
 
 AWKWARD = pa.record_batch(
     {
@@ -108,3 +111,13 @@ def test_a_config_with_a_missing_or_damaged_file_has_no_content_digest(bench):
     first.unlink()
     with pytest.raises(schemas.InvalidData, match="missing"):
         schemas.open_release(folder).content_digest("rotation")
+
+
+def test_the_loaders_and_card_agree_on_files_that_are_served_in_another_order(draft, tmp_path):
+    (tmp_path / "rotation").mkdir()
+    for number in range(12):
+        pq.write_table(
+            draft.table("rotation").slice(4 * number, 4), tmp_path / f"rotation/part-{number}.parquet"
+        )
+    card = tomllib.loads(card_text(tmp_path, [], Executor(jobs=1)))
+    assert schemas.open_release(tmp_path).content_digest("rotation") == card["rotation"]["content"]

@@ -14,12 +14,9 @@ from checks.engine.recorder import Recorder, Totals
 from checks.engine.results import Suspect
 from checks.engine.review import FindingKey
 from molblocks.cip import LabelCache, Structure, Unlabelled, pinned_stereo_settings
-from molblocks.scanner import scan
 from molblocks.vectors import dihedral
 from schemas.card import CIP_LABELLERS
 from schemas.keys import chirality_key, parse_chirality_key
-from schemas.loading.parts import decodable_rows
-from schemas.sources.source import ConfigFiles
 
 Labels = Mapping[int, str]
 
@@ -328,22 +325,22 @@ def report_mixed_double_bonds(batch: Batch, out: Recorder, row: int) -> None:
             batch.report(out, "double-bond-differs", message, blocks[odd], atoms[1:3], value=angles[odd])
 
 
-def keys_that_hold(files: ConfigFiles, labeller: str) -> Iterator[bool]:
+def keys_that_hold(batch: Batch, labeller: str) -> Iterator[bool]:
     """Yield, for each row that can be labelled, whether its first conformer has the labels of its key."""
-    for rows in decodable_rows(files, ["key", "mol_blocks"]):
-        starts, texts = rows.lists("mol_blocks")
-        blocks = scan(texts)
-        for key, block, stop in zip(rows.column("key").to_pylist(), starts, starts[1:], strict=False):
-            parsed = parse_chirality_key(key)
-            if not (parsed and block < stop and blocks.ok[block]):
-                continue
-            structure, xyz, holds = Structure(blocks.text(block)), blocks.xyz(block), None
-            listed = {
-                atom: label
-                for atom, label in parsed.centres
-                if atom < len(xyz) and not _doubt_about(structure, atom, labeller == "legacy")
-            }
-            with pinned_stereo_settings(), suppress(Unlabelled):
-                holds = structure.labels(xyz, listed, legacy=labeller == "legacy") == listed
-            if holds is not None:
-                yield holds
+    blocks, is_legacy = batch.blocks, labeller == "legacy"
+    for key, block, stop in zip(
+        batch.rows.column("key").to_pylist(), batch.starts, batch.starts[1:], strict=False
+    ):
+        parsed = parse_chirality_key(key)
+        if not (parsed and block < stop and blocks.ok[block]):
+            continue
+        structure, xyz, holds = Structure(blocks.text(block)), blocks.xyz(block), None
+        listed = {
+            atom: label
+            for atom, label in parsed.centres
+            if atom < len(xyz) and not _doubt_about(structure, atom, is_legacy)
+        }
+        with pinned_stereo_settings(), suppress(Unlabelled):
+            holds = structure.labels(xyz, listed, legacy=is_legacy) == listed
+        if holds is not None:
+            yield holds

@@ -84,6 +84,6 @@ def molecules_with_reference(batch: Batch, out: Recorder) -> Iterator[tuple[str,
             yield mol_type, among, reference
         elif mol_type in reference.problems:
             out.cannot_run(reference.problems[mol_type])
-            out.count_unexamined(np.count_nonzero(among), "rMD17 is faulty or could not be fetched")
+            out.count_unexamined(np.count_nonzero(among), "some molecules have no usable reference")
         else:
             out.count_unexamined(np.count_nonzero(among), f"the reference has no {mol_type}.npz")
