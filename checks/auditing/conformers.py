@@ -9,7 +9,7 @@ from typing import Any
 
 from checks.auditing.audit import report_and_findings
 from checks.auditing.filtering import refuse_other_formats, write_verdicts
-from checks.auditing.outputs import refuse_to_overwrite
+from checks.auditing.outputs import refuse_bad_outputs, refuse_to_overwrite
 from checks.auditing.request import review_for
 from checks.auditing.waivers import load_waivers
 from checks.engine.context import Context
@@ -55,6 +55,7 @@ def _as_path(given: object) -> PathLike:
 
 
 def run_conformers(files: Iterable[PathLike], options: Options, executor: Executor) -> Report:
+    refuse_bad_outputs(options)
     refuse_other_formats(options.table, options.keep)
     card = Card()
     ours = {check.id: check for check in (READABLE, *checks_of(CONFIG, card.shape))}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from checks.options import Options, PathLike
+from checks.options import FLAGS, Options, PathLike
 from schemas.sources.files import probe
 from schemas.sources.layout import is_data_file
 from schemas.sources.local.folder import files_under
@@ -13,12 +13,22 @@ from schemas.sources.naming import kind_by_columns
 from schemas.sources.served import SIDE_FILES
 from schemas.sources.source import Source
 from threedcs_common.errors import CannotRun
+from threedcs_common.output import refuse_unwritable
 from threedcs_common.user_code import source_name
 
 DESCRIPTIONS = ("README.md", "dataset_info.json", "dataset_dict.json", "state.json", *SIDE_FILES)
 """The files beside a release's data that `datasets` reads."""
 OUR_COLUMNS = ({"check", "code", "message"}, {"old_index", "new_index"})
 """The columns by which a failures file and a remap are recognised."""
+
+
+def refuse_bad_outputs(options: Options) -> None:
+    """Refuse an output that cannot be written now, rather than after the run."""
+    seen: dict[str, str] = {}
+    for name, path in options.outputs.items():
+        refuse_unwritable(path)
+        if (other := seen.setdefault(os.path.realpath(path), name)) != name and not path.is_char_device():
+            raise CannotRun(f"{FLAGS[other].name} and {FLAGS[name].name} both name {path}")
 
 
 def refuse_to_overwrite(options: Options, source: Source, mirrors: Iterable[PathLike] = ()) -> None:

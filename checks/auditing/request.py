@@ -9,7 +9,7 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from checks.auditing.outputs import refuse_to_overwrite, without_own_outputs
+from checks.auditing.outputs import refuse_bad_outputs, refuse_to_overwrite, without_own_outputs
 from checks.auditing.waivers import load_waivers
 from checks.engine.context import Context, Mirror
 from checks.engine.extracts import Needs
@@ -38,6 +38,7 @@ PUBLISHED = "published"
 
 def located(spec: PathLike, options: Options) -> tuple[Location, Card]:
     """Find the release, and return it with the card file that it is held to. No data is fetched yet."""
+    refuse_bad_outputs(options)
     if options.stream and options.scheduler:
         raise CannotRun("--stream cannot be used with --scheduler, whose workers must all see the files")
     card = load_card(options.card or PUBLISHED)
@@ -184,7 +185,7 @@ def named_mirrors(specs: Named | Iterable[str], card: Card) -> Named:
     return mirrors
 
 
-def _entry(path: Path) -> Path:
+def entry_of(path: Path) -> Path:
     """Resolve the folders of a path but not the file's own link.
 
     In a Hub cache, a true mirror links to the same blobs as the source, and must not be taken for the source.
@@ -202,7 +203,7 @@ def list_mirrors(named: Named, source: Source, shape: Shape, stream: bool) -> di
             files = tuple(location.listing(config))
             if not files:
                 raise CannotRun(f"it holds no {config} parquet files")
-            if _entry(files[0].path) in {_entry(file.path) for file in source.configs[config].files}:
+            if entry_of(files[0].path) in {entry_of(file.path) for file in source.configs[config].files}:
                 raise CannotRun("it is the source itself")
             mirrors[config] = Mirror(location, files)
         except CannotRun as error:

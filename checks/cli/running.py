@@ -1,6 +1,5 @@
 """Around a run: the progress bar, the report files, the summary and the exit code."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ import typer
 from rich.console import Console
 
 from checks.engine.collector import Interrupted
-from checks.options import FLAGS, Options
+from checks.options import Options
 from checks.reports.junit import render_junit
 from checks.reports.manifest import render_manifest
 from checks.reports.markdown import render_markdown
@@ -19,7 +18,7 @@ from checks.reports.report import Report, report_of
 from checks.reports.terminal import print_summary
 from schemas.sources.network import announce
 from threedcs_common.errors import CannotRun
-from threedcs_common.output import STANDARD_OUTPUT, printable, refuse_unwritable, write_text
+from threedcs_common.output import STANDARD_OUTPUT, printable, write_text
 from threedcs_common.parallel import Executor
 from threedcs_common.progress import showing_progress
 
@@ -45,19 +44,9 @@ def executor_with_progress(options: Options) -> Iterator[Executor]:
         yield Executor(options.jobs, options.scheduler, show, announce)
 
 
-def _refuse_bad_outputs(outputs: Mapping[str, Path]) -> None:
-    """Refuse an output that cannot be written now, rather than after the run."""
-    seen: dict[str, str] = {}
-    for name, path in outputs.items():
-        refuse_unwritable(path)
-        if (other := seen.setdefault(os.path.realpath(path), name)) != name and not path.is_char_device():
-            raise CannotRun(f"{FLAGS[other].name} and {FLAGS[name].name} both name {path}")
-
-
 def run_and_report(run: Callable[[Options, Executor], Report], options: Options) -> NoReturn:
     """Do the run, write its reports, print its summary and exit with its exit code."""
     outputs = options.outputs
-    _refuse_bad_outputs(outputs)
     try:
         with executor_with_progress(options) as executor:
             report = run(options, executor)

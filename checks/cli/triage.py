@@ -11,7 +11,7 @@ import typer
 from checks.cli.reporting import Source
 from checks.options import Options, ShowOptions, flags_named
 from threedcs_common.options import flags_of, with_flags
-from threedcs_common.output import printable, refuse_unwritable, unused_name
+from threedcs_common.output import printable, unused_name
 
 if TYPE_CHECKING:
     from checks.auditing.show import ShownRow
@@ -28,11 +28,9 @@ def show(
     """Print one row's values and findings. Exits with 1 if it has an error."""
     from checks.auditing.show import show as rows_named
 
-    if sdf := Options.among(flags).sdf:
-        refuse_unwritable(sdf)
     rows = rows_named(source, key, **flags)
     print("\n\n".join("\n".join(map(printable, _lines(row))) for row in rows))
-    if sdf:
+    if sdf := Options.among(flags).sdf:
         print(printable(f"Wrote its conformers to {sdf}."))
     raise typer.Exit(any(f.level == "error" and not f.waiver for row in rows for _, f in row.findings))
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
-from checks.comparing.conformers import ConformerDiff, diff_conformers
-from checks.comparing.findings import Unpaired
-from checks.comparing.rows import NotComparable, RowDiff, Side, diff_rows
+from checks.comparing.conformers import Matched, diff_conformers
+from checks.comparing.findings import IS_ERROR, IS_OF_FILES, ROW, Unpaired, comparable, unpaired_errors
+from checks.comparing.rows import NotComparable, Side, diff_rows
+from checks.comparing.warnings import unpaired_in_rows, unpaired_without_rows
 from checks.engine.audit import Audit
 from schemas.card import paired_figures
 from schemas.models import model_for
@@ -14,15 +16,6 @@ from schemas.sources.readme import Readme
 from schemas.sources.served import altered_by_readme, served_order
 from schemas.sources.source import ConfigFiles
 from schemas.validation.types import type_name
-
-
-class Matched(NamedTuple):
-    """A config whose files differ between the revisions, with its rows and conformers matched."""
-
-    candidate: Side
-    baseline: Side
-    rows: RowDiff
-    conformers: ConformerDiff
 
 
 @dataclass(frozen=True)
@@ -51,6 +44,29 @@ class Comparison:
         pairs = paired_figures(*(tally.measurements.get("figures", {}) for tally in counts))
         rounded = ((name, round(before, 2), round(now, 2)) for name, before, now in pairs)
         return [(name, before, now) for name, before, now in rounded if before != now]
+
+
+def new_and_fixed(comparison: Comparison, *, of_files_only: bool) -> Iterator[tuple[Unpaired, Unpaired]]:
+    """Yield the new and the fixed findings: errors, warnings about a row, and other warnings.
+
+    A config that is `of_files_only` was not audited in the baseline, because its files are the candidate's.
+    """
+    audits = comparison.candidate, comparison.baseline
+    sets = [comparable(audit.log, comparison.config) for audit in audits]
+    sets = [one.narrowed(IS_OF_FILES & ROW.is_null()) if of_files_only else one for one in sets]
+    names = [
+        [file.name for file in audit.plan.context.source.files if file.config == comparison.config]
+        for audit in audits
+    ]
+    checks, by_file = comparison.candidate.plan.checks, names[0] == names[1]
+    for where, unpaired in (
+        (IS_ERROR, unpaired_errors),
+        (~IS_ERROR & ROW.is_valid(), partial(unpaired_in_rows, matched=comparison.matched)),
+        (~IS_ERROR & ROW.is_null(), partial(unpaired_without_rows, checks=checks, by_file=by_file)),
+    ):
+        new, old = (one.narrowed(where) for one in sets)
+        is_new, is_fixed = unpaired(new, old)
+        yield Unpaired(new, is_new, where is IS_ERROR), Unpaired(old, is_fixed, where is IS_ERROR)
 
 
 def match_config(config: str, candidate: Audit, baseline: Audit) -> Matched | None:

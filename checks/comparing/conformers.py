@@ -1,6 +1,7 @@
 """Find where each conformer of the baseline is in the candidate."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,15 @@ class ConformerDiff:
     """The rows that kept their length but hold a conformer that the baseline has in another place."""
     renumbered: int
     """The number of unchanged conformers that are now in another row, or at another position in their row."""
+
+
+class Matched(NamedTuple):
+    """A config whose files differ between the revisions, with its rows and conformers matched."""
+
+    candidate: Side
+    baseline: Side
+    rows: RowDiff
+    conformers: ConformerDiff
 
 
 def rows_of(starts: Integers, flat: Integers) -> Integers:

@@ -1,11 +1,9 @@
-"""Compare the candidate's findings with the baseline's: which are new, which are fixed, and which both have.
+"""Sets of findings in the log of an audit, and the errors that two revisions share.
 
-An error is the same on both sides only if its digest is, as for a waiver. A warning follows its row, even if
-the row's key or values were corrected.
+An error is the same on both sides only if its digest is, as for a waiver.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +28,9 @@ IS_COMPARABLE = ~(
 
 The candidate's card file, digests and mirrors do not describe the baseline, so their checks are left out.
 """
-IS_OF_FILES = pc.starts_with(CHECK, "files.")
+IS_OF_FILES, IS_ERROR = pc.starts_with(CHECK, "files."), LEVEL.isin(["error"])
 BY_CODE = ("check", "code")
-BY_PLACE, BY_CONTENT = (*BY_CODE, "key", "conformer"), (*BY_CODE, "key", "conformer", "digest")
-Round = tuple[Signatures, Signatures, Mask | bool]
-"""One attempt to pair findings: the signatures of both sides, and which of the candidate's take part."""
+BY_CONTENT = (*BY_CODE, "key", "conformer", "digest")
 
 
 class FindingSet(NamedTuple):
@@ -49,9 +45,9 @@ class FindingSet(NamedTuple):
     def size(self) -> int:
         return sum(map(len, self.log.tables(self.where)))
 
-    def rows(self) -> Integers:
-        """Return the row of each finding. All of them must have one."""
-        columns = (table["row"].to_numpy() for table in self.log.tables(self.where))
+    def numbers(self, column: str) -> Integers:
+        """Return the `row` or the `conformer` of each finding, or UNMATCHED where it has none."""
+        columns = (table[column].fill_null(UNMATCHED).to_numpy() for table in self.log.tables(self.where))
         return np.concatenate([np.zeros(0, np.int64), *columns])
 
     def are_waived(self) -> Mask:
@@ -73,18 +69,14 @@ class FindingSet(NamedTuple):
             start += len(table)
 
 
-def comparable(log: FindingLog, config: str) -> FindingSet:
-    return FindingSet(log, IS_COMPARABLE & CONFIG.isin([config]))
-
-
-def in_rows(kinds: Signatures, rows: Integers) -> Signatures:
-    """Mix each finding's row into its signature, so that equal findings in two rows differ."""
-    return kinds + rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+def comparable(log: FindingLog, config: str | None) -> FindingSet:
+    """Return the findings about a config or, for None, those about the rest of the release."""
+    return FindingSet(log, IS_COMPARABLE & (CONFIG.isin([config]) if config else CONFIG.is_null()))
 
 
 def shared_errors(ours: FindingLog, theirs: FindingLog, config: str) -> Iterator[WaiverScope]:
     """Yield a waiver for each error in the config's rows that the baseline has too."""
-    of_rows = pc.starts_with(CHECK, f"{config}.") & LEVEL.isin(["error"]) & ROW.is_valid()
+    of_rows = pc.starts_with(CHECK, f"{config}.") & IS_ERROR & ROW.is_valid()
     new, old = FindingSet(ours, of_rows), FindingSet(theirs, of_rows)
     is_shared = pair_up(new.signatures(*BY_CONTENT), old.signatures(*BY_CONTENT)) != UNMATCHED
     for check, found in new.marked(is_shared & ~new.are_waived()):
@@ -99,49 +91,11 @@ class Unpaired(NamedTuple):
     are_errors: bool
 
 
-def new_and_fixed(
-    ours: FindingLog, theirs: FindingLog, config: str, match: Integers | None, renumbered: Sequence[int]
-) -> Iterator[tuple[Unpaired, Unpaired]]:
-    """Yield the new and the fixed findings of a config: errors, warnings about a row, and other warnings.
-
-    `match` gives each row's counterpart in the baseline. Without it, rows are recognised by their keys. The
-    conformers of the `renumbered` rows have other numbers than in the baseline.
-    """
-    is_error = LEVEL.isin(["error"])
-    for where, identity in (
-        (is_error, BY_CONTENT),
-        (~is_error & ROW.is_valid(), BY_PLACE),
-        (~is_error & ROW.is_null() & IS_OF_FILES, BY_CONTENT),
-        (~is_error & ROW.is_null() & ~IS_OF_FILES, BY_CODE),
-    ):
-        new, old = (comparable(log, config).narrowed(where) for log in (ours, theirs))
-        rounds: Iterable[Round]
-        if identity is BY_PLACE and match is not None:
-            rounds = _rounds_by_row(new, old, match, renumbered)
-        else:
-            rounds = [(new.signatures(*identity), old.signatures(*identity), True)]
-        is_new, is_fixed = _pair_off(new.are_waived(), old.size(), rounds)
-        yield Unpaired(new, is_new, where is is_error), Unpaired(old, is_fixed, where is is_error)
-
-
-def _rounds_by_row(
-    new: FindingSet, old: FindingSet, match: Integers, renumbered: Sequence[int]
-) -> Iterator[Round]:
-    """Look for a warning at the same conformer first, and then anywhere in a row that was renumbered."""
-    rows, old_rows = new.rows(), old.rows()
-    for identity, among in (((*BY_CODE, "conformer"), True), (BY_CODE, np.isin(rows, renumbered))):
-        yield (
-            in_rows(new.signatures(*identity), match[rows]),
-            in_rows(old.signatures(*identity), old_rows),
-            among,
-        )
-
-
-def _pair_off(is_waived: Mask, old_count: int, rounds: Iterable[Round]) -> tuple[Mask, Mask]:
-    """Return which findings of each side find no partner in any round. Waived ones are served last."""
-    is_new, is_fixed = np.ones(len(is_waived), np.bool_), np.ones(old_count, np.bool_)
-    for is_served, (new, old, among) in product((~is_waived, is_waived), rounds):
-        own, other = np.flatnonzero(is_new & is_served & among), np.flatnonzero(is_fixed)
-        pairs = pair_up(new[own], old[other])
-        is_new[own[pairs != UNMATCHED]] = is_fixed[other[pairs[pairs != UNMATCHED]]] = False
-    return is_new, is_fixed
+def unpaired_errors(new: FindingSet, old: FindingSet) -> tuple[Mask, Mask]:
+    """Return which errors of each side have no partner on the other."""
+    pairs, is_fixed = (
+        pair_up(new.signatures(*BY_CONTENT), old.signatures(*BY_CONTENT)),
+        np.ones(old.size(), np.bool_),
+    )
+    is_fixed[pairs[pairs != UNMATCHED]] = False
+    return pairs == UNMATCHED, is_fixed

@@ -10,6 +10,7 @@ import numpy as np
 from checks.engine.audit import Audit
 from checks.engine.signatures import CELL, ConfigSignatures, signatures
 from molblocks.blocks import Signatures
+from schemas.digests import POSITION_COLUMN
 from schemas.loading.rows import Rows
 from schemas.sources.source import ConfigFiles
 from schemas.validation.columns import Integers, Mask
@@ -90,7 +91,12 @@ class RowDiff:
     moved: Integers
     """The smallest set of rows whose moving explains the new order."""
     changed: Integers
+    """The rows that differ in more than their `offset`, which changes whenever an earlier row does."""
     changed_columns: dict[str, int]
+    shifted: int
+    """The number of rows that differ only in their `offset`."""
+    changed_beside_conformers: Integers
+    """The rows that differ in a column other than their key, their conformers and their `offset`."""
     resized: Integers
     """The rows that have another number of conformers than in the baseline."""
     renamed: Integers
@@ -167,13 +173,18 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
     match, is_twin, renamed = _match_rows(candidate, baseline)
     ours = np.flatnonzero(match != UNMATCHED)
     theirs, compared = match[ours], ours[~is_twin[ours]]
-    changed, changed_columns = np.zeros(len(compared), np.bool_), {}
+    changed, changed_otherwise, shifted = np.zeros((3, len(compared)), np.bool_)
+    changed_columns, traits = {}, candidate.index.model.traits()
     # A column that only one side has is a change of schema, not of each row.
     for name in dict.fromkeys([*candidate.index.model.types(), *candidate.columns]):
         if name in candidate.columns and name in baseline.columns:
             new, old = (side.signatures.column(CELL + name) for side in (candidate, baseline))
-            changed |= (differs := new[compared] != old[match[compared]])
-            if differs.any():
+            differs = new[compared] != old[match[compared]]
+            if name == POSITION_COLUMN:
+                shifted = differs
+            elif differs.any():
+                changed |= differs
+                changed_otherwise |= differs & (name not in (*traits.key, traits.mol_blocks))
                 changed_columns[name] = int(np.count_nonzero(differs))
     return RowDiff(
         match=match,
@@ -182,6 +193,8 @@ def diff_rows(candidate: Side, baseline: Side) -> RowDiff:
         moved=ours[_outside_longest_increasing_subsequence(theirs)],
         changed=compared[changed],
         changed_columns=changed_columns,
+        shifted=int(np.count_nonzero(shifted & ~changed)),
+        changed_beside_conformers=compared[changed_otherwise],
         resized=ours[candidate.lengths[ours] != baseline.lengths[theirs]],
         renamed=renamed,
         is_twin=is_twin,

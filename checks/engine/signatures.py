@@ -15,14 +15,24 @@ from checks.engine.batch import Batch
 from checks.engine.spill import SpilledBytes, SpilledTables, packed
 from molblocks.blocks import Signatures
 from molblocks.shapes import NUMBERS, describe_shapes
+from schemas.shape import Shape
 from schemas.validation.columns import Integers
 
 Records = NDArray[Any]
-RECORD = np.dtype([("exact", np.uint64), ("atoms", np.uint32), ("shape", np.float32, NUMBERS)])
+RECORD = np.dtype(
+    [
+        ("exact", np.uint64),
+        ("atoms", np.uint32),
+        ("shape", np.float32, NUMBERS),
+        ("bonds", np.uint16),
+        ("aligned", np.uint32),
+    ]
+)
 """The record of one conformer.
 
 `exact` is a signature of its atoms, bonds and coordinates, `atoms` is one of its heavy atoms alone, and
-`shape` has numbers that do not change when it is turned or shifted.
+`shape` has numbers that do not change when it is turned or shifted. `bonds` is the number of its bonds, and
+`aligned` is a signature of its items in the kind's other lists, such as its `torsion_deg`.
 """
 CELL = "cell:"
 """This precedes a stored column's name, to name the signatures of its cells."""
@@ -59,11 +69,23 @@ def signatures_of(batch: Batch, *, with_cells: bool) -> BatchSignatures:
         records["exact"][is_faulty] = signatures(pc.replace_substring(texts, "\r\n", "\n"))
     records["atoms"] = batch.signature.heavy_atoms >> 32
     records["shape"] = describe_shapes(batch.blocks.molecules)
+    records["bonds"] = np.diff(batch.blocks.molecules.bond_start)
+    for name in _aligned_numbers(batch.context.card.shape, batch.rows.config):
+        items = batch.rows.lists(name)
+        is_aligned = items.lengths == np.diff(batch.starts)
+        values = np.asarray(items.values.cast(pa.float32(), safe=False)).view(np.uint32)
+        records["aligned"][is_aligned[batch.owners]] += values[is_aligned[items.owners]]
     return BatchSignatures(packed(pa.table(columns | {"structure": batch.row_signatures})), records.tobytes())
 
 
+def _aligned_numbers(shape: Shape, config: str) -> list[str]:
+    """Return the lists of numbers that every row of the config's kind has, with an item for each conformer."""
+    model = shape.kind_of(config).model
+    return [name for name in model.aligned_columns() if name != model.traits().items]
+
+
 class ConfigSignatures:
-    """The signatures of all rows of a config, in order. They wait on disk, since `rotation` has 460 MB."""
+    """The signatures of all rows of a config, in order. They wait on disk, since `rotation` has 520 MB."""
 
     def __init__(self) -> None:
         self._rows, self._conformers = SpilledTables(), SpilledBytes()

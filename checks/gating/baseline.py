@@ -89,15 +89,13 @@ def _opened(location: Location, context: Context, candidate: Identity) -> Baseli
 
 def baseline_request(baseline: Baseline, candidate: Request, own: Identity) -> Request:
     """Ask for the candidate's checks on the baseline. Nothing that they find counts against the candidate."""
-    source = baseline.identity.source
-    context = replace(
-        candidate.context,
-        source=replace(source, configs={name: source.configs[name] for name in baseline.audited}, unknown=()),
-        card=replace(candidate.context.card, figures={}, sha256={}, content={}),
-        mirrors={},
-    )
-    # The candidate's card file, digests and mirrors do not describe the baseline.
-    selection = candidate.selection.without([CHECKSUM.id, CONTENT.id, MIRROR.id], "not needed")
+    source, (checks, _) = baseline.identity.source, candidate.selection
+    # The README and the footers of all configs are checked, but only the rows of those that are audited.
+    card = replace(candidate.context.card, figures={}, sha256={}, content={})
+    context = replace(candidate.context, source=source, configs=baseline.audited, card=card, mirrors={})
+    unneeded = [name for name, check in checks.items() if check.config not in (None, *baseline.audited)]
+    # The candidate's digests and mirrors do not describe the baseline.
+    selection = candidate.selection.without([*unneeded, CHECKSUM.id, CONTENT.id, MIRROR.id], "not needed")
     return baseline.sharing(Request(context, selection, candidate.review), baseline.identity, own)
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from checks.comparing.comparison import Comparison, Matched, schema_changes
-from checks.comparing.conformers import CHUNK, ConformerDiff
+from checks.comparing.comparison import Comparison, schema_changes
+from checks.comparing.conformers import CHUNK, ConformerDiff, Matched
 from checks.comparing.findings import Unpaired, comparable
 from checks.comparing.rows import UNMATCHED, RowDiff, Side
 from checks.engine.audit import Audit
@@ -28,16 +28,14 @@ EXAMPLES = 10
 def with_changes(diff: Diff, comparison: Comparison, baseline: Baseline) -> Diff:
     """Return the diff with what one comparison adds to it."""
     config = comparison.config
-    if config is None:
-        return diff
+    is_in_both = config in (None, *baseline.audited, *baseline.identical)
     new = fixed = FindingChanges()
-    for own, theirs in comparison.findings if config in baseline.audited else ():
+    for own, theirs in comparison.findings if is_in_both else ():
         new, fixed = _added_up(new, _summary(own)), _added_up(fixed, _summary(theirs))
-    is_in_both = config in (*baseline.audited, *baseline.identical)
     findings = comparable(comparison.candidate.log, config).size()
     return replace(
         diff,
-        configs=(*diff.configs, _config_diff(comparison, config)),
+        configs=(*diff.configs, _config_diff(comparison, config)) if config else diff.configs,
         new_findings=_added_up(diff.new_findings, new),
         fixed_findings=_added_up(diff.fixed_findings, fixed),
         kept_findings=diff.kept_findings + is_in_both * findings - new.count,
@@ -79,6 +77,7 @@ def _with_rows(described: ConfigDiff, comparison: Comparison, matched: Matched) 
         changed=_changes(rows.changed, ours.index),
         moved=_changes(np.union1d(rows.moved, conformers.reshuffled), ours.index),
         changed_columns=rows.changed_columns,
+        shifted_offsets=rows.shifted,
         schema=tuple(change.message for change in schema_changes(ours.files, theirs.files)),
         precision=" -> ".join(map(str, precisions)) if all(precisions) and len(set(precisions)) > 1 else None,
         figures=tuple(FigureChange(*change) for change in comparison.changed_figures),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from checks.auditing.audit import report_and_findings
-from checks.auditing.request import located, prepared
+from checks.auditing.request import entry_of, located, prepared
 from checks.engine.audit import Audit
 from checks.engine.collector import Collector, Interrupted
 from checks.engine.identity import Identity
@@ -20,6 +20,7 @@ from checks.reports.manifest import render_manifest
 from checks.reports.report import Report
 from checks.rules.revision import COMPATIBLE
 from schemas.sources import locate
+from schemas.sources.source import Source
 from threedcs_common.errors import CannotRun, unknown
 from threedcs_common.options import flags_of, with_keywords
 from threedcs_common.output import write_text
@@ -51,6 +52,8 @@ def run_gate(source: PathLike, options: Options, executor: Executor) -> Report:
         with _if_interrupted(lambda: Collector(make_plan(request), identity).abandoned("interrupted")):
             identity.sha256([*identity.source.files, *identity.source.unknown])
             baseline = open_baseline(location, request.context, identity) if location else None
+        if baseline and _is_one_source(identity.source, baseline.identity.source):
+            raise CannotRun(f"{baseline.location.label} is the candidate itself, and so it is no baseline")
         # A file that is still to be fetched is known only by the Hub's word, which `files.checksum` tests.
         own = replace(
             request, hashed=frozenset(file.name for file in identity.source.files if not file.remote)
@@ -59,6 +62,12 @@ def run_gate(source: PathLike, options: Options, executor: Executor) -> Report:
             return report_and_findings(run_plan(make_plan(own), identity), options)
         judgement = _audit_and_judge(own, identity, baseline, options)
         return report_and_findings(judgement.audit, options, judgement.diff)
+
+
+def _is_one_source(candidate: Source, baseline: Source) -> bool:
+    """Say whether both are one commit or the same files. A copy, or a cache's other revision, is neither."""
+    ours, theirs = ({entry_of(file.path) for file in source.files} for source in (candidate, baseline))
+    return ours == theirs or (candidate.commit is not None and candidate.commit == baseline.commit)
 
 
 def _audit_and_judge(request: Request, identity: Identity, baseline: Baseline, options: Options) -> Judgement:

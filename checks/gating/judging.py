@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from checks.comparing.comparison import Comparison, match_config
-from checks.comparing.findings import new_and_fixed, shared_errors
+from checks.comparing.comparison import Comparison, match_config, new_and_fixed
+from checks.comparing.findings import shared_errors
 from checks.comparing.rows import NotComparable
 from checks.engine.audit import Audit
 from checks.engine.review import WaiverScope
@@ -83,7 +83,7 @@ def _accepted_errors(candidate: Audit, old: Audit, baseline: Baseline) -> dict[W
 def _comparisons(of_release: Comparison, baseline: Baseline) -> Iterator[Comparison]:
     for config in of_release.candidate.plan.context.source.configs:
         yield _with_findings(_of_config(of_release, config, baseline), baseline)
-    yield of_release
+    yield _with_findings(of_release, baseline)
 
 
 def _of_config(of_release: Comparison, config: str, baseline: Baseline) -> Comparison:
@@ -97,11 +97,5 @@ def _of_config(of_release: Comparison, config: str, baseline: Baseline) -> Compa
 
 
 def _with_findings(comparison: Comparison, baseline: Baseline) -> Comparison:
-    config, matched = f"{comparison.config}", comparison.matched
-    if config not in baseline.audited and comparison.state != "new":
-        return comparison
-    match, renumbered = None, []
-    if matched:
-        match, renumbered = matched.rows.match, [*matched.rows.resized, *matched.conformers.reshuffled]
-    logs = comparison.candidate.log, comparison.baseline.log
-    return replace(comparison, findings=list(new_and_fixed(*logs, config, match, renumbered)))
+    is_shared = comparison.state == "identical" and comparison.config not in baseline.audited
+    return replace(comparison, findings=list(new_and_fixed(comparison, of_files_only=is_shared)))

@@ -40,7 +40,7 @@ from schemas.sources.files import DataFile
 from schemas.sources.supply import Supply
 from threedcs_common.command import CANNOT_RUN
 from threedcs_common.errors import CannotRun
-from threedcs_common.output import printable, refuse_unwritable, write_text
+from threedcs_common.output import printable, write_text
 from threedcs_common.parallel import Executor
 
 NO_RESULT = "some tests gave no result: a worker died, or the run was stopped"
@@ -79,8 +79,6 @@ class Controller:
         given["strict"] = "strict=true" in settings or bool(self.config.getoption("strict", False))
         try:
             self.options = Options.among(given)
-            for path in self.options.outputs.values():
-                refuse_unwritable(path)
             source = given["source"]
             run = (
                 prepared_sample(self.options)

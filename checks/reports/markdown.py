@@ -122,6 +122,8 @@ def _config_sentences(diff: ConfigDiff) -> Iterator[str]:
         for verb, rows in changes.items()
         if rows.count
     ]
+    if diff.shifted_offsets and not sentences:
+        sentences = [f"Only the offsets of {counted(diff.shifted_offsets, 'rows')} changed."]
     yield from sentences or ["The files were written again, with the same rows."]
     yield from (f"The schema changed: {code_span(change)}." for change in diff.schema)
     if diff.precision:

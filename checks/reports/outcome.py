@@ -70,6 +70,8 @@ class ConfigDiff:
     conformers: ConformerChanges | None = None
     like: str | None = None
     """The kind of the config, if the config is one that the card file declares."""
+    shifted_offsets: int = 0
+    """The number of rows that differ only in their `offset`, and so do not count as changed."""
 
 
 @dataclass(frozen=True)

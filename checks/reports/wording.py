@@ -223,7 +223,11 @@ def config_changes(diff: ConfigDiff) -> Iterator[str]:
         for kind, change in kinds.items()
         if change.count
     ]
-    yield ", ".join(rows) or "the same rows in other bytes"
+    yield ", ".join(rows) or (
+        f"only the offsets of {counted(diff.shifted_offsets, 'rows')} changed"
+        if diff.shifted_offsets
+        else "the same rows in other bytes"
+    )
     yield from diff.schema
     if diff.precision:
         yield f"precision: {diff.precision}"

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 
-from checks.comparing.comparison import Comparison, Matched, schema_changes
+from checks.comparing.comparison import Comparison, schema_changes
+from checks.comparing.conformers import Matched
 from checks.engine.check import Check
-from checks.engine.claim import RELEASE_SUBJECTS, lacking, skipped
+from checks.engine.claim import lacking, skipped
 from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder
 from schemas.loading.rows import Place
 from threedcs_common.output import counted
 
 NO_BASELINE = skipped("no baseline was named (gate --baseline)")
+BLOCK_BY_THEMSELVES = ("unknown-file", "not-read", "not-modelled")
+"""These warnings are about what was not examined, which stops a gate as `incomplete` and not as a fault."""
 
 COMPATIBLE = Check(
     "revision.compatible",
@@ -33,10 +36,10 @@ COMPATIBLE = Check(
 )
 REGRESSIONS = Check(
     "revision.regressions",
-    claim="No row has a warning that the baseline does not have.",
+    claim="No conformer, row or file has a warning that the baseline does not have.",
     unit="rows",
     errors={
-        "new-warning": "The step that made this revision harmed a row, or added one that nobody reviewed."
+        "new-warning": "The step that made this revision harmed the data, or added some that nobody reviewed."
     },
     unless=lambda context, _: None if context.gating else NO_BASELINE,
 )
@@ -97,31 +100,23 @@ def _breaking_changes(matched: Matched) -> Iterator[tuple[str, str, Place, objec
 
 @REGRESSIONS.on_comparison
 def check_no_warning_is_new(comparison: Comparison, out: Recorder) -> None:
-    """Report each warning of the config's own checks that is neither in the baseline nor waived."""
+    """Report each warning that is neither excused by the baseline nor waived."""
     _count_rows(comparison, out)
-    for new, _ in comparison.findings if comparison.state in ("compared", "new") else ():
+    for new, _ in () if comparison.obstacle else comparison.findings:
         for check, found in () if new.are_errors else new.among.marked(new.marks & ~new.among.are_waived()):
-            if check.startswith(f"{comparison.config}."):
+            if found.code not in BLOCK_BY_THEMSELVES:
                 message = (
                     f"the baseline does not have this warning of {check}: {found.message} [{found.code}]"
                 )
-                out.report("new-warning", message, found.place, found.conformer, value=found.value)
+                out.report("new-warning", message, found.place, found.conformer)
 
 
 @REGRESSIONS.at_end
 def check_warnings_have_a_baseline(gathered: Gathered, out: Recorder) -> None:
-    """Without a baseline, any warning of a row may be new, and so it blocks the release."""
+    """Without a baseline, any warning may be new, and so it blocks the release."""
     if gathered.context.has_baseline:
         return
-    of_configs = (
-        one for name, one in gathered.tallies.items() if name.partition(".")[0] not in RELEASE_SUBJECTS
-    )
-    warnings = sum(
-        counts.total()
-        for tally in of_configs
-        for cause, counts in tally.findings.counts.items()
-        if cause.kind == "warning" and tally.findings.rows_with(cause).total()
-    )
+    warnings = sum(tally.findings.total("warning") for tally in gathered.tallies.values())
     advice = "name a --baseline, review and `waive` them, or pass --skip revision.regressions"
-    unreviewed = lacking(f"the rows have {counted(warnings, 'warnings')} that may be new; {advice}")
+    unreviewed = lacking(f"the revision has {counted(warnings, 'warnings')} that may be new; {advice}")
     out.skip(unreviewed if warnings else NO_BASELINE)

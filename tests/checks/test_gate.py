@@ -136,7 +136,10 @@ def test_figures_that_moved_are_listed_though_the_candidates_card_agrees(bench, 
     key = draft.rows["chirality"][4]["key"]
     remove_a_row(draft.rows["chirality"])
     diff = changes(gate(bench.write(settled(draft, "chirality")), sample, configs=["chirality"]), "chirality")
-    assert (diff.removed.keys, diff.moved.count, list(diff.changed_columns)) == ((key,), 0, ["offset"])
+    assert diff.removed.keys == (key,)
+    assert diff.moved.count == 0
+    assert diff.changed.count == 0
+    assert diff.shifted_offsets == 27
     assert (diff.figures[0].figure, diff.figures[0].baseline, diff.figures[0].candidate) == ("rows", 32, 31)
 
 

@@ -42,6 +42,7 @@ NOISE = Check(
         "no-noise": "The row was added without the card's noise, or was optimised afterwards.",
     },
     widespread=("no-noise",),
+    worst={"sigma": lambda sigma: np.abs(sigma - np.mean(NOISE_RANGE)), "no-noise": np.negative},
     totals=_Scatter,
 )
 

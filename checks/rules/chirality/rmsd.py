@@ -59,6 +59,7 @@ RMSD = Check(
     "card's spacing: 0.350 Å as published.",
     errors={"too-close": "A conformer was stored twice, or the filter used another RMSD or threshold."},
     warnings={"not-compared": "The row has too many conformers or symmetries, or RDKit cannot sanitise it."},
+    worst={"too-close": np.negative},
     totals=_Spacing,
 )
 

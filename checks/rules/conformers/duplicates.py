@@ -80,6 +80,7 @@ DUPLICATES = replace(
         **_OF_ANY_KIND.warnings,
         "same-shape": "The molecule is rigid, or the conformers were not pruned.",
     },
+    worst={"same-shape": np.negative},
     batch_step=_gather_shapes,
     end_step=check_conformers_differ,
 )

@@ -60,6 +60,7 @@ TORSIONS = Check(
         "another zero. This is an error if another file's angles are the dihedrals.",
     },
     widespread=("not-followed", "no-inter-ring-bond"),
+    worst={"sign-differs": lambda share: np.abs(share - 0.5)},
     totals=_Angles,
 )
 

@@ -132,6 +132,7 @@ ALIGNMENT = Check(
     needs=lambda context, config: Needs(batches=[frames_config(context, config)]),
     judged_at_end=True,
     counts_lost_rows=True,
+    worst={"not-aligned": np.negative},
     totals=_Trajectories,
 )
 

@@ -36,6 +36,7 @@ ENERGIES = Check(
         "length-differs": "Frames were dropped or added.",
         "values-differ": "Values were edited, rounded, or passed through text.",
     },
+    worst={"float32-cast": np.abs, "values-differ": np.abs},
     unless=without_reference,
     needs=names_of_molecules,
     end_step=say_if_a_reference_is_missed,
