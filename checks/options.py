@@ -31,7 +31,9 @@ class ReleaseOptions(OptionGroup):
 
     configs: list[str] = _checking([], "Only this config.", "NAME", "--config")
     card: str | None = _checking(
-        None, "The shape and figures to expect. Default: published.", "published|none|FILE"
+        None,
+        "The shape and figures to expect. Default: the release's own card file, or else published.",
+        "published|none|FILE",
     )
     rmd17: str | None = _checking(None, "rMD17: a folder of .npz files or rmd17.tar.bz2.", "PATH|download")
 
@@ -40,7 +42,9 @@ class FindingOptions(OptionGroup):
     """These apply wherever rows are checked, even a single one."""
 
     checks: list[str | ModuleType] = _checking([], "Your own checks.", "FILE.py|MODULE")
-    waivers: Path | None = _checking(None, "Findings to accept, in TOML.", "FILE")
+    waivers: list[str | Path] = _checking(
+        [], "Findings to accept, in TOML. `none` leaves out the release's own.", "FILE|none"
+    )
     sdf: Path | None = _output("The conformers, with their findings, for a 3D viewer.")
 
 

@@ -11,7 +11,7 @@ import typer
 from gce_eval.messages import EvaluationWarning, WarningLog, say
 from gce_eval.options import RUN_FLAGS, TASK_FLAGS, TASKS, EvaluateOptions, ScoringOptions, warn_of_ignored
 from threedcs_common.command import DATA_AT_FAULT, run_command
-from threedcs_common.options import flags_of, new_command, with_flags
+from threedcs_common.options import flags_of, new_command, run_app, with_flags
 
 # The upstream toolkit takes `--shards 1 2`, where typer wants `--shards 1 --shards 2`.
 _LIST_FLAGS = ("--metrics", "--shards", "--molecules")
@@ -122,6 +122,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     def command() -> None:
         with warnings.catch_warnings(action="always", category=EvaluationWarning):
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", stderr=True)
-            app(_one_value_per_flag(given), prog_name="gce-eval")
+            run_app(app, "gce-eval", _one_value_per_flag(given))
 
     run_command(command, "error")

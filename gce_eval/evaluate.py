@@ -17,8 +17,7 @@ from gce_eval.messages import WarningLog, refuse, say, show_table, warn
 from gce_eval.options import EvaluateOptions, MetricOptions
 from gce_eval.plan import ANY_OFFSETS, LocatedEmbeddings, Scores, ScoringPlan
 from schemas import CannotRun, InvalidData, Release
-from schemas.card import load_card
-from schemas.sources import locate
+from schemas.sources import locate_with_card
 from schemas.sources.declarations import DEFAULT_CONFIG
 from threedcs_common.errors import listed
 from threedcs_common.output import versions_of
@@ -33,8 +32,8 @@ _LIBRARIES = ("3dcs-check", "numpy", "scipy", "numba", "rdkit")
 class Dataset:
     """A release, with the checks that the evaluator adds to those of the loaders."""
 
-    def __init__(self, source: str, card: str) -> None:
-        self.source, self.location = source, locate(source, load_card(card).shape)
+    def __init__(self, source: str, card: str | None) -> None:
+        self.source, self.location = source, locate_with_card(source, card)[0]
         self.release = Release(self.location)
 
     def identity(self, config: str) -> dict[str, str]:

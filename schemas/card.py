@@ -4,14 +4,14 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from schemas.card_shape import SETTINGS, read_shape, shape_lines
 from schemas.dataset import MOL_TYPES
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE, Shape
-from threedcs_common.typed_toml import FORMAT, Section, quoted, read_toml, toml_name
+from threedcs_common.typed_toml import FORMAT, Section, TypedFile, quoted, read_toml, toml_name
 
 Figure = int | float | Mapping[str, int]
 Figures = Mapping[str, Figure]
@@ -40,6 +40,8 @@ class Card:
     """The content digest of each config."""
     unknown_files: Mapping[str, str] = field(default_factory=dict)
     """The digests of the data files of no known config, by path. Only a manifest pins these."""
+    carried_at: str | None = None
+    """Where the card file was found, if a release carries it and the user did not name it."""
 
 
 def names_within_config(paths: Iterable[str]) -> list[str]:
@@ -91,6 +93,34 @@ def load_card(card: str | os.PathLike[str]) -> Card:
         return Card()
     path = PUBLISHED if word == "published" else Path(card)
     return card_from(read_toml(path, "card file"), default_name=path.name)
+
+
+def card_of_release(carried: TypedFile | None) -> Card:
+    """Return the card file that a release carries or, if it has none, the published one."""
+    if carried is None:
+        return load_card("published")
+    return replace(card_from(carried.as_toml(), "card.toml"), carried_at=carried.label)
+
+
+def departures(card: Card) -> list[str]:
+    """Name each limit and convention of the card that is not the published one."""
+    published = {
+        **limits_of(),
+        "rmsd_spacing": PUBLISHED_SHAPE.rmsd_spacing,
+        "rmsd": Card.rmsd,
+        "cip": Card.cip,
+    }
+    own = {
+        **limits_of(card.shape),
+        "rmsd_spacing": card.shape.rmsd_spacing,
+        "rmsd": card.rmsd,
+        "cip": card.cip,
+    }
+    return [
+        f"{name} = {own[name]} (published: {value})"
+        for name, value in published.items()
+        if own[name] != value
+    ]
 
 
 def card_from(top: Section, default_name: str) -> Card:

@@ -8,7 +8,8 @@ A flag's value arrives as text, so that pydantic alone judges it, wherever it co
 import functools
 import inspect
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import pairwise, takewhile
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, NamedTuple, Self, TypeVar, Union, cast, get_args, get_origin
@@ -135,6 +136,25 @@ def new_command(help: str, epilog: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+
+
+def refuse_repeats(arguments: Sequence[str], single: Collection[str]) -> None:
+    """Refuse one of these flags if it is given two values, since a parser would drop the first in silence."""
+    seen: dict[str, str] = {}
+    for argument, following in pairwise([*takewhile("--".__ne__, arguments), ""]):
+        flag, has_value, value = argument.partition("=")
+        if flag in single and seen.setdefault(flag, value := value if has_value else following) != value:
+            raise BadOption(f"{flag} takes one value, but was given {seen[flag]} and {value}")
+
+
+def run_app(app: typer.Typer, name: str, arguments: Sequence[str]) -> None:
+    """Run a command. A flag that holds a number may be given again, but no other that takes one value."""
+    command = getattr(typer.main.get_command(app), "commands", {}).get(next(iter(arguments), ""))
+    valued = (one for one in getattr(command, "params", ()) if not getattr(one, "is_flag", True))
+    refuse_repeats(
+        arguments, [flag for one in valued if not one.multiple and one.metavar != "N" for flag in one.opts]
+    )
+    app(list(arguments), prog_name=name)
 
 
 def with_flags(flags: Mapping[str, Flag], hidden: Collection[str] = ()) -> Callable[[Function], Function]:

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from threedcs_common.errors import CannotRun, unknown
 
@@ -116,9 +116,24 @@ def read_typed_text(path: Path, origin: str) -> str:
         raise CannotRun(f"{origin}, line {line}: the text is not UTF-8; save it as UTF-8") from None
 
 
+class TypedFile(NamedTuple):
+    """The text of a file, which is read only once so that it may be a pipe."""
+
+    kind: str
+    """What the file is, such as `card file`."""
+    label: str
+    text: str
+
+    @classmethod
+    def read(cls, path: Path, kind: str, label: str = "") -> "TypedFile":
+        return cls(kind, label or str(path), read_typed_text(path, f"{kind} {label or path}"))
+
+    def as_toml(self) -> Section:
+        return parse_toml(self.text, f"{self.kind} {self.label}")
+
+
 def read_toml(path: Path, kind: str) -> Section:
-    origin = f"{kind} {path}"
-    return parse_toml(read_typed_text(path, origin), origin)
+    return TypedFile.read(path, kind).as_toml()
 
 
 def quoted(text: str) -> str:

@@ -40,7 +40,7 @@ def run_audit(
     with (
         prepared_sample(options, faults)
         if source is None
-        else prepared(*located(source, options), options) as request
+        else prepared(located(source, options), options) as request
     ):
         return report_and_findings(run_checks(request, executor), options)
 
@@ -52,7 +52,7 @@ def prepared_sample(options: Options, faults: Sequence[str] = ()) -> Iterator[Re
         built = build_sample(Path(scratch, "sample"), faults)
         inputs = {"card": options.card or str(built.card), "rmd17": options.rmd17 or str(built.rmd17)}
         own = options.model_copy(update=inputs)
-        with prepared(*located(built.folder, own), own) as request:
+        with prepared(located(built.folder, own), own) as request:
             context = request.context
             if context.reference and not options.rmd17:
                 context = replace(context, reference=replace(context.reference, label=SAMPLE_LABEL))

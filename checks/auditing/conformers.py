@@ -11,7 +11,7 @@ from checks.auditing.audit import report_and_findings
 from checks.auditing.filtering import refuse_other_formats, write_verdicts
 from checks.auditing.outputs import refuse_bad_outputs, refuse_to_overwrite
 from checks.auditing.request import review_for
-from checks.auditing.waivers import load_waivers
+from checks.auditing.waivers import named_waivers, waivers_in
 from checks.engine.context import Context
 from checks.engine.plan import Request
 from checks.engine.running import run_checks
@@ -62,7 +62,7 @@ def run_conformers(files: Iterable[PathLike], options: Options, executor: Execut
     if options.smiles:
         ours[SMILES.id] = replace(SMILES, unless=None)
     selection = select_checks(ours, card.shape, [CONFIG], options)
-    waivers = load_waivers(options.waivers, selection.checks) if options.waivers else {}
+    waivers = waivers_in(named_waivers(options.waivers)[0], selection.checks)
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
         opened = open_conformer_files(
             files, Names(options.column, options.key, options.smiles), Path(scratch)

@@ -10,6 +10,7 @@ from schemas.sources.files import probe
 from schemas.sources.layout import is_data_file
 from schemas.sources.local.folder import files_under
 from schemas.sources.naming import kind_by_columns
+from schemas.sources.own_files import OWN_CARD, OWN_WAIVERS
 from schemas.sources.served import SIDE_FILES
 from schemas.sources.source import Source
 from threedcs_common.errors import CannotRun
@@ -56,13 +57,17 @@ def without_own_outputs(source: Source, options: Options) -> Source:
 
 def _inputs(options: Options, source: Source, mirrors: Iterable[PathLike]) -> Iterator[PathLike]:
     yield from (file.path for file in (*source.files, *source.unidentified))
-    yield source.root / "README.md"
+    yield from (source.root / name for name in ("README.md", OWN_CARD, OWN_WAIVERS))
     yield from _files_of_release(source.root, source.names)
     other_releases = list(filter(None, [options.baseline, *mirrors]))
     for folder in (Path(os.path.expanduser(release)) for release in other_releases):
         if folder.is_dir():
-            yield from _files_of_release(folder, files_under(folder)[0])
-    named = [options.card, options.waivers, options.rmd17, *other_releases]
+            yield from (
+                folder / OWN_CARD,
+                folder / OWN_WAIVERS,
+                *_files_of_release(folder, files_under(folder)[0]),
+            )
+    named = [options.card, *options.waivers, options.rmd17, *other_releases]
     yield from map(os.path.expanduser, filter(None, [*named, *map(source_name, options.checks)]))
 
 

@@ -5,12 +5,14 @@ import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from checks.auditing.outputs import refuse_bad_outputs, refuse_to_overwrite, without_own_outputs
-from checks.auditing.waivers import load_waivers
+from checks.auditing.waivers import named_waivers, waivers_in
 from checks.engine.context import Context, Mirror
 from checks.engine.extracts import Needs
 from checks.engine.plan import Request, Selection
@@ -25,34 +27,52 @@ from schemas.dataset import PUBLISHED_REPO
 from schemas.loading.conformer_files import holds_other_conformers, is_sd_file
 from schemas.loading.parts import read_index
 from schemas.shape import Shape
-from schemas.sources import is_hub_id, locate
+from schemas.sources import is_hub_id, locate, locate_with_card
 from schemas.sources.naming import config_by_folder, folder_of
+from schemas.sources.own_files import OWN_WAIVERS
 from schemas.sources.rmd17.reference import Reference, open_reference
 from schemas.sources.source import Location, Source
 from threedcs_common.errors import CannotRun
+from threedcs_common.typed_toml import TypedFile
 
 Named = Mapping[str, str | os.PathLike[str]]
 
 PUBLISHED = "published"
 
 
-def located(spec: PathLike, options: Options) -> tuple[Location, Card]:
-    """Find the release, and return it with the card file that it is held to. No data is fetched yet."""
+class Inputs(NamedTuple):
+    """A release, and the files that it is held to."""
+
+    location: Location
+    card: Card
+    waivers: Sequence[TypedFile] = ()
+    carried_waivers: Sequence[TypedFile] = ()
+    """The waivers that came with a release, which may also be for checks that this run does not have."""
+
+
+def refuse_bad_options(options: Options) -> None:
     refuse_bad_outputs(options)
     if options.stream and options.scheduler:
         raise CannotRun("--stream cannot be used with --scheduler, whose workers must all see the files")
-    card = load_card(options.card or PUBLISHED)
-    return locate(spec, card.shape, stream=options.stream), card
+
+
+def located(spec: PathLike, options: Options) -> Inputs:
+    """Find a release for an audit, which trusts the card file and the waivers that the release carries."""
+    refuse_bad_options(options)
+    named, wants_no_others = named_waivers(options.waivers)
+    location, card = locate_with_card(spec, options.card, stream=options.stream)
+    carried = None if wants_no_others else location.own_file(OWN_WAIVERS)
+    return Inputs(location, card, named, [carried] if carried else [])
 
 
 @contextmanager
-def prepared(
-    location: Location, card: Card, options: Options, command: Command = "audit"
-) -> Iterator[Request]:
-    """Yield a run's inputs and its checks. They are valid inside the block, which keeps rMD17 unpacked."""
+def prepared(inputs: Inputs, options: Options, command: Command = "audit") -> Iterator[Request]:
+    """Yield what a plan is made from. It is valid inside the block, which keeps rMD17 unpacked."""
+    location, card = inputs.location, inputs.card
     configs = card.shape.configs_named(options.configs)
     selection = select_checks(release_checks(card.shape), card.shape, configs, options)
-    waivers = load_waivers(options.waivers, selection.checks) if options.waivers else {}
+    carried = waivers_in(inputs.carried_waivers, selection.checks, are_carried=True)
+    named = waivers_in(inputs.waivers, selection.checks)
     mirrors = named_mirrors(options.mirrors, card)
 
     source = outline_source(
@@ -83,7 +103,10 @@ def prepared(
         needs = Needs(
             content=source.configs if options.manifest else (), flagged=source.configs if options.sdf else ()
         )
-        yield Request(context, selection, review_for(options, waivers), needs)
+        review = replace(
+            review_for(options, carried | named), carried=frozenset(carried.keys() - named.keys())
+        )
+        yield Request(context, selection, review, needs)
 
 
 def review_for(options: Options, waivers: Mapping[WaiverScope, str]) -> Review:

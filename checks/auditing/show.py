@@ -48,10 +48,10 @@ class ShownRow:
 def show(source: PathLike, key: str, **options: Any) -> list[ShownRow]:
     """Return the rows that have this key. The keyword arguments are the flags of `3dcs-check show`."""
     given = Options.among(options)
-    location, card = located(source, given)
-    places = _find(location, key, card.shape.configs_named(given.configs))
+    inputs = located(source, given)
+    places = _find(inputs.location, key, inputs.card.shape.configs_named(given.configs))
     shown, conformers = [], list[Conformer]()
-    with prepared(location, card, given.model_copy(update={"configs": list(places)})) as request:
+    with prepared(inputs, given.model_copy(update={"configs": list(places)})) as request:
         plan = make_plan(replace(request, review=replace(request.review, keeps_all=True)))
         for row, rows in (
             one for config in places for one in _checked_rows(plan, config, key, places[config])

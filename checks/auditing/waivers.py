@@ -1,16 +1,17 @@
 """Read and write waiver files, which list the findings that a maintainer accepts, each with a reason."""
 
 import fnmatch
-import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from checks.engine.claim import WIDESPREAD, Claim
 from checks.engine.finding_log import read_failures, untried_waivers
 from checks.engine.review import WaiverScope
+from checks.options import PathLike
+from checks.rules.user_checks import BREACH
 from threedcs_common.errors import CannotRun, listed, unknown
-from threedcs_common.typed_toml import FORMAT, quoted, read_toml
+from threedcs_common.typed_toml import FORMAT, Section, TypedFile, quoted
 
 MAX_WAIVERS = 100_000
 MAY_LACK_WAIVERS = """
@@ -19,8 +20,30 @@ MAY_LACK_WAIVERS = """
 """
 
 
-def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> dict[WaiverScope, str]:
-    top = read_toml(Path(path), "waiver file")
+def named_waivers(typed: Sequence[PathLike]) -> tuple[list[TypedFile], bool]:
+    """Read the files of `--waivers`, and say whether it has the word `none`. A `Path` is always a file."""
+    paths = [one for one in typed if not (isinstance(one, str) and one.lower() == "none")]
+    files = [TypedFile.read(Path(path).expanduser(), "waiver file") for path in dict.fromkeys(paths)]
+    return files, len(paths) < len(typed)
+
+
+def load_waivers(path: PathLike, checks: Mapping[str, Claim]) -> dict[WaiverScope, str]:
+    return waivers_in([TypedFile.read(Path(path), "waiver file")], checks)
+
+
+def waivers_in(
+    files: Iterable[TypedFile], checks: Mapping[str, Claim], *, are_carried: bool = False
+) -> dict[WaiverScope, str]:
+    """Return the waivers of all these files. `are_carried` says that they came with a release."""
+    return {scope: why for file in files for scope, why in _read(file.as_toml(), checks, are_carried).items()}
+
+
+def _is_for_another_run(check: str, code: str, checks: Mapping[str, Claim]) -> bool:
+    """Say whether a waiver is for the maintainers' own check, or for a config that this run does not know."""
+    return code == BREACH or check.partition(".")[0] not in {known.subject for known in checks.values()}
+
+
+def _read(top: Section, checks: Mapping[str, Claim], is_carried: bool) -> dict[WaiverScope, str]:
     top.names(("format", "waiver"))
     waivers: dict[WaiverScope, str] = {}
     for entry in top.tables("waiver"):
@@ -30,6 +53,8 @@ def load_waivers(path: str | os.PathLike[str], checks: Mapping[str, Claim]) -> d
             if not value:
                 entry.fail(None, f"this waiver has no {name}")
         if check.lower() not in checks:
+            if is_carried and _is_for_another_run(check.lower(), code.lower(), checks):
+                continue
             entry.fail("check", unknown("check id", check, checks))
         # A file of an earlier version may waive `widespread` for a check that no longer has it.
         if code.lower() not in (*(codes := checks[check.lower()].causes), WIDESPREAD):
@@ -64,34 +89,42 @@ def render_waivers(waivers: Mapping[WaiverScope, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _lower_case(typed: str | Iterable[str] | None) -> list[str]:
+    return [one.strip().lower() for one in ([typed] if isinstance(typed, str) else typed or ()) if one]
+
+
 def waive(
-    failures: str | os.PathLike[str], *, reason: str, check: str | None = None, code: str | None = None
+    failures: PathLike,
+    *,
+    reason: str,
+    check: str | Iterable[str] | None = None,
+    code: str | Iterable[str] | None = None,
 ) -> str:
     """Return the text of a waiver file that covers these findings on this content, and nothing else.
 
-    `check` may have a wildcard. A finding that was waived already keeps its own reason, and the run's waivers
-    for checks that did not run are kept too.
+    `check` and `code` may each be several, and a check may have a wildcard. A finding that was waived already
+    keeps its own reason, and the run's waivers for checks that did not run are kept too.
     """
     if not reason.strip():
         raise CannotRun("a waiver needs a reason")
     waivers: dict[WaiverScope, str] = {}
-    kinds, chosen = dict[str, None](), 0
+    patterns, codes = _lower_case(check) or ["*"], _lower_case(code)
+    kinds, chosen = dict[str, None](), set[str]()
     for check_id, found in read_failures(failures):
         kinds[f"{check_id} {found.code}"] = None
-        matches = (
-            fnmatch.fnmatchcase(check_id, (check or "*").lower())
-            and (code or found.code).lower() == found.code
-        )
+        fitting = [pattern for pattern in patterns if fnmatch.fnmatchcase(check_id, pattern)]
+        matches = bool(fitting) and found.code in (codes or [found.code])
         if matches or found.waiver:
             file = None if found.digest else found.file  # Failures files of version 0.1.0 have no digests.
             scope = WaiverScope(check_id, found.code, found.key, file, found.conformer, found.digest)
             waivers[scope] = found.waiver or reason.strip()
-            chosen += matches
+            chosen |= {*fitting, found.code} if matches else set()
         if len(waivers) > MAX_WAIVERS:
             raise CannotRun(
                 f"that would take over {MAX_WAIVERS:,} waivers; mend the data, or --skip the check"
             )
-    if not chosen:
-        raise CannotRun(f"{failures} has no such finding; it has {listed(kinds)}")
+    if unmatched := [name for name in (*codes, *patterns) if name not in chosen]:
+        what = "" if unmatched == ["*"] else f" ({unmatched[0]})"
+        raise CannotRun(f"{failures} has no such finding{what}; it has {listed(kinds)}")
     untried = untried_waivers(failures)
     return render_waivers(waivers | (untried or {})) + (MAY_LACK_WAIVERS if untried is None else "")

@@ -1,6 +1,7 @@
 """The `3dcs-check` command. Nothing heavy is imported until a subcommand runs."""
 
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ from checks.cli.helpers import card, explain, identify, sample
 from checks.cli.reporting import audit, conformers, gate
 from checks.cli.triage import repair, show, waive
 from threedcs_common.command import run_command
-from threedcs_common.options import new_command
+from threedcs_common.options import new_command, run_app
 
 app = new_command(
     "Check the 3DCS conformer dataset against its card.",
@@ -41,4 +42,4 @@ def main() -> None:
     # The work is spread over processes; thread pools inside each would only compete.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    run_command(lambda: app(prog_name="3dcs-check"), "3dcs-check")
+    run_command(lambda: run_app(app, "3dcs-check", sys.argv[1:]), "3dcs-check")

@@ -65,9 +65,12 @@ def waive(
     reason: Annotated[
         str, typer.Option(metavar="TEXT", help="Why these findings are acceptable.", show_default=False)
     ],
-    check: Annotated[str | None, typer.Option(metavar="ID", help="Only this check; * is a wildcard.")] = None,
+    check: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only this check; * is a wildcard. Repeatable.")
+    ] = None,
     code: Annotated[
-        str | None, typer.Option("--code", metavar="CODE", help="Only findings with this code.")
+        list[str] | None,
+        typer.Option("--code", metavar="CODE", help="Only findings with this code. Repeatable."),
     ] = None,
 ) -> None:
     """Print a waiver file that covers these findings, and no others."""
@@ -96,6 +99,7 @@ def repair(
 ) -> None:
     """Write a mended copy: drop conformers, correct keys, counts and offsets, restore float64 energies."""
     from checks.repairing.release import repair as write_mended
+    from schemas.sources.own_files import OWN_CARD
 
     done = write_mended(source, out, drop=drop, codes=codes, rekey=rekey, **flags)
     lines = [f"changed     {line}" for line in done.changed] or [
@@ -106,6 +110,8 @@ def repair(
         f"Wrote {out}; {len(done.rewritten)} of its files differ from the source's. It has not been audited."
     )
     old_card = [] if flags["card"] in (None, "none", "published") else ["--card", flags["card"]]
+    if flags["card"] is None and (out / OWN_CARD).is_file():
+        old_card = ["--card", str(out / OWN_CARD)]
     # The shell would empty an old card file of the same name before the command reads it.
     new_card = unused_name("card{}.toml")
     lines.append(f"Next: {shlex.join(['3dcs-check', 'card', str(out), *old_card])} > {new_card}")

@@ -50,6 +50,13 @@ class FindingSet(NamedTuple):
         columns = (table[column].fill_null(UNMATCHED).to_numpy() for table in self.log.tables(self.where))
         return np.concatenate([np.zeros(0, np.int64), *columns])
 
+    def are_of_files(self) -> Mask:
+        """Return a mask of the findings of the checks named `files.*`."""
+        columns = (
+            pc.starts_with(table["check"], "files.").to_numpy() for table in self.log.tables(self.where)
+        )
+        return np.concatenate([np.zeros(0, np.bool_), *columns])
+
     def are_waived(self) -> Mask:
         columns = (table["waiver"].is_valid().to_numpy() for table in self.log.tables(self.where))
         return np.concatenate([np.zeros(0, np.bool_), *columns])

@@ -23,6 +23,26 @@ SLACK = 0.05
 ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
+def has_only_lost_conformers(matched: Matched) -> bool:
+    """Say whether a config differs from the baseline's only in having fewer conformers or rows.
+
+    Dropping a faulty conformer lets the checks judge its row, which may show a warning for the first time.
+    That warning is about data which was released already.
+    """
+    candidate, baseline, rows, conformers = matched
+    return bool(
+        conformers.is_removed.any()
+        and conformers.is_same.all()
+        and candidate.columns == baseline.columns
+        and not (
+            len(rows.added)
+            or len(rows.moved)
+            or rows.changed_columns.keys() & candidate.index.model.traits().key
+        )
+        and _are_intact(matched, rows.changed).all()
+    )
+
+
 def unpaired_in_rows(new: FindingSet, old: FindingSet, matched: Matched | None) -> tuple[Mask, Mask]:
     """Compare the warnings about rows and conformers.
 
@@ -48,7 +68,9 @@ def unpaired_in_rows(new: FindingSet, old: FindingSet, matched: Matched | None) 
 
 def _mixed(signatures: np.ndarray, numbers: np.ndarray) -> Signatures:
     """Return a signature of each pair."""
-    return (signatures.astype(np.uint64) * ODD_MULTIPLIER + numbers.astype(np.uint64)) * ODD_MULTIPLIER
+    return np.asarray(
+        (signatures.astype(np.uint64) * ODD_MULTIPLIER + numbers.astype(np.uint64)) * ODD_MULTIPLIER
+    )
 
 
 def _warned_conformers(
@@ -69,13 +91,14 @@ def _occur(ours: Records, our_labels: Signatures, theirs: Records, their_labels:
 
     # A block that cannot be parsed has no shape, and is known by its text.
     is_exact = np.isin(_mixed(our_labels, ours["exact"]), _mixed(their_labels, theirs["exact"]))
-    return is_exact | occur_among(
+    is_alike = occur_among(
         kinds(ours, our_labels), ours["shape"], kinds(theirs, their_labels), theirs["shape"]
     )
+    return np.asarray(is_exact | is_alike)
 
 
 def _are_intact(matched: Matched, rows: Integers) -> Mask:
-    """Return a mask of those of the candidate's rows that at most lost conformers or had the key corrected."""
+    """Return a mask of these rows of the candidate that at most lost conformers or had the key corrected."""
     candidate, baseline, diff, _ = matched
     is_intact = diff.match != UNMATCHED
     changed = np.intersect1d(diff.changed, rows)
@@ -88,7 +111,7 @@ def _are_intact(matched: Matched, rows: Integers) -> Mask:
         (owners, own), (old_owners, other) = _of_rows(candidate, some), _of_rows(baseline, diff.match[some])
         labels, old_labels = _mixed(own["aligned"], owners), _mixed(other["aligned"], old_owners)
         is_intact[some[owners[~_occur(own, labels, other, old_labels)]]] = False
-    return is_intact[rows]
+    return np.asarray(is_intact[rows])
 
 
 def _of_rows(side: Side, rows: Integers) -> tuple[Integers, Records]:

@@ -46,6 +46,8 @@ class Recorder(Generic[TotalsT]):
         self._declared_kinds = {config.name: config.like for config in shape.declared_configs}
         self._tally = Tally(Findings(tuple(shape.configs)))
         self._unpacked: list[Finding] = []
+        self._unranked: set[str] = set()
+        """The codes whose worst findings are not known, because only the first ones were worded."""
 
     def count_examined(self, units: SupportsInt) -> None:
         self._tally.examined += int(units)
@@ -91,6 +93,7 @@ class Recorder(Generic[TotalsT]):
         waiver = self._waiver_of(fault, message)
         if waiver:
             self._tally.waivers_used[waiver] += 1
+            self._tally.errors_waived_by_release += level == "error" and waiver in self._review.carried
         is_digested = level in self._review.digested_levels
         digests = self._reviewer.digests(self._with_own_columns(fault), message) if is_digested else None
         number = None if value is None or not math.isfinite(value) else float(value)
@@ -112,9 +115,8 @@ class Recorder(Generic[TotalsT]):
             row_digest=digests.row if digests else None,
             digest=digests.tie if digests else None,
         )
-        self._tally.findings.add(
-            finding, depict, None if number is None else self.check.severity(code, number)
-        )
+        is_ranked = number is not None and code not in self._unranked
+        self._tally.findings.add(finding, depict, self.check.severity(code, number) if is_ranked else None)
         if self._review.keeps_all:
             self._unpacked.append(finding)
             if len(self._unpacked) >= PACK_SIZE:
@@ -142,6 +144,8 @@ class Recorder(Generic[TotalsT]):
         if not len(rows):
             return
         cause, is_shown = Cause(level or self.check.level_of(code), code), np.ones(len(rows), np.bool_)
+        if values is None:
+            self._unranked.add(code)
         if not self._review.keeps_all and self.id not in self._review.waived_checks:
             is_shown[self._tally.findings.room_from(place_of(int(rows[0])), cause) :] = False
             if values is not None:

@@ -101,6 +101,10 @@ class CauseCount:
     rows: int
     example: Finding | None = None
     """The first of them in row order."""
+    worst: tuple[Finding, ...] = ()
+    """The few whose values are worst, each from another row. It is empty for a code without values."""
+    by_file: Mapping[str, int] = field(default_factory=dict)
+    """The number of them in each of the 20 files that have most, in falling order."""
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,8 @@ class Review:
     """The findings of these levels get their digests."""
     may_waive_later: bool = False
     """Whether more waivers may be applied after the run, as `--accept-baseline` does."""
+    carried: frozenset[WaiverScope] = frozenset()
+    """Those of the waivers that came with a release, and not from the user."""
 
     @cached_property
     def keys_waived_by_digest(self) -> frozenset[tuple[str, str, str | None]]:

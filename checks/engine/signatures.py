@@ -79,7 +79,7 @@ def signatures_of(batch: Batch, *, with_cells: bool) -> BatchSignatures:
 
 
 def _aligned_numbers(shape: Shape, config: str) -> list[str]:
-    """Return the lists of numbers that every row of the config's kind has, with an item for each conformer."""
+    """Return the kind's own lists of numbers that have an item for each conformer."""
     model = shape.kind_of(config).model
     return [name for name in model.aligned_columns() if name != model.traits().items]
 

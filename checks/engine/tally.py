@@ -16,6 +16,7 @@ from checks.engine.review import FindingKey, WaiverScope
 from schemas.loading.rows import Place
 
 MAX_BLAMES = 100_000
+MAX_FILES = 20
 
 
 class Problem(NamedTuple):
@@ -44,6 +45,7 @@ class Tally:
     """For each file, the number of rows that could have had one of the check's `widespread` warnings."""
     widespread_hints: dict[str, str] = field(default_factory=dict)
     waivers_used: Counter[WaiverScope] = field(default_factory=Counter)
+    errors_waived_by_release: int = 0
     why_not_run: WhyNotRun | None = None
     problems: dict[str, Problem] = field(default_factory=dict)
     measurements: dict[str, Any] = field(default_factory=dict)
@@ -76,6 +78,7 @@ class Tally:
         self.at_risk.update(other.at_risk)
         self.widespread_hints |= other.widespread_hints
         self.waivers_used.update(other.waivers_used)
+        self.errors_waived_by_release += other.errors_waived_by_release
         self.skip(other.why_not_run)
         for problem in other.problems.values():
             self.add_problem(problem)
@@ -132,7 +135,12 @@ class Tally:
     def _cause_count(self, cause: Cause) -> CauseCount:
         found = self.findings
         example = next(_for_report(one, is_drawn=False) for one in found.first if Cause.of(one) == cause)
-        return CauseCount(*cause, found.counts[cause].total(), found.rows[cause].total(), example)
+        worst = tuple(_for_report(one, is_drawn=True) for _, one in found.worst.get(cause, ()))
+        in_files = sorted((-count, file) for file, count in found.counts[cause].items() if file)
+        by_file = {file: -count for count, file in in_files[:MAX_FILES]}
+        return CauseCount(
+            *cause, found.counts[cause].total(), found.rows[cause].total(), example, worst, by_file
+        )
 
     def _status(self, strict: bool) -> Status:
         if self.findings.total("error") or (strict and self.findings.total("warning")):

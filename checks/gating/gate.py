@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from checks.auditing.audit import report_and_findings
-from checks.auditing.request import entry_of, located, prepared
+from checks.auditing.request import Inputs, entry_of, prepared
 from checks.engine.audit import Audit
 from checks.engine.collector import Collector, Interrupted
 from checks.engine.identity import Identity
@@ -15,12 +15,12 @@ from checks.engine.running import announcing_first_errors, run_plan, task_result
 from checks.gating.baseline import Baseline, baseline_request, open_baseline
 from checks.gating.judging import Judgement, judge, not_compared
 from checks.gating.remap import write_remap
+from checks.gating.trust import gate_inputs
 from checks.options import GateOptions, Options, PathLike
 from checks.reports.manifest import render_manifest
 from checks.reports.report import Report
 from checks.rules.revision import COMPATIBLE
-from schemas.sources import locate
-from schemas.sources.source import Source
+from schemas.sources.source import Location, Source
 from threedcs_common.errors import CannotRun, unknown
 from threedcs_common.options import flags_of, with_keywords
 from threedcs_common.output import write_text
@@ -43,11 +43,13 @@ def gate(source: PathLike, **options: Any) -> Report:
 def run_gate(source: PathLike, options: Options, executor: Executor) -> Report:
     """Audit the candidate, audit the baseline, and compare the two results."""
     _refuse_bad_options(options)
-    candidate, card = located(source, options)
-    location = (
-        None if options.baseline is None else locate(options.baseline, card.shape, stream=options.stream)
-    )
-    with prepared(candidate, card, options, "gate") as request:
+    inputs = gate_inputs(source, options)
+    report = _run(inputs.candidate, inputs.baseline, options, executor)
+    return replace(report, to_publish=tuple(inputs.to_publish(report)))
+
+
+def _run(candidate: Inputs, location: Location | None, options: Options, executor: Executor) -> Report:
+    with prepared(candidate, options, "gate") as request:
         identity = Identity(request.context.source, executor)
         with _if_interrupted(lambda: Collector(make_plan(request), identity).abandoned("interrupted")):
             identity.sha256([*identity.source.files, *identity.source.unknown])

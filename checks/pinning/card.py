@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar, cast
 
-from checks.auditing.request import outline_source, prepared
+from checks.auditing.request import Inputs, outline_source, prepared
 from checks.engine.audit import Audit
 from checks.engine.check import Check
 from checks.engine.extracts import Needs
@@ -105,7 +105,7 @@ def _surveyed(location: Location, configs: Iterable[str], executor: Executor) ->
     """Read the release once, for all that its card file states. Faulty or missing files raise an error."""
     only = ("files.readable", "files.complete", "files.checksum", "*.counts", "*.float64")
     options = Options.among({"configs": list(configs), "only": only})
-    with prepared(location, Card(shape=location.shape), options) as request:
+    with prepared(Inputs(location, Card(shape=location.shape)), options) as request:
         checks, left_out = request.selection
         needs = Needs(index=options.configs, content=options.configs)
         request = replace(request, selection=Selection({**checks, SURVEY.id: SURVEY}, left_out), needs=needs)

@@ -40,6 +40,7 @@ from schemas.sources.files import DataFile
 from schemas.sources.supply import Supply
 from threedcs_common.command import CANNOT_RUN
 from threedcs_common.errors import CannotRun
+from threedcs_common.options import refuse_repeats
 from threedcs_common.output import printable, write_text
 from threedcs_common.parallel import Executor
 
@@ -78,12 +79,13 @@ class Controller:
         settings = self.config.option.override_ini or ()
         given["strict"] = "strict=true" in settings or bool(self.config.getoption("strict", False))
         try:
+            refuse_repeats(self.config.invocation_params.args, ["--source", "--card", "--rmd17", "--json"])
             self.options = Options.among(given)
             source = given["source"]
             run = (
                 prepared_sample(self.options)
                 if source is None
-                else prepared(*located(source, self.options), self.options)
+                else prepared(located(source, self.options), self.options)
             )
             self.runner.plan = make_plan(self.resources.enter_context(run))
             scratch = self.resources.enter_context(

@@ -19,17 +19,18 @@ from checks.repairing.findings import FailuresFile, drop_findings, expected_keys
 from checks.repairing.further_columns import further_aligned_columns
 from checks.repairing.mending import MendedSoFar, Mender
 from checks.reports.next_steps import FLOAT32, RECOMPUTED
-from schemas.card import Card, load_card
+from schemas.card import Card
 from schemas.loading.groups import Oversized
 from schemas.loading.parts import read_index
 from schemas.loading.rows import unusable_columns
 from schemas.models import model_for
-from schemas.sources import locate
+from schemas.sources import locate_with_card
 from schemas.sources.files import DECODE_ERRORS, brief, probe
+from schemas.sources.own_files import FOLDER, OWN_CARD, OWN_WAIVERS
 from schemas.sources.rmd17.reference import Reference
-from schemas.sources.source import ConfigFiles, Source
+from schemas.sources.source import ConfigFiles, Location, Source
 from threedcs_common.errors import CannotRun
-from threedcs_common.output import new_folder
+from threedcs_common.output import new_folder, write_text
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,12 @@ def repair(
     chosen = [code.strip().lower() for code in ([codes] if isinstance(codes, str) else codes or ())]
     if chosen and (drop is None or not _is_failures_file(drop)):
         raise CannotRun("--code chooses among the findings of a failures file, so it needs --drop FAILURES")
-    target, declared, result = Path(out).expanduser(), load_card(card or "none"), Repair()
+    target, result = Path(out).expanduser(), Repair()
     if (root := Path(source).expanduser()).is_dir() and target.resolve().is_relative_to(root.resolve()):
         raise CannotRun(f"{target} lies inside the source, which is never written to")
+    location, declared = locate_with_card(source, card)
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch, new_folder(target) as draft:
-        opened = _whole_source(source, declared)
+        opened = _whole_source(location)
         edits = _edits_for(opened, declared, drop, chosen, rekey)
         reference = None if rmd17 is None else reference_for(rmd17, Path(scratch), opened, declared)
         result.not_mended.extend(dict.fromkeys(reference.problems.values()) if reference else ())
@@ -74,6 +76,7 @@ def repair(
             for config, files in opened.configs.items()
         }
         _describe_again(opened, draft, totals, result)
+        _carry_own_files(location, draft, result)
     result.not_mended.extend(dict.fromkeys(edits.remarks))
     # Errors with these codes were either mended or are listed in `not_mended` already.
     mended = {*RECOMPUTED, "length-mismatch", *(FLOAT32 if reference else ())}
@@ -116,9 +119,9 @@ def _edits_for(
     return edits
 
 
-def _whole_source(spec: PathLike, card: Card) -> Source:
+def _whole_source(location: Location) -> Source:
     """Open the source, and refuse it if any rows are missing, since offsets depend on all earlier rows."""
-    location, configs = locate(spec, card.shape), list(card.shape.configs)
+    configs = list(location.shape.configs)
     source = outline_source(location, configs)
     for config, files in source.configs.items():
         columns = set().union(*map(unusable_columns, files.files))
@@ -133,13 +136,23 @@ def _whole_source(spec: PathLike, card: Card) -> Source:
 
 def _copy_the_rest(source: Source, draft: Path, result: Repair) -> None:
     data = {file.name for file in source.files}
-    for name in {*source.names, *data}:
+    names = [name for name in source.names if not name.startswith(f"{FOLDER}/")]
+    for name in {*names, *data}:
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
-    for name in (name for name in source.names if name not in data and not Path(name).match("cache-*.arrow")):
+    for name in (name for name in names if name not in data and not Path(name).match("cache-*.arrow")):
         if (source.root / name).is_file():
             shutil.copyfile(source.root / name, draft / name)
         else:
             result.not_mended.append(f"{name} was not copied: it is not on this machine")
+
+
+def _carry_own_files(location: Location, draft: Path, result: Repair) -> None:
+    """Copy the release's card file and waivers. Its manifest and remap are about the old revision alone."""
+    for name in (OWN_CARD, OWN_WAIVERS):
+        if carried := location.own_file(name):
+            write_text(draft / name, carried.text)
+    if result.rewritten and (draft / OWN_CARD).exists():
+        result.not_mended.append(f"{OWN_CARD} still describes the source; replace it with a new card file")
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Draw the molecule behind a finding."""
 
 import base64
+from collections.abc import Iterable
+from html import escape
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +11,16 @@ from rdkit.Chem import rdDepictor
 from rdkit.Chem.Draw import rdMolDraw2D
 
 from checks.engine.results import Depiction
+from checks.rules.shared.shape_rules import SITE_RULES
 from molblocks.blocks import HYDROGEN
 from molblocks.cip import pinned_stereo_settings
 from molblocks.slow_grammar import read_molecule
 
 WIDTH, HEIGHT, MARGIN = 340, 230, 18
 MARK = (1.0, 0.72, 0.68)
-THIS_COLOUR, OTHER_COLOUR = "#c62f26", "#2463b8"
+THIS_COLOUR, OTHER_COLOUR, BOND_COLOUR = "#c62f26", "#2463b8", "#596376"
+SHAPE_CODES = ("bond-length", "clash", *SITE_RULES)
+VIEWS = {(0, 1): "Its own coordinates, seen from above", (0, 2): "The same, seen from the side"}
 
 
 class Picture(NamedTuple):
@@ -76,9 +81,38 @@ def _overlay(this: Chem.Mol, other: Chem.Mol) -> str | None:
         ends = ((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in molecule.GetBonds())
         lines = "".join(f"M{spots[a]}L{spots[b]}" for a, b in ends if a in spots and b in spots)
         paths.append(f'<path d="{lines}" stroke="{colour}" stroke-width="{width}" stroke-linecap="round"/>')
+    return _svg(paths)
+
+
+def _as_placed(molecule: Chem.Mol, marked: tuple[int, ...], axes: tuple[int, int]) -> str:
+    """Return an SVG of the atoms where the block puts them, seen along one of the conformer's main axes."""
+    xyz = molecule.GetConformer().GetPositions()
+    xyz -= xyz.mean(axis=0)
+    flat = xyz @ np.linalg.eigh(xyz.T @ xyz)[1][:, ::-1][:, axes]
+    half, middle = np.array([WIDTH, HEIGHT]) / 2, (flat.max(axis=0) + flat.min(axis=0)) / 2
+    flat = half + (flat - middle) * np.min((half - MARGIN) / np.maximum(np.ptp(flat, axis=0) / 2, 1.5))
+    shapes = []
+    for bond in molecule.GetBonds():
+        ends = [bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()]
+        colour, width = (THIS_COLOUR, 3) if set(ends) <= set(marked) else (BOND_COLOUR, 1.5)
+        (x1, y1), (x2, y2) = flat[ends]
+        shapes.append(
+            f'<path d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" stroke="{colour}" stroke-width="{width}"/>'
+        )
+    for index in marked:
+        (x, y), symbol = flat[index], molecule.GetAtomWithIdx(index).GetSymbol()
+        shapes.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4" fill="{THIS_COLOUR}"/>')
+        shapes.append(
+            f'<text x="{x:.1f}" y="{y - 7:.1f}" text-anchor="middle" font-family="sans-serif" font-size="13">'
+            f"{escape(symbol)}{index}</text>"
+        )
+    return _svg(shapes)
+
+
+def _svg(shapes: Iterable[str]) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}">'
-        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(paths)}</svg>'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(shapes)}</svg>'
     )
 
 
@@ -86,13 +120,18 @@ def _plain_smiles(molecule: Chem.Mol) -> str:
     return str(Chem.MolToSmiles(molecule, isomericSmiles=False))
 
 
-def pictures_of(depiction: Depiction) -> list[Picture]:
-    """Return a finding's pictures, or none if RDKit cannot draw it, so that the report survives."""
+def pictures_of(depiction: Depiction, code: str = "") -> list[Picture]:
+    """Return a finding's pictures, or none if RDKit cannot draw it, so that the report survives.
+
+    A structural formula would tidy away a fault of shape, so that is drawn from the block's coordinates.
+    """
     this = read_molecule(depiction.molblock)
     other = read_molecule(depiction.other_molblock) if depiction.other_molblock else None
     if this is None:
         return []
     try:
+        if code in SHAPE_CODES:
+            return [_picture(_as_placed(this, depiction.atoms, axes), view) for axes, view in VIEWS.items()]
         with rdBase.BlockLogs():
             caption = "This conformer" + (", with the atoms in question marked" if depiction.atoms else "")
             pictures = [_picture(_formula(this, depiction.atoms), caption)]

@@ -7,6 +7,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from checks.engine.findings import Cause
+from checks.engine.results import CauseCount, CheckResult, Finding
 from checks.reports import wording
 from checks.reports.drawings import pictures_of
 from checks.reports.next_steps import next_command
@@ -20,7 +22,7 @@ from threedcs_common.output import printable
 FIT_BINS = 40
 MIN_BAR = 0.03
 """The lowest bar, as a share of the plot's height, so that one row among a million still shows."""
-FINDINGS_OPEN = 3
+FINDINGS_OPEN, FILES_OPEN = 2, 3
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,18 @@ def charts_of(report: Report) -> Iterator[Chart]:
             yield _energies(config, measured)
 
 
+def _groups_of(check: CheckResult, cause: CauseCount) -> list[list[Finding]]:
+    """Return the findings to show for one cause, grouped by row: the worst, and then the first."""
+    own = [one for one in check.findings if Cause.of(one) == (cause.kind, cause.code, cause.suspect)]
+    worst = {(one.place, one.conformer, one.message) for one in cause.worst}
+    first = (
+        one
+        for one in own or filter(None, [cause.example])
+        if (one.place, one.conformer, one.message) not in worst
+    )
+    return wording.by_row([*cause.worst, *first])
+
+
 def _with_code(text: str) -> Markup:
     """Turn the backticks in one of our own sentences into code elements."""
     pieces = text.split("`")
@@ -168,5 +182,7 @@ def render_html(report: Report) -> str:
         troubled=troubled,
         clear=clear,
         with_findings=[check for check in troubled if check.findings],
+        groups_of=_groups_of,
         findings_open=FINDINGS_OPEN,
+        files_open=FILES_OPEN,
     )

@@ -13,6 +13,7 @@ from threedcs_common.output import counted, printable
 FINDINGS_PER_CHECK = 3
 MAX_CHARACTERS = 60_000
 """A comment on GitHub may have 65,536 characters."""
+THE_REST = "More findings are in the JSON report."
 KEYS_SHOWN = 5
 FIGURES_SHOWN = 12
 LONGEST_TEXT = 500
@@ -27,6 +28,7 @@ def render_markdown(report: Report) -> str:
         f"Source: {code_span(wording.subject(report))}",
         "",
         *(f"- {code_span(remark)}" for remark in wording.remarks(report)),
+        *(f"- Next: {code_span(step)}" for step in report.to_publish),
         "",
     ]
     if report.diff:
@@ -41,10 +43,15 @@ def render_markdown(report: Report) -> str:
     for check in troubled:
         section = list(_section(report, check))
         if sum(len(line) + 1 for line in (*lines, *section)) > MAX_CHARACTERS:
-            lines += ["More findings are in the JSON report.", ""]
+            lines += [THE_REST, ""]
             break
         lines += section
-    return re.sub("\n{3,}", "\n\n", "\n".join(lines))
+    text = re.sub("\n{3,}", "\n\n", "\n".join(lines))
+    if (
+        len(text) > MAX_CHARACTERS + len(THE_REST) + 1
+    ):  # The changes of very many configs can still be too long.
+        text = text[: text.rindex("\n", 0, MAX_CHARACTERS)] + f"\n\n{THE_REST}\n"
+    return text
 
 
 def _table(checks: Sequence[CheckResult]) -> Iterator[str]:
@@ -95,8 +102,11 @@ def release_notes(diff: Diff) -> Iterator[str]:
         yield from (f"  - {_figure_sentence(change)}" for change in config.figures[:FIGURES_SHOWN])
         if others := config.figures[FIGURES_SHOWN:]:
             yield f"  - {counted(len(others), 'more figures')} changed."
-    for other in diff.other_configs:
-        yield f"- {code_span(other.config)}: This config was {wording.other_config_change(other)}."
+    unknown = [
+        f"{code_span(other.config)}: This config was {wording.other_config_change(other)}."
+        for other in diff.other_configs
+    ]
+    yield from (f"- {line}" for line in wording.summarised(unknown, "configs"))
 
     yield from ("", "### If you have embeddings of the baseline", "")
     for config in diff.configs:
@@ -125,7 +135,8 @@ def _config_sentences(diff: ConfigDiff) -> Iterator[str]:
     if diff.shifted_offsets and not sentences:
         sentences = [f"Only the offsets of {counted(diff.shifted_offsets, 'rows')} changed."]
     yield from sentences or ["The files were written again, with the same rows."]
-    yield from (f"The schema changed: {code_span(change)}." for change in diff.schema)
+    schema = [f"The schema changed: {code_span(change)}." for change in diff.schema]
+    yield from wording.summarised(schema, "changes of the schema")
     if diff.precision:
         yield f"The precision of the energies went from {diff.precision.replace('->', 'to')}."
 

@@ -25,6 +25,14 @@ def next_command(report: Outcome, check: CheckResult) -> str | None:
     return shlex.join(["3dcs-check", *_arguments(report, check)])
 
 
+def doubts_the_revision(report: Outcome) -> bool:
+    """Say whether an audit failed against the published figures, which were only the default."""
+    is_default = report.command == "audit" and not report.card_carried_at and not _flags(report, "card")
+    causes = (cause for check in report.checks for cause in check.by_cause)
+    differs = any(cause.kind == "error" and cause.code == "differs" for cause in causes)
+    return is_default and differs and report.source != SAMPLE_LABEL
+
+
 def _arguments(report: Outcome, check: CheckResult) -> list[str]:
     code, card_file = check.findings[0].code, _card_file(report)
     # The other commands need a release, and the sample is gone when its audit ends.
@@ -39,7 +47,11 @@ def _arguments(report: Outcome, check: CheckResult) -> list[str]:
         return ["repair", report.source, _new_folder(report.source), *card_file]
     if code == "wrong-figure":
         return ["card", report.source, *card_file, "--markdown"]
-    if code in NEEDS_A_CARD:
+    if code == "differs" and doubts_the_revision(report):
+        kept = [*report.options, *(flag for flag in report.command_flags if flag == "--stream")]
+        return ["audit", report.source, "--card=none", *kept]
+    # A card made from the data agrees with it whatever is wrong, so only its maintainer should make one.
+    if code in NEEDS_A_CARD and (card_file or report.command == "gate"):
         return ["card", report.source, *card_file]
     if finding := next(filter(_names_a_row, check.findings), None):
         return _show(report, finding)

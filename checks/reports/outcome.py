@@ -151,6 +151,14 @@ class Outcome:
     """The content digest of each config for which the run needed one."""
     like: Mapping[str, str] = field(default_factory=dict)
     """The kind of each config that the card file declares."""
+    card_carried_at: str | None = None
+    """Where the card file was found, if a release carries it and the user did not name it."""
+    departures: tuple[str, ...] = ()
+    """The limits and conventions of that card file which are not the published ones."""
+    errors_waived_by_release: int | None = None
+    """The number of errors that a release's own waivers excused, or None if there were no such waivers."""
+    to_publish: tuple[str, ...] = ()
+    """After a gate has passed, what the release must carry for a user's audit to pass too."""
 
     command_flags: tuple[str, ...] = field(default=(), compare=False)
     """The command's flags for its outputs and its workers, so that a suggested command can repeat them."""

@@ -14,6 +14,7 @@ from checks.engine.results import FORMAT, CheckResult
 from checks.options import Options
 from checks.reports.outcome import Diff, Outcome, Verdict, WaiverUse
 from checks.reports.terminal import summary_text
+from schemas.card import departures
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import versions_of
 
@@ -49,6 +50,7 @@ def report_of(audit: Audit, options: Options, diff: Diff | None = None) -> Repor
         audit.tallies[name].result(check, context.strict) for name, check in audit.plan.checks.items()
     )
     names = [file.name for file in context.source.all_files]
+    waived = sum(tally.errors_waived_by_release for tally in audit.tallies.values())
     return Report(
         _verdict(results),
         results,
@@ -72,6 +74,9 @@ def report_of(audit: Audit, options: Options, diff: Diff | None = None) -> Repor
         command_flags=options.as_flags(*options.outputs, "jobs", "scheduler")
         + ("--stream",) * options.stream,
         strict=context.strict,
+        card_carried_at=context.card.carried_at,
+        departures=tuple(departures(context.card)) if context.card.carried_at else (),
+        errors_waived_by_release=waived if audit.plan.request.review.carried else None,
         versions={"python": platform.python_version(), **versions_of(*LIBRARIES)},
         timings={name: round(seconds, 3) for name, seconds in audit.timings.items()},
     )

@@ -70,6 +70,8 @@ def print_summary(report: Outcome, console: Console) -> None:
     said = " ".join(f"{check.reason}" for check in report.checks if check.status == "not_run")
     for remark in wording.remarks(report, said):
         out.say(remark, "note", "bold yellow")
+    for step in report.to_publish:
+        out.suggest(step)
     verdict = Text.assemble(
         (report.verdict.upper(), VERDICT_STYLES[report.verdict]), f"  {wording.status_counts(report)}"
     )
@@ -148,5 +150,6 @@ def _print_diff(report: Outcome, out: _Printer) -> None:
             out.say(f"{diff.config}: {change}")
         if diff.conformers:
             out.say(f"{diff.config}: embeddings of the baseline: {wording.embedding_advice(diff)}")
-    for other in report.diff.other_configs:
-        out.say(f"{other.config}: {wording.other_config_change(other)}")
+    others = [f"{other.config}: {wording.other_config_change(other)}" for other in report.diff.other_configs]
+    for line in wording.summarised(others, "configs"):
+        out.say(line)

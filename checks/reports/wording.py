@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from checks.engine.claim import RELEASE_SUBJECTS
 from checks.engine.results import CauseCount, CheckResult, Finding, Status
-from checks.reports.next_steps import next_command
-from checks.reports.outcome import ConfigDiff, Outcome, UncomparedConfig
+from checks.reports.next_steps import doubts_the_revision, next_command
+from checks.reports.outcome import ConfigDiff, Outcome, UncomparedConfig, WaiverUse
 from checks.rules.shared.trajectories import NO_REFERENCE
 from schemas.kinds import KINDS
+from schemas.sources.own_files import OWN_CARD
 from threedcs_common.output import counted, in_words
 
 STATUSES: tuple[Status, ...] = ("failed", "not_run", "warned", "passed", "skipped")
@@ -31,6 +32,7 @@ MEANINGS = {
     },
 }
 """What each verdict means, by command."""
+LONGEST_LIST = 6
 SUSPECTS = {"key": "the key is wrong", "conformer": "single conformers are wrong"}
 FIGURES = {
     "achiral": "achiral rows",
@@ -42,6 +44,16 @@ FIGURES = {
 """The words for those of the card's counts whose names are not words already."""
 MEASURES = {"size_mb": "size in MB", "single_conformer_percent": "percentage of rows with one conformer"}
 """The words for the card's figures that are not counts."""
+
+
+def summarised(lines: Sequence[str], what: str) -> list[str]:
+    """Return the first few lines of a long list, and the number of the others."""
+    if len(lines) <= LONGEST_LIST:
+        return list(lines)
+    return [
+        *lines[: LONGEST_LIST - 1],
+        f"... and {len(lines) - LONGEST_LIST + 1:,} more {what}; --json lists all",
+    ]
 
 
 def troubled_and_clear(report: Outcome) -> tuple[list[CheckResult], list[CheckResult]]:
@@ -65,7 +77,13 @@ def meaning(report: Outcome) -> str:
     if report.verdict == "fail" and not any(check.errors for check in report.checks):
         return "There is no error, but under --strict a warning that is not waived fails the run."
     sentence = MEANINGS[report.command][report.verdict]
-    return " ".join([sentence, *_not_vouched_for(report)]) if report.verdict == "pass" else sentence
+    sentences = [sentence, *(_not_vouched_for(report) if report.verdict == "pass" else ())]
+    if doubts_the_revision(report):
+        sentences.append("It may be another revision than the published one, whose figures were used.")
+    if (waived := report.errors_waived_by_release) is not None:
+        owner = "baseline" if report.command == "gate" else "release"
+        sentences.append(f"The {owner}'s own waivers excused {counted(waived, 'errors')}.")
+    return " ".join(sentences)
 
 
 def _not_vouched_for(report: Outcome) -> Iterator[str]:
@@ -97,7 +115,11 @@ def subject(report: Outcome) -> str:
     if report.command == "conformers":
         return report.source
     commit = f" at {report.commit[:12]}" if report.commit else ""
-    return f"{report.source}{commit}, card: {report.card}{' (synthetic data)' if report.synthetic else ''}"
+    card = report.card
+    if report.card_carried_at:
+        card = f"the {'baseline' if report.command == 'gate' else 'release'}'s own {OWN_CARD}"
+        card += f", with {in_words(report.departures)}" if report.departures else ""
+    return f"{report.source}{commit}, card: {card}{' (synthetic data)' if report.synthetic else ''}"
 
 
 def coverage(check: CheckResult) -> str:
@@ -199,17 +221,19 @@ def check_details(check: CheckResult, most: int, report: Outcome | None = None) 
 
 def remarks(report: Outcome, said: str = "") -> Iterator[str]:
     """Yield remarks on the whole run: its problems, except those already in `said`, and unused waivers."""
-    yield from (f"Could not finish: {problem}" for problem in report.problems if problem not in said)
-    for waiver in report.waivers:
-        if waiver.was_tried and not waiver.matched:
-            key = f", key {waiver.key}" if waiver.key else ", no key"
-            narrow = [
-                f", {name} {value}"
-                for name in ("file", "conformer")
-                if (value := getattr(waiver, name)) is not None
-            ]
-            why = "; the fault was mended, or its content has changed" if waiver.digest else ""
-            yield f"Unused waiver: {waiver.check}, {waiver.code}{key}{''.join(narrow)} matches nothing{why}"
+    problems = [f"Could not finish: {problem}" for problem in report.problems if problem not in said]
+    yield from summarised(problems, "problems")
+    unused = [_unused(waiver) for waiver in report.waivers if waiver.was_tried and not waiver.matched]
+    yield from summarised(unused, "unused waivers")
+
+
+def _unused(waiver: WaiverUse) -> str:
+    scope = [waiver.check, waiver.code, f"key {waiver.key}" if waiver.key else "no key"]
+    scope += [
+        f"{name} {value}" for name in ("file", "conformer") if (value := getattr(waiver, name)) is not None
+    ]
+    why = "; the fault was mended, or its content has changed" if waiver.digest else ""
+    return f"Unused waiver: {', '.join(scope)} matches nothing{why}"
 
 
 def config_changes(diff: ConfigDiff) -> Iterator[str]:
@@ -228,7 +252,7 @@ def config_changes(diff: ConfigDiff) -> Iterator[str]:
         if diff.shifted_offsets
         else "the same rows in other bytes"
     )
-    yield from diff.schema
+    yield from summarised(diff.schema, "changes of the schema")
     if diff.precision:
         yield f"precision: {diff.precision}"
     if diff.figures:

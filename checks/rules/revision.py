@@ -108,7 +108,7 @@ def check_no_warning_is_new(comparison: Comparison, out: Recorder) -> None:
                 message = (
                     f"the baseline does not have this warning of {check}: {found.message} [{found.code}]"
                 )
-                out.report("new-warning", message, found.place, found.conformer)
+                out.report("new-warning", message, found.place, found.conformer, value=found.value)
 
 
 @REGRESSIONS.at_end

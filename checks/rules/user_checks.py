@@ -21,6 +21,7 @@ from molblocks.slow_grammar import read_for_queries
 from threedcs_common.errors import CannotRun
 from threedcs_common.user_code import load, source_name
 
+BREACH = "breach"
 MAX_MESSAGE_LENGTH = 1000
 
 _declared: dict[tuple[str, str, str], Check] = {}
@@ -106,7 +107,7 @@ class RowTestStep:
             blocks = batch.usable_blocks(index) if batch.traits.mol_blocks else []
             depict = partial(batch.depiction, blocks[0]) if blocks else None
             place, columns = batch.rows.place(index), tuple(sorted(row.columns_read))
-            out.report("breach", message[:MAX_MESSAGE_LENGTH], place, depict=depict, columns=columns)
+            out.report(BREACH, message[:MAX_MESSAGE_LENGTH], place, depict=depict, columns=columns)
 
 
 def row_check(check_id: str, *, claim: str, level: Level = "error") -> Callable[[Test], Test]:
@@ -116,7 +117,7 @@ def row_check(check_id: str, *, claim: str, level: Level = "error") -> Callable[
     """
     if level not in ("error", "warning"):
         raise DeclarationError(f"level is 'error' or 'warning', not {level!r}")
-    codes = {"breach": f"The row breaks your own rule: {claim}"}
+    codes = {BREACH: f"The row breaks your own rule: {claim}"}
     check = Check(
         check_id, claim, "rows", codes if level == "error" else {}, {} if level == "error" else codes
     )

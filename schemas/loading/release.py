@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from schemas.card import load_card
 from schemas.errors import InvalidData
 from schemas.loading.content import Undecodable, config_digest
 from schemas.loading.groups import MAX_BATCH_ROWS
@@ -22,7 +21,7 @@ from schemas.models import extended, model_for
 from schemas.models.rotation import RotationWithGlobalOffsets
 from schemas.precision import REMEDY
 from schemas.shape import Shape
-from schemas.sources import locate
+from schemas.sources import locate_with_card
 from schemas.sources.files import hash_or_refuse
 from schemas.sources.served import order_risks
 from schemas.sources.source import ConfigFiles, Location, Source
@@ -35,12 +34,13 @@ from threedcs_common.errors import CannotRun, unknown
 Names = Iterable[str] | None
 
 
-def open_release(source: str | os.PathLike[str], card: str | os.PathLike[str] = "published") -> "Release":
+def open_release(source: str | os.PathLike[str], card: str | os.PathLike[str] | None = None) -> "Release":
     """Open a folder, a file or `OWNER/NAME[@REVISION]`. A config is fetched and checked when first read.
 
     `card` gives the revision's further configs, limits, molecules and columns; its figures are not compared.
+    By default, it is the card file that the release carries, or else the published one.
     """
-    return Release(locate(source, load_card(card).shape))
+    return Release(locate_with_card(source, card)[0])
 
 
 class Release:

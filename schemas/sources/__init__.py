@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from schemas.shape import PUBLISHED_SHAPE, Shape
+from schemas.sources.own_files import OWN_CARD
 from threedcs_common.errors import CannotRun
 
 if TYPE_CHECKING:
+    from schemas.card import Card
     from schemas.sources.source import Location
 
 HUB_PREFIX = "hf://datasets/"
@@ -58,3 +60,15 @@ def locate(
         )
         raise CannotRun(f"there is no file or folder {label!r}{hint}")
     return LocalLocation(label, path, shape)
+
+
+def locate_with_card(
+    source: str | os.PathLike[str], card: str | os.PathLike[str] | None, *, stream: bool = False
+) -> "tuple[Location, Card]":
+    """Find a release, and the card file that it is held to: the named one, its own, or the published one."""
+    from schemas.card import card_of_release, load_card
+
+    named = None if card is None else load_card(card)  # A mistake in it is reported before the Hub is asked.
+    location = locate(source, stream=stream)
+    chosen = named or card_of_release(location.own_file(OWN_CARD))
+    return location.shaped(chosen.shape), chosen

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from schemas.remap import is_remap
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from threedcs_common.errors import CannotRun
 from threedcs_common.file_heads import HEAD_BYTES, Damage, placeholder
@@ -105,6 +106,8 @@ class DataFile:
     features_note: bytes | None = None
     """The description of the columns that `datasets` wrote into the file's metadata."""
     adapter: Adapter | None = None
+    is_remap: bool = False
+    """Whether `gate --remap` wrote the file. It then describes a release, and is none of its data."""
     remote: Remote | None = field(default=None, compare=False, repr=False)
     """Where to get the file, if it is not at `path` yet. It must then be read through a `Supply`."""
 
@@ -171,7 +174,9 @@ def _outlined(file: DataFile, content: Path | bytes) -> DataFile:
     except DECODE_ERRORS as error:
         return replace(file, damage=Damage("damaged", f"its metadata is damaged ({brief(error)})"))
     note = (schema.metadata or {}).get(b"huggingface")
-    return replace(file, schema=schema.remove_metadata(), groups=groups, features_note=note)
+    return replace(
+        file, schema=schema.remove_metadata(), groups=groups, features_note=note, is_remap=is_remap(schema)
+    )
 
 
 def brief(error: BaseException) -> str:

@@ -40,8 +40,8 @@ def assemble(
     for name in names:
         named = naming.config_by_name(name)
         is_apart = naming.is_declared_apart(name, named)
-        if is_apart or named in (None, *configs):
-            (unknown if is_apart else folders[folder_of(name)]).append(outline(name))
+        if (is_apart or named in (None, *configs)) and not (file := outline(name)).is_remap:
+            (unknown if is_apart else folders[folder_of(name)]).append(file)
 
     candidates: defaultdict[str, list[DataFile]] = defaultdict(list)
     nameless: list[DataFile] = []

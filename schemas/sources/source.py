@@ -10,6 +10,7 @@ import pyarrow as pa
 from schemas.shape import PUBLISHED_SHAPE, Shape
 from schemas.sources.files import DataFile, Digest
 from schemas.sources.readme import Readme
+from threedcs_common.typed_toml import TypedFile
 
 
 class LayoutFault(NamedTuple):
@@ -120,6 +121,9 @@ class Location(Protocol):
 
     def readme(self) -> Readme | None:
         """Return the README, if there is one, without fetching any data."""
+
+    def own_file(self, name: str) -> TypedFile | None:
+        """Return `OWN_CARD` or `OWN_WAIVERS`, if the release carries it."""
 
     def shaped(self, shape: Shape) -> "Location":
         """Return the same location, expected to have another shape."""

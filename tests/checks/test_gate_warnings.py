@@ -81,7 +81,7 @@ def test_only_the_baselines_own_conformers_are_excused(bench, seed, harm):
 
 WARNINGS = {
     "rotation": ["torn-bond-rotation", "wrong-torsion", "explicit-hydrogen", "second-key-rotation"],
-    "chirality": ["torn-bond-chirality", "omitted-centre", "other-parent", "second-key-chirality"],
+    "chirality": ["torn-bond-chirality", "other-parent", "second-key-chirality"],
 }
 
 

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import shutil
 
 import numpy as np
 import pyarrow as pa
@@ -278,8 +279,9 @@ def test_no_output_replaces_data_that_the_run_did_not_open(bench, draft, sample,
 
 def test_earlier_outputs_are_replaced(sample, tmp_path):
     outputs = {"remap": tmp_path / "remap.parquet", "failures": tmp_path / "failures.parquet"}
+    baseline = shutil.copytree(sample.folder, tmp_path / "baseline")
     for _ in range(2):
-        report = checks.gate(sample.folder, baseline=sample.folder, configs=["traj_energies"], **outputs)
+        report = checks.gate(sample.folder, baseline=baseline, configs=["traj_energies"], **outputs)
     assert not report.problems
 
 

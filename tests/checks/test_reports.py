@@ -16,6 +16,7 @@ from checks.reports.junit import render_junit
 from checks.reports.markdown import render_markdown
 from checks.reports.terminal import print_summary
 from checks.sample import Sample
+from checks.sample.faults import coordinates, with_coordinates
 from schemas import CannotRun
 from tests.builders.trials import sound_draft
 from tests.faults import FAULTS, plant
@@ -145,7 +146,8 @@ def test_html_has_failures_first_and_draws_no_wrong_scale(report):
     assert {"failed", "warned"} < set(statuses)
     geometry = html.partition('id="rotation.geometry"')[2].partition("</section>")[0]
     drawn = [one.depiction for one in report["rotation.geometry"].findings if one.code == "scale"]
-    assert ("<code>scale</code>" in geometry, drawn) == (True, [None])
+    assert "<h4>scale: 1 error</h4>" in geometry
+    assert drawn == [None]
 
 
 def test_markdown_has_release_notes_in_sentences_and_folds_what_passed(bench, draft, sample):
@@ -166,10 +168,13 @@ def test_each_code_has_a_count_and_an_example_even_beyond_the_first_hundred(benc
         row["mol_blocks"] = [block.replace("3D", "2D") for block in row["mol_blocks"]]
     last["mol_blocks"] = [last["mol_blocks"][0]] * 3 + [with_loose_hydrogen(last["mol_blocks"][0])]
     report = bench.audit(draft, only=["rotation.molblocks"])
-    for text in (render(report) for render in (str, render_markdown, render_html, render_junit)):
+    for text in (render(report) for render in (str, render_markdown, render_junit)):
         assert f"declared-2d: {sum(row['n_conformers'] for row in others)} warnings in 47 rows" in text
         assert "same-coordinates: 2 warnings in 1 row, such as rotation row 47 conformer 1 " in text
         assert "explicit-hydrogen: 1 warning, at rotation row 47 conformer 3 " in text
+    assert (
+        "<strong>rotation row 47</strong>" in render_html(report).partition("<h4>same-coordinates: 2 warn")[2]
+    )
 
 
 def test_markdown_keeps_data_inside_code_spans(report):
@@ -194,3 +199,24 @@ def test_the_summary_of_a_sound_release_and_of_a_wreck_both_fit_a_screen(bench, 
         if name.startswith(("broken-block", "wrong-offset", "duplicate-key", "nan-")):
             plant(draft, name)
     assert len(summary(bench.audit(draft, card="published")).splitlines()) < 45
+
+
+@pytest.mark.parametrize("keeps_all", [False, True])
+def test_the_html_shows_the_worst_finding_first_and_as_it_is_placed(bench, draft, tmp_path, keeps_all):
+    for number, row in enumerate(draft.rows["rotation"]):
+        for at, block in enumerate(row["mol_blocks"] if number >= 12 else ()):
+            xyz = coordinates(block)
+            xyz[0, 2] += 44 if (number, at) == (46, 1) else 3
+            row["mol_blocks"][at] = with_coordinates(block, xyz)
+    draft.files["rotation"] = 2
+    failures = tmp_path / "all.parquet" if keeps_all else None
+    report = bench.audit(draft, "rotation", only=["rotation.geometry"], failures=failures)
+    (torn,) = (cause for cause in report["rotation.geometry"].by_cause if cause.code == "bond-length")
+    blocks = [len(row["mol_blocks"]) for row in draft.rows["rotation"]]
+    files = draft.file_names("rotation")
+    assert (torn.worst[0].row, torn.worst[0].conformer) == (46, 1)
+    assert len({one.row for one in torn.worst}) == 4
+    assert list(torn.by_file.items()) == [(files[1], sum(blocks[24:])), (files[0], sum(blocks[12:24]))]
+    section = render_html(report).partition("<h4>bond-length")[2]
+    assert re.search(r"rotation row (\d+)", section)[1] == "46"
+    assert re.search(r"<figcaption>([^<]*)", section)[1] == "Its own coordinates, seen from above"

@@ -122,7 +122,11 @@ def test_a_config_that_no_check_knows_blocks_a_gate_until_it_is_waived(folder, s
     (finding,) = report["files.complete"].findings
     assert (report.verdict, report.exit_code) == ("incomplete", 2)
     assert (finding.code, finding.key) == ("unknown-file", "docking")
-    waivers = waiver_file(tmp_path, ("files.complete", "unknown-file", "docking"))
+    waivers = waiver_file(
+        tmp_path,
+        ("files.complete", "unknown-file", "docking"),
+        ("files.metadata", "unknown-config", "docking"),
+    )
     assert checks.gate(folder, waivers=waivers, **options).verdict == "pass"
 
 

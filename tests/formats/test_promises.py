@@ -29,20 +29,25 @@ def within(old, new):
     return old == new
 
 
-@pytest.mark.parametrize("name", ["card.toml", "card-with-shape.toml", "workflow-0.3/card.toml"])
+@pytest.mark.parametrize(
+    "name", ["card.toml", "card-with-shape.toml", "workflow-0.3/card.toml", "workflow-0.4/card.toml"]
+)
 def test_a_stored_card_opens_whole(name):
     stored = tomllib.loads((STORED / name).read_text())
     assert within(stored, tomllib.loads(render_card(load_card(STORED / name))))
 
 
-@pytest.mark.parametrize("name", ["waivers.toml", "narrowed-waivers.toml", "workflow-0.3/waivers.toml"])
+@pytest.mark.parametrize(
+    "name",
+    ["waivers.toml", "narrowed-waivers.toml", "workflow-0.3/waivers.toml", "workflow-0.4/waivers.toml"],
+)
 def test_stored_waivers_open_whole(name):
     (entry,) = tomllib.loads((STORED / name).read_text())["waiver"]
     scope = tuple(map(entry.get, ("check", "code", "key", "file", "conformer", "digest")))
     assert load_waivers(STORED / name, BUILT_IN) == {scope: entry["reason"]}
 
 
-@pytest.mark.parametrize("name", ["report.json", "workflow-0.3/report.json"])
+@pytest.mark.parametrize("name", ["report.json", "workflow-0.3/report.json", "workflow-0.4/report.json"])
 def test_a_stored_report_opens_whole(name):
     stored = json.loads((STORED / name).read_text())
     assert stored.pop("format") == 1
@@ -50,7 +55,13 @@ def test_a_stored_report_opens_whole(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["failures.parquet", "failures-with-values.parquet", "workflow-0.3/failures.parquet"]
+    "name",
+    [
+        "failures.parquet",
+        "failures-with-values.parquet",
+        "workflow-0.3/failures.parquet",
+        "workflow-0.4/failures.parquet",
+    ],
 )
 def test_stored_failures_open_whole(name):
     stored = pq.read_table(STORED / name).to_pylist()

@@ -16,7 +16,7 @@ RELEASE = Path(__file__).with_name("1") / "workflow/faulty"
 OPTIONS = {"card": "none", "configs": ["chirality"], "skip": ["files.mirror"], "jobs": 1}
 
 
-@pytest.fixture(params=["workflow", "workflow-0.3"])
+@pytest.fixture(params=["workflow", "workflow-0.3", "workflow-0.4"])
 def stored(request):
     return Path(__file__).with_name("1") / request.param
 
@@ -50,3 +50,17 @@ def test_its_pins_identify_the_release(command, tmp_path, stored, pin):
     (path,) = shutil.copytree(RELEASE, tmp_path / "copy").glob("*/*.parquet")
     pq.write_table(pq.read_table(path), path, compression="gzip")
     assert command("identify", "copy", stored / pin)[0] == (2 if stored.name == "workflow" else 0)
+
+
+def test_a_waiver_that_was_tied_to_a_further_column_matches_what_it_matched(tmp_path):
+    stored = RELEASE.parents[1] / "workflow-0.4"
+
+    def audit(energy):
+        (path,) = shutil.copytree(RELEASE, tmp_path / str(energy)).glob("*/*.parquet")
+        table = pq.read_table(path)
+        pq.write_table(table.append_column("energy", [[energy] * len(table)]), path)
+        files = {"card": stored / "card-with-a-column.toml", "waivers": stored / "waivers-with-a-column.toml"}
+        return checks.audit(path.parent, **files, jobs=1)
+
+    assert audit(1.5).verdict == "pass"
+    assert audit(2.5).verdict == "fail"

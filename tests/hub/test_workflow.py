@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from checks.sample.recipes import scan_row
+from tests.faults import plant
 from tests.helpers import CHECKOUT
 from tests.hub.repos import REPO
 from tests.loopback_hub import files_of, serve_rmd17
@@ -63,3 +64,28 @@ def test_it_releases_a_revision_that_adds_a_row(workflow, hub, bench, draft, sam
     assert pq.read_table(kept / "remap.parquet")["status"].to_pylist().count("added") == 4
     assert "1 row was added" in (kept / "summary.md").read_text()
     assert (kept / "manifest.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "waivers.toml",
+            'format = 1\n[[waiver]]\ncheck = "chirality.rmsd"\ncode = "too-close"\n'
+            'key = "{key}"\nreason = "Fine."',
+        ),
+        ("card.toml", "format = 1\n[limits]\nrmsd_spacing = 0.001\n"),
+    ],
+)
+def test_a_pull_request_cannot_excuse_its_own_fault(workflow, hub, bench, draft, sample, command, name, text):
+    key = draft.rows["chirality"][plant(draft, "close-conformers").row]["key"]
+    excuse = {f".3dcs-check/{name}": text.format(key=key).encode()}
+    hub.commit(REPO, published(sample))
+    hub.commit(REPO, published(bench.write(draft)) | excuse, ref="refs/pr/7")
+    Path("release").mkdir()
+    Path("release/card.toml").write_text(sample.card.read_text())
+    Path("release/waivers.toml").write_text("format = 1\n")
+    code, _, errors = command(*arguments_of(workflow, number="7", allow=""), "--jobs=1")
+    assert code == 2
+    assert f"the candidate carries a .3dcs-check/{name}" in errors
+    assert not Path("out/manifest.json").exists()

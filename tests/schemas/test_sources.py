@@ -86,7 +86,8 @@ def test_a_cache_snapshot_gives_its_commit_and_digests(tmp_path, sample):
     blob.write_bytes(content[:5000] + bytes([content[5000] ^ 1]) + content[5001:])
     assert found(checks.audit(snapshot, card=sample.card)["files.checksum"]) == [("mismatch", None)]
     blob.unlink()
-    assert failed(checks.audit(snapshot, card=sample.card)) == ["files.readable"]
+    with pytest.raises(CannotRun, match="only partly cached"):
+        checks.audit(snapshot, card=sample.card)
 
 
 def test_one_file_of_several_is_checked_as_far_as_it_can_be(bench, draft):

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 
 from schemas.shape import PUBLISHED_SHAPE, Shape
+from schemas.sources import own_files
 from schemas.sources.files import DataFile, Digest, hash_or_refuse, probe
 from schemas.sources.hub.footers import outline
 from schemas.sources.hub.repo import PinnedRepo, pin
@@ -20,6 +21,7 @@ from schemas.sources.readme import README, Readme, read_readme
 from schemas.sources.series import arrange, position_of
 from schemas.sources.source import ListedFile, Source
 from threedcs_common.errors import CannotRun
+from threedcs_common.typed_toml import TypedFile
 
 UNKNOWN = "?"
 """This stands in place of a config for a file whose columns cannot be read."""
@@ -57,6 +59,17 @@ class HubLocation:
                 self._readmes.append(read_readme(path))
         return next(iter(self._readmes), None)
 
+    def own_file(self, name: str) -> TypedFile | None:
+        tree, carried = self.pinned.tree or {}, [one for one in own_files.KINDS if one in self.pinned.names]
+        if name not in carried:
+            return None
+        for one in carried if self.pinned.endpoint else ():
+            own_files.refuse_if_too_large(tree[one].size, f"{one} of {self.label}")
+            if not self.pinned.streams:  # Whatever fills the cache, a later offline audit needs both files.
+                self.pinned.download(one)
+        with self._verified(name) as path:
+            return own_files.read_own_file(path, name, f"{name} of {self.label}")
+
     def open(self, configs: Sequence[str]) -> Source:
         names = self._files_of(configs)
         for name, path in zip(names, self.pinned.fetch(names), strict=True):
@@ -79,9 +92,9 @@ class HubLocation:
         if pinned.tree is None:
             for config in configs:
                 self._require_whole(config, source)
-        unfetched = [
-            self._unfetched(name) for name in self._data_files if self._config_of(name, configs) is None
-        ]
+        of_no_config = [name for name in self._data_files if self._config_of(name, configs) is None]
+        remaps = {name for name, file in self._outlines.items() if file.is_remap}
+        unfetched = [self._unfetched(name) for name in of_no_config if name not in remaps]
         return replace(
             source,
             repo=pinned.repo,
@@ -111,7 +124,9 @@ class HubLocation:
 
     @cached_property
     def _data_files(self) -> list[str]:
-        return list(filter(is_data_file, self.pinned.names))
+        return [
+            name for name in self.pinned.names if is_data_file(name) and not self.pinned.is_known_remap(name)
+        ]
 
     def _files_of(self, configs: Sequence[str]) -> list[str]:
         return [name for name in self._data_files if self._config_of(name, configs) in (*configs, UNKNOWN)]
@@ -119,6 +134,8 @@ class HubLocation:
     def _outline(self, name: str) -> DataFile:
         if name not in self._outlines:
             self._outlines[name] = outline(self.pinned, name)
+            if self._outlines[name].is_remap:
+                self.pinned.remember_remap(name)
         file, digest = self._outlines[name], self._digest(name)
         return replace(file, digests=(*file.digests, digest)) if digest else file
 

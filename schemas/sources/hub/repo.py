@@ -97,6 +97,9 @@ class RepoCache:
     def _listing(self, commit: str) -> Path:
         return cached_assets_path("3dcs-check", self.repo, "listings-1") / f"{commit}.json"
 
+    def remap_note(self, file: RemoteFile) -> Path:
+        return cached_assets_path("3dcs-check", self.repo, "remaps-1") / file.blob
+
     def tree(self, commit: str) -> Mapping[str, RemoteFile] | None:
         """Return the commit's whole listing if an earlier run kept it, and otherwise None."""
         with suppress(OSError, ValueError):
@@ -219,6 +222,15 @@ class PinnedRepo:
     def partial_downloads(self, name: str) -> set[Path]:
         blob = self.store.blob(self.tree[name]) if self.tree else None
         return set(blob.parent.glob(f"{blob.name}.*.incomplete")) if blob else set()
+
+    def remember_remap(self, name: str) -> None:
+        """Note that a file is a remap. It is never fetched, so an offline run could not learn that."""
+        if self.tree and not self.streams:
+            with suppress(CannotRun, OSError):  # A shared cache may be read-only.
+                write_text(self.store.remap_note(self.tree[name]), "")
+
+    def is_known_remap(self, name: str) -> bool:
+        return bool(self.tree and not self.endpoint and self.store.remap_note(self.tree[name]).exists())
 
     def read_range(self, name: str, start: int, stop: int) -> bytes:
         """Return some bytes of a file. No digest can vouch for them, so they serve only to plan a run."""

@@ -13,9 +13,11 @@ from schemas.shape import Shape
 from schemas.sources.files import DataFile, Digest, hash_file, probe
 from schemas.sources.layout import assemble, is_data_file
 from schemas.sources.naming import Naming
+from schemas.sources.own_files import read_own_file
 from schemas.sources.readme import Readme, read_readme
 from schemas.sources.source import ListedFile, Source
 from threedcs_common.errors import CannotRun
+from threedcs_common.typed_toml import TypedFile
 
 SHA1, SHA256 = re.compile("[0-9a-f]{40}"), re.compile("[0-9a-f]{64}")
 
@@ -37,6 +39,10 @@ class LocalLocation:
 
     def readme(self) -> Readme | None:
         return read_readme(self.path / "README.md")
+
+    def own_file(self, name: str) -> TypedFile | None:
+        path = self.path / name
+        return read_own_file(path, name, os.path.join(self.label, name)) if os.path.lexists(path) else None
 
     def shaped(self, shape: Shape) -> "LocalLocation":
         return replace(self, shape=shape)
