@@ -7,6 +7,7 @@ are the default. Each side is timed once, so run it on a quiet machine.
 """
 
 import json
+import shutil
 import sys
 import tempfile
 import time
@@ -101,13 +102,13 @@ def scaling(folder):
 
 @contextmanager
 def copy_of_rotation(folder, rewritten):
-    """Yield a release with only `rotation`. The files in `rewritten` get other bytes; the rest are links."""
+    """Yield a release with only `rotation`. The files in `rewritten` get other bytes; the rest are copied."""
     with tempfile.TemporaryDirectory(dir=folder.parent) as copy:
         Path(copy, "rotation").mkdir()
         for number, path in enumerate(sorted((folder / "rotation").iterdir())):
             target, file = Path(copy, "rotation", path.name), pq.ParquetFile(path)
             if number not in rewritten:
-                target.hardlink_to(path)
+                shutil.copyfile(path, target)
                 continue
             with pq.ParquetWriter(target, file.schema_arrow, compression="snappy") as writer:
                 for batch in file.iter_batches(2000):
@@ -134,7 +135,6 @@ def one_key(folder):
         table, row_group = pq.read_table(path), pq.read_metadata(path).row_group(0).num_rows
         keys = table["key"].to_pylist()
         keys[len(keys) // 2] += "0"
-        path.unlink()  # It is a link to the candidate's file.
         pq.write_table(table.set_column(0, "key", [keys]), path, row_group)
         del table
         gate_against(folder, baseline, "gate, one key differs")
