@@ -11,7 +11,7 @@ from schemas.card_shape import SETTINGS, read_shape, shape_lines
 from schemas.dataset import MOL_TYPES
 from schemas.models import limits_of
 from schemas.shape import PUBLISHED_SHAPE, Shape
-from threedcs_common.typed_toml import FORMAT, Section, TypedFile, quoted, read_toml, toml_name
+from threedcs_common.typed_toml import FORMAT, Section, TypedFile, quoted, toml_name
 
 Figure = int | float | Mapping[str, int]
 Figures = Mapping[str, Figure]
@@ -92,7 +92,7 @@ def load_card(card: str | os.PathLike[str]) -> Card:
     if word == "none":
         return Card()
     path = PUBLISHED if word == "published" else Path(card)
-    return card_from(read_toml(path, "card file"), default_name=path.name)
+    return card_from(TypedFile.read(path, "card file").as_toml(), default_name=path.name)
 
 
 def card_of_release(carried: TypedFile | None) -> Card:
@@ -104,23 +104,17 @@ def card_of_release(carried: TypedFile | None) -> Card:
 
 def departures(card: Card) -> list[str]:
     """Name each limit and convention of the card that is not the published one."""
-    published = {
-        **limits_of(),
-        "rmsd_spacing": PUBLISHED_SHAPE.rmsd_spacing,
-        "rmsd": Card.rmsd,
-        "cip": Card.cip,
-    }
-    own = {
-        **limits_of(card.shape),
-        "rmsd_spacing": card.shape.rmsd_spacing,
-        "rmsd": card.rmsd,
-        "cip": card.cip,
-    }
+    own, published = _limits_and_conventions(card), _limits_and_conventions(Card())
     return [
         f"{name} = {own[name]} (published: {value})"
         for name, value in published.items()
         if own[name] != value
     ]
+
+
+def _limits_and_conventions(card: Card) -> dict[str, object]:
+    shape = card.shape
+    return {**limits_of(shape), "rmsd_spacing": shape.rmsd_spacing, "rmsd": card.rmsd, "cip": card.cip}
 
 
 def card_from(top: Section, default_name: str) -> Card:
@@ -208,11 +202,8 @@ def render_card(card: Card) -> str:
             lines.append(f'content = "{card.content[config]}"')
         for name, table in figures.items():
             if isinstance(table, Mapping):
-                lines += [
-                    "",
-                    f"[{config}.{name}]",
-                    *(f"{toml_name(entry)} = {n}" for entry, n in table.items()),
-                ]
+                lines += ["", f"[{config}.{name}]"]
+                lines += [f"{toml_name(entry)} = {count}" for entry, count in table.items()]
         if config in card.sha256:
             lines += ["", f"[{config}.sha256]"]
             lines += [f'{quoted(name)} = "{digest}"' for name, digest in card.sha256[config].items()]

@@ -31,6 +31,9 @@ RMD17_LEVELS = {
     "rmd17_toluene": -170_037,
     "rmd17_uracil": -259_813,
 }
-"""The mean energy of 1,000 official frames of each molecule, in kcal/mol. None is over 25 from its mean."""
+"""Each molecule's level: its mean energy over 1,000 official frames, in kcal/mol.
+
+None of those frames is more than 25 kcal/mol from the mean.
+"""
 LEVEL_RANGE = 100
 """A molecule's energies lie within this many kcal/mol of its level."""

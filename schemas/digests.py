@@ -28,7 +28,7 @@ TOKEN = np.dtype([("tag", "S1"), ("number", "<u8")])
 NULL_TOKEN = b"n" + bytes(8)
 CARRIAGE_RETURN = ord("\r")
 CELLS_AT_A_TIME = 16
-"""This many cells stay in the processor's cache from the search for carriage returns to the hashing."""
+"""Cells are searched for carriage returns and hashed in groups that fit into the processor's cache."""
 TEXT_TYPES = (pa.string(), pa.binary(), pa.large_binary(), pa.binary_view())
 
 

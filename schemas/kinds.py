@@ -22,7 +22,7 @@ class Kind:
     in_release: bool = True
     """Whether a release has a config of this name. If not, the kind is for files that stand on their own."""
     optional: tuple[str, ...] = ()
-    """The columns that hold nulls unless the user asks for them. Asking must not void any waiver."""
+    """The columns that are null unless the user asks for them. A waiver must match in either case."""
 
     @property
     def model(self) -> "type[Model]":

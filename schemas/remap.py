@@ -27,6 +27,6 @@ Remaps of version 0.1.0 do not have `old_key` and `old_conformer`.
 
 
 def is_remap(schema: pa.Schema) -> bool:
-    """Say whether a file has a remap's metadata, and no columns but a remap's, in which data could hide."""
+    """Say whether a file is a remap. One with further columns is not, because data could hide in those."""
     has_metadata = {b"format", IDENTICAL.encode()} <= set(schema.metadata or ())
     return has_metadata and {"old_index", "new_index"} <= set(schema.names) <= set(SCHEMA.names)

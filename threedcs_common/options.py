@@ -63,7 +63,7 @@ class OptionGroup(BaseModel):
     @field_validator("*")
     @classmethod
     def _expand_home(cls, value: Any) -> Any:
-        # A shell leaves the tilde in `--json=~/report.json`.
+        # A shell does not expand the tilde in `--json=~/report.json`.
         return Path(os.path.expanduser(value)) if isinstance(value, Path) else value
 
 
@@ -148,7 +148,7 @@ def refuse_repeats(arguments: Sequence[str], single: Collection[str]) -> None:
 
 
 def run_app(app: typer.Typer, name: str, arguments: Sequence[str]) -> None:
-    """Run a command. A flag that holds a number may be given again, but no other that takes one value."""
+    """Run a command. A flag that takes one value must not be repeated, unless that value is a number."""
     command = getattr(typer.main.get_command(app), "commands", {}).get(next(iter(arguments), ""))
     valued = (one for one in getattr(command, "params", ()) if not getattr(one, "is_flag", True))
     refuse_repeats(

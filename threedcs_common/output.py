@@ -83,7 +83,7 @@ def writing_scratch() -> Iterator[None]:
 
 
 def unused_name(pattern: str) -> str:
-    """Return a path that does not exist. The pattern's last `{}` is left out, or becomes `-2` or higher."""
+    """Return a path that does not exist, by trying "", "-2", "-3" and so on for the pattern's last `{}`."""
     before, _, after = pattern.rpartition("{}")
     names = (f"{before}{'' if number == 1 else f'-{number}'}{after}" for number in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))

@@ -22,7 +22,8 @@ def scratch_folder(home: Path | None, drafts: Iterable[Path] = ()) -> Iterator[P
     """
     home = home or Path(tempfile.gettempdir())
     home.mkdir(parents=True, exist_ok=True)
-    drafts = list(drafts)  # Listing them first spares those of a run that starts in the meantime.
+    # The drafts are listed first, so that those of a run which starts in the meantime are spared.
+    drafts = list(drafts)
     removed = [_remove_if_abandoned(work.parent) for work in list(home.glob(f"{_PREFIX}*/{_WORK}"))]
     for draft in drafts if all(removed) else ():
         with suppress(OSError):

@@ -132,10 +132,6 @@ class TypedFile(NamedTuple):
         return parse_toml(self.text, f"{self.kind} {self.label}")
 
 
-def read_toml(path: Path, kind: str) -> Section:
-    return TypedFile.read(path, kind).as_toml()
-
-
 def quoted(text: str) -> str:
     # TOML has the same escapes as JSON, except for surrogate pairs and the DEL character.
     return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")

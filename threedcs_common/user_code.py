@@ -48,7 +48,7 @@ def load(source: str, what: str, *, folder: Path | None = None, keep_on_path: bo
 
 
 def _forget_neighbours_outside(folder: Path) -> None:
-    """Forget the modules beside earlier sources, so that a namesake in this folder is not taken for one."""
+    """Forget the modules imported from earlier folders, since this one may have some of the same name."""
     for earlier in [other for other in _MODULES_BEFORE if other != folder]:
         for name in sys.modules.keys() - _MODULES_BEFORE.pop(earlier):
             top = earlier / name.partition(".")[0]

@@ -34,18 +34,18 @@ class Contents(NamedTuple):
     status: Status
     evidence: str
     is_recognised: bool = True
-    """This is False if only the file's place or name can say whether it is a copy."""
+    """Whether the content proves that this is a copy. If not, the file's path has to show it."""
     is_narrow: bool = False
-    """Whether the column's type is narrower than float64, which it is in no revision of the dataset."""
+    """Whether the column's type is narrower than float64. No published revision has such a column."""
     is_pointer: bool = False
     unopened: tuple[str, ...] = ()
     """The members of an archive that were not opened."""
 
 
 def examine(path: Path) -> Contents | None:
-    """Judge a table in the shape of traj_energies, or return None for a sound table of another shape.
+    """Judge the precision of a table that has the columns of traj_energies.
 
-    Raise OSError if it cannot be opened.
+    Return None for a readable table with other columns. Raise OSError if the file cannot be opened.
     """
     with path.open("rb") as stream:
         head = stream.read(8)
@@ -79,7 +79,7 @@ def search(path: Path, name: str) -> Contents | None:
 
 
 def _encoded_schema(stream: BinaryIO, head: bytes) -> bytes:
-    """Return a parquet file's footer or an Arrow stream's first message, or nothing if in doubt."""
+    """Return a parquet file's footer or an Arrow stream's first message, or b"" if it cannot be found."""
     size = stream.seek(0, os.SEEK_END)
     if head.startswith(ARROW_STREAM_MAGIC):
         start, length = len(head), int.from_bytes(head[4:], "little")
@@ -150,7 +150,8 @@ def _verdict(
 def _damaged(path: Path, error: Exception) -> Contents:
     with path.open("rb") as stream:
         head = stream.read(HEAD_BYTES)
-    # The first page lists the molecules. That of traj_frames is followed by MolBlocks, or lists only a few.
+    # A damaged copy is recognised by the molecule names near its start. A file of traj_frames has them too,
+    # but it either has MolBlocks right after them or names only a few.
     is_recognised = (
         head.startswith(MAGICS)
         and b"rmd17_" in head

@@ -28,7 +28,7 @@ class Origin(NamedTuple):
     """The repositories that the copy came from."""
     revision: str | None = None
     name: str = ""
-    """The copy's path in the repository, where its path on disk does not show that."""
+    """The copy's path in the repository. It is empty if the path on disk already shows it."""
 
     @property
     def is_published(self) -> bool:
@@ -36,7 +36,7 @@ class Origin(NamedTuple):
 
 
 def origin_of(path: Path, links: Sequence[Path]) -> Origin:
-    # What the user made comes first, so that it is never taken for a cache, wherever it lies.
+    # The user's own copies are tried first, so that one inside a cache is not mistaken for a download.
     return (
         _saved_dataset(path)
         or _local_dir(path)
@@ -180,7 +180,8 @@ def _git(path: Path) -> Origin | None:
     home = next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
     if home is None or path.suffix != ".parquet":
         return None
-    # Any project may be under Git, with a cache or a stray file inside it.
+    # A Git repository may be any project, so we count the file as part of a clone only if the remote is a
+    # dataset or the path looks like that of a config's file.
     git, inside = home / ".git", path.relative_to(home)
     remote = re.search(
         r"url = \S*[/:]datasets/([\w.-]+/[\w.-]+?)(\.git)?/?$", read_note(git / "config"), re.M

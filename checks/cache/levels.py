@@ -1,4 +1,4 @@
-"""Recognise rMD17 energies among any numbers, by the level at which each molecule's energies lie."""
+"""Recognise rMD17 energies among any numbers: each molecule's energies cluster at a known level."""
 
 from collections import defaultdict
 from typing import Any
@@ -13,11 +13,18 @@ AROUND = 1000
 LOWEST, HIGHEST = min(RMD17_LEVELS.values()) - AROUND, max(RMD17_LEVELS.values()) + AROUND
 
 MIN_DISTINCT = 20
-"""Fewer values near a level are strays, or constants such as a mean."""
+"""A cluster needs this many distinct values, so that a stray number or a stored mean is not reported."""
 MIN_SHARE_OF_AROUND = 1 / 3
-"""Evenly spread numbers reach a tenth. rMD17's files reach a half, as they also hold the older energies."""
+"""The share of the numbers within `AROUND` kcal/mol of a level that must be in its cluster.
+
+Evenly spread numbers put a tenth there. rMD17's own files put half there, because they also hold the energies
+of the original MD17.
+"""
 MIN_SHARE_OF_ALL = 0.05
-"""The total energies of many other molecules have a cluster for each formula, and one may be at a level."""
+"""The share of all plausible energies in a file that must be in the clusters.
+
+A dataset of other molecules has a cluster for each formula, and one of those may lie at an rMD17 level.
+"""
 
 POOL_VALUES = 1 << 21
 """Numbers are judged in pools of about this size, which has room for all of rMD17."""
@@ -26,13 +33,13 @@ PRINTING_ERROR = 0.00051
 
 
 class EnergyFinder:
-    """Takes the numbers of one file in any order and grouping, and judges the energies among them."""
+    """Collects the numbers of one file, in any order, and judges the precision of the energies among them."""
 
     def __init__(self) -> None:
         self.is_narrow = False
         """Whether some of the energies are stored in a type that is narrower than float64."""
         self._molecules: list[tuple[str, Precision]] = []
-        # Each type has its own pool, so that a float32 subset cannot hide beside a float64 whole.
+        # Each float type has its own pool, so that many float64 values cannot hide a few float32 ones.
         self._pools: defaultdict[int, bytearray] = defaultdict(bytearray)
 
     def add(self, numbers: NDArray[Any]) -> None:

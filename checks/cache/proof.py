@@ -75,7 +75,8 @@ def _recorded_digests(path: Path, links: Sequence[Path], place: Origin) -> list[
         entry = files.get(place.name) if isinstance(files, dict) else None
         return [str(entry.get("lfs_sha256") or entry.get("blob_id"))] if isinstance(entry, dict) else []
     blobs = [path]
-    if place.form == Form.SHARED_BLOB:  # Its own name is a Xet hash; those of its links are SHA-256s.
+    # A shared blob is named by its Xet hash, but the links to it are named by its SHA-256.
+    if place.form == Form.SHARED_BLOB:
         blobs = [*links, *map(Path, read_note(path.with_suffix(".refs")).splitlines())]
     return [blob.name for blob in blobs if blob.parent.name == "blobs" and BLOB_NAME.fullmatch(blob.name)]
 
@@ -95,7 +96,7 @@ def _is_no_newer(path: Path, record: Path) -> bool:
 
 
 def _repeats_its_source(path: Path) -> bool:
-    """Say whether a map's result is the prepared table beside it, with only the energies cast."""
+    """Say whether a `Dataset.map` result only repeats the table beside it, with the energies cast."""
     prepared = [_table(other) for other in sorted(path.parent.glob("*.arrow")) if is_prepared(other)]
     if not prepared:
         return False

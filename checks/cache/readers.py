@@ -26,14 +26,14 @@ Chunks = Iterator[NDArray[Any]]
 CHUNK_VALUES = 1 << 20
 CHUNK_BYTES = 1 << 22
 FIRST_CHUNK_BYTES = 1 << 14
-"""This has room for the longest header that NumPy reads, and is all that is read of most binary files."""
+"""This is enough for the longest header that NumPy accepts. Of most binary files we read no more."""
 LARGEST_RECORD_BYTES = 1 << 26
 NPY_MAGIC = b"\x93NUMPY"
 ZIP_SUFFIXES = (".npz", ".zip")
 TELLING_SUFFIXES = (*ZIP_SUFFIXES, *DATA_SUFFIXES, *DECOMPRESSORS)
 """The suffixes that decide how a file is read. Any other file is read as its first bytes show."""
 NO_DATA_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".pdf", ".pyc", ".so", ".ds_store")
-"""Like Git's own files, these are often named after energies or lie beside them, but they hold none."""
+"""Files with these endings hold no energies, although their names or folders often suggest it."""
 
 ENERGY_IN_TEXT = re.compile(
     rb"""-(?<!\w-) (
@@ -47,13 +47,14 @@ LONGEST_NUMBER = 100
 
 
 class NotOpened(Exception):
-    """A file, or those members of an archive that are the arguments, is in a format that we do not read."""
+    """A file is in a format that we do not read. For an archive, the arguments name the unread members."""
 
 
 def numbers_in(path: Path, name: str) -> Chunks:
-    """Yield the numbers of the file that goes by this name. Some that cannot be energies are left out.
+    """Yield the file's numbers, though not always those that cannot be energies.
 
-    A damaged file raises the error of its reader. `NotOpened` is raised after all that could be read.
+    The suffix of `name` chooses the reader, since a cached blob has no suffix of its own. A damaged file
+    raises the error of its reader. `NotOpened` is raised only after everything readable has been yielded.
     """
     with path.open("rb") as stream:
         head = stream.read(HEAD_BYTES)
@@ -129,7 +130,7 @@ def _in_zip(stream: IO[bytes]) -> Chunks:
         for member in archive.infolist():
             if is_side_file(member.filename):
                 continue
-            # Python inflates a member of any other method at one go, however large it becomes.
+            # With any other compression, Python would unpack the whole member into memory at once.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ValueError("it is packed by another method than deflate; unpack it and scan its files")
             try:

@@ -1,4 +1,4 @@
-"""Word the advice for a float32 or unreadable copy."""
+"""Write the advice that tells the user how to replace a float32 or unreadable copy."""
 
 import shlex
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def for_float32(path: Path, place: Origin, cause: Cause, obstacle: str | None, n
             return f"{OWN_CAST}, then {removal}"
         steps = f"{removal}, then load the dataset again while online, at its current revision"
     else:
-        steps = _by_hand(path, place) or f"--fix leaves it, as {obstacle}; {_delete(path, place)}"
+        steps = _by_hand(path, place) or f"--fix leaves it, as {obstacle}; {_delete(place)}"
     if cause == "own-cast":
         return f"{OWN_CAST}; then {steps}"
     return f"{steps}; {MAYBE_CAST}" if cause == "unknown" else steps
@@ -47,7 +47,7 @@ def for_float32(path: Path, place: Origin, cause: Cause, obstacle: str | None, n
 def for_unreadable(path: Path, place: Origin) -> str:
     if place.form == Form.PARTIAL_DOWNLOAD:
         return f"nothing loads it; unless a download is under way, free its space with {command('rm', path)}"
-    return _by_hand(path, place) or _delete(path, place)
+    return _by_hand(path, place) or _delete(place)
 
 
 def _by_hand(path: Path, place: Origin) -> str | None:
@@ -71,7 +71,7 @@ def _by_hand(path: Path, place: Origin) -> str | None:
     return None
 
 
-def _delete(path: Path, place: Origin) -> str:
+def _delete(place: Origin) -> str:
     if place.form == Form.ARROW_CACHE:
         what = f"the folder {place.home}"
     else:

@@ -117,7 +117,8 @@ def plan_removals(report: CacheReport) -> list[Removal]:
         copies = [copy for copy in removable if copy.path.parent == folder]
         paths = [copy.path for copy in sorted(copies, key=lambda copy: copy.form == Form.ARROW_CACHE)]
         kept = sorted(set(folder.iterdir()) - set(paths))
-        if kept == [folder / BUILD_RECORD]:  # Beside map results, it still says where they came from.
+        # If map results are kept, the build record stays too, because it shows where they came from.
+        if kept == [folder / BUILD_RECORD]:
             paths, kept = paths + kept, []
         plan.append(_removal(paths, copies, folder, kept))
     plan += [_removal(list(_paths_of(copy)), [copy]) for copy in removable if copy.path.parent not in folders]
@@ -133,7 +134,7 @@ def _removal(
 
 def _paths_of(copy: Copy) -> Iterator[Path]:
     if copy.form in HUB_FORMS:
-        # A snapshot's link goes before the repository's, through which it leads.
+        # A snapshot's link points at the link in `blobs`, so it is removed first.
         yield from sorted(
             filter(_is_the_clients_link, copy.links), key=lambda link: link.parent.name == "blobs"
         )

@@ -82,7 +82,7 @@ class CacheReport:
     copies: tuple[Copy, ...]
     unexamined: tuple[Unexamined, ...]
     unopened: tuple[Path, ...]
-    """The pickles and other files that we never load. One that may hold energies is in `unexamined` too."""
+    """The files that we never load, such as pickles. Those that may hold energies are also `unexamined`."""
     broken_links: tuple[Path, ...] = ()
     """The links that lead to no file. Nothing can be loaded through them, so they hide no copy."""
 

@@ -155,7 +155,7 @@ def _table_in(names: Sequence[str]) -> _Found | None:
 
 
 def _lies_among_energies(names: Sequence[str]) -> bool:
-    """Say whether a table lies where only the config's files do, so that its shape must not hide it."""
+    """Say whether the path names traj_energies. Such a table is searched whatever its columns are."""
     return any(map(PLACE_OF_ENERGIES.search, names))
 
 
@@ -185,7 +185,7 @@ def _describe(
     twins = [
         one for one in originals if one.download_size == found.download_size and one.sha256 == found.sha256
     ]
-    # The same bytes are in several revisions, and in the mirror's: name the best-known one.
+    # Several revisions can have the same bytes. We then name the last float32 one, which users know.
     revisions = [twin.place.revision for twin in twins if twin.place.revision]
     revision = place.revision or max(revisions, key=LAST_FLOAT32_REVISION.__eq__, default=None)
     cause, remedy, removable = None, None, False

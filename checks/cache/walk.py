@@ -16,7 +16,7 @@ from threedcs_common.file_heads import HEAD_BYTES
 MAGICS = (PARQUET_MAGIC, ARROW_STREAM_MAGIC, ARROW_FILE_MAGIC)
 LONGEST_ARROW_SCHEMA = 1 << 22
 BYTES_OF_TEXT = b"\0\a\b\t\n\v\f\r\x1a\x1b" + bytes(range(32, 256))
-"""Every byte but the control codes that neither a table in text nor a terminal's log has."""
+"""The bytes that text may contain, which include the control codes of tables and terminal logs."""
 TOOLKIT_DATA = Path("data/hf")
 LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -26,14 +26,14 @@ def is_text(data: bytes) -> bool:
 
 
 def starts_like_a_table(head: bytes) -> bool:
-    """Say whether these are the first bytes of a parquet or Arrow file. The magic alone does not show it."""
+    """Say whether a parquet or Arrow file starts with these bytes. Other files can share the magic number."""
     if head.startswith(ARROW_STREAM_MAGIC):
         return 0 < int.from_bytes(head[4:8], "little") < LONGEST_ARROW_SCHEMA
     return head.startswith(MAGICS) and not is_text(head)
 
 
 def is_side_file(path: str) -> bool:
-    """Say whether macOS wrote this file, to keep the attributes of another with the same suffix."""
+    """Say whether this is a `._NAME` file, in which macOS keeps the attributes of the file NAME."""
     return os.path.basename(path).startswith("._")
 
 
@@ -79,7 +79,7 @@ def _expanded(text: str) -> Path:
 
 
 def _is_absent(path: Path) -> bool:
-    """Say whether the path does not exist. One that is only out of reach does, and must be reported."""
+    """Say whether the path does not exist. An unreadable path counts as existing, so that it is reported."""
     try:
         path.lstat()
     except OSError as error:
@@ -106,7 +106,7 @@ class Walk:
     _real_folders: dict[str, str] = field(default_factory=dict)
 
     def real_file(self, path: str) -> str:
-        """Resolve each folder only once, because `realpath` on every file would take most of a scan."""
+        """Resolve a file's links. Each folder is resolved only once, because `realpath` is slow."""
         try:
             target = os.readlink(path)
         except OSError:  # It is not a link.
@@ -186,13 +186,14 @@ def _sniff(path: str, found: Walk) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
         try:
-            # The files of /proc have no size, and a read can have effects there.
+            # Files without a size are not read, because reading one in /proc can have side effects.
             if os.fstat(descriptor).st_size and starts_like_a_table(os.read(descriptor, HEAD_BYTES)):
                 found.candidates.add(path)
         finally:
             os.close(descriptor)
     except FileNotFoundError:
-        pass  # A lock or a draft of a download that is under way.
+        pass  # It was a lock or a temporary file of a running download.
     except OSError as error:
-        if not path.endswith(".lock"):  # In a shared cache, other users' locks are private, and empty.
+        # In a shared cache we cannot read other users' lock files, but they hold no data.
+        if not path.endswith(".lock"):
             found.unexamined[path] = f"it cannot be read: {error.strerror}"

@@ -1,4 +1,4 @@
-"""`3dcs-check cache`."""
+"""The command `3dcs-check cache`, which finds stale copies of the energies and can remove them."""
 
 import json
 import os
@@ -81,7 +81,7 @@ def _fix(report: "CacheReport", yes: bool) -> list[Path]:
 def _confirmed() -> bool:
     try:
         return input("Remove them? [y/N] ").strip().lower() in ("y", "yes")
-    except (EOFError, RuntimeError, UnicodeError):  # No input at all, or none that can be read.
+    except (EOFError, RuntimeError, UnicodeError):  # Standard input is closed or unreadable.
         typer.echo()
         raise CannotRun("--fix got no answer, and removed nothing; in a script, add --yes") from None
 

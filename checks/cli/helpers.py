@@ -1,4 +1,4 @@
-"""The commands that pin and recognise a revision, `card` and `identify`, and `explain` and `sample`."""
+"""The commands `card` and `identify`, which pin and recognise a revision, and `explain` and `sample`."""
 
 import shlex
 import sys
@@ -107,11 +107,8 @@ def sample(
     from checks.sample.faults import SAMPLE_FAULTS
 
     if list_faults:
-        print(
-            "\n".join(
-                f"{name:<20}{check:<23}{plant.__doc__}" for name, (check, plant) in SAMPLE_FAULTS.items()
-            )
-        )
+        for name, (check, plant) in SAMPLE_FAULTS.items():
+            print(f"{name:<20}{check:<23}{plant.__doc__}")
         return
     if folder is None:
         raise CannotRun("name the folder to write the sample into")

@@ -1,4 +1,4 @@
-"""Around a run: the progress bar, the report files, the summary and the exit code."""
+"""What every reporting command does around its run: show progress, write the reports and exit."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -51,7 +51,7 @@ def run_and_report(run: Callable[[Options, Executor], Report], options: Options)
         with executor_with_progress(options) as executor:
             report = run(options, executor)
     except Interrupted as interrupted:
-        # An older report left in place would pass for this run's.
+        # The reports are written anyway, so that nobody takes an older one for the result of this run.
         _write(report_of(interrupted.audit, options), outputs)
         raise
     written = _write(report, outputs)
@@ -64,7 +64,7 @@ def run_and_report(run: Callable[[Options, Executor], Report], options: Options)
 
 
 def _write(report: Report, outputs: Mapping[str, Path]) -> bool:
-    """One file that cannot be written does not cost the others, nor the summary."""
+    """Write each report that can be written, complain about the others, and say whether all were written."""
     written = True
     for name, render in RENDERERS.items():
         if name in outputs and (name != "manifest" or (written and report.exit_code == 0)):

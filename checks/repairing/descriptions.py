@@ -36,20 +36,16 @@ def _named(node: yaml.Node | None, name: str) -> yaml.Node | None:
 
 def _edits(info: yaml.Node, totals: ConfigTotals) -> Iterator[tuple[yaml.Node | None, object]]:
     split = _named(_child(info, "splits"), "train")
-    yield from (
-        (_child(split, "num_examples"), totals.rows),
-        (_child(info, "download_size"), totals.file_bytes),
-    )
+    yield _child(split, "num_examples"), totals.rows
+    yield _child(info, "download_size"), totals.file_bytes
     # Each writer counts these bytes in its own way, so they are replaced only if the data changed.
     if totals.is_changed:
-        yield from (
-            (_child(split, "num_bytes"), totals.decoded_bytes),
-            (_child(info, "dataset_size"), totals.decoded_bytes),
-        )
+        yield _child(split, "num_bytes"), totals.decoded_bytes
+        yield _child(info, "dataset_size"), totals.decoded_bytes
 
 
 def _end_of(node: yaml.Node) -> int:
-    """Return where a node's own text ends. A block's end mark lies beyond the blanks that follow it."""
+    """Return where a node's text ends. PyYAML's end mark of a block would include the blanks after it."""
     if isinstance(node, yaml.ScalarNode) or getattr(node, "flow_style", False):
         return int(node.end_mark.index)
     return _end_of(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])

@@ -16,7 +16,7 @@ from threedcs_common.errors import CannotRun
 from threedcs_common.typed_toml import read_typed_text
 
 WHOLE_ROW = -1
-"""This stands for all conformers of a row, where a conformer's number is expected."""
+"""A special conformer number, which stands for all conformers of a row."""
 
 
 @dataclass

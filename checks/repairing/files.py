@@ -18,21 +18,22 @@ from schemas.validation.types import convert, without_encoding
 GROUP_BYTES = 96 << 20
 """A larger row group is cut into several, because a parquet writer holds a whole one in memory."""
 CHUNKING = b"content_defined_chunking"
-"""Under this name, `datasets` records in a parquet file the options by which it cut the pages."""
+"""The metadata key under which `datasets` records how it cut a parquet file into pages."""
 
 
 class Written(NamedTuple):
     is_changed: bool
     rows: int
     decoded_bytes: int
-    is_widened: bool = False
+    is_widened: bool
     """Whether the file's energies were stored as float32 and are now float64."""
 
 
 def stored_batches(file: DataFile) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Yield the file's rows in their stored types, each batch with the number of its row group."""
     if not file.is_parquet:
-        # Record batches stay whole where possible, because a slice of a view is written with all its buffers.
+        # Record batches stay whole where possible, because Arrow would write all buffers of a view column
+        # again with each slice.
         for number, batch in enumerate(open_arrow(file.path)[1]):
             batch.validate(full=True)
             yield from ((number, piece) for piece in in_slices(batch, GROUP_BYTES))
@@ -69,12 +70,8 @@ def mend_file(
             and mended["energies"].type.value_type != batch["energies"].type.value_type
         )
     if is_changed:
-        _write(
-            file,
-            target,
-            ((group, mender.mend(batch, progress)) for group, batch in stored_batches(file)),
-            is_widened,
-        )
+        batches = ((group, mender.mend(batch, progress)) for group, batch in stored_batches(file))
+        _write(file, target, batches, is_widened)
     else:
         shutil.copyfile(file.path, target)
     return Written(is_changed, rows, size, is_widened), trial

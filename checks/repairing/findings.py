@@ -34,7 +34,7 @@ class FailuresFile:
     """A failures file, together with the release that it is applied to."""
 
     def __init__(self, path: PathLike, source: Source, card: Card, indexes: Mapping[str, Rows]) -> None:
-        """`indexes` has the index columns of the configs whose rows can be edited."""
+        """Open the file. `indexes` has the index columns of each config whose rows can be edited."""
         self.path, self.indexes, self._source = path, indexes, source
         self._card, self._checks = card, release_checks(card.shape)
         sizes = {file.name: file.size for file in source.files}
@@ -142,7 +142,11 @@ def drop_findings(
 
 
 def _conformer_to_drop(found: Finding, *, is_named: bool) -> int | None:
-    """A finding about a row as a whole costs the row only if all conformers are at fault, or on request."""
+    """Return the conformer to drop for a finding, `WHOLE_ROW`, or None if nothing is dropped.
+
+    A finding that names no conformer drops its row only if every conformer is at fault, or if the user named
+    its code with `--code`.
+    """
     if found.suspect == "key" or found.code in ABOUT_ALL_CONFORMERS:
         return WHOLE_ROW
     if found.conformer is None and is_named and found.code not in (*RECOMPUTED, "length-mismatch"):

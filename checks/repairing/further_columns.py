@@ -1,4 +1,4 @@
-"""Find the further columns that have an item for each conformer, and so must lose the same items."""
+"""Find the extra columns that have an item for each conformer, which must be dropped along with it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,20 +18,19 @@ from threedcs_common.errors import CannotRun
 
 @dataclass
 class Evidence:
-    """How a list's lengths compare with the numbers of conformers. Empty and null lists say nothing."""
+    """How a column's list lengths compare with the numbers of conformers. Empty lists prove nothing."""
 
     agreeing: int = 0
     disagreeing: int = 0
     unrelated: int = 0
-    """The number of rows whose length is no multiple of their conformers, nor their number of pairs."""
+    """The number of rows whose list has neither a fixed number of items per conformer nor one per pair."""
     lengths: set[int] = field(default_factory=set)
 
     def add(self, lengths: Integers, conformers: Integers) -> None:
         self.agreeing += int(np.count_nonzero((lengths > 0) & (lengths == conformers)))
         self.disagreeing += int(np.count_nonzero((lengths > 0) & (lengths != conformers)))
-        is_related = (lengths % np.maximum(conformers, 1) == 0) | (
-            2 * lengths == conformers * (conformers - 1)
-        )
+        pairs = conformers * (conformers - 1) // 2
+        is_related = (lengths % np.maximum(conformers, 1) == 0) | (lengths == pairs)
         self.unrelated += int(np.count_nonzero(~is_related))
         self.lengths.update(np.unique(lengths).tolist())
 
@@ -41,7 +40,10 @@ class Evidence:
         return not self.unrelated and len(self.lengths) > 1
 
     def is_per_conformer(self, is_declared_per_row: bool) -> bool:
-        """Most rows decide. Only a list that follows the conformers in every row overrules the card file."""
+        """Say whether the list has one item for each conformer, going by the majority of rows.
+
+        If the card file says otherwise, every row must agree, and the lengths must vary.
+        """
         if is_declared_per_row:
             return not self.disagreeing and len(self.lengths) > 1
         return self.agreeing > self.disagreeing

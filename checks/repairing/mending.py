@@ -33,7 +33,7 @@ class Mender:
     model: type[Model]
     edits: ConfigEdits
     further_columns: Collection[str]
-    """The columns beyond the model's that have an item for each conformer, or else none at all in a row."""
+    """The extra columns that have an item for each conformer. In some rows they may be empty instead."""
     reference: Reference | None
 
     def mend(self, batch: pa.RecordBatch, progress: MendedSoFar) -> pa.RecordBatch:

@@ -1,4 +1,4 @@
-"""Write a mended copy of a release: whole, or not at all."""
+"""Write a mended copy of a release. If any step fails, nothing is written."""
 
 import os
 import shutil
@@ -82,11 +82,8 @@ def repair(
     mended = {*RECOMPUTED, "length-mismatch", *(FLOAT32 if reference else ())}
     for (check, code), count in edits.remaining_errors().items():
         if code not in mended:
-            why = (
-                "--code does not name it"
-                if chosen and code not in chosen
-                else "dropping conformers does not mend this"
-            )
+            is_left_out = chosen and code not in chosen
+            why = "--code does not name it" if is_left_out else "dropping conformers does not mend this"
             result.not_mended.append(f"{check} {code} ({count:,}): {why}")
     return result
 
@@ -197,11 +194,8 @@ def _describe_again(source: Source, draft: Path, totals: dict[str, ConfigTotals]
         try:
             if source.readme.problem:
                 raise ValueError(source.readme.problem)
-            if update_readme(
-                draft / "README.md",
-                source.readme.declared,
-                {c: one for c, one in totals.items() if source.configs[c].is_parquet},
-            ):
+            of_parquet = {config: one for config, one in totals.items() if source.configs[config].is_parquet}
+            if update_readme(draft / "README.md", source.readme.declared, of_parquet):
                 result.rewritten.append("README.md")
                 result.changed.append("README.md: dataset_info brought up to date; its prose is as it was")
         except (ValueError, yaml.YAMLError) as error:

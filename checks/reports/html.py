@@ -21,7 +21,7 @@ from threedcs_common.output import printable
 
 FIT_BINS = 40
 MIN_BAR = 0.03
-"""The lowest bar, as a share of the plot's height, so that one row among a million still shows."""
+"""The least height of a bar, as a share of the plot's, so that one row among a million still shows."""
 FINDINGS_OPEN, FILES_OPEN = 2, 3
 
 
@@ -43,10 +43,8 @@ class Chart:
 
 
 def _spacing(config: str, measurements: Mapping[str, Any], errors: int) -> Chart:
-    width, rows = (
-        measurements["closest_pair_histogram"]["bin_width"],
-        measurements["closest_pair_histogram"]["rows"],
-    )
+    histogram = measurements["closest_pair_histogram"]
+    width, rows = histogram["bin_width"], histogram["rows"]
     spacing = measurements.get("spacing", PUBLISHED_SHAPE.rmsd_spacing)
     threshold = min(max(round(spacing / width), 1), len(rows))
     shown = max(2 * threshold, *(index + 2 for index, count in enumerate(rows) if count))
@@ -66,7 +64,8 @@ def _spacing(config: str, measurements: Mapping[str, Any], errors: int) -> Chart
 def _sizes(config: str, rows: Mapping[str, int], most: int) -> Chart:
     counts = [0] * (most + 1)
     for size, count in rows.items():
-        counts[min(int(size), most + 1) - 1] += count  # An empty row joins the oversized ones.
+        # An empty row has the index -1, and so is counted in the last bar with the oversized rows.
+        counts[min(int(size), most + 1) - 1] += count
     return Chart(
         f"Conformers per {config} row",
         f"Rows by number of conformers; the card allows 1 to {most}.",
@@ -141,7 +140,7 @@ def charts_of(report: Report) -> Iterator[Chart]:
 
 
 def _groups_of(check: CheckResult, cause: CauseCount) -> list[list[Finding]]:
-    """Return the findings to show for one cause, grouped by row: the worst, and then the first."""
+    """Return the findings to show for one cause, grouped by row. The worst come first, then the earliest."""
     own = [one for one in check.findings if Cause.of(one) == (cause.kind, cause.code, cause.suspect)]
     worst = {(one.place, one.conformer, one.message) for one in cause.worst}
     first = (

@@ -47,9 +47,8 @@ def render_markdown(report: Report) -> str:
             break
         lines += section
     text = re.sub("\n{3,}", "\n\n", "\n".join(lines))
-    if (
-        len(text) > MAX_CHARACTERS + len(THE_REST) + 1
-    ):  # The changes of very many configs can still be too long.
+    # The changes of very many configs can still be too long.
+    if len(text) > MAX_CHARACTERS + len(THE_REST) + 1:
         text = text[: text.rindex("\n", 0, MAX_CHARACTERS)] + f"\n\n{THE_REST}\n"
     return text
 
@@ -80,7 +79,7 @@ def _section(report: Report, check: CheckResult) -> Iterator[str]:
     for cause in wording.likely_causes(check, shown):
         yield from ("", cause)
     if command := next_command(report, check):
-        # An indented block is as inert as a code span, and is never shortened.
+        # An indented block keeps markup harmless, like `code_span`, but does not shorten the command.
         yield from ("", "Next:", "", f"    {printable(command)}")
     yield ""
 
@@ -94,7 +93,7 @@ def code_span(text: str) -> str:
 
 
 def release_notes(diff: Diff) -> Iterator[str]:
-    """Yield what changed and what that means for embeddings, for the Versions of the dataset card."""
+    """Yield what changed and what that means for embeddings, as text for the dataset card's Versions."""
     baseline = diff.baseline + (f" at {diff.commit[:12]}" if diff.commit else "")
     yield from ("### What changed", "", f"Since {code_span(baseline)}:", "")
     for config in diff.configs:

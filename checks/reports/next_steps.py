@@ -26,7 +26,7 @@ def next_command(report: Outcome, check: CheckResult) -> str | None:
 
 
 def doubts_the_revision(report: Outcome) -> bool:
-    """Say whether an audit failed against the published figures, which were only the default."""
+    """Say whether an audit's totals differ from the published ones, which it used only by default."""
     is_default = report.command == "audit" and not report.card_carried_at and not _flags(report, "card")
     causes = (cause for check in report.checks for cause in check.by_cause)
     differs = any(cause.kind == "error" and cause.code == "differs" for cause in causes)
@@ -50,7 +50,8 @@ def _arguments(report: Outcome, check: CheckResult) -> list[str]:
     if code == "differs" and doubts_the_revision(report):
         kept = [*report.options, *(flag for flag in report.command_flags if flag == "--stream")]
         return ["audit", report.source, "--card=none", *kept]
-    # A card made from the data agrees with it whatever is wrong, so only its maintainer should make one.
+    # A new card file would accept any fault in the data, so we suggest one only to a maintainer, who has
+    # named a card file or is running the gate.
     if code in NEEDS_A_CARD and (card_file or report.command == "gate"):
         return ["card", report.source, *card_file]
     if finding := next(filter(_names_a_row, check.findings), None):

@@ -12,7 +12,7 @@ Verdict = Literal["pass", "incomplete", "fail"]
 
 @dataclass(frozen=True)
 class WaiverUse:
-    """A waiver of the run, with the number of findings that it `matched`."""
+    """One waiver of the run. `matched` is the number of findings that it covered."""
 
     check: str
     code: str
@@ -23,7 +23,7 @@ class WaiverUse:
     conformer: int | None = None
     digest: str | None = None
     was_tried: bool = True
-    """False if the run left out the check, or some of the data, that the waiver may be for."""
+    """Whether the run included the waiver's check and all of the data that the waiver may apply to."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class Outcome:
     errors_waived_by_release: int | None = None
     """The number of errors that a release's own waivers excused, or None if there were no such waivers."""
     to_publish: tuple[str, ...] = ()
-    """After a gate has passed, what the release must carry for a user's audit to pass too."""
+    """The steps that remain after a gate has passed, so that a user's audit of the release passes too."""
 
     command_flags: tuple[str, ...] = field(default=(), compare=False)
     """The command's flags for its outputs and its workers, so that a suggested command can repeat them."""

@@ -33,7 +33,7 @@ class Conformer(NamedTuple):
     """The block's text, or None if it is too faulty for other programs to read."""
     findings: Findings
     own_fields: str = ""
-    """The data fields that it had in an SD file."""
+    """The conformer's original data fields, if it came from an SD file."""
 
 
 def conformers_of(rows: Rows, index: int, findings: Findings) -> Iterator[Conformer]:
@@ -64,7 +64,10 @@ def flagged_conformers(audit: Audit) -> Iterator[Conformer]:
 
 
 def _must_be_read(audit: Audit, part: Span, findings: pa.Table) -> bool:
-    """A task takes the rows that its own checks flag, and cannot know those that are flagged at the end."""
+    """Say whether the part has to be read again, because the audit did not keep all its flagged rows.
+
+    A task keeps the rows that its own checks flag, but some checks report only when all tasks have ended.
+    """
     extracts = audit.identity.extracts
     excerpts = extracts.get("flagged", part) if len(findings) and extracts.has("flagged", part) else ()
     taken = {row for excerpt in excerpts for row in excerpt.file_rows}

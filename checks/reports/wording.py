@@ -41,7 +41,7 @@ FIGURES = {
     "rows_per_shard": "rows in shard {}",
     "frames_per_molecule": "frames of {}",
 }
-"""The words for those of the card's counts whose names are not words already."""
+"""How to describe each of the card's counts whose name would not read well in a sentence."""
 MEASURES = {"size_mb": "size in MB", "single_conformer_percent": "percentage of rows with one conformer"}
 """The words for the card's figures that are not counts."""
 
@@ -302,7 +302,7 @@ def embedding_advice(diff: ConfigDiff) -> str | None:
 
 
 def finding_changes(report: Outcome) -> str:
-    """Say how many findings are new, kept, about something else, and fixed. The first three add up to all."""
+    """Count the findings that are new, also in the baseline, or not about rows, and those that were fixed."""
     assert report.diff is not None
     new, kept = report.diff.new_findings.count, report.diff.kept_findings
     others = sum(check.errors + check.warnings + check.waived for check in report.checks) - new - kept

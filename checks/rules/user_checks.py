@@ -30,11 +30,11 @@ _declared: dict[tuple[str, str, str], Check] = {}
 These run without being named. An audit only reads this, so that it never changes what the next one does.
 """
 _being_loaded: list[list[tuple[str, Check]]] = []
-"""A stack with an entry for each source that is being imported: its checks so far, with their modules."""
+"""One list for each source that is being imported. It holds the checks so far, each with its module."""
 
 
 class _FaultyBlocks(BaseException):
-    """The row has a faulty MolBlock. This is no `Exception`, so that a user's handler cannot swallow it."""
+    """The row has a faulty MolBlock. A user's `except Exception` cannot catch this, which is intended."""
 
 
 class Row(Mapping[str, Any]):
@@ -180,7 +180,7 @@ def _load(source: str, version: int) -> list[Check]:
         # Forget the modules from which it imported checks, so that they declare them again for another file.
         for name in {name for name, _ in declared} - {module.__name__}:
             sys.modules.pop(name, None)
-    # A module that the program had imported already declared its checks back then.
+    # If the program imported the module earlier, its checks were declared at that time.
     earlier = [check for (name, _, _), check in _declared.items() if _is_within(name, [source])]
     checks = [*earlier, *(check for _, check in declared)]
     if not checks:

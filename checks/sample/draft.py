@@ -60,7 +60,7 @@ class Draft:
             totals[row.get("shard")] += row["n_conformers"]
 
     def settle_card(self) -> None:
-        """Make the card state what the rows are meant to be. Nothing is read back from files."""
+        """Set the card's figures from the rows in memory, so that they do not depend on our own readers."""
         figures = {config: self._figures(config, rows) for config, rows in self.rows.items()}
         self.card = replace(self.card, name="sample", synthetic=True, figures=figures)
 
@@ -145,7 +145,8 @@ def draft_sample() -> Draft:
     for number, smiles in enumerate(PARENTS.values(), FIRST_PARENT_ID):
         rows["chirality"] += recipes.stereoisomer_rows(f"CHEMBL{number}", smiles, rng)
     molecules = recipes.biaryls(rng)
-    for shard in sorted(range(recipes.SHARDS), key=str):  # The real order: 0, 1, 10 to 15, 2 to 9.
+    # The published shards are in text order: 0, 1, 10 to 15, 2 to 9.
+    for shard in sorted(range(recipes.SHARDS), key=str):
         for _ in range(ROWS_PER_SHARD):
             rows["rotation"].append(
                 {"shard": shard, **recipes.scan_row(*next(molecules), int(rng.integers(1, 13)), rng)}

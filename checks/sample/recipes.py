@@ -39,7 +39,7 @@ PARENTS = {
     "phenacetin, achiral": "CCOc1ccc(NC(C)=O)cc1",
 }
 FIRST_PARENT_ID = 900_000_001
-"""Far beyond the real ChEMBL ids."""
+"""The sample's ids start far above the real ChEMBL ids, so that they cannot be confused with them."""
 
 # Each ring is joined to the other by its first atom, and {} takes a substituent.
 RINGS = ("c1ccc({})cc1", "c1cccc({})c1", "c1ccc({})cn1", "c1ccc({})s1", "c1cnc({})nc1", "c1ccc({})o1")
@@ -148,7 +148,7 @@ def stereoisomer_rows(
             try:
                 labels = cip_labels(molecule, molecule.GetConformer().GetPositions())
             except RuntimeError:
-                continue  # A cage beyond the labeller's bound.
+                continue  # The molecule is a cage that exceeds the labeller's iteration limit.
             if conformers := _conformers(molecule, labels, rng, attempts):
                 rows.append(
                     {

@@ -22,7 +22,7 @@ BATCH_BYTES, MAX_BATCH_BYTES = 16 * MB, 384 * MB
 MIN_BATCH_ROWS, MAX_BATCH_ROWS = 16, 65_536
 HARMLESS_BYTES = 64 * MB
 HARMLESS_FACTOR = 8
-"""A column may decode to this multiple of its stored size. Real MolBlocks differ less than this in length."""
+"""A column may decode to this multiple of its stored size. Real MolBlocks vary in length by less."""
 MAX_VALUES = 40_000_000
 """The most values in one column of a row group, which is four times all conformers of `rotation`.
 

@@ -178,9 +178,8 @@ class Release:
                 if not type_fault.is_usable:
                     raise _invalid(f"{config}.schema", type_fault.code, type_fault.message, place)
             # The Hub client does not hash what it downloads.
-            for digest in (
-                file.digests if self._location.is_remote and "files.checksum" not in allowed else ()
-            ):
+            must_hash = self._location.is_remote and "files.checksum" not in allowed
+            for digest in file.digests if must_hash else ():
                 if (found := self._hash(file.path, digest.algorithm)) != digest.value:
                     raise _invalid("files.checksum", "mismatch", digest.mismatch(found, file.path), place)
 

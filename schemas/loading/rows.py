@@ -73,7 +73,7 @@ class Rows(Columns):
     spans: tuple[Span, ...] = ()
     """The ranges of files that the rows came from. It is empty for a table that was not read from a file."""
     digests: tuple[Digests, ...] = ()
-    """The digests of each span. They are only there if every column was read, with its text."""
+    """The digests of each span. This is empty unless all columns were read, including the MolBlocks."""
 
     @property
     def config(self) -> str:
@@ -111,7 +111,7 @@ class Rows(Columns):
 
     @cached_property
     def follows(self) -> Mask:
-        """A mask of the rows that directly follow the previous one. The first row does so if it is row 0."""
+        """A mask of the rows with no gap before them. For the first row, that means it is row 0."""
         follows = np.ones(len(self), np.bool_)
         for before, span, at in zip((None, *self.spans), self.spans, self._span_starts, strict=False):
             if before is None:

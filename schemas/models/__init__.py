@@ -51,7 +51,7 @@ def extended(model: type[Model], config: str, shape: Shape) -> type[Model]:
         body["_traits"] = replace(traits, name=config)
     declared = [column for column in shape.columns if column.config == config]
     for number, column in enumerate(declared):
-        # The field takes an alias, since a column may be called anything: `validate`, say.
+        # The field gets an alias, because the column's name could clash with a method such as `validate`.
         annotations[f"declared_{number}"] = arrow_type(column.type)
         body[f"declared_{number}"] = items(
             ge=column.min, le=column.max, alias=column.name, nullable=column.nullable

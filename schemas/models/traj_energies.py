@@ -62,7 +62,7 @@ class TrajEnergies(Model):
         codes={"same-energies": "One molecule's file was read under several names."},
     )
     def differs_between_molecules(cls, rows: Columns, column: str) -> Answer:
-        """A molecule that is there twice has a finding of its own, and so has an empty list."""
+        """Repeated molecules and empty lists are not reported here, because other rules report them."""
         energies = _each_row(rows, column)
         first = first_occurrences(pa.array([one.tobytes() or None for one in energies], pa.large_binary()))
         molecules = first_occurrences(rows.column("mol_type"))

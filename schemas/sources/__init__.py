@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 HUB_PREFIX = "hf://datasets/"
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?", re.ASCII)
 USUAL_FOLDERS = ("data", "datasets")
-"""Names that start with these folders are local, or the toolkit's `data/hf` would look like a Hub id."""
+"""A name under one of these folders is local. Otherwise the toolkit's `data/hf` would be a Hub id."""
 
 
 def is_hub_id(source: str | os.PathLike[str]) -> bool:
@@ -53,11 +53,8 @@ def locate(
     label = os.fspath(source)
     path = Path(os.path.abspath(os.path.expanduser(label)))
     if not label or not os.path.lexists(path):
-        hint = (
-            f"; for the Hub, write {HUB_PREFIX}{label}"
-            if isinstance(source, str) and HUB_ID.fullmatch(label)
-            else ""
-        )
+        may_be_on_hub = isinstance(source, str) and HUB_ID.fullmatch(label)
+        hint = f"; for the Hub, write {HUB_PREFIX}{label}" if may_be_on_hub else ""
         raise CannotRun(f"there is no file or folder {label!r}{hint}")
     return LocalLocation(label, path, shape)
 

@@ -90,7 +90,7 @@ def assemble(
 def _with_neighbours(
     files: list[DataFile], own: list[str | None], by_source_name: str | None
 ) -> list[str | None]:
-    """Return the configs of one folder's files. A file that gives nothing away follows its neighbours."""
+    """Return the config of each file in a folder. An unidentified file may get that of its neighbours."""
     known = set(own) - {None}
     surroundings = known.pop() if len(known) == 1 else None
     if not any(own) and PurePosixPath(files[0].name).parent.name in ("", "data", "train"):

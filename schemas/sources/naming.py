@@ -97,7 +97,7 @@ class Naming:
         return config in self.readme.config_names or not may_be_known
 
     def as_unknown(self, file: DataFile) -> DataFile:
-        """Return a file of no known config under the name that the README has for its config, if any."""
+        """Label a file of no known config with the config that the README gives it to, if there is one."""
         claim = self.claim(file.name)
         return replace(file, config=claim[0] if claim else "")
 

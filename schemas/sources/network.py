@@ -1,4 +1,4 @@
-"""What downloads from the Hub and from figshare share: the timeout, the notice, and the words for a fault."""
+"""The timeout, the check of disk space and the error messages of downloads from the Hub and figshare."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ def free_bytes(folder: Path) -> int:
     """Return the room on the disk of a folder, which need not exist yet."""
     with suppress(OSError):
         return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-    return sys.maxsize  # The download will name a folder that cannot be used.
+    return sys.maxsize  # If the folder is unusable, the download itself will say so.
 
 
 def require_space(size: int, folder: Path, advice: str = "") -> None:
@@ -42,7 +42,7 @@ def timeout_seconds() -> float:
 
 
 def known_cause(error: BaseException) -> str | None:
-    """Word a fault for which the user has a remedy, or return None for any other.
+    """Describe an error that the user can do something about, or return None for any other.
 
     We go by the error's text, because requests and httpx each raise errors of several types for these.
     """

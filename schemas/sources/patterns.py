@@ -54,7 +54,7 @@ def matches(name: str, pattern: str) -> bool:
 
 @cache
 def _expression_for(pattern: str) -> re.Pattern[str] | None:
-    """Translate a pattern as `datasets` does. A flawed one, which a file's name can give, matches nothing."""
+    """Translate a pattern as `datasets` does. Return None for an invalid one, which then matches nothing."""
     from fsspec.utils import glob_translate  # The import is slow, and most processes never match a pattern.
 
     return None if flaw_in(pattern) else re.compile(glob_translate(pattern))

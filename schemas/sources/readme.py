@@ -133,7 +133,8 @@ def _refuse_excess(text: str) -> None:
             total += sizes[event.anchor]
         elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, total))
-            sizes[event.anchor], total = MAX_YAML_VALUES, total + 1  # Until it ends, an alias is a loop.
+            # An alias of a collection that is still open would be a loop, so it counts as over the limit.
+            sizes[event.anchor], total = MAX_YAML_VALUES, total + 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()
             sizes[anchor] = total - start

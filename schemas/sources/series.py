@@ -60,12 +60,9 @@ def arrange(
         return ConfigFiles(config, number_rows(config, dict(enumerate(ordered))), tuple(faults))
 
     def rank(key: tuple[int, str]) -> tuple[float, ...]:
-        return (
-            any(map(_is_saved, series[key].values())),
-            len(series[key]) / key[0],
-            key[1] == ".parquet",
-            key[0],
-        )
+        total, suffix = key
+        is_saved = any(map(_is_saved, series[key].values()))
+        return is_saved, len(series[key]) / total, suffix == ".parquet", total
 
     # Writing another number of files leaves the old series behind. We read the one that `load_from_disk`
     # would, or else the most complete one.
@@ -92,7 +89,7 @@ def arrange(
 
 
 def number_rows(config: str, by_number: dict[int, DataFile]) -> tuple[DataFile, ...]:
-    """Give each file the number of its first row, as far as no earlier file is missing or damaged."""
+    """Give each file the number of its first row, which is None after a missing or damaged file."""
     numbered = []
     row: int | None = 0
     for number, file in by_number.items():

@@ -95,7 +95,7 @@ def as_served(source: Source) -> Source:
     for config, files in source.configs.items():
         by_name = {file.name: file for file in files.files}
         order = served_order(source.readme, config, list(by_name))
-        # A file that is served twice is a difference of its own, and no order.
+        # If a file is served twice, `differences` reports that, and we keep our own order.
         if order != list(by_name) and len(set(order)) == len(order) and not files.shortfall:
             served = number_rows(config, {number: by_name[name] for number, name in enumerate(order)})
             configs[config] = replace(files, files=served)
@@ -194,7 +194,7 @@ def _plain(path: str) -> str:
     """Return the path if it is one whose handling we know, and otherwise raise `Refused` or `NotModelled`."""
     if re.search(r"^/|:|^\.\.(/|$)", posixpath.normpath(path)):
         raise Refused(f"{path} leads out of the repository")
-    # A folder on disk and the Hub differ over some of these.
+    # `datasets` resolves some of these paths differently on disk and on the Hub.
     if re.search(r"(^|/)(\.|__)|//|\\|\[.*\*\*|\*\*.*\[", path):
         raise NotModelled(f"the path {path} is not a plain one")
     return path
@@ -254,7 +254,7 @@ def _types(file: DataFile) -> Features:
 
 
 def _describe(stated: pa.DataType | None, found: pa.DataType | None) -> list[str]:
-    """A fixed length counts only where it is stated, for then other lengths are refused."""
+    """Name both types. A list's length is given only if the README fixes it, since it is then enforced."""
 
     def describe(kind: pa.DataType | None) -> str:
         is_fixed = isinstance(stated, pa.FixedSizeListType) and isinstance(kind, pa.FixedSizeListType)
@@ -264,7 +264,7 @@ def _describe(stated: pa.DataType | None, found: pa.DataType | None) -> list[str
 
 
 def _require_plain_features(file: DataFile) -> None:
-    """Without features in the README, those that `datasets` noted in the first file decode its columns."""
+    """Refuse special features in the first file's metadata, which apply if the README states none."""
     kinds: set[str] = set()
     try:
         json.loads(file.features_note or "{}", object_hook=lambda one: kinds.add(str(one.get("_type"))))

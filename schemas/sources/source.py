@@ -94,7 +94,7 @@ class Source:
 
 
 class ListedFile(NamedTuple):
-    """A file as far as it is known without fetching it."""
+    """What is known about a file without fetching it."""
 
     name: str
     path: Path
@@ -132,7 +132,7 @@ class Location(Protocol):
         """Return those of the named configs that exist here, as far as the files' footers tell."""
 
     def open(self, configs: Sequence[str]) -> Source:
-        """Do as `outline` does, and bring the files into the cache if they are on the Hub."""
+        """Return the same as `outline`, after fetching any files on the Hub into the cache."""
 
     def schema_of(self, name: str) -> pa.Schema | None:
         """Return the columns of a data file without fetching all of it, or None if they cannot be read."""

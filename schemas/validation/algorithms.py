@@ -23,7 +23,8 @@ SPLIT_RUN = {"split-run": "Rows were shuffled or sorted, or files were joined in
 def first_occurrences(values: pa.Array) -> Integers:
     """Return, for each value, the index of the first equal value. A null is equal only to itself."""
     first = pc.index_in(values, values, skip_nulls=True).fill_null(-1).to_numpy()
-    # Arrow would keep the memory of its hash table, which NumPy cannot use. That sets an audit's peak.
+    # Arrow would keep the memory of its hash table, where NumPy cannot reuse it. That would raise the audit's
+    # peak memory.
     pa.default_memory_pool().release_unused()
     return np.where(first < 0, np.arange(len(values)), first)
 

@@ -1,4 +1,4 @@
-"""The base class of the models, and the traits by which generic code finds its way in one."""
+"""The base class of the models, and the traits that tell generic code what each column is for."""
 
 import math
 from collections.abc import Sequence
@@ -110,7 +110,7 @@ class Model(pandera.DataFrameModel):
     @classmethod
     @cache
     def index_columns(cls) -> tuple[str, ...]:
-        """Return the small columns that name and place the rows, and are read for a config at once."""
+        """Return the small columns that identify and order the rows, and are read for a whole config."""
         columns = cls.to_schema().columns
         return tuple(
             name

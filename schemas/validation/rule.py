@@ -15,7 +15,7 @@ from schemas.validation.columns import Columns, Integers, Mask
 MAX_FAILURE_CASES = 100
 """The most failure cases that pandera may list, since each costs about 400 bytes.
 
-Its mask of failing rows, which the audit reads, is complete regardless.
+The audit still sees every failing row, because it reads pandera's mask and not this list.
 """
 EVIDENCE = "check_evidence"
 FOLLOWS = "check_follows"

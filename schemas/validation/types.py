@@ -128,10 +128,7 @@ def convert(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return pa.array([], kind)
     if pa.types.is_dictionary(array.type):
         return convert(array.dictionary, kind).take(array.indices)
-    if pa.types.is_list(array.type) and (array.type.value_type, kind) == (
-        pa.float32(),
-        pa.list_(pa.float64()),
-    ):
+    if array.type == pa.list_(pa.float32()) and kind == pa.list_(pa.float64()):
         return array.cast(kind)  # Every batch of `rotation` comes this way, and one call is much quicker.
     if pa.types.is_list(kind):
         lengths = pc.list_value_length(array).fill_null(0).cast(pa.int32())

@@ -21,7 +21,7 @@ from schemas.keys import chirality_key, parse_chirality_key
 Labels = Mapping[int, str]
 
 FLAT_CENTRE = 0.2
-"""A centre is flat if its unit bond vectors span a smaller mean volume. Noise can then decide its label."""
+"""A centre is flat if its unit bond vectors span a mean volume below this. Noise can then flip its label."""
 DOUBTFUL_CENTRES = {
     "pyramidal-centre": "is a three-coordinate N, P or As",
     "resonant-centre": "has two neighbours that differ only in where a charge is drawn",
@@ -33,7 +33,7 @@ class _Labellers(Totals):
     rows_of_the_other: int = 0
     """The number of rows that fail, but would pass under the labeller that the card file does not name."""
     rows_against_the_other: int = 0
-    """The number of rows that were seen to fail under that labeller."""
+    """The number of rows that are known to fail under the labeller that the card file does not name."""
 
 
 CIP = Check(
@@ -78,7 +78,8 @@ def check_labels_follow_from_coordinates(batch: Batch, out: Recorder[_Labellers]
                 rows.append(_RowOfConformers(batch, out, dict(parsed.centres), blocks))
                 rows[-1].check()
                 report_mixed_double_bonds(batch, out, row)
-        # The other labeller might fail the rows that pass. Asking it in every run would double the time.
+        # Before we suggest the other labeller, we check that it also accepts the rows that passed. We ask it
+        # only now, because asking in every run would double the time.
         if out.totals.rows_of_the_other and not out.totals.rows_against_the_other:
             out.totals.rows_against_the_other += not all(row.holds_under_the_other() for row in rows)
 
@@ -104,7 +105,7 @@ class _RowOfConformers:
     """The labels that the key lists, by atom."""
     blocks: list[int]
     expected: dict[int, Labels] = field(default_factory=dict)
-    """For each block, those of the key's labels that can be judged."""
+    """The key's labels that can be judged, by block."""
     found: dict[int, Labels] = field(default_factory=dict)
     reported: dict[tuple[str, int], int] = field(default_factory=dict)
     has_errors: bool = False
@@ -161,7 +162,8 @@ class _RowOfConformers:
             self.expected[block] = judged
             self.out.count_examined(1)
         except Unlabelled as error:
-            if structure.failure and structure.confirms(xyz, judged):  # `chirality.geometry` warns of it.
+            # RDKit cannot sanitise the molecule, which `chirality.geometry` already warns of.
+            if structure.failure and structure.confirms(xyz, judged):
                 self.out.count_examined(1)
                 return
             blame = self.batch.fault(
@@ -286,7 +288,7 @@ class _RowOfConformers:
         except Unlabelled as error:
             batch.report(out, "unlabelled", f"its other centres were not looked for: {error}", block)
             return
-        # A key that keeps only its first centre looks sound in a molecule that has just one.
+        # Only a molecule with several centres, or an omitted one, can show that keys leave centres out.
         out.count_at_risk(bool(omitted) or len(self.listed) > 1)
         if omitted:
             batch.report(
@@ -295,7 +297,7 @@ class _RowOfConformers:
 
 
 def _doubt_about(structure: Structure, atom: int, legacy: bool) -> str | None:
-    """Return the code of the warning for a listed atom whose label cannot be judged, if this is one."""
+    """Return the code of a warning if the label of this atom cannot be judged, and None if it can."""
     if structure.is_pyramidal(atom):
         return "pyramidal-centre"
     return "resonant-centre" if not legacy and atom in structure.resonant_centres else None

@@ -60,7 +60,7 @@ def check_hydrogens_are_explicit(batch: Batch, out: Recorder) -> None:
 @dataclass
 class _Skeletons(Totals):
     rows: list[tuple[str, int, Place]] = field(default_factory=list)
-    """For each row: its parent's id, a hash of its heavy atoms and their bonds, and its place."""
+    """The parent's id, a hash of the heavy atoms and their bonds, and the place of each row."""
 
 
 PARENTS = Check(
@@ -128,9 +128,5 @@ def check_rigid_molecules_have_one_conformer(batch: Batch, out: Recorder) -> Non
                 f"it has {sizes[row]} conformers, but no acyclic single bond between two non-terminal "
                 "heavy atoms"
             )
-            out.report(
-                "several-conformers",
-                message,
-                batch.rows.place(row),
-                depict=partial(batch.depiction, blocks[0]),
-            )
+            depict = partial(batch.depiction, blocks[0])
+            out.report("several-conformers", message, batch.rows.place(row), depict=depict)

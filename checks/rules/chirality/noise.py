@@ -19,12 +19,15 @@ NOISE_RANGE = (0.07, 0.11)
 """The accepted range of the noise's standard deviation, in Å. The card says "about 0.09"."""
 
 LEAST_ROW_NOISE, LEAST_FREEDOM = 0.02, 20
-"""A row has no noise if its own estimate, from this many degrees of freedom, is under this many Å.
+"""A row has no noise if its estimate is under 0.02 Å and rests on at least 20 degrees of freedom.
 
 The lowest estimate among 325 valid rows was 0.072 Å.
 """
 LEAST_FILE_FREEDOM = 200
-"""With this many degrees of freedom, the accepted range is four standard errors wide on either side."""
+"""The degrees of freedom that one file needs for an estimate of its own.
+
+With this many, the accepted range is four standard errors wide on either side.
+"""
 
 
 @dataclass
@@ -49,7 +52,7 @@ NOISE = Check(
 
 @NOISE.on_batch
 def check_rows_have_noise(batch: Batch, out: Recorder[_Scatter]) -> None:
-    # A torn or rescaled conformer is for `chirality.geometry`; its bonds say nothing of the noise.
+    # Torn or rescaled conformers would distort the estimate, and `chirality.geometry` reports them.
     counted = batch.like_typical & have_sound_bonds(batch.blocks.molecules, NOISY)
     squares, freedom = bond_length_scatter(batch.blocks.molecules, batch.starts, batch.typical, counted)
     out.totals.add(_Scatter(float(squares.sum()), int(freedom.sum())))
@@ -65,7 +68,7 @@ def check_rows_have_noise(batch: Batch, out: Recorder[_Scatter]) -> None:
 
 
 def _noise(squares: float, freedom: int) -> float:
-    """Return the standard deviation of one coordinate. A bond's length takes the noise of both its atoms."""
+    """Return the standard deviation of one coordinate. A bond's variance is that of both its atoms."""
     return math.sqrt(squares / freedom / 2)
 
 

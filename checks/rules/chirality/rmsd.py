@@ -80,11 +80,8 @@ def check_conformers_are_spaced(batch: Batch, out: Recorder[_Spacing]) -> None:
         except (TooSymmetric, Unlabelled) as error:
             place, judged[row] = batch.rows.place(row), False
             out.report("not-compared", f"its conformers were not compared: {error}", place)
-            out.count_unexamined(
-                1,
-                "some rows could not be compared",
-                FindingKey(out.id, "not-compared", place),
-            )
+            blame = FindingKey(out.id, "not-compared", place)
+            out.count_unexamined(1, "some rows could not be compared", blame)
             continue
         closest.append(float(distances.min()))
         if closest[-1] <= shape.rmsd_spacing - ROUNDING:
@@ -112,14 +109,8 @@ def _report_close_pairs(
             f"it is {values[chosen]} Å from conformer {batch.conformer(blocks[earlier])} ({chosen}; "
             f"{others}), but must be more than {spacing:.3f}"
         )
-        batch.report(
-            out,
-            "too-close",
-            message,
-            blocks[later],
-            other=blocks[earlier],
-            value=matrices[chosen][later, earlier],
-        )
+        distance = matrices[chosen][later, earlier]
+        batch.report(out, "too-close", message, blocks[later], other=blocks[earlier], value=distance)
         out.totals.too_close.update(
             name for name, matrix in matrices.items() if matrix[later].min() <= spacing - ROUNDING
         )
@@ -135,7 +126,7 @@ def summarise_spacing(gathered: Gathered[_Spacing], out: Recorder) -> None:
         out.measure("spacing", card.shape.rmsd_spacing)
         out.measure("least_rmsd", min(closest))
         out.measure("closest_pair_histogram", {"bin_width": BIN_WIDTH, "rows": rows.tolist()})
-    # raw ≥ superposed ≥ symmetric, so only a looser convention can hold where this one fails.
+    # Since raw ≥ superposed ≥ symmetric, only a convention with larger RMSDs can pass where this fails.
     looser = {"symmetric": ("superposed", "raw"), "superposed": ("raw",), "raw": ()}[card.rmsd]
     if too_close and (holds := [name for name in looser if not too_close[name]]):
         out.note(

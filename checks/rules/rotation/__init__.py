@@ -73,7 +73,7 @@ class RotationCounts(Counts):
             self.unknown["blocks_with_hydrogen"] += 1
 
     def blame_for(self, figure: str, stated: Figure, gathered: Gathered[Self]) -> FindingKey | None:
-        """One faulty block stands for all, because any other that is not waived fails the run anyway."""
+        """Blame the first faulty block. One is enough, since any other unwaived fault fails the run too."""
         if (figure, stated) != ("blocks_with_hydrogen", self.blocks_with_hydrogen):
             return None
         faults = ((part, fault) for part, counts in gathered.by_part() for fault in counts.unread_blocks)

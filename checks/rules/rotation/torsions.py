@@ -22,14 +22,14 @@ xtb's default restraint lets a valid scan lag by 32°, while shuffled angles str
 """
 GRID_STEP, GRID_TOLERANCE = 2.5, 0.01
 SMALLEST_SIGN_GAP = 0.25
-"""A file departs from the rest only if its share of one sign differs from theirs by more than this."""
+"""A file is reported only if its share of negative scans is further than this from a typical file's."""
 SIGN_STANDARD_ERRORS = 4
-"""The gap must also exceed this many standard errors, so that a small file does not depart by chance."""
+"""That gap must also exceed this many standard errors, so that no small file is reported by chance."""
 FEWEST_SCANS, FEW_DIRECT, MOST_DIRECT = 10, 0.3, 0.5
-"""The scans that a file needs for its share of direct ones to count, and a low and a high such share.
+"""The fewest scans by which a file is judged, and the shares of direct scans that count as few and most.
 
-In a direct scan, a dihedral equals `torsion_deg` itself. Of real xTB scans 69% to 89% are direct, and of
-misaligned ones 6% or less.
+In a direct scan, a dihedral equals `torsion_deg` itself. Between 69% and 89% of real xTB scans are direct,
+but 6% or less of misaligned ones.
 """
 
 
@@ -164,7 +164,10 @@ def judge_the_files(gathered: Gathered[_Angles], out: Recorder) -> None:
 
 
 def _check_angles_are_dihedrals(files: dict[str, _Angles], out: Recorder) -> None:
-    """Report the files with few direct scans. If none has many, the authors may count from another zero."""
+    """Report the files that have few direct scans.
+
+    This is only a warning if no file has mostly direct scans, since the angles may then have another zero.
+    """
     shares = {file: angles.direct_scans / angles.scans for file, angles in files.items()}
     sound = next((file for file in files if shares[file] > MOST_DIRECT), None)
     for file in (file for file in files if shares[file] < FEW_DIRECT):
@@ -186,7 +189,7 @@ def _check_angles_are_dihedrals(files: dict[str, _Angles], out: Recorder) -> Non
 
 def _check_files_agree_on_the_sign(files: dict[str, _Angles], out: Recorder) -> None:
     shares = {file: angles.negative_rows / angles.signed_rows for file, angles in files.items()}
-    # The median file stands for the rest, because the file that departs would pull a mean towards itself.
+    # Files are compared with the median, because a faulty file would pull a mean towards itself.
     weights = [angles.signed_rows for angles in files.values()]
     usual = np.quantile(list(shares.values()), 0.5, weights=weights, method="inverted_cdf")
     for file, angles in files.items():

@@ -32,7 +32,7 @@ class Counts(Totals):
     in_words: ClassVar[str] = "rows, conformers and files"
     """The names of the figures, as they appear in the check's claim."""
     table_columns: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """Each field that counts the values of a column, and is a figure, with the name of that column."""
+    """The figures that count the values of a column, as pairs of the field's name and the column's."""
 
     rows: int = 0
     conformers: int = 0
@@ -110,11 +110,8 @@ def measured_figures(files: ConfigFiles, counts: Counts) -> dict[str, Figure]:
 
 
 def check_totals_are_the_cards(gathered: Gathered[Counts], out: Recorder) -> None:
-    card, files, totals = (
-        gathered.context.card,
-        gathered.context.source.configs[out.check.subject],
-        gathered.totals,
-    )
+    card, totals = gathered.context.card, gathered.totals
+    files = gathered.context.source.configs[out.check.subject]
     stated = card.figures.get(files.config, {})
     if not files.is_parquet:
         stated = {name: figure for name, figure in stated.items() if name not in ("files", "size_mb")}

@@ -26,7 +26,7 @@ SIGNATURE = "check_signature"
 
 
 class _Origin(NamedTuple):
-    """A range of rows in the file that has this number in its part."""
+    """A range of rows in one file of a part. `Part.file` finds the file from `file`."""
 
     file: str
     start: int
@@ -36,7 +36,7 @@ class _Origin(NamedTuple):
 @dataclass
 class Structures(Totals):
     batches: list[tuple[list[_Origin], bytes]] = field(default_factory=list)
-    """Where each batch lies, and a packed table with the key and a signature of each of its rows."""
+    """The origins of each batch, and a packed table with the key and a signature of each of its rows."""
 
 
 def duplicates_check(kind: str) -> Check[Structures]:
@@ -56,7 +56,7 @@ def duplicates_check(kind: str) -> Check[Structures]:
 def gather_signatures(batch: Batch, out: Recorder[Structures], **further_columns: pa.Array) -> None:
     batch.count_rows(out)
     judged = batch.typical != NONE
-    # A lone atom has no geometry of its own: every ion lies at the origin.
+    # Single atoms are not compared, because valid ones of different rows all lie at the origin.
     is_lone_atom = np.diff(batch.blocks.molecules.atom_start) == 1
     judged[batch.owners[~batch.usable | is_lone_atom]] = False
     out.count_at_risk(np.count_nonzero(judged))
@@ -106,10 +106,8 @@ def check_rows_differ(gathered: Gathered[Structures], out: Recorder) -> None:
 
 def report_repeats(gathered: GatheredRows, out: Recorder) -> Mask:
     """Report the rows that repeat an earlier one, and return a mask of them."""
-    copies_so_far, is_repeat = (
-        np.zeros(gathered.starts[-1], np.int32),
-        np.zeros(gathered.starts[-1], np.bool_),
-    )
+    copies_so_far = np.zeros(gathered.starts[-1], np.int32)
+    is_repeat = np.zeros(gathered.starts[-1], np.bool_)
     for repeats, originals in gathered.repeats(SIGNATURE):
         is_repeat[repeats] = True
         for at in out.needing_a_message("same-structure", repeats, gathered.place):

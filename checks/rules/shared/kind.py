@@ -35,7 +35,7 @@ class KindChecks:
     counts: type[Counts] = Counts
     """The class that measures the kind's own figures."""
     measurements: Mapping[str, Step[Batch]] = field(default_factory=dict)
-    """Steps that record measurements beside the verdict of one of the model's checks, by its name."""
+    """Steps that add measurements to the checks that are derived from the model, by the check's name."""
 
 
 def checks_of(config: str, shape: Shape) -> list[Check]:
@@ -99,7 +99,8 @@ def _report_failures(validated: ValidatedRows, out: Recorder) -> None:
                     level=level,
                     columns=() if failure.column in own_columns else (failure.column,),
                     value=value if isinstance(value, int | float) else None,
-                    # The row's digest leaves its offset out, so a fault of that value has to name it.
+                    # A waiver is tied to the row's digest, which leaves out the offset. A wrong offset is
+                    # therefore recorded as the extent, so that the waiver ends when it changes.
                     extent=failed.evidence.get(
                         "extent", value if failure.column == POSITION_COLUMN else None
                     ),

@@ -100,7 +100,7 @@ def count_compared_rows(batch: Batch, out: Recorder, compared: Mask, among: Mask
 
 
 def skip_if_nothing_was_compared(gathered: Gathered, out: Recorder, reason: str = NO_PAIR) -> None:
-    """Keep a sound config in which there is nothing to compare from making the audit incomplete."""
+    """Skip the check if a fully read config had nothing to compare, so that the audit is still complete."""
     has_rows = gathered.context.source.configs[out.check.subject].rows
     if has_rows and gathered.is_whole and not gathered.tallies[out.id].examined:
         out.skip(skipped(reason))

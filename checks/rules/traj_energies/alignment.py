@@ -111,7 +111,7 @@ class _Frames(NamedTuple):
     rows: int
     indices: Integers
     xyz: Coordinates
-    """The `frame_idx` and the coordinates of those frames that are sound."""
+    """The coordinates of the frames that have no fault. `indices` has the `frame_idx` of each."""
 
 
 @dataclass
@@ -205,7 +205,7 @@ def check_energies_follow_the_frames(gathered: Gathered[_Trajectories], out: Rec
     waiting = _energies_to_fit(gathered, out)
     lengths = {mol_type: len(energies) for mol_type, (_, energies) in waiting.items()}
     for mol_type, xyz in _trajectories(gathered, lengths) if waiting else ():
-        # A few faulty frames have findings of their own, and need not cost the fit.
+        # The fit goes ahead without a few faulty frames, which have findings of their own.
         if mol_type in waiting and (sound := np.isfinite(xyz[:, 0, 0])).mean() > 0.99:
             place, energies = waiting.pop(mol_type)
             out.count_examined(1)
@@ -223,7 +223,8 @@ def _judge(
     # Without this scaling, the squares of absurd values would overflow.
     energies = energies / (np.abs(energies).max() or 1)
     energies = (energies - energies.mean()) / (energies.std() or 1)
-    with threadpool_limits(1):  # Threads round sums differently, and a report must not depend on the cores.
+    # Sums are rounded differently with more threads, and a report must not depend on the number of cores.
+    with threadpool_limits(1):
         r_squared, predicted = predict_energies(xyz, energies)
     out.measure(f"{place.key}", fit := r_squared[0] if energies.any() else 0.0)
     errors = energies - predicted
@@ -232,7 +233,7 @@ def _judge(
         for lag in LAGS[1:]
         if (found := better_stretch(errors, np.roll(energies, -lag) - predicted))
     }
-    # A fit that has learnt nothing makes any stretch look better by chance.
+    # A shifted stretch counts only if some fit explains the energies. Otherwise it fits better by chance.
     if slips and max(r_squared.values()) > 0:
         lag, stretch = max(slips.items(), key=lambda slip: slip[1].gain)
         how = f"each frame fits the {'next' if lag > 0 else 'previous'} energy better than its own"

@@ -23,7 +23,7 @@ def check_energies_are_at_their_level(batch: Batch, out: Recorder) -> None:
     known = atoms_of(batch.context)
     for row, mol_type in enumerate(batch.rows.column("mol_type").to_pylist()):
         energies = energies_of(batch.rows, row)
-        frames = np.flatnonzero(np.isfinite(energies))  # Any other value has a finding of its own.
+        frames = np.flatnonzero(np.isfinite(energies))  # The schema check reports the other values.
         if mol_type not in known or not len(frames):
             out.count_unexamined(1, "some rows lack a known molecule or finite energies")
             continue

@@ -59,13 +59,8 @@ def check_energies_are_rmd17s(batch: Batch, out: Recorder) -> None:
                 code, cause = _how_they_differ(ours, theirs, reference.array(mol_type, "old_energies"))
                 first = int(unequal[0])
                 values = f"it is {float(ours[first])!r}, but rMD17 has {float(theirs[first])!r}"
-                out.report(
-                    code,
-                    f"{values}; {len(unequal):,} of {len(ours):,} differ{cause}",
-                    rows.place(row),
-                    first,
-                    value=ours[first] - theirs[first],
-                )
+                message = f"{values}; {len(unequal):,} of {len(ours):,} differ{cause}"
+                out.report(code, message, rows.place(row), first, value=ours[first] - theirs[first])
 
 
 def _how_they_differ(ours: Floats, theirs: Floats, old: Floats | None) -> tuple[str, str]:

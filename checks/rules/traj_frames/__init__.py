@@ -42,12 +42,8 @@ def check_frames_have_their_molecules_atoms(batch: Batch, out: Recorder) -> None
         wrong[frames_with_right_atoms(batch, mol_type, among)[0]] = False
         for row in np.flatnonzero(wrong).tolist():
             found = "".join(symbols_of(batch.blocks.elements(row)))
-            batch.report(
-                out,
-                "atoms-differ",
-                f"its atoms are {found:.80}, not {atoms_of(batch.context)[mol_type]:.80}",
-                row,
-            )
+            message = f"its atoms are {found:.80}, not {atoms_of(batch.context)[mol_type]:.80}"
+            batch.report(out, "atoms-differ", message, row)
 
 
 COORDINATE_TOLERANCE = 5e-5 + 1e-9

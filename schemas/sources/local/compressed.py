@@ -16,7 +16,7 @@ PIECE_BYTES = 1 << 20
 
 
 def _open_every_stream(new: Callable[[], Decompressor], file: IO[bytes]) -> IO[bytes]:
-    """Open a bzip2 or xz file. Python's readers end in silence at a damaged or padded later stream."""
+    """Open a bzip2 or xz file. Python's readers would stop silently at a damaged or padded later stream."""
     return io.BufferedReader(_JoinedPieces(_every_stream(file, new)))
 
 

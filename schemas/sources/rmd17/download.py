@@ -43,7 +43,7 @@ OFFICIAL_FILES: Mapping[str, OfficialFile] = {
     f"{mol_type}.npz": OfficialFile(
         tuple(address.format(number) for address in ADDRESSES),
         md5,
-        # Per frame, at 8 bytes a value: three arrays of atoms × 3, and three single values.
+        # Each frame has three arrays of atoms × 3 values and three single values, all of 8 bytes.
         OFFICIAL_FRAMES[mol_type] * 8 * (9 * len(RMD17_ATOMS[mol_type]) + 3),
     )
     for mol_type, (number, md5) in _VERSION_4.items()
@@ -75,7 +75,7 @@ def download_rmd17() -> Path:
 
 
 def _require_content(response: Any, **_: object) -> None:
-    """Refuse a success without the file, which figshare sends to a client that it takes for a robot."""
+    """Refuse a successful status that comes without the file, as figshare sends to suspected robots."""
     if 200 < response.status_code < 300:
         raise ValueError(f"the server answers {response.status_code} {response.reason}, without the file")
 

@@ -38,7 +38,7 @@ class Reference:
     frames: Mapping[str, int]
     """The number of frames of each molecule whose file is there and sound."""
     problems: Mapping[str, str]
-    """What is wrong with each molecule's file that is bad."""
+    """The fault of each molecule whose file cannot be used."""
 
     def array(self, mol_type: str, name: str) -> NDArray[np.float64] | None:
         """Memory-map a molecule's `coords`, `energies` or `old_energies`. Only the last may be None."""
@@ -63,7 +63,7 @@ def open_reference(rmd17: str | os.PathLike[str], scratch: Path, release_frames:
 
 
 def unpack_reference(path: Path, scratch: Path, release_frames: FrameCounts) -> Reference:
-    """Check each molecule's file and copy its arrays into `scratch`. A bad file spoils its molecule alone."""
+    """Check each molecule's file and copy its arrays into `scratch`. A bad file affects no other molecule."""
     if not path.exists():
         raise CannotRun(f"the rMD17 reference {path} does not exist")
     frames, problems = {}, {}
@@ -115,7 +115,7 @@ def _archive_members(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path
     """
     copy = scratch / "member.npz"
     try:
-        # Not as a stream: tarfile's stream reader stops after the first of the parts that pbzip2 writes.
+        # Only a pipe is read as a stream, because that reader stops after the first part that pbzip2 wrote.
         with tarfile.open(path, "r:*" if path.is_file() else "r|*") as archive:
             for member in archive:
                 mol_type = _molecule_of(member.name)
@@ -128,7 +128,8 @@ def _archive_members(path: Path, scratch: Path) -> Iterator[tuple[str, str, Path
                         shutil.copyfileobj(packed, unpacked)
                     yield mol_type, f"{member.name} in {path}", copy
     except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-        if isinstance(error, OSError) and error.errno:  # bz2 and gzip give none for damage.
+        # A real system error has a number, while damage in bz2 or gzip has none.
+        if isinstance(error, OSError) and error.errno:
             raise
         raise BadReference(_diagnosis(path) or f"it is not a whole tar archive ({error})") from None
     finally:
@@ -175,12 +176,8 @@ def _check_headers(headers: Mapping[str, ArrayHeader], mol_type: str, release_fr
     atoms, official = len(RMD17_ATOMS[mol_type]), OFFICIAL_FRAMES[mol_type]
     frames = next(iter(headers["energies"].shape), 0)
     if frames != official and frames not in release_frames(mol_type):
-        counts = set(release_frames(mol_type))
-        ours = (
-            f"the release's {' or '.join(f'{count:,}' for count in sorted(counts))}"
-            if counts
-            else "the release's"
-        )
+        counts = " or ".join(f"{count:,}" for count in sorted(set(release_frames(mol_type))))
+        ours = f"the release's {counts}" if counts else "the release's"
         raise BadReference(f"it has {frames:,} frames, which is neither the official {official:,} nor {ours}")
     if frames * atoms * 3 * 8 > MAX_NPZ_BYTES:
         raise BadReference(f"its {frames:,} frames would inflate to more than {MAX_NPZ_BYTES >> 20} MB")
