@@ -27,16 +27,19 @@ REFINEMENT_ROUNDS = 8
 
 
 class Graph(NamedTuple):
-    """Atom i has the entries `start[i]:start[i + 1]` of the other two arrays."""
+    """Atom i has the entries `start[i]:start[i + 1]` of the other two arrays.
 
-    start: NDArray[np.int32]
-    neighbour: NDArray[np.int32]
-    bond: NDArray[np.int32]
+    The numbers are unsigned, which spares numba a test for a negative index wherever they are used as one.
+    """
+
+    start: NDArray[np.uint32]
+    neighbour: NDArray[np.uint32]
+    bond: NDArray[np.uint32]
 
 
 @kernel
 def graph_of(atoms: int, bonds: Bonds) -> Graph:
-    start, entries = np.zeros(atoms + 1, np.int32), np.empty((2, 2 * len(bonds)), np.int32)
+    start, entries = np.zeros(atoms + 1, np.uint32), np.empty((2, 2 * len(bonds)), np.uint32)
     for bond in range(len(bonds)):
         for end in range(2):
             start[bonds[bond, end]] += 1

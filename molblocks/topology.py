@@ -130,7 +130,7 @@ def _add_rings(block: Block, path: NDArray[np.int32], sites: Sites, counts: Coun
         ways = 0  # The lowest atom of a ring has two ring bonds to higher ones.
         for at in range(graph.start[first], graph.start[first + 1]):
             ways += block.in_ring[graph.bond[at]] & (graph.neighbour[at] > first)
-        path[0], path[SITE_ATOMS] = first, graph.start[first] - 1
+        path[0], path[SITE_ATOMS] = first, int(graph.start[first]) - 1
         size = int(ways > 1 and not block.is_hub[first])
         while size:
             path[SITE_ATOMS + size - 1] += 1
@@ -147,7 +147,7 @@ def _add_rings(block: Block, path: NDArray[np.int32], sites: Sites, counts: Coun
             for place in range(size):
                 is_new &= path[place] != atom
             if is_new:
-                path[size], path[SITE_ATOMS + size], size = atom, graph.start[atom] - 1, size + 1
+                path[size], path[SITE_ATOMS + size], size = atom, int(graph.start[atom]) - 1, size + 1
 
 
 @borrowing

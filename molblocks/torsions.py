@@ -39,8 +39,8 @@ def inter_ring_dihedrals(molecules: Molecules, block: int) -> list[tuple[int, in
         b, c = np.int64(bonds[bond, 0]), np.int64(bonds[bond, 1])
         if in_ring[bond] or not (is_ring_atom[b] and is_ring_atom[c]):
             continue
-        for left in range(graph.start[b + 1] - 1, graph.start[b] - 1, -1):  # This is the order of the bonds.
-            for right in range(graph.start[c + 1] - 1, graph.start[c] - 1, -1):
+        for left in range(graph.start[b + 1] - 1, int(graph.start[b]) - 1, -1):  # In bond order.
+            for right in range(graph.start[c + 1] - 1, int(graph.start[c]) - 1, -1):
                 a, d = np.int64(graph.neighbour[left]), np.int64(graph.neighbour[right])
                 if a != c and d != b and HYDROGEN not in (elements[a], elements[d]):
                     found.append((a, b, c, d))
