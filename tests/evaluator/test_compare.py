@@ -58,7 +58,8 @@ def test_differences_are_paired_by_molecule(runs):
     assert list(a) != list(b)
     expected = interval(np.array([b[key] - a[key] for key in sorted(a)]), np.arange(len(a)))
     assert [float(value) for value in list(second.values())[6:9]] == pytest.approx(expected)
-    assert (first["difference"], float(first["mean"])) == ("", pytest.approx(np.mean(list(a.values()))))
+    assert first["difference"] == ""
+    assert float(first["mean"]) == pytest.approx(np.mean(list(a.values())))
 
 
 def test_trajectories_are_the_unit_and_not_windows(runs):

@@ -24,10 +24,12 @@ def test_float32_energies_are_refused_with_the_remedy(data, evaluate, tmp_path):
     old = ("traj", "--dataset-dir", tmp_path / "old")
     assert_refused(evaluate(*old), 1, "rmd17_toluene", "float32", "current revision", "traj_energies.float64")
     warned = evaluate(*old, "--energy-precision-check", "warn")
-    assert (warned.status, warned.stderr.count("warning: rmd17_toluene: the energies have lost")) == (0, 1)
+    assert warned.status == 0
+    assert warned.stderr.count("warning: rmd17_toluene: the energies have lost") == 1
     for flags in (["--energy-precision-check", "ignore"], ["--molecules", "naphthalene"]):
         outcome = evaluate(*old, *flags)
-        assert (outcome.status, outcome.stderr) == (0, "")
+        assert outcome.status == 0
+        assert outcome.stderr == ""
 
 
 def test_window_schemes(evaluate, out):
@@ -53,7 +55,8 @@ def test_invalid_data_is_refused(data, evaluate, tmp_path):
 
 def test_a_dry_run_reads_every_column_and_writes_nothing(data, evaluate, out, tmp_path):
     outcome = evaluate("rotation", "--dry-run")
-    assert (outcome.status, out.exists()) == (0, False)
+    assert outcome.status == 0
+    assert not out.exists()
     assert "12 molecules" in outcome.stdout
     angles = data.rotation_columns["torsion_deg"]
     write_config(
@@ -70,7 +73,8 @@ def test_offsets_may_be_global_but_not_wrong(data, evaluate, out, tmp_path):
     offsets, flags = counts.cumsum() - counts, ("rotation", "--dataset-dir", tmp_path / "data")
     write_config(tmp_path / "data", "rotation", data.rotation_columns | {"offset": offsets})
     assert "--offset-mode global" in evaluate(*flags).stderr
-    assert (results(out), read_config(out)["offset_mode"]) == (expected, "global")
+    assert results(out) == expected
+    assert read_config(out)["offset_mode"] == "global"
     assert_refused(evaluate(*flags, "--offset-mode", "per-shard"), 1, "row 4", "run through the config")
     offsets[2] += 1
     write_config(tmp_path / "data", "rotation", data.rotation_columns | {"offset": offsets})
@@ -164,4 +168,5 @@ def test_config_names_the_data(data, evaluate, out, hub):  # noqa: F811
     config, release = read_config(out), schemas.open_release(data.root)
     digests = {"digest": release.digest("traj_energies"), "content": release.content_digest("traj_energies")}
     assert config["dataset"] == {"config": "traj_energies", "commit": commit, **digests}
-    assert (config["format"], config["window"]) == (1, 40)
+    assert config["format"] == 1
+    assert config["window"] == 40

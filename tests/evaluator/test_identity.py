@@ -184,7 +184,8 @@ def test_overwriting_gives_a_fresh_runs_scores_and_keeps_foreign_files(data, run
     (note := out / "embeddings/rotation/notes.txt").write_text("mine")
     next(note.parent.glob("*.parquet")).write_text("damaged")
     run(blind, model_name="net", resume=False, overwrite=True, embed_only=True)
-    assert (note.read_text(), list((out / "rotation").iterdir())) == ("mine", [])
+    assert note.read_text() == "mine"
+    assert list((out / "rotation").iterdir()) == []
     run(blind, model_name="net", resume=False)
     gce_eval.run(blind, data.root, tmp_path / "fresh", tasks="rotation", model_name="net")
     assert results(out / "rotation") == results(tmp_path / "fresh/rotation")

@@ -98,7 +98,8 @@ def test_the_column_of_numbers_is_read_in_any_case_or_named(data, evaluate, out,
             if name != "Conformer":
                 assert_refused(outcome, 1, f"if {name} numbers the conformers", "--allow unused-column")
                 outcome = evaluate("rotation", "--embeddings", path, "--allow", "unused-column")
-            assert (outcome.status, results(out) == expected) == (0, name == "Conformer")
+            assert outcome.status == 0
+            assert (results(out) == expected) == (name == "Conformer")
 
 
 def test_a_malformed_table(data, evaluate, tmp_path):

@@ -67,5 +67,7 @@ def test_a_file_imports_its_neighbours_and_leaves_no_trace(keep, tmp_path, monke
     (tmp_path / "its_neighbour.py").write_text(f"KEEP = {keep}")
     (tmp_path / "json.py").write_text("import json\nfrom its_neighbour import KEEP")
     module = user_code.load(user_code.source_name(tmp_path / "json.py"), "checks", keep_on_path=keep)
-    assert (module.KEEP, str(tmp_path) in sys.path, hasattr(module.json, "loads")) == (keep, keep, True)
+    assert keep == module.KEEP
+    assert (str(tmp_path) in sys.path) == keep
+    assert hasattr(module.json, "loads")
     assert not list(tmp_path.glob("__pycache__/json*"))

@@ -48,7 +48,8 @@ def test_only_the_needed_files_are_fetched_and_scored(task, flags, file, publish
     publish()
     assert evaluate(task, *flags, "--model-name", "gemnet", "--metric-version", "paper").status == 0
     expected, outcome = results(out), evaluate(task, *flags, "--embeddings", "published:GemNet")
-    assert (outcome.status, results(out)) == (0, expected)
+    assert outcome.status == 0
+    assert results(out) == expected
     assert "cannot be compared with the published scores: it has" in outcome.stdout
     assert [path for _, path in hub.downloads] == ["manifest.csv", file]
     assert ("changed-baseline" in str(read_config(out)["warnings"])) == (task == "chirality")
@@ -117,7 +118,8 @@ SHARD_1 = {"selection": {"shards": [1]}, "shards": [1]}
 )
 def test_each_protocol_gets_its_own_figures(task, options, metric, value, metrics):
     gemnet = published.baselines(full_size(task, **options))["gemnet"]
-    assert (gemnet[metric], len(gemnet)) == (value, metrics)
+    assert gemnet[metric] == value
+    assert len(gemnet) == metrics
 
 
 @pytest.mark.parametrize(

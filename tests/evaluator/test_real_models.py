@@ -33,7 +33,8 @@ class Tensor:
         return Tensor(self.rows, "torch.float32", self.obstacles)
 
     def numpy(self):
-        assert (self.dtype, self.obstacles) == ("torch.float32", set())
+        assert self.dtype == "torch.float32"
+        assert self.obstacles == set()
         return self.rows
 
 

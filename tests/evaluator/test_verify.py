@@ -54,7 +54,8 @@ def test_sound_files_pass(change, folder):
     edit(folder, change)
     outcome = gce_eval("verify", folder)
     assert outcome.stderr == ""
-    assert (outcome.status, outcome.stdout.splitlines()[-1]) == (0, "4 of 4 files agree with the manifest.")
+    assert outcome.status == 0
+    assert outcome.stdout.splitlines()[-1] == "4 of 4 files agree with the manifest."
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,8 @@ def test_a_difference_is_named(old, new, phrase, folder):
 def test_another_description_of_the_right_bytes_only_warns(old, new, phrase, folder):
     edit(folder, lambda text: text.replace(old, new))
     outcome = gce_eval("verify", folder)
-    assert (outcome.status, outcome.stderr.count("warning")) == (0, 1)
+    assert outcome.status == 0
+    assert outcome.stderr.count("warning") == 1
     assert phrase in outcome.stderr
 
 

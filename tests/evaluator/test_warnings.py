@@ -58,10 +58,12 @@ def test_row_order_names_the_shards(change, lost, library, evaluate, tmp_path):
 
 
 def test_chirality_is_judged_by_parent(data, evaluate, out, tmp_path):
-    assert (evaluate("chirality", "--max-molecules", 2).stderr, warning_codes(out)) == ("", [])
+    assert evaluate("chirality", "--max-molecules", 2).stderr == ""
+    assert warning_codes(out) == []
     np.save(tmp_path / "a.npy", shifted := np.roll(data.chirality, 1, axis=0))
     outcome = evaluate("chirality", "--max-molecules", 2, "--embeddings", tmp_path / "a.npy")
-    assert (outcome.status, warning_codes(out)) == (0, ["row-order"])
+    assert outcome.status == 0
+    assert warning_codes(out) == ["row-order"]
     assert read_config(out)["warnings"][0]["message"] in outcome.stderr
     with pytest.warns(UserWarning, match="row-order"):
         gce_eval.evaluate_chirality(shifted, data.keys, data.counts, unsup_kmax=2)
@@ -73,7 +75,8 @@ def test_constant_vectors_are_refused_in_over_half_of_the_molecules(count, data,
     np.save(tmp_path / "a.npy", np.vstack(molecules))
     flags = ["rotation", "--embeddings", tmp_path / "a.npy"]
     outcome = evaluate(*flags)
-    assert (outcome.status, out.exists()) == ((1, False) if count > 6 else (0, True))
+    assert outcome.status == (count > 6)
+    assert out.exists() == (count <= 6)
     assert f"{count} of 12 molecules have the same vector" in outcome.stderr
     assert evaluate(*flags, "--allow", "constant-vectors").status == 0
     assert "constant-vectors" in warning_codes(out)
@@ -215,7 +218,8 @@ def test_a_mean_over_under_half_of_the_molecules_is_refused(failing, data, evalu
     junk = [["junk"] * len(some) if at < failing else some for at, some in enumerate(blocks)]
     write_config(tmp_path / "data", "rotation", data.rotation_columns | {"mol_blocks": junk})
     outcome = evaluate("rotation", "--dataset-dir", tmp_path / "data")
-    assert (outcome.status, "[failed-molecules]" in outcome.stderr) == (failing > 6, True)
+    assert outcome.status == (failing > 6)
+    assert "[failed-molecules]" in outcome.stderr
 
 
 def test_only_the_same_job_replaces_results_unasked(data, out, tmp_path):
@@ -281,7 +285,8 @@ def test_models_may_take_turns_in_one_folder(evaluate):
 def test_another_tasks_flag_is_accepted(evaluate, out):
     assert evaluate("traj").status == 0
     expected, outcome = results(out), evaluate("traj", "--unsup-kmax", "none", "--shards", 1, 2)
-    assert (outcome.status, results(out)) == (0, expected)
+    assert outcome.status == 0
+    assert results(out) == expected
     assert "no use for --unsup-kmax, --shards" in outcome.stderr
 
 
