@@ -36,9 +36,7 @@ class JobOptions(ScoringOptions):
     """The options that `run` and `evaluate` share."""
 
     dataset_dir: str = _input(REQUIRED, "A folder, a parquet or Arrow file, or a Hub id.", "SOURCE")
-    card: str | None = _input(
-        None, "A card file. Default: the release's own, or else the published one.", "FILE"
-    )
+    card: str | None = _input(None, "A card file. Default: the release's own, or else `published`.", "FILE")
     model_name: str = _output("custom", "Names the model in the output.", "NAME")
     overwrite: bool = _output(False, "Replace the results in the folder. `run` also embeds again.")
     scheduler: str | None = _running(None, "Run on this Dask cluster.", "ADDRESS")

@@ -61,16 +61,13 @@ class Counting:
 @pytest.fixture
 def run_command(data, out, tmp_path):
     (tmp_path / "mine.py").write_text(MODEL_FILE)
-    usual = [
-        "--model",
-        f"{tmp_path}/mine.py:embed",
-        "--dataset-dir",
-        data.root,
-        "--output-dir",
-        out,
-        "--stored-pose",
-    ]
-    return lambda *flags: command.gce_eval("run", *usual, "--task", "rotation", *flags)
+    usual = {"--model": f"{tmp_path}/mine.py:embed", "--dataset-dir": data.root, "--output-dir": out}
+
+    def call(*flags):
+        defaults = (part for flag, value in usual.items() if flag not in flags for part in (flag, value))
+        return command.gce_eval("run", *defaults, "--stored-pose", "--task", "rotation", *flags)
+
+    return call
 
 
 def test_scores_are_those_of_the_same_vectors_in_the_dataset_order(sample, out):
