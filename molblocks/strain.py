@@ -111,30 +111,23 @@ def _measure(rule: int, xyz: Floats, origin: int, sites: Sites, site: Any) -> fl
     return _pucker(xyz, origin, sites, site)
 
 
-@borrowing
-def _apply_rule(
-    rule: int, molecules: Molecules, topologies: Topologies, even_if_sound: bool, worst: WorstSites
-) -> None:
-    xyz, sites, bounds = molecules.xyz, topologies.sites[rule], topologies.bounds
-    for block in range(len(molecules.ok)):
-        model, origin = topologies.model[block], molecules.atom_start[block]
-        largest_excess = -np.inf if even_if_sound else 0.0
-        first, stop = bounds[model, rule], bounds[model + 1, rule] if molecules.ok[block] else 0
-        for site in range(np.uint64(first), np.uint64(stop)):
-            if _is_plainly_sound(rule, xyz, origin, sites, site) and not even_if_sound:
-                continue
-            value, case = _measure(rule, xyz, origin, sites, site), sites[site, CASE]
-            excess = max(LIMITS[rule, case, 0] - value, value - LIMITS[rule, case, 1])
-            if excess > largest_excess:
-                largest_excess, worst.site[rule, block], worst.value[rule, block] = excess, site, value
-        worst.is_broken[rule, block] = largest_excess > 0
-
-
 @kernel
 def worst_sites(molecules: Molecules, topologies: Topologies, even_if_sound: bool) -> WorstSites:
     """Find each block's worst site under each rule. A sound one is given only if wanted `even_if_sound`."""
-    shape = RULE_COUNT, len(molecules.ok)
-    worst = WorstSites(np.full(shape, NONE), np.full(shape, np.nan), np.zeros(shape, np.bool_))
+    shape, xyz, bounds = (RULE_COUNT, len(molecules.ok)), molecules.xyz, topologies.bounds
+    worst, values, is_broken = np.full(shape, NONE), np.full(shape, np.nan), np.zeros(shape, np.bool_)
     for rule in range(RULE_COUNT):
-        _apply_rule(rule, molecules, topologies, even_if_sound, worst)
-    return worst
+        sites = topologies.sites[rule]
+        for block in range(len(molecules.ok)):
+            model, origin = topologies.model[block], molecules.atom_start[block]
+            largest_excess = -np.inf if even_if_sound else 0.0
+            first, stop = bounds[model, rule], bounds[model + 1, rule] if molecules.ok[block] else 0
+            for site in range(np.uint64(first), np.uint64(stop)):
+                if _is_plainly_sound(rule, xyz, origin, sites, site) and not even_if_sound:
+                    continue
+                value, case = _measure(rule, xyz, origin, sites, site), sites[site, CASE]
+                excess = max(LIMITS[rule, case, 0] - value, value - LIMITS[rule, case, 1])
+                if excess > largest_excess:
+                    largest_excess, worst[rule, block], values[rule, block] = excess, site, value
+            is_broken[rule, block] = largest_excess > 0
+    return WorstSites(worst, values, is_broken)

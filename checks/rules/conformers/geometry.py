@@ -17,23 +17,14 @@ from molblocks.graph import count_fragments, fragment_roots
 from molblocks.valence import Valences
 from schemas.validation.columns import Mask
 
-_OF_A_RELEASE = geometry_check("conformers", SHAPED)
-GEOMETRY = replace(
-    _OF_A_RELEASE,
-    errors={
-        code: cause for code, cause in _OF_A_RELEASE.causes.items() if code not in ("no-bonds", WIDESPREAD)
-    }
-    | {
-        "disconnected": "The molecule fell apart, or the record holds two. This only warns unless two "
-        "uncharged fragments each hold carbon, so salts and hydrates pass."
-    },
-    warnings={
-        "no-bonds": _OF_A_RELEASE.causes["no-bonds"],
-        "radical": "Hydrogens were stripped and the valence fields forbid implicit ones, or a charge or a "
-        "double bond was lost.",
-    },
-    widespread=(),
-)
+_SHARED = geometry_check("conformers", SHAPED)
+_WARNINGS = {
+    "no-bonds": _SHARED.causes["no-bonds"],
+    "radical": "Hydrogens were stripped but the valence fields were kept, or a charge or a bond was lost.",
+}
+_ERRORS = {code: cause for code, cause in _SHARED.causes.items() if code not in (*_WARNINGS, WIDESPREAD)}
+_ERRORS["disconnected"] = "The molecule fell apart, or the record holds two. A salt or a hydrate only warns."
+GEOMETRY = replace(_SHARED, errors=_ERRORS, warnings=_WARNINGS, widespread=())
 
 
 @GEOMETRY.on_batch
@@ -57,16 +48,14 @@ def _report_fragments(batch: Batch, out: Recorder, valences: Valences, among: Ma
     blocks = batch.blocks
     counts, neutral = count_fragments(blocks.molecules._replace(charges=valences.charges))
     by_level: dict[Level, Mask] = {"error": neutral > 1, "warning": (counts > 1) & (neutral <= 1)}
+    values = counts.astype(float)
     for level, marked in by_level.items():
-        for block in batch.needing_a_message(
-            out, "disconnected", among & marked, counts.astype(float), level
-        ):
+        for block in batch.needing_a_message(out, "disconnected", among & marked, values, level):
             roots = fragment_roots(len(blocks.elements(block)), blocks.bonds(block))
             firsts, sizes = np.unique(roots, return_counts=True)
             atoms = np.flatnonzero(roots == firsts[sizes.argmin()]).tolist()
-            message = (
-                f"it has {counts[block]} fragments, and the smallest holds {named(blocks, block, atoms[:1])}"
-            )
+            first = named(blocks, block, atoms[:1])
+            message = f"it has {counts[block]} fragments, and the smallest holds {first}"
             if level == "error":
                 message += f"; {neutral[block]} are uncharged and hold carbon, so it is no salt or hydrate"
             batch.report(out, "disconnected", message, block, atoms, value=counts[block], level=level)
