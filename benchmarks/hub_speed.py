@@ -120,9 +120,8 @@ def measured(name, endpoint, *arguments):
         left = sum(
             path.stat().st_size for path in Path(home).rglob("*") if not path.is_symlink() and path.is_file()
         )
-    print(
-        f"{name}: exit {code:.0f}, {wall:.1f} s wall, {cpu:.1f} s CPU, {megabytes:.0f} MB in the largest process"
-    )
+    print(f"{name}: exit {code:.0f}, {wall:.1f} s wall, {cpu:.1f} s CPU")
+    print(f"  {megabytes:.0f} MB in the largest process")
     print(f"  fetched {Hub.sent / 1e9:.2f} GB, held at most {disk / 1e9:.2f} GB on disk, left {left:,} bytes")
     if first_errors and Hub.sent:
         print(

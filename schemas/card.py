@@ -20,6 +20,7 @@ RMSD_CONVENTIONS = ("superposed", "raw", "symmetric")
 CIP_LABELLERS = ("rdCIPLabeler", "legacy")
 COMMON_FIGURES = ("rows", "conformers", "files", "size_mb")
 SHA256 = re.compile("[0-9a-fA-F]{64}")
+BUILT_IN_CARDS = ("published", "none")
 PUBLISHED = Path(__file__).with_name("published.toml")
 
 
@@ -88,11 +89,17 @@ def paired_figures(first: Figures, second: Figures) -> Iterator[tuple[str, float
 
 def load_card(card: str | os.PathLike[str]) -> Card:
     """Load a card file from its path, or one of the built-in cards `published` and `none`."""
+    return read_card(card)[0]
+
+
+def read_card(card: str | os.PathLike[str]) -> tuple[Card, TypedFile | None]:
+    """Return what `load_card` does, and the file that it was read from, unless it is built in."""
     word = card.lower() if isinstance(card, str) else None
     if word == "none":
-        return Card()
-    path = PUBLISHED if word == "published" else Path(card)
-    return card_from(TypedFile.read(path, "card file").as_toml(), default_name=path.name)
+        return Card(), None
+    path = PUBLISHED if word == "published" else Path(card).expanduser()
+    file = TypedFile.read(path, "card file")
+    return card_from(file.as_toml(), default_name=path.name), None if word in BUILT_IN_CARDS else file
 
 
 def card_of_release(carried: TypedFile | None) -> Card:

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from checks.rules.registry import release_checks
+from checks.auditing.waivers import named_waivers, waivers_in
+from checks.rules.registry import built_in_checks, release_checks
 from schemas.kinds import KINDS, Kind, release_kinds
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -70,3 +71,7 @@ def waiver_file(folder, *entries):
         lines += [f'key = "{key}"'] * (key is not None)
     (folder / "waivers.toml").write_text("\n".join(lines))
     return folder / "waivers.toml"
+
+
+def load_waivers(path):
+    return waivers_in(named_waivers([path])[0], built_in_checks())

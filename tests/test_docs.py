@@ -15,12 +15,11 @@ from pathlib import Path
 import pytest
 
 from checks import cli
-from checks.auditing.waivers import load_waivers
 from checks.rules import user_checks
 from gce_eval import cli as evaluator_cli
 from schemas.card import load_card
 from tests.builders.trials import sound_draft
-from tests.helpers import BUILT_IN, CHECKOUT
+from tests.helpers import CHECKOUT, load_waivers
 from tests.table_of_checks import with_current_table
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -102,7 +101,7 @@ def test_the_example_files_load(tmp_path):
     assert len(examples) > 2
     for text in examples:
         path.write_text(text, encoding="utf-8")
-        assert load_waivers(path, BUILT_IN) if "[[waiver]]" in text else load_card(path)
+        assert load_waivers(path) if "[[waiver]]" in text else load_card(path)
 
 
 def test_the_table_of_checks_is_current():

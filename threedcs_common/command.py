@@ -6,13 +6,24 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from threedcs_common.errors import CannotRun, DataAtFault
 from threedcs_common.output import printable
 
 DATA_AT_FAULT, CANNOT_RUN, INTERRUPTED = 1, 2, 130
+
+
+@contextmanager
+def sigterm_as_ctrl_c() -> Iterator[None]:
+    """Treat a batch system's SIGTERM like Ctrl-C, so that scratch files and workers are cleaned up."""
+    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
 
 
 def run_command(command: Callable[[], object], prefix: str) -> None:
@@ -22,11 +33,10 @@ def run_command(command: Callable[[], object], prefix: str) -> None:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an Å.
-    # Treat a batch system's SIGTERM like Ctrl-C, so that scratch files and workers are cleaned up.
-    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         try:
-            command()
+            with sigterm_as_ctrl_c():
+                command()
         finally:
             sys.stdout.flush()  # An answer that could not be written must not end with exit code 0.
     except DataAtFault as error:
@@ -46,8 +56,6 @@ def run_command(command: Callable[[], object], prefix: str) -> None:
         if os.environ.get("THREEDCS_TRACEBACK"):
             raise
         stop(f"crashed: {error!r}; set THREEDCS_TRACEBACK=1 to see where", CANNOT_RUN)
-    finally:
-        signal.signal(signal.SIGTERM, earlier_handler)
 
 
 def collect_garbage_rarely() -> None:

@@ -19,8 +19,7 @@ from threedcs_common.user_code import source_name
 
 DESCRIPTIONS = ("README.md", "dataset_info.json", "dataset_dict.json", "state.json", *SIDE_FILES)
 """The files beside a release's data that `datasets` reads."""
-OUR_COLUMNS = ({"check", "code", "message"}, {"old_index", "new_index"})
-"""The columns by which a failures file and a remap are recognised."""
+FAILURES_COLUMNS = {"check", "code", "message"}
 
 
 def refuse_bad_outputs(options: Options) -> None:
@@ -75,12 +74,12 @@ def _files_of_release(root: Path, names: Iterable[str]) -> Iterator[Path]:
     """Yield a release's data files and descriptions, but no output that an earlier run left among them."""
     for name in names:
         path = root / name
-        if path.name in DESCRIPTIONS:
+        if path.name in DESCRIPTIONS or (is_data_file(name) and path.is_file() and not _is_our_output(path)):
             yield path
-        elif is_data_file(name) and path.is_file():
-            columns = _columns(path)
-            if not any(ours <= columns for ours in OUR_COLUMNS):
-                yield path
+
+
+def _is_our_output(path: Path) -> bool:
+    return probe(path, path.name).is_remap or _columns(path) >= FAILURES_COLUMNS
 
 
 def _columns(path: Path) -> set[str]:

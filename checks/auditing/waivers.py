@@ -27,10 +27,6 @@ def named_waivers(typed: Sequence[PathLike]) -> tuple[list[TypedFile], bool]:
     return files, len(paths) < len(typed)
 
 
-def load_waivers(path: PathLike, checks: Mapping[str, Claim]) -> dict[WaiverScope, str]:
-    return waivers_in([TypedFile.read(Path(path), "waiver file")], checks)
-
-
 def waivers_in(
     files: Iterable[TypedFile], checks: Mapping[str, Claim], *, are_carried: bool = False
 ) -> dict[WaiverScope, str]:
@@ -52,13 +48,12 @@ def _read(top: Section, checks: Mapping[str, Claim], is_carried: bool) -> dict[W
         for name, value in (("check", check), ("code", code), ("reason", reason)):
             if not value:
                 entry.fail(None, f"this waiver has no {name}")
-        if check.lower() not in checks:
-            if is_carried and _is_for_another_run(check.lower(), code.lower(), checks):
-                continue
+        if known := checks.get(check.lower()):
+            # A file of an earlier version may waive `widespread` for a check that no longer has it.
+            if code.lower() not in (*known.causes, WIDESPREAD):
+                entry.fail("code", unknown(f"{known.id} code", code, known.causes))
+        elif not (is_carried and _is_for_another_run(check.lower(), code.lower(), checks)):
             entry.fail("check", unknown("check id", check, checks))
-        # A file of an earlier version may waive `widespread` for a check that no longer has it.
-        if code.lower() not in (*(codes := checks[check.lower()].causes), WIDESPREAD):
-            entry.fail("code", unknown(f"{check.lower()} code", code, codes))
         digest = entry.get("digest", str)
         if digest is not None and not re.fullmatch("[0-9a-fA-F]{32}", digest.strip()):
             entry.fail("digest", "digest must be 32 hexadecimal digits, as `3dcs-check waive` writes")

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from checks.comparing.conformers import Matched, diff_conformers
 from checks.comparing.findings import IS_ERROR, IS_OF_FILES, ROW, Unpaired, comparable, unpaired_errors
 from checks.comparing.rows import NotComparable, Side, diff_rows
-from checks.comparing.warnings import has_only_lost_conformers, unpaired_in_rows, unpaired_without_rows
+from checks.comparing.warnings import holds_nothing_new, unpaired_in_rows, unpaired_without_rows
 from checks.engine.audit import Audit
 from schemas.card import paired_figures
 from schemas.models import model_for
@@ -70,7 +70,7 @@ def new_and_fixed(comparison: Comparison, *, of_files_only: bool) -> Iterator[tu
             where is not IS_ERROR
             and is_new.any()
             and comparison.matched
-            and has_only_lost_conformers(comparison.matched)
+            and holds_nothing_new(comparison.matched)
         ):
             is_new &= new.are_of_files()
         yield Unpaired(new, is_new, where is IS_ERROR), Unpaired(old, is_fixed, where is IS_ERROR)

@@ -23,15 +23,16 @@ SLACK = 0.05
 ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def has_only_lost_conformers(matched: Matched) -> bool:
-    """Say whether a config differs from the baseline's only in having fewer conformers or rows.
+def holds_nothing_new(matched: Matched) -> bool:
+    """Say whether a config has at most lost conformers or rows, or is only split into other files.
 
-    Dropping a faulty conformer lets the checks judge its row, which may show a warning for the first time.
-    That warning is about data which was released already.
+    Dropping a faulty conformer lets the checks judge its row, and splitting a file repeats its warnings.
+    Such a warning is about data which was released already.
     """
     candidate, baseline, rows, conformers = matched
     return bool(
-        conformers.is_removed.any()
+        candidate.index.model.traits().mol_blocks
+        and (conformers.is_removed.any() or not len(rows.changed))
         and conformers.is_same.all()
         and candidate.columns == baseline.columns
         and not (
@@ -127,7 +128,8 @@ def unpaired_without_rows(
 ) -> tuple[Mask, Mask]:
     """Compare the warnings about files, configs and the README, which must be no worse than the baseline's.
 
-    With `by_file`, the revisions have the same file names, so that a warning is excused only in its own file.
+    Each warning of the baseline excuses one at most. With `by_file`, the revisions have the same file names,
+    so that a warning is excused only in its own file.
     """
 
     def subjects(findings: Iterable[tuple[str, Finding]]) -> Iterator[tuple[object, str, Finding]]:
@@ -137,15 +139,17 @@ def unpaired_without_rows(
             yield (check, one.code, what, one.file if by_file else None), check, one
 
     ours, theirs = (list(subjects(side.log.findings(side.where))) for side in (new, old))
-    old_values = defaultdict(list)
-    for subject, _, one in theirs:
-        old_values[subject].append(one.value)
-    is_new = [
-        not any(_is_no_worse(checks[check], one, before) for before in old_values[subject])
-        for subject, check, one in ours
-    ]
-    kept = {subject for (subject, _, _), is_worse in zip(ours, is_new, strict=True) if not is_worse}
-    return np.array(is_new, np.bool_), np.array([subject not in kept for subject, _, _ in theirs], np.bool_)
+    is_new, is_gone = np.ones(len(ours), np.bool_), np.ones(len(theirs), np.bool_)
+    unused = defaultdict(list)
+    for position, (subject, _, _) in enumerate(theirs):
+        unused[subject].append(position)
+    for position, (subject, check, one) in enumerate(ours):
+        excuses = [at for at in unused[subject] if _is_no_worse(checks[check], one, theirs[at][2].value)]
+        if excuses:  # The closest one is used up, which leaves the worse ones for worse warnings.
+            excuse = min(excuses, key=lambda at: abs((theirs[at][2].value or 0) - (one.value or 0)))
+            unused[subject].remove(excuse)
+            is_new[position] = is_gone[excuse] = False
+    return is_new, is_gone
 
 
 def _is_no_worse(check: Claim, finding: Finding, before: float | None) -> bool:

@@ -15,6 +15,7 @@ from schemas.sources.files import DataFile, hash_file, sha256_of
 from schemas.sources.served import as_served
 from schemas.sources.source import Source
 from schemas.sources.supply import arriving
+from threedcs_common.errors import CannotRun
 from threedcs_common.parallel import Executor, worker_count
 
 BYTES_AT_A_TIME = 1 << 18
@@ -64,6 +65,13 @@ class Identity:
             return listed
         (digest,) = (hash_file(here.path, algorithm) for here in arriving([file]))
         return digest
+
+    def refuse_damaged_downloads(self) -> None:
+        """Raise `CannotRun` unless each file has its listed digest, before others are compared with these."""
+        for file, found in zip(self.source.files, self.sha256(self.source.files), strict=True):
+            for digest in (one for one in file.digests if one.algorithm == "sha256" and one.value != found):
+                cause = digest.mismatch(found, file.path) if found else "it cannot be opened"
+                raise CannotRun(f"{file.name} of {self.source.label} is damaged: {cause}")
 
     def has_pinned_bytes(self, config: str, card: Card) -> bool:
         """Say whether the config's files are exactly those that the card file pins, in its order."""

@@ -139,13 +139,15 @@ class _Planner:
         index = self._with_checks(Task(config, "index", config=config), on_index)
         for task in self._part_tasks(files, is_indexed=bool(index.checks)):
             parts_by_file[task.part and task.part.spans[0].file.name].append(task)
+        # The collector can judge the index while the workers are busy with the last file's parts, unless its
+        # findings need the digests that those parts give.
+        is_judged_early = bool(files.files) and not self.request.review.needs_digests
         for number, file in enumerate(files.files):
             yield self._file_task(file, number, takes_index=bool(index.checks) or config in self.needs.index)
-            # The collector can judge the index while the workers are busy with the last file's parts.
-            if file is files.files[-1]:
+            if is_judged_early and file is files.files[-1]:
                 yield index
             yield from parts_by_file[file.name]
-        if not files.files:
+        if not is_judged_early:
             yield index
         if config in self.needs.content:
             yield Task(f"{config}-content", "content", config=config)

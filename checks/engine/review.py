@@ -91,8 +91,8 @@ class FindingDigests(NamedTuple):
     """The digest of the finding's whole row, if it has one."""
     tie: str
     """The digest that a new waiver is tied to."""
-    tie_to_whole_row: str
-    """The digest that versions before 0.5 stored in waivers. It covers every column of the row."""
+    tie_to_whole: str
+    """The digest that versions before 0.5 stored in waivers. It covers the whole row, or the whole file."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Reviewer:
         digests: tuple[str | None, ...] = (None,)
         if name in self.review.keys_waived_by_digest:
             found = self.digests(fault, message)
-            digests = found.tie, found.tie_to_whole_row
+            digests = found.tie, found.tie_to_whole
         scopes = (WaiverScope(*name, file, fault.conformer, digest) for digest in digests)
         return next(
             (one for scope in scopes for one in scope.and_wider() if one in self.review.waivers), None
@@ -125,10 +125,10 @@ class Reviewer:
         such file either, it is tied to its message, which then gives what was found.
         """
         whole_row, own_columns = self.row_digests.of_row(fault.place, fault.columns)
-        extent = fault.extent
-        if whole_row is None and extent is None:
-            extent = self.row_digests.of_file(fault.place.file or "") or message
-        return FindingDigests(whole_row, _tie(own_columns, extent), _tie(whole_row, extent))
+        if whole_row:
+            return FindingDigests(whole_row, _tie(own_columns, fault.extent), _tie(whole_row, fault.extent))
+        to_file = _tie(None, self.row_digests.of_file(fault.place.file or "") or message)
+        return FindingDigests(None, to_file if fault.extent is None else _tie(None, fault.extent), to_file)
 
 
 def _tie(row_digest: str | None, extent: str | None) -> str:

@@ -74,6 +74,7 @@ def _opened(location: Location, context: Context, candidate: Identity) -> Baseli
     source = _with_own_columns(as_served(source), shape)
     identity = Identity(source, candidate.executor)
     identity.sha256([*source.files, *source.unknown], copy_of=candidate)
+    identity.refuse_damaged_downloads()
     for config, files in source.configs.items():
         has_same_bytes = identity.sha256(files.files) == own_digests[config]
         if has_same_bytes and not altered_by_readme(source, config):

@@ -69,7 +69,10 @@ def _run(candidate: Inputs, location: Location | None, options: Options, executo
 def _is_one_source(candidate: Source, baseline: Source) -> bool:
     """Say whether both are one commit or the same files. A copy, or a cache's other revision, is neither."""
     ours, theirs = ({entry_of(file.path) for file in source.files} for source in (candidate, baseline))
-    return ours == theirs or (candidate.commit is not None and candidate.commit == baseline.commit)
+    has_one_readme = candidate.readme == baseline.readme or None in (candidate.readme, baseline.readme)
+    return (ours == theirs and has_one_readme) or (
+        candidate.commit is not None and candidate.commit == baseline.commit
+    )
 
 
 def _audit_and_judge(request: Request, identity: Identity, baseline: Baseline, options: Options) -> Judgement:

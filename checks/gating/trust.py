@@ -1,7 +1,6 @@
 """Choose a gate's card file and waivers. They are never the candidate's, which could excuse itself."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from checks.auditing.request import Inputs, refuse_bad_options
@@ -9,7 +8,7 @@ from checks.auditing.waivers import named_waivers
 from checks.gating.judging import ACCEPTED
 from checks.options import Options, PathLike
 from checks.reports.outcome import Outcome
-from schemas.card import card_from, card_of_release, load_card
+from schemas.card import card_of_release, read_card
 from schemas.sources import locate
 from schemas.sources.own_files import OWN_CARD, OWN_WAIVERS
 from schemas.sources.source import Location
@@ -42,15 +41,13 @@ class GateInputs(NamedTuple):
 def gate_inputs(source: PathLike, options: Options) -> GateInputs:
     """Find both revisions. The card file and the waivers are the named ones, or else the baseline's."""
     refuse_bad_options(options)
-    is_built_in = (options.card or "").lower() in ("published", "none")
-    card_file = None if is_built_in or not options.card else TypedFile.read(Path(options.card), "card file")
-    named_card = card_from(card_file.as_toml(), Path(card_file.label).name) if card_file else None
+    card, card_file = read_card(options.card) if options.card else (None, None)
     waivers, _ = named_waivers(options.waivers)
     candidate = locate(source, stream=options.stream)
     baseline = None if options.baseline is None else locate(options.baseline, stream=options.stream)
-    if not options.card:
+    if card is None:
         card_file = baseline.own_file(OWN_CARD) if baseline else None
-    card = named_card or (load_card(options.card) if options.card else card_of_release(card_file))
+        card = card_of_release(card_file)
     inherited = baseline.own_file(OWN_WAIVERS) if baseline and not options.waivers else None
     inherited_waivers = [inherited] if inherited else []
     used = {OWN_CARD: [card_file] if card_file else [], OWN_WAIVERS: [*waivers, *inherited_waivers]}
@@ -65,9 +62,11 @@ def _not_carried(candidate: Location, name: str, used: Sequence[TypedFile]) -> l
     """Return the used files that the candidate lacks. One of its own that is not among them is refused."""
     carried = candidate.own_file(name)
     if carried and carried.text not in (file.text for file in used):
-        others = in_words([file.label for file in used]) if used else "any file that you or the baseline gave"
+        problem = (
+            f"differs from {in_words([one.label for one in used])}" if used else "this gate does not use"
+        )
         raise CannotRun(
-            f"the candidate carries a {name} that differs from {others}, and its users would be held to that "
-            f"file; review it, and then name your reviewed copy with {FLAGS[name]}"
+            f"the candidate carries a {name} that {problem}, and its users would be held to that file; "
+            f"review it, and then name your reviewed copy with {FLAGS[name]}"
         )
     return [file.label for file in used if not carried or file.text != carried.text]

@@ -22,10 +22,10 @@ from checks.rules.files.integrity import COMPLETE, READABLE, undeclared_configs
 from checks.rules.files.metadata import METADATA
 from checks.rules.files.pinned import OTHER_VALUES, Likeness, compare_files
 from checks.rules.registry import release_checks
-from schemas.card import Card, card_from, load_card, names_within_config
+from schemas.card import BUILT_IN_CARDS, Card, card_from, load_card, names_within_config
 from schemas.loading.content import Undecodable
 from schemas.shape import Shape
-from schemas.sources import is_hub_id, locate
+from schemas.sources import is_hub_id, locate, locate_with_card
 from schemas.sources.files import DataFile
 from schemas.sources.served import altered_by_readme, as_served
 from schemas.sources.source import Location, Source
@@ -102,14 +102,15 @@ class Identification:
 def locate_pin(typed: str, *, stream: bool = False) -> Card | Location:
     """Return a card file or a manifest, or the revision on the Hub that stands in place of one."""
     is_revision = is_hub_id(typed) and not typed.lower().endswith((".toml", ".json"))
-    return locate(typed, stream=stream) if is_revision else load_pin(typed)
+    # The revision's own card file only says which further configs it has. Its digests are not believed.
+    return locate_with_card(typed, None, stream=stream)[0] if is_revision else load_pin(typed)
 
 
 def load_pin(path: PathLike) -> Card:
     """Read a manifest, which is JSON, or else a card file. It is read only once, so it may be a pipe."""
-    if isinstance(path, str) and path.lower() in ("published", "none"):
+    if isinstance(path, str) and path.lower() in BUILT_IN_CARDS:
         return load_card(path)
-    text = read_typed_text(Path(path), origin := f"card file {path}")
+    text = read_typed_text(Path(path).expanduser(), origin := f"card file {path}")
     if text.lstrip().startswith("{"):
         return card_of_manifest(text, os.fspath(path))
     return card_from(parse_toml(text, origin), Path(path).name)
@@ -174,6 +175,7 @@ def _card_of_revision(location: Location, copy: Identity) -> Card:
     """
     source = as_served(location.outline(list(copy.served)))
     identity, figures, sha256, content = Identity(source, copy.executor), {}, {}, {}
+    identity.refuse_damaged_downloads()
     for config, files in source.configs.items():
         if files.shortfall or files.faults or altered_by_readme(source, config):
             continue
@@ -256,6 +258,10 @@ def best_likeness(compare: Callable[[str], Likeness], configs: Sequence[str]) ->
 def _compare_unknown(identity: Identity, card: Card, files: Sequence[DataFile]) -> Likeness:
     """Compare data that no pin declares. Only a manifest can vouch for it, by its bytes."""
     pinned = [card.unknown_files.get(file.name) for file in files]
+    folders = {PurePosixPath(file.name).parent for file in files} - {PurePosixPath()}
+    in_folders = {name for name in card.unknown_files if PurePosixPath(name).parent in folders}
+    if all(pinned) and (absent := in_folders - {file.name for file in files}):
+        return Likeness("cannot tell", f"{min(absent)} is missing")
     is_same = all(pinned) and identity.sha256(files) == pinned
     return Likeness("same bytes") if is_same else Likeness("cannot tell", "no such config is pinned")
 

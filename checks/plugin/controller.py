@@ -1,6 +1,7 @@
 """The half of the plugin that plans the audit once, gathers the workers' results and makes the report."""
 
 import pickle
+import threading
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -38,7 +39,7 @@ from checks.plugin.items import (
 from checks.reports.report import Report, report_of
 from schemas.sources.files import DataFile
 from schemas.sources.supply import Supply
-from threedcs_common.command import CANNOT_RUN
+from threedcs_common.command import CANNOT_RUN, sigterm_as_ctrl_c
 from threedcs_common.errors import CannotRun
 from threedcs_common.options import refuse_repeats
 from threedcs_common.output import printable, write_text
@@ -78,6 +79,8 @@ class Controller:
         # `--strict` is pytest's own flag, which version 9 turns into an ini setting.
         settings = self.config.option.override_ini or ()
         given["strict"] = "strict=true" in settings or bool(self.config.getoption("strict", False))
+        if threading.current_thread() is threading.main_thread():  # No other thread may handle a signal.
+            self.resources.enter_context(sigterm_as_ctrl_c())
         try:
             refuse_repeats(self.config.invocation_params.args, ["--source", "--card", "--rmd17", "--json"])
             self.options = Options.among(given)

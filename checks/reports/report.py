@@ -100,5 +100,6 @@ def _waiver_uses(audit: Audit, results: Iterable[CheckResult]) -> Iterator[Waive
         and (has_every_config or audit.plan.checks[result.id].config)
     }
     for scope, reason in audit.plan.request.review.waivers.items():
-        matched = audit.tallies[scope.check].waivers_used[scope]
+        # A release may carry waivers for checks that this run does not have.
+        matched = audit.tallies[scope.check].waivers_used[scope] if scope.check in audit.tallies else 0
         yield WaiverUse(*scope[:3], reason, matched, *scope[3:], was_tried=scope.check in tried)

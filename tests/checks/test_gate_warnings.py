@@ -1,5 +1,6 @@
 """A gate releases no new warning, and a warning of the baseline excuses nothing but itself."""
 
+import re
 import shutil
 
 import numpy as np
@@ -135,17 +136,31 @@ def test_without_a_baseline_a_warning_about_the_readme_blocks(bench):
 
 
 def test_a_warning_about_files_is_new_but_survives_another_split(bench):
-    def with_another_zero():
+    def with_another_zero(files, first_shift=90):
         draft = draft_of("rotation")
-        for row in draft.rows["rotation"]:
-            row["torsion_deg"] = [(angle + 270) % 360 - 180 for angle in row["torsion_deg"]]
-        return draft
+        draft.files["rotation"] = files
+        for number, row in enumerate(draft.rows["rotation"]):
+            shift = 90 if number else first_shift
+            row["torsion_deg"] = [(angle + shift + 180) % 360 - 180 for angle in row["torsion_deg"]]
+        return written(bench, draft)
 
-    sound, shifted = written(bench, draft_of("rotation")), written(bench, with_another_zero())
+    sound, shifted = written(bench, draft_of("rotation")), with_another_zero(files=2)
     assert {code for code, _ in found(gate(shifted, sound)["revision.regressions"])} == {"new-warning"}
-    split_otherwise = with_another_zero()
-    split_otherwise.files["rotation"] = 2
-    assert gate(written(bench, split_otherwise), shifted).exit_code == 0
+    assert gate(with_another_zero(files=3), shifted).exit_code == 0
+    # Once the data changes too, the warnings of two files cannot excuse those of three.
+    assert gate(with_another_zero(files=3, first_shift=91), shifted)["revision.regressions"].errors == 1
+
+
+@pytest.mark.parametrize(("old_gap", "new_gap", "code"), [(1, 10**9, 1), (50, 50, 0), (50, 7, 0)])
+def test_a_wrong_size_must_be_no_worse_than_the_baselines(bench, old_gap, new_gap, code):
+    def with_size_off_by(gap):
+        folder = written(bench, draft_of("rotation"))
+        size, readme = sum(path.stat().st_size for path in folder.glob("rotation/*")), folder / "README.md"
+        stated = re.sub(r"num_examples: \d+\n", rf"\g<0>  download_size: {size + gap}\n", readme.read_text())
+        readme.write_text(stated)
+        return folder
+
+    assert gate(with_size_off_by(new_gap), with_size_off_by(old_gap)).exit_code == code
 
 
 @pytest.mark.parametrize("spelling", ["", "rotation", "../link"])
@@ -154,6 +169,14 @@ def test_a_source_is_no_baseline_for_itself(bench, tmp_path, spelling):
     (tmp_path / "link").symlink_to(folder)
     with pytest.raises(CannotRun, match="is the candidate itself"):
         gate(folder, folder / spelling)
+
+
+def test_a_new_readme_beside_links_to_the_baselines_data_is_a_revision(bench, tmp_path):
+    baseline, candidate = written(bench, draft_of("rotation")), tmp_path / "candidate"
+    candidate.mkdir()
+    (candidate / "rotation").symlink_to(baseline / "rotation")
+    (candidate / "README.md").write_text((baseline / "README.md").read_text() + "More words.\n")
+    assert gate(candidate, baseline).exit_code == 0
 
 
 def test_two_outputs_cannot_have_one_path(sample, tmp_path):

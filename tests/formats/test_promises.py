@@ -10,12 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import checks
-from checks.auditing.waivers import load_waivers
 from checks.engine.finding_log import read_failures
 from checks.reports.manifest import render_manifest
 from gce_eval.tools.realign import realign
 from schemas.card import load_card, render_card
-from tests.helpers import BUILT_IN
+from tests.helpers import load_waivers
 
 STORED = Path(__file__).with_name("1")
 
@@ -44,7 +43,7 @@ def test_a_stored_card_opens_whole(name):
 def test_stored_waivers_open_whole(name):
     (entry,) = tomllib.loads((STORED / name).read_text())["waiver"]
     scope = tuple(map(entry.get, ("check", "code", "key", "file", "conformer", "digest")))
-    assert load_waivers(STORED / name, BUILT_IN) == {scope: entry["reason"]}
+    assert load_waivers(STORED / name) == {scope: entry["reason"]}
 
 
 @pytest.mark.parametrize("name", ["report.json", "workflow-0.3/report.json", "workflow-0.4/report.json"])

@@ -2,9 +2,11 @@
 
 import io
 import shutil
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from huggingface_hub import hf_hub_download
 
 from checks.pinning.card import card_text
 from tests.hub.repos import ENERGIES, parquet
@@ -77,3 +79,27 @@ def test_a_mistyped_card_file_is_not_looked_for_on_the_hub(hub, copy, command):
     assert code == 2
     assert "cannot read card file" in errors
     assert hub.requests == []
+
+
+@pytest.mark.parametrize("verb", ["identify", "gate"])
+def test_a_damaged_download_is_not_taken_for_the_revision(hub, sound, copy, command, verb):
+    hub.commit(REPO, sound)
+    other_bytes = parquet(rows_of(sound[CHIRALITY]), compression="gzip")
+    Path(hf_hub_download(REPO, CHIRALITY, repo_type="dataset")).write_bytes(other_bytes)
+    (copy / CHIRALITY).write_bytes(other_bytes)
+    words = [REPO] if verb == "identify" else [f"--baseline={REPO}", "--card=none", "--skip=files.mirror"]
+    code, output, errors = command(verb, copy, *words, "--config=chirality")
+    assert code == 2
+    assert f"{CHIRALITY} of {REPO} is damaged" in output + errors
+
+
+@pytest.mark.parametrize("card", [None, b'format = 1\n[rotation_ext]\nlike = "rotation"\n'])
+def test_a_copy_that_lacks_a_file_of_a_further_config_is_no_match(hub, sound, copy, command, card):
+    further = {name.replace("/", "_ext/"): data for name, data in sound.items() if "rotation/" in name}
+    files = {name: data for name, data in sound.items() if name != "README.md"} | further
+    hub.commit(REPO, files | ({".3dcs-check/card.toml": card} if card else {}))
+    (copy / "README.md").unlink()
+    shutil.copytree(copy / "rotation", copy / "rotation_ext")
+    assert command("identify", copy, REPO)[0] == 0
+    (copy / "rotation_ext/train-00001-of-00003.parquet").unlink()
+    assert command("identify", copy, REPO)[0] == 2

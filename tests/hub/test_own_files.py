@@ -66,8 +66,8 @@ def reviewed(bench, first):
     return folder
 
 
-def add_a_column(folder):
-    for path in folder.glob("chirality/*.parquet"):
+def add_a_column(folder, config="chirality"):
+    for path in folder.glob(f"{config}/*.parquet"):
         table = pq.read_table(path)
         energies = [[-1.5] * count for count in table["n_conformers"].to_pylist()]
         pq.write_table(table.append_column("xtb_energy", pa.array(energies)), path)
@@ -154,10 +154,11 @@ def test_a_faulty_file_is_refused_with_its_line(hub, reviewed, name):
             checks.audit(source, stream=True)
 
 
-def test_a_waiver_for_the_maintainers_own_check_does_not_stop_a_user(reviewed):
+def test_a_waiver_for_the_maintainers_own_check_does_not_stop_a_user(reviewed, tmp_path):
     own = '[[waiver]]\ncheck = "rotation.no_iodine"\ncode = "breach"\nreason = "Ours."\n'
     carry(reviewed, WAIVERS, (reviewed / WAIVERS).read_text() + own)
-    assert checks.audit(reviewed, jobs=1).exit_code == 0
+    assert checks.audit(reviewed, failures=tmp_path / "all.parquet", jobs=1).exit_code == 0
+    assert own in checks.waive(tmp_path / "all.parquet", reason="Reviewed again.")
 
 
 def test_without_its_card_a_revision_is_not_told_to_make_one(bench, first):
@@ -195,6 +196,18 @@ def test_a_new_column_voids_no_waiver_and_no_accepted_error(bench, first, review
     report = checks.gate(wider, baseline=reviewed, card=card, waivers="none", accept_baseline=True, **GATE)
     assert report.exit_code == 0
     assert "add the accepted errors" in report.to_publish[-1]
+
+
+def test_a_waiver_about_a_whole_file_outlives_a_new_column(bench, tmp_path):
+    draft = draft_of("rotation")
+    for row in draft.rows["rotation"][:16]:
+        row["torsion_deg"] = [-angle for angle in row["torsion_deg"]]
+    folder = written(bench, draft)
+    carry_card(folder)
+    assert "sign-differs" in carry_waivers(folder).read_text()
+    add_a_column(folder, "rotation")
+    carry_card(folder)
+    assert checks.audit(folder, strict=True, jobs=1).exit_code == 0
 
 
 def test_a_waiver_about_a_further_column_ends_when_that_column_changes(bench, tmp_path):

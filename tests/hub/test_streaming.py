@@ -95,12 +95,15 @@ def test_local_kept_and_streamed_runs_agree(hub, bench, scratch, tmp_path, monke
     assert audit("kept", REPO) == local
 
 
+@pytest.mark.parametrize(
+    ("fault", "output"), [("torn-bond-rotation", "sdf"), ("wrong-offset-chirality", "failures")]
+)
 def test_each_file_is_fetched_once_and_at_most_three_are_held(
-    hub, bench, draft, scratch, tmp_path, monkeypatch
+    hub, bench, draft, scratch, tmp_path, monkeypatch, fault, output
 ):
     draft.files["rotation"] = 8
     draft.settle_card()
-    plant(draft, "torn-bond-rotation")
+    plant(draft, fault)
     release = bench.write(draft)
     files, held, run_task = publish(hub, release.folder), [], running.run_task
 
@@ -109,7 +112,7 @@ def test_each_file_is_fetched_once_and_at_most_three_are_held(
         return run_task(*given)
 
     monkeypatch.setattr(running, "run_task", counting)
-    outputs = {"failures": tmp_path / "all.parquet", "sdf": tmp_path / "flagged.sdf"}
+    outputs = {"failures": tmp_path / "all.parquet", output: tmp_path / output}
     checks.audit(REPO, card=release.card, rmd17=release.rmd17, stream=True, jobs=1, **outputs)
     fetched = [name for _, name in hub.downloads]
     assert sorted(fetched) == sorted(set(files) - {"README.md"})
@@ -195,20 +198,29 @@ def test_a_failed_download_ends_the_run_with_nothing_left(hub, sound, scratch, m
     assert left_behind(hub, scratch) == []
 
 
-def test_ctrl_c_ends_a_streamed_run_with_nothing_left(hub, sound, scratch):
+@pytest.mark.parametrize(
+    ("words", "stop", "code"),
+    [
+        (("checks", "audit", REPO), signal.SIGINT, 130),
+        (("pytest", "-p", "checks.plugin", f"--source={REPO}"), signal.SIGTERM, 2),
+    ],
+)
+def test_a_signal_ends_a_streamed_run_with_nothing_left(hub, sound, scratch, words, stop, code):
     hub.commit(REPO, sound)
     hub.fail("download", path=LAST_FILE, transfer="stall")
-    words = [sys.executable, "-m", "checks", "audit", REPO, "--card=none", "--config=rotation", "--stream"]
+    words = [sys.executable, "-m", *words, "--card=none", "--config=rotation", "--stream"]
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=heed_ctrl_c
+    ) as process:
         try:
             assert hub.stalling.wait(120)
-            process.send_signal(signal.SIGINT)
-            errors = process.communicate(timeout=120)[1]
+            process.send_signal(stop)
+            output = process.communicate(timeout=120)[0]
         finally:
             process.kill()
-    assert process.returncode == 130
-    assert errors.endswith("interrupted\n")
+    assert process.returncode == code
+    assert "interrupt" in output.lower()
     assert left_behind(hub, scratch) == []
 
 

@@ -1,17 +1,12 @@
-from functools import partial
-
 import pyarrow as pa
 import pytest
 
-from checks.auditing import waivers
 from schemas import CannotRun
 from schemas.card import PUBLISHED, load_card, render_card
 from schemas.shape import Shape
 from schemas.sources.naming import Naming
 from schemas.sources.readme import parse_readme, read_readme
-from tests.helpers import BUILT_IN
-
-load_waivers = partial(waivers.load_waivers, checks=BUILT_IN)
+from tests.helpers import load_waivers
 
 WAIVERS = """format = 1
 

@@ -10,6 +10,7 @@ from checks.engine.context import Context
 from checks.engine.extracts import Needs
 from checks.engine.gathered import Gathered
 from checks.engine.recorder import Recorder
+from checks.engine.results import Level
 from checks.rules.files.readme_figures import (
     has_conformer_count,
     report_stale_figures,
@@ -113,9 +114,11 @@ def check_readme_describes_the_files(context: Context, out: Recorder) -> None:
             disagreements.append(("served-differently", when_loaded))
         for code, message in disagreements:
             out.report(code, message, place)
-        for figure, message in wrong_figures(readme.prose, files):
+        _report_wrong_size(_entry(readme.infos, config, alone=len(configs) == 1), files, out)
+        for figure, message, gap in wrong_figures(readme.prose, files):
             where = Place(config, README, key=f"{config}.{figure}")
-            out.report("wrong-figure", message, where, level="warning" if figure == "size" else "error")
+            level: Level = "warning" if figure == "size" else "error"
+            out.report("wrong-figure", message, where, level=level, value=gap)
         told = {code for code, _ in disagreements}
         for difference in differences(context.source, config):
             if difference.kind == "unknown":
@@ -162,9 +165,13 @@ def _info_disagreements(info: Info, files: ConfigFiles) -> Iterator[tuple[str, s
         return
     if (rows := (info.rows or {}).get("train")) not in (None, files.rows):
         yield "rows", f"`num_examples` is {rows:,}, but the files hold {files.rows:,} rows"
-    size = sum(file.size for file in files.files)
-    if files.is_parquet and info.download_size not in (None, size):
-        yield "size", f"`download_size` is {info.download_size:,}, but the files are {size:,} bytes"
+
+
+def _report_wrong_size(info: Info | None, files: ConfigFiles, out: Recorder) -> None:
+    stated, size = info.download_size if info else None, sum(file.size for file in files.files)
+    if stated is not None and stated != size and files.is_parquet and not files.shortfall:
+        message = f"`download_size` is {stated:,}, but the files are {size:,} bytes"
+        out.report("size", message, Place(files.config, README, key=files.config), value=abs(stated - size))
 
 
 @METADATA.at_end

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from typing import NamedTuple
 
 from checks.comparing.comparison import Comparison
 from checks.engine.recorder import Recorder
@@ -22,6 +23,13 @@ COLUMNS = {"rows": "rows", "conformers": "conformers", "parquet files": "files"}
 """The figure that a column states, by the words that its header has before any bracket."""
 SMALLEST_FIGURE = 100
 """Smaller figures are not looked for in the prose, because they occur there by chance."""
+
+
+class WrongFigure(NamedTuple):
+    name: str
+    message: str
+    gap: float | None = None
+    """For a size, the number of bytes by which it is wrong."""
 
 
 def table_rows(prose: str) -> Iterator[dict[str, str]]:
@@ -51,19 +59,19 @@ def _stated_figures(prose: str, files: ConfigFiles) -> Iterator[tuple[str, int, 
             yield figure, int(re.sub(r"\D", "", count[1])), cell
 
 
-def _differences(prose: str, files: ConfigFiles, found: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+def _differences(prose: str, files: ConfigFiles, found: Mapping[str, int]) -> Iterator[WrongFigure]:
     for figure, stated, cell in (one for one in _stated_figures(prose, files) if one[0] in found):
         if stated != found[figure]:
             message = (
                 f"its table gives {files.config} {stated:,} {figure}, but the data has {found[figure]:,}"
             )
-            yield figure, message
+            yield WrongFigure(figure, message)
         if figure == "files" and (size := SIZE.search(cell)):
             yield from _wrong_size(files, size)
 
 
-def wrong_figures(prose: str, files: ConfigFiles) -> Iterator[tuple[str, str]]:
-    """Yield the name of each figure that a table gets wrong and the footers know, and a message."""
+def wrong_figures(prose: str, files: ConfigFiles) -> Iterator[WrongFigure]:
+    """Yield each figure that a table gets wrong, as far as the footers tell."""
     found = {"rows": files.rows} | ({"files": len(files.files)} if files.is_parquet else {})
     if files.shape.kind_of(files.config).model.traits().count is None:
         found["conformers"] = files.rows
@@ -83,17 +91,18 @@ def wrong_conformer_counts(source: Source, index: Rows) -> Iterator[str]:
     files, count = source.configs[index.config], f"{index.model.traits().count}"
     if source.readme and index.present(count).sum() == files.rows:
         found = {"conformers": int(index.integers(count).sum())}
-        yield from (message for _, message in _differences(source.readme.prose, files, found))
+        yield from (one.message for one in _differences(source.readme.prose, files, found))
 
 
-def _wrong_size(files: ConfigFiles, size: re.Match[str]) -> Iterator[tuple[str, str]]:
+def _wrong_size(files: ConfigFiles, size: re.Match[str]) -> Iterator[WrongFigure]:
     """A size is right if it is within one unit of its last digit, which allows for rounding either way."""
     stated, unit = Decimal(size[1]), (1024 if size[3] else 1000) ** ("kmgt".index(size[2]) + 1)
     last_digit = Decimal(10) ** -len(size[1].partition(".")[2])
     stored = sum(file.size for file in files.files)
     if abs(Decimal(stored) / unit - stated) >= last_digit:
         written = f"{size[1]} {size[2].upper()}{size[3]}B"
-        yield "size", f"its table gives {files.config} {written}, but the files have {stored:,} bytes"
+        message = f"its table gives {files.config} {written}, but the files have {stored:,} bytes"
+        yield WrongFigure("size", message, abs(float(stated * unit) - stored))
 
 
 def report_stale_figures(comparison: Comparison, out: Recorder) -> None:

@@ -200,4 +200,5 @@ def _check_files_agree_on_the_sign(files: dict[str, _Angles], out: Recorder) -> 
                 f"{angles.signed_rows:,} scans that show a sign, "
                 f"but in {usual:.0%} of those of a typical file"
             )
-            out.report("sign-differs", message, Place(out.check.config, file), value=shares[file])
+            place, extent = Place(out.check.config, file), (angles.negative_rows, angles.signed_rows)
+            out.report("sign-differs", message, place, value=shares[file], extent=extent)

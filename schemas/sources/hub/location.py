@@ -80,6 +80,8 @@ class HubLocation:
         pinned, names = self.pinned, self._files_of(configs)
         if missing := pinned.missing(names):
             self._outline_together(missing)
+            if not pinned.streams:  # An Arrow file has no footer to plan from.
+                pinned.fetch(name for name in missing if not name.endswith(".parquet"))
         source = assemble(
             self.label,
             pinned.root,
