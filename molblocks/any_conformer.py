@@ -1,4 +1,4 @@
-"""Read what a file of conformers may hold and a release may not: V3000 blocks, and planar molecules."""
+"""Read V3000 blocks and planar molecules, which are valid in a file of conformers but not in a release."""
 
 import hashlib
 import re
@@ -39,7 +39,7 @@ BOND_TYPES = {
     Chem.BondType.AROMATIC: 4,
     Chem.BondType.HYDROGEN: HYDROGEN_BOND,
 }
-"""Any other bond counts as a dative one, which has no plain order either."""
+"""The V2000 number of each bond type. Any other type is stored as dative, which also has no bond order."""
 _TETRAHEDRAL = "#5,#6,#7,#14,#15,#16"
 _IN_A_LARGER_RING = "CX4;R;!r3;!r4;!r5"
 NEVER_PLANAR = {

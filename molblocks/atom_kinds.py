@@ -22,14 +22,14 @@ class Block(NamedTuple):
     bonds: Bonds
     graph: Graph
     in_ring: Mask
-    """A mask of the bonds."""
+    """A mask of the bonds that lie in a ring."""
     is_hub: Mask
-    """A mask of the metals, the atoms of boron cages and those with over four neighbours."""
+    """A mask of the hubs, which are metals, atoms of boron cages and atoms with over four neighbours."""
     is_loose: Mask
     in_small_ring: Mask
     """A mask of the atoms in rings of three or four."""
     is_aromatic: Mask
-    """A mask of the bonds."""
+    """A mask of the bonds that lie in an aromatic ring."""
 
 
 @borrowing

@@ -18,9 +18,9 @@ MAX_ATOMS = 999
 """The most atoms that a V2000 block can have."""
 HYDROGEN, BORON, CARBON, NITROGEN, OXYGEN, NEON = 1, 5, 6, 7, 8, 10
 SEED = np.uint64(0x243F6A8885A308D3)
-"""The state in which every signature starts."""
+"""The initial value of every hash that `mix` builds."""
 ASK_RDKIT = 127
-"""This stands in place of a charge if RDKit must judge the atom's valence.
+"""A special value in place of a charge, which means that RDKit must judge the atom's valence.
 
 That is the case for a radical, for a stated valence, and for a block that the kernels did not read.
 """

@@ -21,7 +21,10 @@ MAX_CIP_ITERATIONS = 20_000_000
 The published release has cages that an optimisation fused from two components. Such a cage needs 2,500,000.
 """
 SEES_ONLY_WHAT_IS_LISTED = rdBase.rdkitVersion < "2026.09"
-"""Older labellers ignore the centres and double bonds that they are not asked about, even to rank others."""
+"""Whether this RDKit ignores the centres and double bonds that it is not asked to label.
+
+Before 2026.09 it does so even when it ranks the branches of other centres, so we must list them all.
+"""
 PYRAMIDAL_ELEMENTS = (7, 15, 33)
 RESONANT = Chem.MolFromSmarts("[$(*(=[OD1])[O-D1]),$(*(=[SD1])[S-D1])]")
 """This matches an atom with two neighbours that differ only in a drawn charge, as a phosphate has."""

@@ -50,8 +50,8 @@ class Constitution(NamedTuple):
             pair = min(pairs)
             state = "bonded, but not" if pair in self.bonds else "not bonded, but they are"
             return f"{self._atom(pair[0])} and {self._atom(pair[1])} are {state} in {other_name}", list(pair)
-        # A true difference changes the implicit hydrogens of an atom, unless that atom is a metal or radical.
-        # Looking there first passes over the bonds and charges that only another resonance form has moved.
+        # A real difference changes an atom's implicit hydrogens, unless it is a metal or a radical. We look
+        # at those atoms first, so as not to report what differs only between resonance forms.
         atoms = range(len(self.elements))
         changed = [atom for atom in atoms if self.implicit_hydrogens[atom] != other.implicit_hydrogens[atom]]
         for pair, kind in self.bonds.items():

@@ -31,16 +31,19 @@ WORD = np.uint64(32)
 ONE_POINT = 0.001
 """Two atoms that are closer than this many Å clash in every kind of data."""
 NEAR_RATIO, DISTANT_RATIO, DISTANT_BONDS = 0.5, 0.66, 4
-"""Two heavy atoms keep these shares of their contact radii: the second from this many bonds apart on."""
+"""Unbonded heavy atoms must be further apart than a share of their summed contact radii.
+
+The share is `DISTANT_RATIO` if at least `DISTANT_BONDS` bonds separate them, and otherwise `NEAR_RATIO`.
+"""
 HYDROGEN_DISTANCE = 1.0
-"""A hydrogen keeps this many Å from every unbonded atom but the other hydrogens of its own atom."""
+"""The least distance in Å from a hydrogen to any unbonded atom, except another hydrogen of the same atom."""
 ACCEPTS, DONATES = is_among("B Si Ge As Se Sb Te I"), is_among("N O S")
-"""Such a pair can form a dative or a halogen bond, which is seldom drawn. It keeps only NEAR_RATIO."""
+"""Pairs of these can form dative or halogen bonds, which are seldom drawn, so they get `NEAR_RATIO`."""
 REACH = np.where(np.arange(119) == HYDROGEN, HYDROGEN_DISTANCE / 2, DISTANT_RATIO * CONTACT_RADII)
-"""No limit exceeds the summed reach of two atoms."""
+"""The reach of each element in Å. Two atoms can clash only if they are closer than their summed reach."""
 SMALLEST_REACH = np.full(119, ONE_POINT / 2)
 ANGLE_SHARE = np.float32((NEAR_RATIO / DISTANT_RATIO) ** 2 + 0.001)
-"""The ends of an angle keep this share of their squared reach, with a margin for rounding."""
+"""Atoms two bonds apart need only this share of their squared reach. It has a margin for rounding."""
 
 
 class Contacts(NamedTuple):
@@ -49,7 +52,7 @@ class Contacts(NamedTuple):
     atoms: NDArray[np.int64]
     distance: Floats
     limit: Floats
-    """This is in Å, like the distance. Both are NaN for a block without a contact to show."""
+    """The least distance that is allowed. Both are in Å, and are NaN if the block has no contact to show."""
 
 
 @borrowing
@@ -152,9 +155,10 @@ def _limit(elements: Elements, is_loose: Mask, a: int, b: int, bonds_apart: int)
 def _sweep(
     xyz: Floats, elements: Elements, is_loose: Mask, graph: Graph, reach: Floats, bound: float
 ) -> tuple[int, int, float, float]:
-    """Return the pair with the lowest distance over its limit, if that is under `bound`, and those two.
+    """Find the pair of atoms with the lowest ratio of distance to limit, if that ratio is under `bound`.
 
-    The atoms are taken in the order of x, so each is compared only with those that could beat the best pair.
+    Return the two atoms, their distance and their limit. The atoms are taken in the order of x, so each is
+    compared only with those that could beat the best pair.
     """
     order, seen_for = np.argsort(xyz[:, 0]), np.full(len(xyz), NONE)
     best, widest = (NONE, NONE, np.nan, np.nan), 0.0

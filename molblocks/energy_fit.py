@@ -93,8 +93,5 @@ def better_stretch(errors: Floats, other_errors: Floats) -> Stretch | None:
     sums = np.concatenate([[0], np.cumsum(gains)])
     rises = sums - np.minimum.accumulate(sums)
     stop = int(rises.argmax())
-    return (
-        Stretch(int(sums[: stop + 1].argmin()), stop, float(rises[stop]))
-        if rises[stop] > ENOUGH_GAIN
-        else None
-    )
+    best = Stretch(int(sums[: stop + 1].argmin()), stop, float(rises[stop]))
+    return best if best.gain > ENOUGH_GAIN else None

@@ -103,7 +103,7 @@ def _is_plain_counts_line(text: Bytes, at: int, end: int) -> bool:
 
 @borrowing
 def _count(text: Bytes, at: int) -> int:
-    """Read a count however it is aligned, so that a declined block gets room for its atoms."""
+    """Read a count in any alignment, so that the arrays have room for a block that is later declined."""
     value = 0
     for position in range(at, at + 3):
         digit = byte(text, position) - ZERO

@@ -21,7 +21,7 @@ BLANKS, BLANKS_MINUS = word(b"    "), word(b"   -")
 
 @borrowing
 def byte(text: Bytes, at: int) -> int:
-    # An unsigned index spares numba's test for negative ones.
+    # With an unsigned index, numba leaves out its test for negative indices.
     return np.int64(text[np.uint64(at)])  # type: ignore[return-value]
 
 
@@ -66,7 +66,7 @@ def coordinate(text: Bytes, at: int) -> float:
     if not (all_digits & (byte(text, at + 5) == POINT) & (units >= 0) & (units <= 9)):
         return np.nan
     sign = 1 - 2 * (lead == BLANKS_MINUS)
-    # One test for both signs: they alternate at random, and would defeat the branch predictor.
+    # Both signs are tested at once, because they vary at random and would defeat the branch predictor.
     if (lead - BLANKS) * (lead - BLANKS_MINUS) != 0:
         first = at
         while byte(text, first) == SPACE:
@@ -75,7 +75,7 @@ def coordinate(text: Bytes, at: int) -> float:
             sign = -1
             first += 1
         units = whole_number(text, first, at + 5 - first)
-        # A digit in the first column touches the number before it, and RDKit reads on into it.
+        # A digit in the first column touches the previous number, and RDKit would read the two as one.
         if units == DECLINED or byte(text, first) == SPACE or first == at:
             return np.nan
     pairs = (decimals & 0x000F000F) * 10 + (decimals >> 8 & 0x000F000F)

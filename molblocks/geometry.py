@@ -22,7 +22,7 @@ SCALE_RANGE = (0.7, 1.4)
 
 
 class Limits(NamedTuple):
-    """The lowest and the highest ratio of a bond that has no usual length."""
+    """The range of ratios allowed for a bond whose usual length is unknown or is not used."""
 
     bond: tuple[float, float]
     bond_to_hydrogen: tuple[float, float]

@@ -27,10 +27,7 @@ REFINEMENT_ROUNDS = 8
 
 
 class Graph(NamedTuple):
-    """Atom i has the entries `start[i]:start[i + 1]` of the other two arrays.
-
-    The numbers are unsigned, which spares numba a test for a negative index wherever they are used as one.
-    """
+    """The neighbours of each atom, and the bonds to them. Those of atom i are at `start[i]:start[i + 1]`."""
 
     start: NDArray[np.uint32]
     neighbour: NDArray[np.uint32]

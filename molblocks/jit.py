@@ -67,7 +67,7 @@ def _files_of(function: Callable[..., Any], cache_folder: str) -> list[Path]:
 
 
 class _DispensableCache(FunctionCache):  # type: ignore[misc]
-    """A kernel's machine code on disk, for which a damaged file or a full disk is no error."""
+    """A disk cache of machine code that falls back to compiling if a file is damaged or the disk is full."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)

@@ -58,7 +58,7 @@ def _best_overlap(first: Floats, second: Floats, order: Indices, squares: float,
             break
         step = (((root * root + quadratic) * root + linear) * root + constant) / slope
         root -= step
-        if root < to_beat * (1 - 1e-9):  # The steps only descend.
+        if root < to_beat * (1 - 1e-9):  # Later steps can only lower the root further.
             return to_beat
         if abs(step) < 1e-11 * root:
             if squares - 2 * root > 1e-4 * len(order):

@@ -96,7 +96,7 @@ def _fill_in(molecules: Molecules, block: int, parsed: Parsed) -> None:
 
 
 def _with_room_for(molecules: Molecules, parsed: Mapping[int, Parsed]) -> Molecules:
-    """Resize these blocks' share of the arrays. A V3000 or a short counts line reserves none."""
+    """Resize the arrays for these blocks. The fast scan reserves no room for V3000 or a short counts line."""
 
     def resized(starts: NDArray[np.int64], sizes: list[int]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Return the new starts, and for each new place the old one to copy from."""

@@ -16,7 +16,7 @@ from molblocks.smiles_stereo import ABSOLUTE, specified_sites, unjudged_stereo
 
 MAX_SMILES_LENGTH = 20_000
 MAX_MAPPED_ATOMS = 2_000_000
-"""All ways to lay a molecule over its SMILES hold this many atoms at most, which bounds their memory."""
+"""The most atoms in all mappings of one molecule onto its SMILES together, which bounds their memory."""
 BOND_WITHOUT_ORDER = Chem.MolFromSmarts("*!-&!=&!#&!:*")
 ABSENT = -1
 """This index stands for a hydrogen that is implicit in the block, or is one of several on its atom."""
@@ -57,7 +57,7 @@ def read_block(text: str) -> Skeleton:
 
 
 class SmilesComparison:
-    """A block's chemistry beside a SMILES. It serves every conformer that has that chemistry."""
+    """Compares a block with a SMILES. It can be reused for all conformers with the same atoms and bonds."""
 
     def __init__(self, block: str, smiles: str | None) -> None:
         self.block, self.smiles = read_block(block), Skeleton(read_smiles(smiles))
@@ -109,7 +109,7 @@ class SmilesComparison:
 
     @cached_property
     def _mappings(self) -> Indices:
-        """The ways to lay the block over the SMILES. One is enough if no symmetry moves an atom of a site."""
+        """The mappings of the SMILES onto the block. One is enough if no symmetry affects a stereo site."""
         if all(self.smiles.is_unique(atom) for site in self._sites for atom in site.atoms + site.neighbours):
             return self._first_mapping
         return self.block.mappings_from(self.smiles, self._most_mappings + 1)
@@ -150,7 +150,7 @@ class SmilesComparison:
             is_decided = (np.abs(measured) >= UNDECIDED) & (np.min(around, axis=0) != ABSENT)
             rows.append(np.where(is_decided, np.sign(measured) * site.sign, 0))
         agreement, groups = np.array(rows, np.int64), np.array([site.group for site in self._sites])
-        # A relative group's mirror image fits too, so its majority is taken as right.
+        # A relative stereo group may be mirrored as a whole, so the majority of its centres counts as right.
         for group in set(groups) - {ABSOLUTE}:
             agreement[groups == group] *= np.where(agreement[groups == group].sum(axis=0) < 0, -1, 1)
         return agreement

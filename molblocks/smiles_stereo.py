@@ -33,7 +33,7 @@ class Site(NamedTuple):
     sign: int
     """The sign of the centre's signed volume, or of the cosine of the bond's dihedral."""
     group: int = ABSOLUTE
-    """The centres of any other group are specified only relative to each other."""
+    """The stereo group. In any group but `ABSOLUTE`, centres are specified only relative to each other."""
 
 
 def _extension(molecule: Chem.Mol) -> str:
@@ -78,7 +78,7 @@ def unjudged_stereo(text: str, molecule: Chem.Mol, sites: list[Site]) -> str | N
 
 
 def _drops_a_true_mark(text: str, molecule: Chem.Mol, sites: list[Site]) -> bool:
-    """Say whether a mark that is no site stands on true stereochemistry, and is not merely redundant."""
+    """Say whether RDKit dropped a stereo mark of the SMILES that is meaningful, and not just redundant."""
     centres = sum(len(site.atoms) == 1 for site in sites)
     if len(re.findall("@+", text)) <= centres and not molecule.HasSubstructMatch(IN_A_RING_OF_SEVEN):
         return False
@@ -99,7 +99,7 @@ def _have_slashes(as_typed: Chem.Mol, atoms: Iterable[int]) -> bool:
 
 
 def _specifies_a_cumulene(text: str) -> bool:
-    """RDKit drops a cumulene's marks when it sanitises, so they are looked for before that."""
+    """Say whether the SMILES marks a cumulene. It is read unsanitised, as sanitising drops such marks."""
     as_typed = Chem.MolFromSmiles(text, sanitize=False)
     centres = (as_typed.GetAtomWithIdx(centre) for _, centre, _ in as_typed.GetSubstructMatches(CUMULENE))
     return any(centre.GetChiralTag() != Chem.ChiralType.CHI_UNSPECIFIED for centre in centres) or any(

@@ -12,13 +12,14 @@ from molblocks.topology import CASE, Sites, Topologies
 from molblocks.vectors import Vector, between, cross, dot, plus
 
 NEARLY_STRAIGHT = np.sin(np.radians(160)) ** 2
-"""A substituent that is this close to a double bond's line, by its squared sine, defines no plane."""
+"""A substituent defines no plane if the squared sine of its angle to the double bond is below this."""
 _ANGLES_IN_A_SITE = np.where(np.isin(range(RULE_COUNT), (TRIGONAL_SUM, TETRAHEDRAL_SUM)), 3, 1)
 _COSINES = np.cos(np.radians(np.clip(LIMITS / _ANGLES_IN_A_SITE[:, None, None], 0, 180)))
 SQUARED_COSINES = _COSINES * np.abs(_COSINES)
-"""The limits on each angle of a site, as signed squared cosines. A sum's are a third of the sum's own.
+"""The limits on each angle of a site, as signed squared cosines. For a sum, each angle gets a third.
 
-A site whose angles all keep these is sound. That test needs no root and no arc cosine, and clears most sites.
+A site is sound if all its angles are within these. That test needs no root and no arc cosine, and clears most
+sites.
 """
 
 

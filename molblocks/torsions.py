@@ -14,7 +14,7 @@ DIRECT_GAP = 10.0
 
 
 class Fit(NamedTuple):
-    """How well each scan follows its stated angles."""
+    """How well each scan follows its stated angles. Each array has one value for each scan."""
 
     misfit: Floats
     """The largest gap under the best sign and constant. It is infinite if there is no inter-ring bond."""

@@ -26,7 +26,7 @@ CAN_BE_RADICAL = is_among("C N O")
 class ValenceFault(NamedTuple):
     atoms: tuple[int, ...]
     problem: str
-    """The words that follow the atoms' names in a message."""
+    """The rest of the finding's message, which follows the names of the atoms."""
     bond_order: float | None = None
 
 
@@ -109,10 +109,8 @@ def judge_valences(blocks: Blocks) -> Valences:
 
 
 def _charges_and_radicals(molecule: Chem.Mol) -> tuple[NDArray[np.int8], Mask]:
-    charges, is_radical = (
-        np.zeros(molecule.GetNumAtoms(), np.int8),
-        np.zeros(molecule.GetNumAtoms(), np.bool_),
-    )
+    charges = np.zeros(molecule.GetNumAtoms(), np.int8)
+    is_radical = np.zeros(molecule.GetNumAtoms(), np.bool_)
     molecule.UpdatePropertyCache(strict=False)  # The pattern needs this if sanitising broke off.
     for (index,) in molecule.GetSubstructMatches(MAY_BE_ION_OR_RADICAL, maxMatches=len(charges)):
         atom = molecule.GetAtomWithIdx(index)

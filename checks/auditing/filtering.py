@@ -29,7 +29,7 @@ MEASURED_CODES = (
     "bond-length", "bond-angle", "ring-not-flat", "ring-flat", "double-bond-twisted", "clash", "not-planar",
     "not-tetrahedral",
 )  # fmt: skip
-"""A new column goes at the end, because some programs read a CSV file by position."""
+"""The codes that have a column of values. Add new ones at the end, as some programs read CSV by position."""
 SCHEMA = pa.schema(
     {"file": pa.string(), "row": pa.int64(), "conformer": pa.int64()}
     | dict.fromkeys(("key", "verdict", "codes"), pa.string())
@@ -57,7 +57,7 @@ def write_verdicts(audit: Audit, opened: ConformerFiles, table: Path | None, kee
                     continue
                 batch, span = Batch(context, rows), Span(part.file, rows.spans[0].start, rows.spans[-1].stop)
                 records = list(stored_records(span)) if kept else []
-                # This comes between reading and writing, so that not even a pipe gets an unchecked record.
+                # We check after reading and before writing, because output to a pipe cannot be taken back.
                 opened.refuse_if_changed([part.file])
                 verdicts, codes = _judge(batch, findings_by_row(findings, span))
                 if write_lines:
@@ -86,7 +86,8 @@ def _judge(batch: Batch, by_row: Mapping[int, Sequence[tuple[str, Finding]]]) ->
             own = of_row if finding.conformer is None else onwards[:1]
             if finding.code == "no-bonds":
                 is_examined[own] = False
-            elif finding.code == "unreadable":  # It ends the comparison of its row with the SMILES.
+            # The row's later conformers were not compared with the SMILES either.
+            elif finding.code == "unreadable":
                 is_examined[onwards] = False
             for block in () if finding.waiver else own:
                 codes[block][finding.code] = None

@@ -27,11 +27,11 @@ from schemas.validation.columns import Lists
 SAME_SHAPE = 0.01
 """Two conformers have the same shape if their RMSD after superposition is at most this many Å."""
 WINDOW = 1000
-"""A conformer is compared with this many before it at most, because the work grows with the square."""
+"""A conformer is compared with at most this many earlier ones, since comparing all pairs is too slow."""
 
 
 def _gather_shapes(batch: Batch, out: Recorder[Structures]) -> None:
-    """Gather with each row its conformers, but not those that `conformers.molblocks` reports as copies."""
+    """Store each row's conformers, except the exact copies that `conformers.molblocks` already reports."""
     molecules, sizes = batch.blocks.molecules, np.diff(batch.blocks.molecules.atom_start)
     compared = batch.usable & (sizes > 1) & (batch.earlier_copies == NONE)
     shapes = {

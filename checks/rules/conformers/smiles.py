@@ -23,7 +23,7 @@ SMILES = Check(
         "makes. Or no match was found among 100,000 symmetries (fewer above 20 atoms)."
     },
     columns=("smiles",),
-    # A run that is given `--smiles` takes this condition away.
+    # `run_conformers` removes this condition when `--smiles` is given.
     unless=lambda *_: skipped("no field or column of SMILES was named (--smiles)"),
 )
 

@@ -92,7 +92,7 @@ SEVERITIES: dict[str, Callable[[Any], Any]] = {
     "bond-angle": partial(_distance_from, 115),
     **dict.fromkeys(("not-planar", "ring-flat", "clash"), np.negative),
 }
-"""These rank the findings of each code whose largest value is not its worst."""
+"""Functions that rank findings, for the codes whose largest value is not the worst one."""
 MOST_DECIMALS = 12
 
 
@@ -152,7 +152,7 @@ def named(blocks: Blocks, block: int, atoms: Iterable[int]) -> str:
 
 
 def apart_from(limits: Sequence[float], value: float, decimals: int = 2) -> str:
-    """Write a value with this many decimals, or with as many more as tell it from each of its limits."""
+    """Format a value, adding decimals until it no longer looks equal to any of its limits."""
     while decimals < MOST_DECIMALS and round(value, decimals) in (round(one, decimals) for one in limits):
         decimals += 1
     return f"{value:.{decimals}f}"
@@ -161,10 +161,8 @@ def apart_from(limits: Sequence[float], value: float, decimals: int = 2) -> str:
 def _describe_site(
     blocks: Blocks, topologies: Topologies, worst: WorstSites, rule: SiteRule, block: int
 ) -> Breach:
-    site, value = (
-        topologies.sites[rule.number, worst.site[rule.number, block]],
-        worst.value[rule.number, block],
-    )
+    site = topologies.sites[rule.number, worst.site[rule.number, block]]
+    value = worst.value[rule.number, block]
     atoms = [atom for atom in site[: CASE : 3 if rule.number == DOUBLE_BOND else 1].tolist() if atom != NONE]
     low, high = LIMITS[rule.number, site[CASE]]
     message = rule.message.format(
