@@ -134,9 +134,9 @@ def _no_rows(config: str, shape: Shape, columns: Sequence[str]) -> pa.Table:
     return model.working_columns(model.arrow_schema().empty_table(), columns).table
 
 
-def index_of(span: Span, beside_keys: Collection[str] | None = None) -> FileIndex:
-    """Read the index columns of these rows or, with `beside_keys`, only the keys and the named columns."""
-    columns = _index_columns(span.file.config, span.file.shape, beside_keys)
+def index_of(span: Span) -> FileIndex:
+    """Read the index columns of these rows."""
+    columns = _index_columns(span.file.config, span.file.shape, None)
     pieces = list(read_span(span, columns))
     decoded = [piece for piece in pieces if isinstance(piece, Rows)]
     return FileIndex(
@@ -149,7 +149,7 @@ def index_of(span: Span, beside_keys: Collection[str] | None = None) -> FileInde
 def joined_index(
     files: ConfigFiles, shares: Iterable[FileIndex], beside_keys: Collection[str] | None = None
 ) -> Index:
-    """Join the shares of all files of a config. `beside_keys` chooses columns as it does for `index_of`."""
+    """Join the shares of all files of a config. With `beside_keys`, keep only the keys and those columns."""
     columns = _index_columns(files.config, files.shape, beside_keys)
     tables, spans, lost = [], [], []
     for share, file in zip(shares, files.files, strict=True):
@@ -162,9 +162,8 @@ def joined_index(
     return Index(Rows(table, model_for(files.config, files.shape), tuple(spans)), lost)
 
 
-def read_index(files: ConfigFiles, beside_keys: Collection[str] | None = None) -> Index:
-    shares = (index_of(Span(file, 0, file.rows), beside_keys) for file in arriving(files.files))
-    return joined_index(files, shares, beside_keys)
+def read_index(files: ConfigFiles) -> Index:
+    return joined_index(files, (index_of(Span(file, 0, file.rows)) for file in arriving(files.files)))
 
 
 def _decode(span: Span, columns: Sequence[str] | None) -> Iterator[Rows | Lost]:

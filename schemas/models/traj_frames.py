@@ -18,7 +18,11 @@ class TrajFrames(Model):
     mol_block: str
 
     _traits = Traits(
-        "traj_frames", key=("mol_type", "frame_idx"), items="mol_block", figures=("frames_per_molecule",)
+        "traj_frames",
+        key=("mol_type", "frame_idx"),
+        items="mol_block",
+        figures=("frames_per_molecule",),
+        part_megabytes=100,  # A task returns all its coordinates, which bounds its size.
     )
 
     @rule("order", "mol_type", across_rows=True, claim="Each molecule is one run of rows.", codes=SPLIT_RUN)
