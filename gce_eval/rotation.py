@@ -26,6 +26,7 @@ from schemas.errors import InvalidData
 from schemas.loading.release import Release, read_part
 from schemas.loading.rows import Span
 from threedcs_common.errors import CannotRun, listed
+from threedcs_common.memory import release_unused_memory
 from threedcs_common.options import flags_of, with_keywords
 from threedcs_common.parallel import Executor
 
@@ -229,11 +230,11 @@ def _tabulate(
             mean, median = mean_and_median(defined := finite(columns[metric][in_order, index]))
             row = {"metric_version": options.metric_version, "space": space, "metric": metric}
             summary.append(row | {"mean": mean, "median": median, "n": len(kept), "n_finite": len(defined)})
-    pa.default_memory_pool().release_unused()  # Building this table is the peak of a large run's memory.
+    release_unused_memory()  # Building this table is the peak of a large run's memory.
     rows = molecules.take(kept.astype(np.int32).repeat(len(names)))
     each_space = np.tile(np.arange(len(names), dtype=np.int8), len(kept))
     rows = rows.append_column("space", pa.array(names).take(each_space))
-    pa.default_memory_pool().release_unused()
+    release_unused_memory()
     for metric in list(columns):
         rows = rows.append_column(metric, pa.array(columns.pop(metric)[in_order].ravel()))
     return rows, pa.Table.from_pylist(summary)

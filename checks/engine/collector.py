@@ -18,6 +18,7 @@ from checks.engine.tasks import Task, TaskResult, cannot_be_decoded, run_step, w
 from checks.engine.widespread import report_widespread
 from schemas.loading.content import Undecodable
 from threedcs_common.errors import CannotRun
+from threedcs_common.memory import release_unused_memory
 
 Listener = Callable[[Task, Check, Tally], None]
 """A function that is given each check's tally of each task, as soon as that is known."""
@@ -104,6 +105,7 @@ class Collector:
         if self._problem:  # What an earlier task did not take would have to be fetched again.
             return TaskResult(problem=self._problem)
         started, tallies = time.thread_time(), {}
+        release_unused_memory()
         if task.stage == "content":
             with suppress(Undecodable):
                 self._audit.identity.content(f"{task.config}")

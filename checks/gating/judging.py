@@ -18,6 +18,7 @@ from checks.gating.remap import Moves
 from checks.options import Options
 from checks.reports.outcome import Diff
 from checks.rules.revision import COMPATIBLE, REGRESSIONS
+from threedcs_common.memory import release_unused_memory
 
 MAX_ACCEPTED = 100_000
 ACCEPTED = "The baseline has this error too (--accept-baseline)."
@@ -89,6 +90,7 @@ def _comparisons(of_release: Comparison, baseline: Baseline) -> Iterator[Compari
 def _of_config(of_release: Comparison, config: str, baseline: Baseline) -> Comparison:
     if config in baseline.identical:
         return replace(of_release, config=config, state="identical")
+    release_unused_memory()
     try:
         matched = match_config(config, of_release.candidate, of_release.baseline)
     except NotComparable as error:

@@ -17,6 +17,7 @@ from gce_eval.metrics.distances import pack_bits
 from gce_eval.plan import MoleculeIndex
 from schemas.sources.files import open_parquet
 from threedcs_common.errors import CannotRun, listed
+from threedcs_common.memory import release_unused_memory
 
 _BATCH_ROWS = 4096
 _ORIGIN_FIELDS = ("dataset", "content", "model name", "model id", "random pose")
@@ -246,7 +247,7 @@ def _check_coverage(name: str, places: Array, molecules: MoleculeIndex, may_repe
             some = [f"{key} conformer {number}" for key, number in pairs]
             raise bad_embeddings(code, f"{name} {verb} {faulty.sum():,} conformers, such as {listed(some)}")
 
-    pa.default_memory_pool().release_unused()  # Arrow still holds the memory that reading the keys took.
+    release_unused_memory()  # Arrow still holds the memory that reading the keys took.
     times = np.zeros(molecules.counts.sum(), np.uint32)
     np.add.at(times, places, np.uint32(1))
     if not may_repeat:

@@ -27,6 +27,7 @@ from schemas.sources.supply import arriving
 from schemas.validation.types import to_working_types
 from threedcs_common.errors import CannotRun
 from threedcs_common.file_heads import Damage
+from threedcs_common.memory import release_unused_memory
 
 
 class Lost(NamedTuple):
@@ -158,7 +159,7 @@ def joined_index(
         lost += [Lost(Span(file, start, stop), damage) for start, stop, damage in share.lost]
     table = pa.concat_tables(tables or [_no_rows(files.config, files.shape, columns)]).combine_chunks()
     del tables
-    pa.default_memory_pool().release_unused()  # Arrow would keep the shares' memory, which NumPy cannot use.
+    release_unused_memory()
     return Index(Rows(table, model_for(files.config, files.shape), tuple(spans)), lost)
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from schemas.validation.columns import Columns, Integers, Lists, Mask, to_mask
 from schemas.validation.rule import FOLLOWS, Answer, Broken
+from threedcs_common.memory import release_unused_memory
 
 DUPLICATE = {"duplicate": "A row was appended twice, or two rows were given one name."}
 LENGTH_MISMATCH = {"length-mismatch": "A list was filtered or extended, and its count was not updated."}
@@ -23,9 +24,7 @@ SPLIT_RUN = {"split-run": "Rows were shuffled or sorted, or files were joined in
 def first_occurrences(values: pa.Array) -> Integers:
     """Return, for each value, the index of the first equal value. A null is equal only to itself."""
     first = pc.index_in(values, values, skip_nulls=True).fill_null(-1).to_numpy()
-    # Arrow would keep the memory of its hash table, where NumPy cannot reuse it. That would raise the audit's
-    # peak memory.
-    pa.default_memory_pool().release_unused()
+    release_unused_memory()  # The hash table that this took is the peak of an audit's memory.
     return np.where(first < 0, np.arange(len(values)), first)
 
 
