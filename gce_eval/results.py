@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 from gce_eval.arrays import Array
 from gce_eval.metrics import Metric, energy, geometry, stereoisomers
 from gce_eval.options import TASKS, RotationOptions
+from schemas.sources.files import hash_file, sha256_of
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import atomic_write, refuse_unwritable, spreadsheet_safe
 from threedcs_common.scratch import drafts_of, scratch_folder
@@ -187,10 +188,12 @@ def write(result: Result, summary: pa.Table) -> None:
         config, means, rows = (stack.enter_context(atomic_write(folder / name)) for name in names)
         means.write(as_csv({"model": model} | row for row in summary.to_pylist()).encode())
         ROW_FILES[result.task].write(result.rows, model, rows)
-        sizes = _own_files(folder) | {SUMMARY: means.tell(), names[2]: rows.tell()}
-        config.write(json.dumps(result.config | {"file_sizes": sizes}, indent=2).encode() + b"\n")
-        for stream in (config, means, rows):
-            stream.flush()
+        means.flush()
+        rows.flush()
+        written = {SUMMARY: hash_file(Path(means.name)), names[2]: hash_file(Path(rows.name))}
+        digests = _own_files(folder) | written
+        config.write(json.dumps(result.config | {"file_sha256": digests}, indent=2).encode() + b"\n")
+        config.flush()
 
 
 def read(folder: Path) -> Result:
@@ -243,15 +246,16 @@ def refuse_as_output(folder: Path, names: Iterable[str] = ()) -> None:
         raise CannotRun(f"{found}; move it, or choose another --output-dir")
 
 
-def _own_files(folder: Path) -> dict[str, int]:
-    """Return the size of each result file that the folder's config.json lists, if it still has that size."""
+def _own_files(folder: Path) -> dict[str, str]:
+    """Return the digest of each result file that the folder's config.json lists, unless it was changed."""
     if not (config := stored_config(folder)):
         return {}
-    sizes = {path.name: path.stat().st_size for path in sorted(folder.iterdir()) if path.is_file()}
-    # Versions before 0.5.0 recorded no sizes, so the names decide. <lambda> may have lost its brackets.
+    # Versions before 0.5.0 recorded no digests, so the names decide. <lambda> may have lost its brackets.
     models = (config["model_name"], config["model_name"].strip("<>"))
-    by_name = {name: sizes.get(name) for model in models for name in file_names(config["task"], model)[1:]}
-    return {name: size for name, size in sizes.items() if config.get("file_sizes", by_name).get(name) == size}
+    by_name = {name: None for model in models for name in file_names(config["task"], model)[1:]}
+    listed = config.get("file_sha256", by_name)
+    found = {path.name: sha256_of(path) for path in sorted(folder.iterdir()) if path.name in listed}
+    return {name: digest for name, digest in found.items() if digest and listed[name] in (None, digest)}
 
 
 def stored_config(folder: Path) -> dict[str, Any]:

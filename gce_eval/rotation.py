@@ -85,9 +85,8 @@ def evaluate_rotation(
         some, start = slice(first, first + _MOLECULES_PER_BATCH), located.starts[first]
         texts = pa.array([text for blocks in mol_blocks[some] for text in blocks], pa.large_string())
         batches = [MoleculeBatch(counts[some], texts, np.concatenate(angles[some]))]
-        return ScoringTask(
-            batches.copy, rows[start : start + len(texts)].__getitem__, starts_of(counts[some])
-        )
+        own_rows = rows[start : start + len(texts)]
+        return ScoringTask(batches.copy, own_rows.__getitem__, starts_of(counts[some]))
 
     firsts = range(0, len(counts), _MOLECULES_PER_BATCH)
     results = score_each(partial(_score_task, options), map(task, firsts), len(firsts), Executor(job.n_jobs))

@@ -1,8 +1,10 @@
 """Scratch folders that a later run removes if their own run was killed."""
 
 import glob
+import platform
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -28,7 +30,7 @@ def scratch_folder(home: Path | None, drafts: Iterable[Path] = ()) -> Iterator[P
     for draft in drafts if all(removed) else ():
         with suppress(OSError):
             draft.unlink()
-    ours = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=home, ignore_cleanup_errors=True)
+    ours = tempfile.TemporaryDirectory(prefix=_prefix_of_this_host(), dir=home, ignore_cleanup_errors=True)
     with ours as folder, ExitStack() as locks:
         with suppress(OSError, NotImplementedError):  # Some network file systems have no locks.
             locks.enter_context(FileLock(Path(folder, _LOCK)))
@@ -46,8 +48,14 @@ def drafts_of(folder: Path, names: Iterable[str]) -> Iterator[Path]:
         yield from folder.glob(f".{glob.escape(name[:100])}.{'[0-9a-f]' * 8}.tmp")
 
 
+def _prefix_of_this_host() -> str:
+    return f"{_PREFIX}{zlib.crc32(platform.node().encode()):08x}-"
+
+
 def _remove_if_abandoned(folder: Path) -> bool:
     """Remove a scratch folder unless its run may still be alive, and say whether it was removed."""
+    if not folder.name.startswith(_prefix_of_this_host()):
+        return False  # On some network file systems, another machine's lock cannot be seen.
     try:
         with FileLock(folder / _LOCK, timeout=0):
             pass

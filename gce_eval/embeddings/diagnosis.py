@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from gce_eval.arrays import EPS, Array, Reader, chunks, is_fingerprint
+from gce_eval.arrays import Array, Reader, chunks, is_fingerprint
 from gce_eval.messages import refuse, warn
-from gce_eval.metrics.distances import hashes_of, pack_bits
+from gce_eval.metrics.distances import hashes_of, pack_bits, unit
 from gce_eval.plan import LocatedEmbeddings, MoleculeIndex
 
 # A "step" is the distance from one row to the next. In the right order, steps between molecules are larger
@@ -28,14 +28,10 @@ class View(NamedTuple):
     resolution: float = 0
 
 
-def _directions(rows: Array) -> Array:
-    return np.asarray(rows / np.maximum(np.sqrt(np.vecdot(rows, rows)), EPS)[:, None])
-
-
 _VIEWS = {
     "euclidean": View("vector", lambda rows: rows),
-    "cosine": View("direction", _directions, 1e-12),
-    "energy": View("direction", _directions, 2e-7),  # The energy axis computes its distances in float32.
+    "cosine": View("direction", unit, 1e-12),
+    "energy": View("direction", unit, 2e-7),  # The toolkit computes these distances in float32.
     "tanimoto": View("bits", pack_bits),
 }
 

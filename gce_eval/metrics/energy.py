@@ -16,6 +16,7 @@ _JUMP_SIZES = {"0p1": 0.1, "0p5": 0.5, "1": 1.0, "2": 2.0, "3": 3.0}  # In units
 _FAR_QUANTILE = 0.75
 _MIN_PAIRS = 10  # With fewer, the curve areas and the distances between distributions are NaN.
 _SAMPLED_PAIRS = 200_000
+_LEAST_IN_FLOAT32 = 1e-5  # Rounding spoils smaller distances, so `v2` computes those again in float64.
 # The toolkit writes its keys in this order: the first ones, and then those of the metric version.
 _FIRST_KEYS = [
     *["spearman", "kendall", "iso_R2", "dCor", "cka_rbf"],
@@ -137,11 +138,15 @@ def _embedding_distances(rows: Array, options: TrajOptions) -> Array:
         return distances.pairs(distances.tanimoto(rows, np.float32))
     directions = distances.unit(rows.astype(np.float32))
     if options.metric_embed == "euclidean":
-        return np.minimum(distances.pairs(distances.squared_euclidean(directions)) / 4, 1)
-    norms = np.linalg.norm(directions, axis=1) + EPS
-    similarity = directions @ directions.T
-    similarity /= norms[:, None] * norms
-    return np.asarray((1 - np.clip(distances.pairs(similarity), -1, 1)) / 2)
+        delta = np.minimum(distances.pairs(distances.squared_euclidean(directions)) / 4, 1)
+    else:
+        norms = np.linalg.norm(directions, axis=1) + EPS
+        similarity = directions @ directions.T / (norms[:, None] * norms)
+        delta = (1 - np.clip(distances.pairs(similarity), -1, 1)) / 2
+    if not options.paper and np.median(delta[:: len(delta) // 1000 + 1]) < _LEAST_IN_FLOAT32:
+        directions = distances.unit(rows.astype(np.float64))
+        delta = distances.pairs(distances.squared_euclidean(directions - np.median(directions, axis=0))) / 4
+    return np.asarray(delta, np.float32)
 
 
 def _sorted(values: Array) -> Array:

@@ -204,6 +204,12 @@ def test_the_next_run_removes_what_a_killed_one_left(command, writes, data, out,
     assert list(tmp_path.rglob(".*")) == []
 
 
+def test_another_machines_scratch_folder_is_left_alone_though_no_lock_shows(tmp_path):
+    (theirs := tmp_path / ".3dcs-scratch-00000000-abc/work").mkdir(parents=True)
+    with scratch_folder(tmp_path):
+        assert theirs.is_dir()
+
+
 def test_the_files_of_a_living_run_and_of_the_user_are_left_alone(evaluate, out):
     with scratch_folder(out) as in_use:
         (draft := out / ".summary.csv.0123abcd.tmp").touch()

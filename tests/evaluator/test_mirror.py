@@ -212,7 +212,7 @@ def test_the_earlier_mirror_acc_is_never_mixed_with_this_one(run, out, tmp_path)
     expected = accuracies(run(twist))
     # Make the folder look as version 0.4.0 left it, with mirror images that would now score 0.5.
     config = read_config(out / "chirality")
-    del config["mirror_acc_version"], config["file_sizes"]
+    del config["mirror_acc_version"], config["file_sha256"]
     (out / "chirality/config.json").write_text(json.dumps(config))
     for path in (out / "embeddings/chirality-mirrored").iterdir():
         table = pq.read_table(path)

@@ -303,3 +303,23 @@ def test_nothing_to_score_is_an_error(flags, data, evaluate, out, tmp_path):
 def test_a_parent_over_the_limit_is_refused():
     with pytest.raises(CannotRun, match="B has 501 conformers, over the limit of 500"):
         gce_eval.evaluate_chirality(np.ones((503, 2)), ["A::en0", "B::en0", "B::en1"], [2, 500, 1])
+
+
+@pytest.mark.parametrize(("offset", "has_an_outlier"), [(3e4, False), (4e5, True)])
+def test_a_large_column_does_not_round_the_energy_axis_away(offset, has_an_outlier):
+    energies = np.random.default_rng(0).normal(0, 10, 400)
+    rows = np.column_stack([energies, np.full(len(energies), offset)])
+    if has_an_outlier:
+        rows[0] = 1
+    scores = gce_eval.evaluate_traj(
+        {"m": rows}, {"m": energies}, window=300, window_scheme="shared", n_samples=3
+    )
+    assert min(scores.rows["spearman"].to_pylist()) > 0.97
+
+
+def test_a_result_that_was_edited_in_place_is_left_alone(evaluate, out):
+    assert evaluate("traj").status == 0
+    edited = (out / "summary.csv").read_text().replace("spearman", "Spearman")
+    (out / "summary.csv").write_text(edited)
+    assert_refused(evaluate("traj", "--overwrite"), 2, "summary.csv", "is left alone")
+    assert (out / "summary.csv").read_text() == edited

@@ -159,11 +159,8 @@ class Measurements:
             stored = pack_bits(stored)  # Version 0.1.0 stored fingerprints as vectors.
         if (is_fingerprint(stored), stored.shape[1]) != (is_fingerprint(fresh), fresh.shape[1]):
             return "their width or kind differs from what this model gives"
-        first, second, old = (
-            trial.points("first"),
-            trial.points("repeated"),
-            _as_points(stored) * trial.weights,
-        )
+        first, second = trial.points("first"), trial.points("repeated")
+        old = _as_points(stored) * trial.weights
         both = np.isfinite(first[:, 0] + second[:, 0])
         if _is_one_rounding_apart(_as_points(stored)[both], trial.unweighted_points("first")[both]):
             return None

@@ -54,9 +54,8 @@ class EmbeddingStore:
         self._verified = {model_id}
         self.is_resumed = bool(self.files()) and not job.overwrite
         self._protect_results()
-        for (
-            path
-        ) in self.files():  # Files of another dataset, name or pose are refused before any model loads.
+        # Files of another dataset, name or pose are refused before any model loads.
+        for path in self.files():
             if not (job.overwrite and _FILE_NAME.fullmatch(path.name)):
                 self._writer_of(path)
 
