@@ -30,7 +30,9 @@ FIRST_CHUNK_BYTES = 1 << 14
 LARGEST_RECORD_BYTES = 1 << 26
 NPY_MAGIC = b"\x93NUMPY"
 ZIP_SUFFIXES = (".npz", ".zip")
-TELLING_SUFFIXES = (*ZIP_SUFFIXES, *DATA_SUFFIXES, *DECOMPRESSORS)
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xyz", ".extxyz", ".log")
+"""These files are read to their end, even if they hold control characters."""
+TELLING_SUFFIXES = (".npy", *TEXT_SUFFIXES, *ZIP_SUFFIXES, *DATA_SUFFIXES, *DECOMPRESSORS)
 """The suffixes that decide how a file is read. Any other file is read as its first bytes show."""
 NO_DATA_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".pdf", ".pyc", ".so", ".ds_store")
 """Files with these endings hold no energies, although their names or folders often suggest it."""
@@ -145,10 +147,13 @@ def _in_zip(stream: IO[bytes]) -> Chunks:
 def _in_stream(stream: IO[bytes], name: str) -> Chunks:
     stream = decompressed(stream, name)
     head = stream.read(FIRST_CHUNK_BYTES)
+    suffix = next((one for one in reversed(Path(name.lower()).suffixes) if one not in DECOMPRESSORS), "")
     if head.startswith(NPY_MAGIC):
         yield from _in_npy(head, stream)
+    elif suffix == ".npy":
+        raise ValueError("it is no NumPy array")
     elif is_text(head) or not (name.lower().endswith(NO_DATA_ENDINGS) or ".git" in Path(name).parts):
-        yield from _in_text(head, stream)
+        yield from _in_text(head, stream, is_named_as_text=suffix in TEXT_SUFFIXES)
 
 
 def _in_npy(head: bytes, rest: IO[bytes]) -> Chunks:
@@ -176,7 +181,7 @@ def _in_array(array: NDArray[Any]) -> Chunks:
         yield from _in_array(array[field])
 
 
-def _in_text(data: bytes, rest: IO[bytes]) -> Chunks:
+def _in_text(data: bytes, rest: IO[bytes], *, is_named_as_text: bool) -> Chunks:
     """Yield the numbers in a text that are written like energies. Raise `NotOpened` where it is no text.
 
     We need no rows or columns, so we use no CSV or JSON reader. Those would leave the lists in CSV cells
@@ -190,7 +195,7 @@ def _in_text(data: bytes, rest: IO[bytes]) -> Chunks:
         cut = text.rfind(b"-", -LONGEST_NUMBER)
         text, unfinished = (text, b"") if cut < 0 else (text[:cut], text[cut:])
         yield _energies_in(text)
-        if not (is_utf16 or is_text(data)):
+        if not (is_named_as_text or is_utf16 or is_text(data)):
             raise NotOpened
         data = rest.read(CHUNK_BYTES)
     yield _energies_in(unfinished)

@@ -115,11 +115,15 @@ class _Examiner:
 
     def _search(self, names: Sequence[str]) -> Contents | None:
         real = names[0]
-        if real.endswith(".incomplete") or real in self.walked.unexamined:
+        if real.endswith((".incomplete", ".lock")) or real in self.walked.unexamined:
             return None
         name = next((name for name in names if name.lower().endswith(TELLING_SUFFIXES)), names[-1])
         try:
-            contents = search(Path(real), name)
+            # Files without a size are not read, because reading one in /proc can have side effects.
+            is_read = os.path.getsize(real) or name.lower().endswith(TELLING_SUFFIXES)
+            contents = search(Path(real), name) if is_read else None
+        except FileNotFoundError:
+            return None  # It was a temporary file of a running download.
         except NotOpened as left:
             is_suspect = Path(real) in self.named or any(map(_suggests_energies, (*names, *left.args)))
             self._note_unopened(real, is_suspect)

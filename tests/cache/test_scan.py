@@ -289,8 +289,10 @@ def test_what_is_out_of_reach_is_listed(clean, monkeypatch):
 
     monkeypatch.setattr(os, "scandir", guarded(os.scandir))
     monkeypatch.setattr(os, "open", guarded(os.open))
+    monkeypatch.setattr(type(private_lock), "open", guarded(type(private_lock).open))
     report = scan_caches([clean.work])
-    assert ([gap.path for gap in report.unexamined], report.exit_code) == (locked, 2)
+    assert [gap.path for gap in report.unexamined] == locked
+    assert report.exit_code == 2
     with pytest.raises(CannotRun, match=r"cannot scan .*folder.*Permission denied"):
         scan_caches([locked[0]])
 

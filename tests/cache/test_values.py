@@ -291,3 +291,16 @@ def test_the_official_files_are_float64_and_each_is_found_once_it_is_cast(folder
     assert len(scan_caches(folder).float32) == len(MOL_TYPES)
     official = scan_caches(shared("real/rmd17").glob("*.npz"))
     assert [copy.status for copy in official.copies] == ["float64"] * len(MOL_TYPES)
+
+
+@pytest.mark.parametrize(("dtype", "exit_code"), [("f4", 1), ("f8", 0)])
+def test_a_control_character_does_not_end_a_file_that_is_named_as_text(folder, dtype, exit_code):
+    header = "id\x01name\n" + "padding\n" * 4000
+    put(folder / "labels.csv", header + long(ENERGIES.astype(dtype)).to_csv())
+    assert scan_caches(folder).exit_code == exit_code
+
+
+@pytest.mark.parametrize("content", [bytes(500), b"<html>Not found</html>", b""])
+def test_an_npy_file_that_holds_no_array_is_unexamined(folder, content):
+    put(folder / "labels.npy", content)
+    assert scan_caches(folder).exit_code == 2
