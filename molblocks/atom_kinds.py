@@ -11,7 +11,7 @@ from molblocks.graph import AROMATIC, DOUBLE, SINGLE, TRIPLE, Bonds, Elements, G
 from molblocks.jit import borrowing
 from molblocks.limits import BENT, FLEXIBLE, LINEAR, LINEAR_IN_RING, TETRAHEDRAL, TRIGONAL
 
-WIDENS_ANGLES = is_among("B Si P S")
+WIDENS_ANGLES, IS_PHOSPHORUS = is_among("B Si P S"), is_among("P")
 
 
 class Block(NamedTuple):
@@ -68,6 +68,7 @@ def kind_of_atom(block: Block, atom: int) -> int:
         return FLEXIBLE
     pi_bonds, neighbours = _pi_bonds(block, atom), degree(graph, atom)
     in_ring = is_aromatic = can_open = False
+    has_only_phosphorus = True
     for at in range(graph.start[atom], graph.start[atom + 1]):
         other, kind = graph.neighbour[at], block.bonds[graph.bond[at], 2]
         # Near a metal the bond orders are often not drawn, as in a chelating carboxylate.
@@ -76,7 +77,10 @@ def kind_of_atom(block: Block, atom: int) -> int:
         in_ring |= block.in_ring[graph.bond[at]]
         is_aromatic |= kind == AROMATIC
         can_open |= element != CARBON and _opens_angles(block, other, kind)
+        has_only_phosphorus &= IS_PHOSPHORUS[block.elements[other]]
     if pi_bonds > 1 and neighbours == 2:
+        if has_only_phosphorus:  # P=N⁺=P and P=C=P are ylides, which are usually bent.
+            return FLEXIBLE
         return LINEAR_IN_RING if in_ring else LINEAR
     if element == CARBON:
         if pi_bonds or is_aromatic:

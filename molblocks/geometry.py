@@ -19,6 +19,7 @@ from molblocks.vectors import squared_distance
 
 MIN_BONDS_FOR_SCALE = 5
 SCALE_RANGE = (0.7, 1.4)
+LONGEST_HYDROGEN_BOND = 4.0
 
 
 class Limits(NamedTuple):
@@ -171,9 +172,15 @@ def with_guessed_bonds(molecules: Molecules) -> Molecules:
 
 
 def without_hydrogen_bonds(molecules: Molecules) -> Molecules:
-    """Leave out the hydrogen bonds. They are contacts, with no bearing on the shape of either atom."""
-    if not len(dropped := np.flatnonzero(molecules.bonds[:, 2] == HYDROGEN_BOND)):
+    """Leave out the hydrogen bonds. They are contacts, with no bearing on the shape of either atom.
+
+    One that is too long to be a contact stays, so that it is reported as a torn bond.
+    """
+    if not len(drawn := np.flatnonzero(molecules.bonds[:, 2] == HYDROGEN_BOND)):
         return molecules
+    origins = molecules.atom_start[np.searchsorted(molecules.bond_start, drawn, side="right") - 1]
+    ends = molecules.xyz[origins[:, None] + molecules.bonds[drawn, :2]]
+    dropped = drawn[np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) <= LONGEST_HYDROGEN_BOND]
     starts = molecules.bond_start - np.searchsorted(dropped, molecules.bond_start)
     return molecules._replace(bonds=np.delete(molecules.bonds, dropped, axis=0), bond_start=starts)
 

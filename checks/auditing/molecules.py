@@ -15,6 +15,7 @@ from molblocks.smiles import BOND_WITHOUT_ORDER
 
 SCHEMA = pa.schema({"key": pa.string(), "mol_blocks": pa.list_(pa.string())})
 MOLECULES_AT_A_TIME = 500
+LARGEST_V2000_COORDINATE = 999
 
 
 def judge_conformers(molecules: Iterable[Chem.Mol | None] | Chem.Mol) -> pa.Table:
@@ -48,12 +49,16 @@ def _row_of(molecule: Chem.Mol | None) -> dict[str, object]:
         name = molecule.GetProp("_Name")
     for header_line in ("_Name", "MolFileInfo", "MolFileComments"):
         untitled.ClearProp(header_line)  # A line break in one of these would spoil the block.
-    blocks = [_block_of(untitled, conformer.GetId()) for conformer in untitled.GetConformers()]
+    for number, conformer in enumerate(untitled.GetConformers()):
+        conformer.SetId(number)  # RDKit writes a conformer by its id, and `AddConformer` lets ids repeat.
+    blocks = [_block_of(untitled, number) for number in range(untitled.GetNumConformers())]
     return {"key": name or None, "mol_blocks": blocks}
 
 
 def _block_of(molecule: Chem.Mol, conformer: int) -> str:
-    needs_v3000 = molecule.HasSubstructMatch(BOND_WITHOUT_ORDER)  # V2000 has no type for a hydrogen bond.
+    # V2000 has no type for a hydrogen bond, and no room for a large coordinate.
+    is_far = (abs(molecule.GetConformer(conformer).GetPositions()) > LARGEST_V2000_COORDINATE).any()
+    needs_v3000 = bool(is_far) or molecule.HasSubstructMatch(BOND_WITHOUT_ORDER)
     options = {"includeStereo": False, "confId": conformer, "forceV3000": needs_v3000}
     try:
         return str(Chem.MolToMolBlock(molecule, **options))

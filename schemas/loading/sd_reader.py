@@ -80,7 +80,7 @@ def _holds_a_second_molecule(fields: bytes) -> bool:
 def field_pattern(name: str) -> re.Pattern[bytes]:
     """Return a pattern that finds this field in any letter case, as its name and its value's lines."""
     header = rb"^>[^<\n]*<(" + re.escape(name.encode()) + rb")>[^\n]*\n"
-    further_lines = rb"(?:\n(?!>.*<)[ \t]*\S.*)*+"
+    further_lines = rb"(?:\n(?!>)[ \t]*\S.*)*+"
     return re.compile(header + rb"(.*" + further_lines + rb")", re.MULTILINE | re.IGNORECASE)
 
 

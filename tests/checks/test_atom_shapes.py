@@ -141,6 +141,7 @@ def with_old_style_charges(molecule):
         (pyramid("C[NH+](C)C", 360), ["not-tetrahedral"]),
         (bent("[SiH3]O[SiH3]", 180, 1.63), []),
         (bent("CN=P", 175, 1.5), []),
+        (bent("P=[N+]=P", 140, 1.58), []),
         (bent("C[C+]=C", 180), []),
         (bent("CN=[CH+]", 180), []),
         (bent("CN=[C]", 180), ["radical"]),
@@ -194,6 +195,8 @@ def test_a_drawn_hydrogen_bond_joins_two_molecules(tmp_path):
     dimer.AddBond(2, 3, Chem.BondType.HYDROGEN)
     assert codes(audit_molecules(tmp_path, dimer, v3000=True)) == []
     assert checks.judge_conformers([dimer])["codes"].to_pylist() == [""]
+    dimer.GetConformer().SetPositions(conformer.GetPositions() + np.outer([0, 0, 0, 1, 1], [30, 0, 0]))
+    assert codes(audit_molecules(tmp_path, dimer, v3000=True)) == ["bond-length"]
 
 
 def failing_rows(path, folder):

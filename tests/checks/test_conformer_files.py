@@ -351,7 +351,7 @@ def test_a_file_that_stops_in_the_middle_of_a_field_is_truncated(tmp_path, block
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-@pytest.mark.parametrize("after", ["\n", "> <next>\nC\n\n"])
+@pytest.mark.parametrize("after", ["\n", "> <next>\nC\n\n", "> 25 DT12\nC\n\n"])
 def test_a_smiles_may_be_wrapped_but_a_key_is_one_line(tmp_path, blocks, line_end, after):
     smiles = Chem.MolToSmiles(Chem.MolFromMolBlock(blocks[SCALED]))
     fields = f"> <ID>\nfirst\nsecond\n\n> <smiles>\n{smiles[:5]}\n{smiles[5:9]}\n{smiles[9:]}\n{after}"

@@ -73,3 +73,14 @@ def test_text_is_refused():
 def test_audit_conformers_points_here(given):
     with pytest.raises(CannotRun, match=r"give molecules to checks\.judge_conformers"):
         checks.audit_conformers(given)
+
+
+def test_conformers_that_share_an_id_are_each_judged():
+    molecule = placed("CO", (0, 0, 1), (0, 0, 2.4))
+    molecule.AddConformer(TORN.GetConformer())
+    assert checks.judge_conformers([molecule])["verdict"].to_pylist() == ["pass", "fail"]
+
+
+def test_a_molecule_may_lie_far_from_the_origin():
+    molecule = placed("CO", (-12345, -12345, 1), (-12345, -12345, 2.4))
+    assert checks.judge_conformers([molecule])["verdict"].to_pylist() == ["pass"]
