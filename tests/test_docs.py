@@ -84,7 +84,8 @@ def test_the_examples_run(page, sample, tmp_path, monkeypatch, capsys):
     if "datasets" in script + program:
         monkeypatch.delenv("PYTHONPATH")  # That path hides pandas, which `datasets` needs.
     code, printed = run_script(script, monkeypatch, capsys)
-    assert (code, "exit 2" in printed) == (0, False), printed
+    assert code == 0, printed
+    assert "exit 2" not in printed
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=500)
     assert done.returncode == 0, done.stdout + done.stderr
     printed += done.stdout + done.stderr

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from rdkit import Chem
+from rdkit.Chem import rdMolTransforms
 from scipy.spatial.transform import Rotation
 
 import checks
@@ -310,8 +311,10 @@ def test_a_dative_bond_may_be_written_in_v2000(audit):
 
 def test_a_hydrogen_bond_is_neither_measured_nor_compared_with_the_smiles(audit):
     molecule = Chem.RWMol(embedded("Oc1ccccc1C=O"))
-    hydrogen, _, _, _, _, acceptor = molecule.GetSubstructMatch(Chem.MolFromSmarts("[#1]OccC=O"))
-    molecule.AddBond(hydrogen, acceptor, Chem.BondType.HYDROGEN)
+    chain = molecule.GetSubstructMatch(Chem.MolFromSmarts("[#1]OccC=O"))
+    for atoms in (chain[:4], chain[2:]):  # Turn the two groups towards each other.
+        rdMolTransforms.SetDihedralDeg(molecule.GetConformer(), *atoms, 0)
+    molecule.AddBond(chain[0], chain[-1], Chem.BondType.HYDROGEN)
     report = audit(molecule, v3000=True, smiles=["Oc1ccccc1C=O"])
     assert codes(report) == []
     assert report.verdict == "pass"
