@@ -22,11 +22,14 @@ def run(*arguments, answer=None):
 
 
 def test_the_exit_code_says_whether_a_float32_copy_exists(clean):
-    assert (run().exit_code, "There is no Hugging Face cache" in run().output) == (0, True)
+    assert run().exit_code == 0
+    assert "There is no Hugging Face cache" in run().output
     download(revision=NEW)
-    assert (run().exit_code, run().output.endswith("1 copy of traj_energies: 1 float64.\n")) == (0, True)
+    assert run().exit_code == 0
+    assert run().output.endswith("1 copy of traj_energies: 1 float64.\n")
     download()
-    assert (run().exit_code, "remedy  run `3dcs-check cache --fix`" in run().output) == (1, True)
+    assert run().exit_code == 1
+    assert "remedy  run `3dcs-check cache --fix`" in run().output
 
 
 def test_a_copy_that_stays_damaged_ends_in_exit_2_even_after_a_fix(clean):
@@ -41,7 +44,8 @@ def test_pickles_are_named_and_counted_but_never_loaded(clean):
     for number in range(12):
         put(clean.work / f"model{number}.pt", b"\x80\x02cos\nmkdir\n(Vloaded\ntR.")
     result = run(".", "--json", "report.json")
-    assert (result.exit_code, Path("loaded").exists()) == (0, False)
+    assert result.exit_code == 0
+    assert not Path("loaded").exists()
     assert f"not opened  {clean.work / 'model0.pt'}\n" in result.output
     assert "2 more, which --json lists" in result.output
     assert "Not opened: 12 files" in result.output
@@ -70,7 +74,8 @@ def test_fix_shows_its_plan_and_takes_only_yes_for_an_answer(clean, answer):
     before = state(clean.home)
     result = run("--fix", answer=answer)
     assert f"--fix will remove:\n  {link}\n  {link.resolve()}\nRemove them?" in result.output
-    assert (result.exit_code, state(clean.home)) == (1, before)
+    assert result.exit_code == 1
+    assert state(clean.home) == before
 
 
 @pytest.mark.parametrize(("flags", "answer"), [([], "Y\n"), (["--yes"], None)])
@@ -79,12 +84,14 @@ def test_fix_reports_what_is_left(clean, flags, answer):
     removed = [str(link), str(link.resolve())]
     assert run("--fix", "--json", "report.json", *flags, answer=answer).exit_code == 0
     report = json.loads(Path("report.json").read_text())
-    assert (report["copies"], report["removed"]) == ([], removed)
+    assert report["copies"] == []
+    assert report["removed"] == removed
 
 
 def test_fix_fails_while_a_saved_copy_remains(used):
     result = run("--fix", "--yes")
-    assert (result.exit_code, result.output.endswith("2 float32, 2 float64.\n")) == (1, True)
+    assert result.exit_code == 1
+    assert result.output.endswith("2 float32, 2 float64.\n")
     assert "--fix may remove none of these" in run("--fix", "--yes").output
 
 
@@ -96,7 +103,8 @@ def test_a_file_that_cannot_be_removed_is_named(clean, monkeypatch):
 
     monkeypatch.setattr(Path, "unlink", refuse)
     result = run("--fix", "--yes")
-    assert (result.exit_code, result.stderr) == (1, f"cannot remove {link}: Permission denied\n")
+    assert result.exit_code == 1
+    assert result.stderr == f"cannot remove {link}: Permission denied\n"
 
 
 @pytest.mark.parametrize(
@@ -122,7 +130,8 @@ def test_wrong_use_changes_nothing(clean, arguments, message):
 def test_a_path_stays_text(clean):
     put(clean.work / "[red]\x1b[2J\nfloat64" / "x", STALE)
     output = run(clean.work).output
-    assert ("\x1b" in output, "[red]\\x1b[2J\\nfloat64/x" in output) == (False, True)
+    assert "\x1b" not in output
+    assert "[red]\\x1b[2J\\nfloat64/x" in output
 
 
 def test_the_real_command_scans_without_the_heavy_libraries(clean):
@@ -130,5 +139,6 @@ def test_the_real_command_scans_without_the_heavy_libraries(clean):
     command = [sys.executable, "-X", "importtime", "-m", "checks", "cache"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, done.stdout.endswith("1 float32.\n")) == (1, True)
+    assert done.returncode == 1
+    assert done.stdout.endswith("1 float32.\n")
     assert imported & {"pyarrow", "rdkit", "numba", "pandera", "huggingface_hub"} == {"pyarrow"}

@@ -93,7 +93,8 @@ def test_a_map_result_without_energies_is_moved_aside_and_named(used, command):
     content = mine.read_bytes()
     output = command("cache", "--fix", "--yes")[1]
     (kept,) = used.datasets.rglob(mine.name)
-    assert (kept.read_bytes(), built(used).exists()) == (content, False)
+    assert kept.read_bytes() == content
+    assert not built(used).exists()
     assert f"Kept {mine.name} in {kept.parent}" in output
 
 
@@ -280,7 +281,8 @@ def test_never_removed(clean, hub, arrange):
     before = state(clean.home)
     fix()
     (copy,) = scan_caches().float32
-    assert (state(clean.home), copy.removable) == (before, False)
+    assert state(clean.home) == before
+    assert not copy.removable
     assert "3dcs-check cache --fix" not in copy.remedy
 
 
@@ -310,7 +312,8 @@ def test_a_link_of_the_users_is_named_and_left(clean, is_in_the_snapshot):
     link.symlink_to(download())
     (removal,) = plan_removals(scan_caches([clean.home]))
     removal.carry_out()
-    assert (removal.orphans, link.is_symlink()) == ((link,), True)
+    assert removal.orphans == (link,)
+    assert link.is_symlink()
 
 
 def test_what_changed_after_the_plan_was_made_stays(used):

@@ -56,7 +56,8 @@ def test_all_that_the_real_libraries_wrote_is_classified_without_a_trace(used, h
         ("saved-dataset", "float32", OLD, "old-revision", False): 2,
         ("local-dir", "float32", OLD, "old-revision", False): 1,
     }
-    assert (state(used.home), hub.requests) == (before, [])
+    assert state(used.home) == before
+    assert hub.requests == []
 
 
 def test_by_default_the_caches_and_the_toolkits_folder_are_scanned(used):
@@ -121,7 +122,8 @@ def test_a_shared_blob_is_one_copy_with_all_its_links(clean):
     blobs = [path.resolve() for path in snapshots]
     shared = share(clean.hub)
     copy = only_copy()
-    assert (copy.path, set(copy.links)) == (shared, {*snapshots, *blobs})
+    assert copy.path == shared
+    assert set(copy.links) == {*snapshots, *blobs}
     assert outline(copy) == ("shared-blob", "float32", OLD, "old-revision", True)
 
 
@@ -129,10 +131,8 @@ def test_a_shared_blob_is_one_copy_with_all_its_links(clean):
 def test_a_cache_without_symlinks(clean, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_SYMLINKS", True)
     path = download()
-    assert (only_copy().path, outline(only_copy())) == (
-        path,
-        ("hub-snapshot", "float32", OLD, "old-revision", False),
-    )
+    assert only_copy().path == path
+    assert outline(only_copy()) == ("hub-snapshot", "float32", OLD, "old-revision", False)
     assert "no digest to show that it is a download" in only_copy().remedy
     huggingface_hub.snapshot_download(REPO, repo_type="dataset", revision=OLD)  # This keeps a listing.
     assert only_copy().removable
@@ -154,7 +154,8 @@ def test_a_partial_download_is_told_from_that_of_another_config(clean, suffix):
     put(blobs / f"{STALE_SHA}{suffix}", STALE[:1000])
     put(blobs / f"{'d' * 64}{suffix}", release()[FRAMES[0]][:1000])
     assert outline(only_copy()) == ("partial-download", "unreadable", None, None, False)
-    assert (scan_caches().exit_code, scan_caches(clean.hub).exit_code) == (0, 0)
+    assert scan_caches().exit_code == 0
+    assert scan_caches(clean.hub).exit_code == 0
 
 
 def test_a_clone_with_its_old_objects_and_one_with_pointers(clean):
@@ -222,7 +223,9 @@ def test_other_data_is_left_out(clean):
     for name, content in others.items():
         put(clean.work / name, content)
     report = scan_caches([clean.work])
-    assert (report.files, report.copies, report.unexamined) == (len(others), (), ())
+    assert report.files == len(others)
+    assert report.copies == ()
+    assert report.unexamined == ()
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,8 @@ def test_a_copy_is_recognised_and_judged(folder, monkeypatch, name, status, exit
     WRITERS[name](folder / name, ENERGIES.astype(status))
     report = scan_caches(folder)
     assert [(copy.form, copy.status, copy.removable) for copy in report.copies] == [("file", status, False)]
-    assert (report.exit_code, report.unexamined) == (exit_code, ())
+    assert report.exit_code == exit_code
+    assert report.unexamined == ()
 
 
 def test_no_number_is_lost_or_cut_between_the_chunks_of_a_text(folder, monkeypatch):
@@ -147,7 +148,8 @@ def test_other_float32_numbers_raise_no_alarm(folder, kind):
     pd.Series(numbers).to_csv(folder / "energies.csv")
     pq.write_table(pa.table({"energies": numbers}), folder / "energies.parquet")
     report = scan_caches(folder)
-    assert (report.copies, report.exit_code) == ((), 0)
+    assert report.copies == ()
+    assert report.exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -166,7 +168,8 @@ def test_a_truncated_file_never_passes(folder, name, dtype, statuses, exit_code)
     WRITERS[name](folder / name, ENERGIES.astype(dtype))
     put(folder / name, (folder / name).read_bytes()[:-50])
     report = scan_caches(folder)
-    assert ([copy.status for copy in report.copies], report.exit_code) == (statuses, exit_code)
+    assert [copy.status for copy in report.copies] == statuses
+    assert report.exit_code == exit_code
 
 
 @pytest.mark.parametrize(("suffix", "compress"), [("bz2", bz2.compress), ("xz", lzma.compress)])
@@ -212,14 +215,17 @@ def test_a_file_that_is_not_opened_counts_if_its_name_hints_or_it_was_named(fold
     if write:
         write(path)
     report = scan_caches(folder)
-    assert (report.unopened, report.copies, report.exit_code) == ((path,), (), exit_code)
+    assert report.unopened == (path,)
+    assert report.copies == ()
+    assert report.exit_code == exit_code
     assert scan_caches(path).exit_code == 2
 
 
 def test_a_float64_member_does_not_vouch_for_one_that_was_not_opened(folder):
     np.savez(folder / "data.npz", reference=ENERGIES, energies={"aspirin": ENERGIES[0].astype("f4")})
     report = scan_caches(folder)
-    assert ([copy.status for copy in report.copies], report.exit_code) == (["float64"], 2)
+    assert [copy.status for copy in report.copies] == ["float64"]
+    assert report.exit_code == 2
 
 
 def test_float64_text_does_not_vouch_for_the_binary_data_after_it(folder):
@@ -281,7 +287,8 @@ def test_a_blob_is_read_by_the_name_of_its_link_and_a_pointer_not_at_all(folder)
     (folder / "e.npy").symlink_to((folder / "e.npy").rename(folder / "blob"))
     put(folder / "energies.npz", lfs_pointer(b"elsewhere"))
     report = scan_caches(folder)
-    assert ([copy.path for copy in report.float32], report.unexamined) == ([folder / "blob"], ())
+    assert [copy.path for copy in report.float32] == [folder / "blob"]
+    assert report.unexamined == ()
 
 
 def test_the_official_files_are_float64_and_each_is_found_once_it_is_cast(folder):

@@ -28,7 +28,8 @@ def test_a_slip_is_found_where_it_starts(bench, draft, slip):
     row = draft.rows["traj_energies"][9]
     row["energies"] = edit(np.array(row["energies"])).tolist()
     (finding,) = bench.check(draft, CHECK, rmd17=None).findings
-    assert (finding.code, finding.row) == ("not-aligned", 9)
+    assert finding.code == "not-aligned"
+    assert finding.row == 9
     assert start is None or abs(finding.conformer - start) < 15
 
 

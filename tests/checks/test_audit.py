@@ -60,7 +60,9 @@ def test_after_an_unreadable_file_the_rest_is_checked_and_nothing_of_its_config_
     report = bench.audit(draft)
     assert failed(report) == ["files.readable", "rotation.molblocks"]
     (finding,) = report["rotation.molblocks"].findings
-    assert (finding.row, finding.file, finding.file_row) == (None, draft.file_names("rotation")[2], 8)
+    assert finding.row is None
+    assert finding.file == draft.file_names("rotation")[2]
+    assert finding.file_row == 8
     assert not [
         result.id for result in report.checks if result.id.startswith("rotation") and result.is_complete
     ]
@@ -74,15 +76,18 @@ def test_a_damaged_row_group_costs_its_own_rows_alone(bench, draft):
         stream.seek(pq.read_metadata(path).row_group(1).column(0).data_page_offset)
         stream.write(b"\xff" * 12)
     report = checks.audit(written.folder, card=written.card, configs=["chirality"])
-    assert (failed(report), found(report["files.readable"])) == (["files.readable"], [("damaged", 10)])
-    assert (report["chirality.lengths"].unexamined, report["chirality.offsets"].unexamined) == (10, 11)
+    assert failed(report) == ["files.readable"]
+    assert found(report["files.readable"]) == [("damaged", 10)]
+    assert report["chirality.lengths"].unexamined == 10
+    assert report["chirality.offsets"].unexamined == 11
     assert report["chirality.counts"].status == "not_run"
 
 
 def test_a_config_with_no_rows_does_not_pass(bench, draft):
     draft.rows["chirality"] = []
     report = bench.audit(draft, "chirality", card="none", skip=["files.metadata"])
-    assert (failed(report), report["chirality.cip"].status) == (["chirality.schema"], "not_run")
+    assert failed(report) == ["chirality.schema"]
+    assert report["chirality.cip"].status == "not_run"
 
 
 def test_another_width_fails_the_schema_with_its_cause_and_the_rest_still_runs(bench, draft):
@@ -131,7 +136,8 @@ def test_metadata(bench, draft, old, new, status, code):
     folder = bench.write(draft).folder
     (folder / "README.md").write_text((folder / "README.md").read_text().replace(old, new))
     result = checks.audit(folder, only=["files.metadata"])["files.metadata"]
-    assert (result.status, found(result)) == (status, [(code, None)])
+    assert result.status == status
+    assert found(result) == [(code, None)]
 
 
 def test_findings_are_capped_in_row_order_and_failures_holds_all(bench, draft, tmp_path, monkeypatch):
@@ -141,7 +147,8 @@ def test_findings_are_capped_in_row_order_and_failures_holds_all(bench, draft, t
     for row in draft.rows["traj_frames"]:
         row["mol_block"] = row["mol_block"].replace("3D", "2D") if row["frame_idx"] < 150 else "junk"
     result = bench.check(draft, "traj_frames.molblocks", failures=tmp_path / "all.parquet")
-    assert (result.errors, result.warnings) == (500, 1500)
+    assert result.errors == 500
+    assert result.warnings == 1500
     assert [finding.row for finding in result.findings] == [*range(150, 200), *range(350, 400)]
     assert sorted(pq.read_table(tmp_path / "all.parquet")["row"].to_pylist()) == list(range(2000))
 
@@ -152,8 +159,12 @@ def test_a_waived_finding_stays_visible_and_covers_what_it_kept_from_being_exami
     entries = [("chirality.molblocks", "text-after-end", key) for key in (row["key"], "another", None)]
     report = bench.audit(draft, "chirality", waivers=waiver_file(tmp_path, *entries), require_complete=True)
     result = report["chirality.molblocks"]
-    assert (report.verdict, result.status, result.errors, result.waived) == ("pass", "warned", 0, 1)
-    assert (result.findings[0].waiver, report["chirality.cip"].unexamined) == ("known", 1)
+    assert report.verdict == "pass"
+    assert result.status == "warned"
+    assert result.errors == 0
+    assert result.waived == 1
+    assert result.findings[0].waiver == "known"
+    assert report["chirality.cip"].unexamined == 1
     assert [waiver.matched for waiver in report.waivers] == [1, 0, 0]
     assert bench.audit(draft, "chirality", waivers=waiver_file(tmp_path, *entries[1:])).verdict == "fail"
 
@@ -162,8 +173,10 @@ def test_a_waived_finding_stays_visible_and_covers_what_it_kept_from_being_exami
 def test_a_crashed_check_is_not_run_and_the_others_go_on(bench, draft, monkeypatch, step):
     monkeypatch.setattr(RMSD, step, lambda *_: 1 / 0)
     report = bench.audit(draft, "chirality")
-    assert (report["chirality.rmsd"].status, report["chirality.cip"].status) == ("not_run", "passed")
-    assert (report.verdict, report.exit_code) == ("incomplete", 2)
+    assert report["chirality.rmsd"].status == "not_run"
+    assert report["chirality.cip"].status == "passed"
+    assert report.verdict == "incomplete"
+    assert report.exit_code == 2
     assert "ZeroDivisionError" in report["chirality.rmsd"].reason
 
 
@@ -206,7 +219,9 @@ def test_a_file_that_vanishes_during_the_run_is_not_blamed_on_the_data(bench, dr
 
     monkeypatch.setattr("checks.engine.running.make_plan", plan_and_remove)
     report = checks.audit(written.folder, card=written.card, jobs=1)
-    assert (report.exit_code, failed(report), report["chirality.cip"].status) == (2, [], "passed")
+    assert report.exit_code == 2
+    assert failed(report) == []
+    assert report["chirality.cip"].status == "passed"
     assert "every worker must see it" in report["rotation.molblocks"].reason
 
 
@@ -239,4 +254,5 @@ def test_a_file_named_on_its_own_may_have_any_name(sample, draft, tmp_path):
     path = tmp_path / "chirality_dev.parquet"
     path.write_bytes((sample.folder / draft.file_names("chirality")[0]).read_bytes())
     report = checks.audit(path, card="none", jobs=1)
-    assert (failed(report), report["chirality.lengths"].examined) == ([], len(draft.rows["chirality"]))
+    assert failed(report) == []
+    assert report["chirality.lengths"].examined == len(draft.rows["chirality"])

@@ -132,7 +132,8 @@ def test_the_fit_of_the_energies(bench, draft, noise, fit, errors):
         np.random.default_rng(0).normal(row["energies"], noise * np.std(row["energies"])).tolist()
     )
     result = bench.check(draft, "traj_energies.alignment")
-    assert (result.errors, result.measurements["rmd17_uracil"]) == (errors, pytest.approx(fit, abs=0.05))
+    assert result.errors == errors
+    assert result.measurements["rmd17_uracil"] == pytest.approx(fit, abs=0.05)
 
 
 @pytest.mark.parametrize(("faulty", "examined"), [(9, 1), (10, 0)])

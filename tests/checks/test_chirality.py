@@ -100,7 +100,9 @@ def test_one_mirrored_conformer_is_not_excused_by_the_legacy_labeller(bench, dra
     blocks = one_row(draft, "C[S@](=O)CC", "A1:S")["mol_blocks"]
     blocks.append(mirrored(blocks[0]))
     (finding,) = bench.check(draft, "chirality.cip").findings
-    assert (finding.level, finding.conformer, finding.depiction.atoms) == ("error", 1, (1,))
+    assert finding.level == "error"
+    assert finding.conformer == 1
+    assert finding.depiction.atoms == (1,)
 
 
 def test_one_labeller_holds_for_the_whole_release(bench, draft):
@@ -108,7 +110,8 @@ def test_one_labeller_holds_for_the_whole_release(bench, draft):
     for done, row in enumerate(sulfoxides, 1):
         row["key"] = row["key"][:-1] + {"R": "S", "S": "R"}[row["key"][-1]]
         result = bench.check(draft, "chirality.cip")
-        assert (result.errors, {finding.code for finding in result.findings}) == (done, {"legacy-labels"})
+        assert result.errors == done
+        assert {finding.code for finding in result.findings} == {"legacy-labels"}
         assert not result.notes
     # The legacy labeller finds no centres in this parent's ring.
     draft.rows["chirality"] = [row for row in draft.rows["chirality"] if row["mol_id"] != "CHEMBL900000009"]
@@ -181,7 +184,9 @@ def test_what_rdkit_cannot_label_is_unexamined_until_waived(bench, draft, tmp_pa
     else:
         monkeypatch.setattr(cip, "MAX_CIP_ITERATIONS", 1)
     report = bench.audit(draft, only=["chirality.cip"])
-    assert (report.verdict, report["chirality.cip"].unexamined, report.exit_code) == ("incomplete", 1, 2)
+    assert report.verdict == "incomplete"
+    assert report["chirality.cip"].unexamined == 1
+    assert report.exit_code == 2
     waiver = f'check = "chirality.cip"\ncode = "unlabelled"\nkey = "{row["key"]}"\nreason = "known"'
     (tmp_path / "waivers.toml").write_text(f"format = 1\n[[waiver]]\n{waiver}\n")
     assert (
@@ -260,7 +265,8 @@ def test_the_odd_conformer_is_blamed_even_when_it_comes_first(bench, draft):
     assert [(f.code, f.row, f.conformer) for f in report["chirality.molblocks"].findings] == [
         ("atoms-differ", index, 0)
     ]
-    assert (report["chirality.cip"].unexamined, report["chirality.rmsd"].unexamined) == (1, 1)
+    assert report["chirality.cip"].unexamined == 1
+    assert report["chirality.rmsd"].unexamined == 1
 
 
 @pytest.mark.parametrize(
@@ -272,4 +278,5 @@ def test_the_noise_is_recovered_from_bond_lengths(bench, draft, sigma, status):
         block, xyz = row["mol_blocks"][0], coordinates(row["mol_blocks"][0])
         row["mol_blocks"] = [with_coordinates(block, rng.normal(xyz, sigma)) for _ in range(20)]
     result = bench.check(draft, "chirality.noise")
-    assert (result.status, result.measurements["sigma"]) == (status, pytest.approx(sigma, rel=0.03))
+    assert result.status == status
+    assert result.measurements["sigma"] == pytest.approx(sigma, rel=0.03)

@@ -38,7 +38,8 @@ def test_the_sample_is_the_same_every_time_and_overwrites_nothing(command, sampl
     for path in sample.folder.rglob("*.parquet"):
         assert (tmp_path / path.relative_to(sample.folder)).read_bytes() == path.read_bytes()
     code, _, errors = command("sample", ".")
-    assert (code, "not an empty folder" in errors) == (2, True)
+    assert code == 2
+    assert "not an empty folder" in errors
 
 
 def test_a_printed_card_fits_its_release_and_agrees_with_the_builders_plan(command, sample, tmp_path):
@@ -49,13 +50,16 @@ def test_a_printed_card_fits_its_release_and_agrees_with_the_builders_plan(comma
     code, output, _ = command(
         "audit", sample.folder, "--card=made.toml", "--only=files.checksum", "--only=*.counts"
     )
-    assert (code, "PASS  5 passed" in output) == (0, True)
+    assert code == 0
+    assert "PASS  5 passed" in output
 
 
 def test_no_card_is_made_of_damaged_files(command, bench, draft):
     plant(draft, "lfs-pointer")
     code, output, errors = command("card", bench.write(draft).folder)
-    assert (code, output, "git lfs pull" in errors) == (1, "", True)
+    assert code == 1
+    assert output == ""
+    assert "git lfs pull" in errors
 
 
 def test_explain(command):
@@ -66,7 +70,8 @@ def test_explain(command):
 
 def test_the_manifest_is_written_only_on_a_pass(command, sample, tmp_path):
     gate = ["gate", sample.folder, *flags(sample), "--config=traj_energies", "--manifest=manifest.json"]
-    assert (command(*gate)[0], (tmp_path / "manifest.json").exists()) == (2, False)
+    assert command(*gate)[0] == 2
+    assert not (tmp_path / "manifest.json").exists()
     assert command(*gate, "--skip=files.mirror")[0] == 0
     assert json.loads((tmp_path / "manifest.json").read_text())["verdict"] == "pass"
     assert "manifest.json is from an earlier run" in command(*gate)[2]
@@ -96,7 +101,8 @@ def test_a_job_that_cannot_be_done_exits_2_with_its_cause(command, arguments, me
 def test_a_crash_is_not_blamed_on_the_data(command, sample, monkeypatch):
     monkeypatch.setattr("checks.engine.running.make_plan", lambda *_: 1 / 0)
     code, _, errors = command("audit", sample.folder)
-    assert (code, "Traceback" in errors) == (2, False)
+    assert code == 2
+    assert "Traceback" not in errors
 
 
 def test_a_file_name_that_is_not_utf8_is_read(command, sample, tmp_path):
@@ -135,12 +141,14 @@ def test_a_users_package_of_the_same_name_does_not_hide_ours(sample, tmp_path):
     done = subprocess.run(
         arguments, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0
+    assert done.stderr == ""
 
 
 def test_a_terminal_without_unicode_gets_escapes():
     done = run("explain", "chirality.rmsd", env={"PYTHONIOENCODING": "ascii"})
-    assert (done.returncode, "0.350 \\xc5" in done.stdout) == (0, True)
+    assert done.returncode == 0
+    assert "0.350 \\xc5" in done.stdout
 
 
 @pytest.mark.parametrize(("is_compiled", "notices"), [(False, 1), (True, 0)])

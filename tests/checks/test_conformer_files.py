@@ -83,7 +83,8 @@ def findings(report):
 )
 def test_an_sd_file_gives_one_result_however_it_was_saved(tmp_path, records, name, encode):
     report = audit(tmp_path / name, encode("".join(records)))
-    assert (findings(report), report["conformers.geometry"].examined) == ([("scale", SCALED, "mol17")], ROWS)
+    assert findings(report) == [("scale", SCALED, "mol17")]
+    assert report["conformers.geometry"].examined == ROWS
     assert report["conformers.geometry"].findings[0].location == f"{tmp_path / name} row {SCALED}"
     assert findings(audit(tmp_path / name, key="id")) == [("scale", SCALED, "id17")]
 
@@ -105,13 +106,15 @@ def test_an_sd_file_gives_one_result_however_it_was_saved(tmp_path, records, nam
 def test_a_faulty_record_is_a_finding_and_later_ones_are_still_checked(tmp_path, records, spoil, code):
     report = audit(tmp_path / "a.sdf", "".join([*records[:3], spoil(records[3]), *records[4:]]))
     assert [one[:2] for one in findings(report)] == [(code, 3), ("scale", SCALED)]
-    assert (report["conformers.geometry"].examined, report["conformers.geometry"].unexamined) == (ROWS - 1, 1)
+    assert report["conformers.geometry"].examined == ROWS - 1
+    assert report["conformers.geometry"].unexamined == 1
 
 
 @pytest.mark.parametrize(("cut", "code"), [(600, "malformed"), (25, "truncated")])
 def test_a_file_that_is_cut_short_fails_at_its_last_record(tmp_path, records, cut, code):
     report = audit(tmp_path / "a.sdf", "".join(records[:9])[:-cut])
-    assert ([one[:2] for one in findings(report)], report.exit_code) == ([(code, 8)], 1)
+    assert [one[:2] for one in findings(report)] == [(code, 8)]
+    assert report.exit_code == 1
 
 
 @pytest.mark.parametrize(
@@ -124,10 +127,8 @@ def test_a_file_that_is_cut_short_fails_at_its_last_record(tmp_path, records, cu
 def test_a_damaged_gzip_stream_leaves_the_rest_unexamined(tmp_path, records, spoil, code):
     report = audit(tmp_path / "a.sdf.gz", spoil(gzip.compress("".join(records).encode())))
     geometry = report["conformers.geometry"]
-    assert (found(report["files.readable"]), found(geometry)) == (
-        [(code, geometry.examined)],
-        [("scale", SCALED)],
-    )
+    assert found(report["files.readable"]) == [(code, geometry.examined)]
+    assert found(geometry) == [("scale", SCALED)]
     assert geometry.unexamined
 
 
@@ -152,10 +153,8 @@ def test_a_damaged_gzip_stream_leaves_the_rest_unexamined(tmp_path, records, spo
 def test_other_content_is_named(tmp_path, monkeypatch, name, content, cause):
     monkeypatch.setattr("schemas.loading.sd_reader.MAX_RECORD_BYTES", 20_000)
     report = audit(tmp_path / name, content)
-    assert (failed(report), cause in report["files.readable"].findings[0].message) == (
-        ["files.readable"],
-        True,
-    )
+    assert failed(report) == ["files.readable"]
+    assert cause in report["files.readable"].findings[0].message
 
 
 def test_a_folder_of_molfiles_is_one_task_and_keys_may_repeat(tmp_path, blocks, monkeypatch):
@@ -165,11 +164,9 @@ def test_a_folder_of_molfiles_is_one_task_and_keys_may_repeat(tmp_path, blocks, 
     names, run_task = [], running.run_task
     monkeypatch.setattr(running, "run_task", lambda *given: names.append(given[-1].name) or run_task(*given))
     (finding,) = audit(tmp_path)["conformers.geometry"].findings
-    assert (finding.row, finding.location, finding.key) == (
-        SCALED,
-        f"{tmp_path}/pose{SCALED}.mol row 0",
-        "<No Name>",
-    )
+    assert finding.row == SCALED
+    assert finding.location == f"{tmp_path}/pose{SCALED}.mol row 0"
+    assert finding.key == "<No Name>"
     assert [name for name in names if "part" in name] == ["conformers-part0"]
 
 
@@ -231,7 +228,8 @@ def test_a_mistake_is_exit_2_and_names_what_there_is(command, tmp_path, blocks, 
     (tmp_path / "a.xyz").touch()
     pq.write_table(pa.table({"one": blocks, "two": blocks, "n": range(ROWS)}), tmp_path / "two.parquet")
     code, _, errors = command("conformers", *arguments)
-    assert (code, bool(re.search(message, errors))) == (2, True), errors
+    assert code == 2, errors
+    assert bool(re.search(message, errors)), errors
 
 
 @pytest.mark.parametrize("source", ["a.sdf", "a.parquet", "folder"])
@@ -241,7 +239,8 @@ def test_audit_points_to_this_command(command, tmp_path, blocks, records, source
         (tmp_path / name).write_text("".join(records))
     pq.write_table(pa.table({"mol_block": blocks}), tmp_path / "a.parquet")
     code, _, errors = command("audit", source)
-    assert (code, errors.rstrip().endswith(f"run: 3dcs-check conformers {source}")) == (2, True)
+    assert code == 2
+    assert errors.rstrip().endswith(f"run: 3dcs-check conformers {source}")
 
 
 def test_the_reports_waivers_and_own_checks_are_those_of_an_audit(command, tmp_path, records, monkeypatch):
@@ -249,7 +248,9 @@ def test_the_reports_waivers_and_own_checks_are_those_of_an_audit(command, tmp_p
     (tmp_path / "a.sdf").write_text("".join(records))
     outputs = [f"--{name}=out.{name}" for name in ("json", "html", "junit", "markdown", "failures", "sdf")]
     code, output, _ = command("conformers", "a.sdf", *outputs)
-    assert (code, "a.sdf row 17 (mol17)" in output, "card" in output) == (1, True, False)
+    assert code == 1
+    assert "a.sdf row 17 (mol17)" in output
+    assert "card" not in output
     assert checks.load_report(tmp_path / "out.json").command == "conformers"
     assert all("mol17" in (tmp_path / f"out.{name}").read_text() for name in ("html", "junit", "markdown"))
     assert [one.GetProp("key") for one in Chem.SDMolSupplier(str(tmp_path / "out.sdf"))] == ["mol17"]
@@ -262,7 +263,8 @@ def test_the_reports_waivers_and_own_checks_are_those_of_an_audit(command, tmp_p
     )
     waivers = waiver_file(tmp_path, ("conformers.geometry", "scale", "mol17"))
     report = audit(tmp_path / "a.sdf", checks="own.py", waivers=waivers, strict=True)
-    assert (failed(report), found(report["conformers.named"])) == (["conformers.named"], [("breach", 3)])
+    assert failed(report) == ["conformers.named"]
+    assert found(report["conformers.named"]) == [("breach", 3)]
 
 
 def test_no_file_is_refused():
@@ -274,7 +276,8 @@ def test_no_file_is_refused():
 def test_a_field_may_look_like_a_molblock(tmp_path, blocks, value):
     record = f"{blocks[0]}> <origin>\n{value.format(block=blocks[1])}\n\n> <ID>\nfirst\n\n$$$$\n"
     report = audit(tmp_path / "a.sdf", record, key="ID")
-    assert (findings(report), report.verdict) == ([], "pass")
+    assert findings(report) == []
+    assert report.verdict == "pass"
 
 
 def test_the_field_that_is_spelt_as_typed_is_preferred(tmp_path, blocks):
@@ -297,17 +300,16 @@ def test_a_format_that_is_not_read_leaves_a_folder_incomplete(tmp_path, records)
         (tmp_path / name).write_text("text")
     report = audit(tmp_path)
     unread = [finding.file.rpartition("/")[2] for finding in report["files.readable"].findings]
-    assert (unread, report.verdict, report.exit_code) == (
-        ["b.mol2", "c.XYZ", "d.pdb.gz", "e.sdf.zst"],
-        "incomplete",
-        2,
-    )
+    assert unread == ["b.mol2", "c.XYZ", "d.pdb.gz", "e.sdf.zst"]
+    assert report.verdict == "incomplete"
+    assert report.exit_code == 2
 
 
 def test_a_full_temporary_folder_is_not_blamed_on_the_input(tmp_path, records, monkeypatch):
     monkeypatch.setattr("tempfile.TemporaryFile", partial(open, "/dev/full", "r+b"))
     report = audit(tmp_path / "a.sdf.gz", gzip.compress(records[0].encode()))
-    assert (report.exit_code, "set TMPDIR" in report.problems[0]) == (2, True)
+    assert report.exit_code == 2
+    assert "set TMPDIR" in report.problems[0]
     with pytest.raises(CannotRun, match="set TMPDIR"):
         open_sd_file(tmp_path / "a.sdf.gz", "a.sdf.gz", Names(), Path("/dev/full"))
 

@@ -39,7 +39,9 @@ def test_sound_molecules_pass_with_nothing_unexamined(audit, v3000):
         placed("[Fe+3]", (0, 0, 0)),
     ]
     report = audit(*sound, v3000=v3000)
-    assert (report.verdict, codes(report), report["conformers.geometry"].examined) == ("pass", [], len(sound))
+    assert report.verdict == "pass"
+    assert codes(report) == []
+    assert report["conformers.geometry"].examined == len(sound)
     assert report["conformers.smiles"].status == "skipped"
 
 
@@ -66,7 +68,10 @@ def test_sound_molecules_pass_with_nothing_unexamined(audit, v3000):
 def test_a_fault_is_a_finding_at_its_row(audit, molecule, code, cause, v3000):
     report = audit(embedded("CCO"), molecule, embedded("CCN"), v3000=v3000)
     (finding,) = (finding for check in report.checks for finding in check.findings)
-    assert (finding.code, finding.row, finding.conformer, cause in finding.message) == (code, 1, None, True)
+    assert finding.code == code
+    assert finding.row == 1
+    assert finding.conformer is None
+    assert cause in finding.message
 
 
 @pytest.mark.parametrize(
@@ -164,7 +169,8 @@ def test_a_conformer_is_compared_with_its_smiles(audit, built, stated, code):
     result = audit(embedded(built), embedded(built, hydrogens=False), smiles=[stated] * 2)[
         "conformers.smiles"
     ]
-    assert (found(result), result.examined) == ([(code, 0), (code, 1)] if code else [], 2)
+    assert found(result) == ([(code, 0), (code, 1)] if code else [])
+    assert result.examined == 2
 
 
 def test_a_hydrogen_that_defines_a_double_bond_is_followed(audit):
@@ -185,8 +191,10 @@ def test_a_mirrored_centre_is_named_by_its_atom_in_the_block(audit):
 def test_an_unreadable_smiles_leaves_its_row_unexamined(audit):
     report = audit(*map(embedded, ["CCO", "CCN", "CCS"]), smiles=["C(", "", "CCS"])
     result = report["conformers.smiles"]
-    assert (found(result), result.unexamined) == ([("unreadable", 0), ("unreadable", 1)], 2)
-    assert (report.verdict, report.exit_code) == ("incomplete", 2)
+    assert found(result) == [("unreadable", 0), ("unreadable", 1)]
+    assert result.unexamined == 2
+    assert report.verdict == "incomplete"
+    assert report.exit_code == 2
 
 
 @pytest.mark.parametrize(
@@ -199,7 +207,9 @@ def test_an_unreadable_smiles_leaves_its_row_unexamined(audit):
 )
 def test_a_configuration_that_the_coordinates_do_not_show_never_passes(audit, molecule, smiles):
     result = audit(molecule, smiles=[smiles])["conformers.smiles"]
-    assert (found(result), result.examined, result.unexamined) == ([("unreadable", 0)], 0, 1)
+    assert found(result) == [("unreadable", 0)]
+    assert result.examined == 0
+    assert result.unexamined == 1
 
 
 def test_too_many_symmetries_leave_a_row_unexamined(audit, monkeypatch):
@@ -207,20 +217,21 @@ def test_too_many_symmetries_leave_a_row_unexamined(audit, monkeypatch):
     result = audit(embedded("FC(F)[C@H](O)[C@H](O)C(F)F"), smiles=["FC(F)[C@H](O)[C@@H](O)C(F)F"])[
         "conformers.smiles"
     ]
-    assert (found(result), result.examined) == ([("unreadable", 0)], 0)
+    assert found(result) == [("unreadable", 0)]
+    assert result.examined == 0
 
 
 def test_real_molecules_pass_and_their_mirror_images_fail():
     tally, wrong = trial(shared("real/molecules/chembl_stereo.csv"), 25, most_atoms=28)
-    assert (wrong, tally["original", None], tally["mirrored", "other-stereo"] > 15) == ([], 25, True)
+    assert wrong == []
+    assert tally["original", None] == 25
+    assert tally["mirrored", "other-stereo"] > 15
 
 
 def test_real_files_of_other_programs_are_read_whole():
     report = checks.audit_conformers(shared("real/molecules"), jobs=1)
-    assert (report["conformers.molblocks"].examined, failed(report)) == (
-        333 + 517 + 101,
-        ["conformers.geometry"],
-    )
+    assert report["conformers.molblocks"].examined == 333 + 517 + 101
+    assert failed(report) == ["conformers.geometry"]
 
 
 @pytest.mark.parametrize(
@@ -242,11 +253,9 @@ def test_real_files_of_other_programs_are_read_whole():
 )
 def test_stereochemistry_that_is_not_judged_never_passes(audit, molecule, smiles, kind):
     result = audit(molecule, smiles=[smiles])["conformers.smiles"]
-    assert (found(result), result.unexamined, kind in result.findings[0].message) == (
-        [("unreadable", 0)],
-        1,
-        True,
-    )
+    assert found(result) == [("unreadable", 0)]
+    assert result.unexamined == 1
+    assert kind in result.findings[0].message
 
 
 def test_symmetric_side_chains_are_not_enumerated(audit, monkeypatch):
@@ -254,7 +263,8 @@ def test_symmetric_side_chains_are_not_enumerated(audit, monkeypatch):
     monkeypatch.setattr(Skeleton, "mappings_from", lambda *all: asked.append(all[2]) or mappings_from(*all))
     peptide = "N[C@@H](C(C)C)C(=O)" * 4 + "O"
     result = audit(embedded(peptide), smiles=[peptide.replace("@@", "@", 1)])["conformers.smiles"]
-    assert (found(result), asked) == ([("other-stereo", 0)], [1])
+    assert found(result) == [("other-stereo", 0)]
+    assert asked == [1]
 
 
 def test_a_waiver_holds_with_and_without_smiles(audit, command, tmp_path):
@@ -300,7 +310,8 @@ def test_a_turned_copy_in_a_list_names_both_conformers(tmp_path):
     poses = list(map(Chem.MolToMolBlock, [turned(molecule, 0, 0.02), molecule, turned(molecule, 1)]))
     pq.write_table(pa.table({"poses": [poses]}), tmp_path / "a.parquet")
     (finding,) = checks.audit_conformers(tmp_path / "a.parquet", jobs=1)["conformers.duplicates"].findings
-    assert (finding.conformer, "from conformer 1," in finding.message) == (2, True)
+    assert finding.conformer == 2
+    assert "from conformer 1," in finding.message
 
 
 def test_a_dative_bond_may_be_written_in_v2000(audit):

@@ -71,7 +71,9 @@ def test_a_block_that_only_rdkit_reads_keeps_its_charges(bench, draft):
 )
 def test_a_true_difference_is_named_at_the_odd_conformer(bench, draft, usual, other, message, atoms):
     (finding,) = findings_for(bench, draft, other, usual, usual, usual)
-    assert (finding.code, finding.conformer, finding.depiction.atoms) == ("bonds-differ", 0, atoms)
+    assert finding.code == "bonds-differ"
+    assert finding.conformer == 0
+    assert finding.depiction.atoms == atoms
     assert finding.message == f"{message} in conformer 1"
 
 
@@ -91,5 +93,6 @@ def test_another_kekule_form_does_not_block_a_gate(bench, draft, config):
     candidate = bench.write(draft)
     options = {"card": candidate.card, "configs": [config], "skip": ["files.mirror"], "jobs": 1}
     report = checks.gate(candidate.folder, baseline=baseline.folder, **options)
-    assert (report.verdict, found(report[f"{config}.molblocks"])) == ("pass", [])
+    assert report.verdict == "pass"
+    assert found(report[f"{config}.molblocks"]) == []
     assert report.diff.configs[0].conformers.changed == redrawn > 3

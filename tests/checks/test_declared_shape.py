@@ -94,7 +94,8 @@ def test_a_declared_column_is_checked_by_the_audit_and_the_loaders(bench, draft,
     row = with_energies(draft).rows["rotation"][7]
     row["xtb_energy"] = value(row["xtb_energy"])
     report = bench.audit(draft, "rotation")
-    assert (failed(report), found(report[f"rotation.{check}"])) == ([f"rotation.{check}"], [(code, 7)])
+    assert failed(report) == [f"rotation.{check}"]
+    assert found(report[f"rotation.{check}"]) == [(code, 7)]
     release = bench.write(draft)
     with pytest.raises(schemas.InvalidData, match=r"row 7 .*xtb_energy"):
         schemas.open_release(release.folder, release.card).table("rotation")
@@ -147,8 +148,10 @@ def gate(release, baseline, **options):
 def test_the_gate_passes_an_added_column_and_stops_a_removed_one(bench, draft, sample):
     grown = bench.write(with_energies(draft))
     added = gate(grown, sample)
-    assert (added.verdict, found(added["revision.compatible"])) == ("pass", [("column-added", None)])
-    assert (added.diff.configs[0].changed.count, added.diff.fixed_findings.count) == (0, 0)
+    assert added.verdict == "pass"
+    assert found(added["revision.compatible"]) == [("column-added", None)]
+    assert added.diff.configs[0].changed.count == 0
+    assert added.diff.fixed_findings.count == 0
     assert found(gate(sample, grown)["revision.compatible"]) == [("schema-changed", None)]
 
 
@@ -168,18 +171,19 @@ def test_a_declared_molecule_is_checked_but_not_against_rmd17(bench, draft):
     draft.settle_card()
     draft.rows["traj_frames"][-1]["mol_block"] = draft.rows["traj_frames"][0]["mol_block"]
     report = bench.audit(draft, "traj_frames", "traj_energies")
-    assert (failed(report), found(report["traj_frames.molblocks"])) == (
-        ["traj_frames.molblocks"],
-        [("atoms-differ", 2999)],
-    )
+    assert failed(report) == ["traj_frames.molblocks"]
+    assert found(report["traj_frames.molblocks"]) == [("atoms-differ", 2999)]
     result = report["traj_frames.rmd17"]
-    assert (result.status, result.examined, "card file declares" in result.reason) == ("passed", 2800, True)
+    assert result.status == "passed"
+    assert result.examined == 2800
+    assert "card file declares" in result.reason
 
 
 def test_the_spacing_is_the_cards(bench, draft):
     declare(draft, rmsd_spacing=0.5)
     result = bench.check(draft, "chirality.rmsd")
-    assert (result.status, "more than 0.500" in result.findings[0].message) == ("failed", True)
+    assert result.status == "failed"
+    assert "more than 0.500" in result.findings[0].message
 
 
 def test_the_evaluator_takes_the_card(bench, draft, sample):

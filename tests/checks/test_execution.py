@@ -90,7 +90,8 @@ def test_a_cluster_without_workers_or_without_a_scheduler_is_given_up(sample, mo
         idle = checks.audit(sample.folder, card=sample.card, scheduler=address)
     gone = checks.audit(sample.folder, card=sample.card, scheduler=address)
     assert [(report.verdict, report.exit_code) for report in (idle, gone)] == [("incomplete", 2)] * 2
-    assert ("no worker" in idle.problems[0], "cannot reach" in gone.problems[0]) == (True, True)
+    assert "no worker" in idle.problems[0]
+    assert "cannot reach" in gone.problems[0]
 
 
 def wait_until(condition):
@@ -180,7 +181,9 @@ def test_a_report_that_cannot_be_written_is_no_pass(sample, tmp_path):
 
     arguments = ["audit", sample.folder, "--only=files.complete", "--json", tmp_path / "report"]
     done = run(*arguments, preexec_fn=tiny_disk, env={"PYTHONDONTWRITEBYTECODE": "1"})
-    assert (done.returncode, "cannot write" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+    assert done.returncode == 2
+    assert "cannot write" in done.stderr
+    assert "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())
 
 
@@ -197,6 +200,7 @@ def test_a_tasks_rows_are_freed_without_the_garbage_collector(sample, monkeypatc
     gc.disable()
     try:
         report = checks.audit(sample.folder, card=sample.card, configs=["rotation"], jobs=1)
-        assert (report["rotation.molblocks"].examined > 0, len(alive)) == (True, 0)
+        assert report["rotation.molblocks"].examined > 0
+        assert len(alive) == 0
     finally:
         gc.enable()

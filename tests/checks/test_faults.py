@@ -14,7 +14,9 @@ from tests.helpers import BUILT_IN, CONFIGS
 
 def test_the_sample_passes_with_nothing_unexamined(sample):
     report = checks.audit(sample.folder, card=sample.card, rmd17=sample.rmd17, require_complete=True)
-    assert (report.verdict, report.exit_code, report.synthetic) == ("pass", 0, True)
+    assert report.verdict == "pass"
+    assert report.exit_code == 0
+    assert report.synthetic
     others = {result.id: result.status for result in report.checks if result.status != "passed"}
     without_input = [
         "files.checksum",

@@ -53,7 +53,9 @@ def test_the_table_has_a_line_for_each_conformer_and_the_records_that_pass_are_k
         ("4", "fail", "malformed"),
         ("5", "pass", "same-structure"),
     ]
-    assert (lines[0]["file"], lines[0]["key"], lines[0]["ring-flat"]) == ("in.sdf", "'=1+1", "")
+    assert lines[0]["file"] == "in.sdf"
+    assert lines[0]["key"] == "'=1+1"
+    assert lines[0]["ring-flat"] == ""
     assert float(lines[1]["bond-length"]) == pytest.approx(3 / 1.42, abs=1e-3)
     assert (tmp_path / "kept.sdf").read_bytes() == records[0] + records[2] + records[5]
 
@@ -71,7 +73,9 @@ def test_strict_and_waivers_decide_what_is_kept(records, tmp_path):
 def test_sdf_keeps_a_records_own_fields(records, tmp_path):
     checks.audit_conformers(tmp_path / "in.sdf", sdf=tmp_path / "out.sdf", jobs=1)
     fields = next(iter(Chem.SDMolSupplier(str(tmp_path / "out.sdf")))).GetPropsAsDict()
-    assert (fields["key"], fields["3dcs_key"], fields["codes"]) == ("own", "torn", "bond-length")
+    assert fields["key"] == "own"
+    assert fields["3dcs_key"] == "torn"
+    assert fields["codes"] == "bond-length"
 
 
 def test_the_conformers_of_a_list_have_their_own_verdicts(tmp_path):
@@ -81,10 +85,8 @@ def test_the_conformers_of_a_list_have_their_own_verdicts(tmp_path):
     outputs = {"table": tmp_path / "table.parquet", "keep": tmp_path / "kept.sdf"}
     checks.audit_conformers(tmp_path / "in.parquet", smiles="smiles", jobs=1, **outputs)
     table = pq.read_table(outputs["table"]).to_pydict()
-    assert (table["conformer"], table["verdict"]) == (
-        [0, 1, 2, 0, 1],
-        ["pass", "fail", "fail", "unexamined", "unexamined"],
-    )
+    assert table["conformer"] == [0, 1, 2, 0, 1]
+    assert table["verdict"] == ["pass", "fail", "fail", "unexamined", "unexamined"]
     assert outputs["keep"].read_text() == f"{SOUND}$$$$\n"
 
 
@@ -98,13 +100,17 @@ def test_the_conformers_of_a_list_have_their_own_verdicts(tmp_path):
 )
 def test_an_output_that_would_do_harm_or_mislead_is_refused(records, command, tmp_path, flag, words):
     code, _, errors = command("conformers", "in.sdf", flag)
-    assert (code, words in errors, (tmp_path / "in.sdf").read_bytes()) == (2, True, b"".join(records))
+    assert code == 2
+    assert words in errors
+    assert (tmp_path / "in.sdf").read_bytes() == b"".join(records)
 
 
 def test_nothing_is_kept_when_a_check_broke_off(records, command, tmp_path, monkeypatch):
     monkeypatch.setattr("checks.rules.shared.shape_rules.judge_valences", lambda _: 1 / 0)
     code, _, errors = command("conformers", "in.sdf", "--keep=kept.sdf", "--jobs=1")
-    assert (code, "wrote nothing" in errors, (tmp_path / "kept.sdf").exists()) == (2, True, False)
+    assert code == 2
+    assert "wrote nothing" in errors
+    assert not (tmp_path / "kept.sdf").exists()
 
 
 def test_every_conformer_with_a_wrong_valence_fails_and_an_empty_row_has_a_line(tmp_path):

@@ -101,7 +101,8 @@ def test_a_mirrored_conformer_fails_it_alone_and_can_be_shown_waived_and_dropped
     number = mirror_one(small.rows[HARD])
     key, release = small.rows[HARD][number]["key"], bench.write(small)
     report = gate(release, failures=tmp_path / "failures.parquet", sdf=tmp_path / "flagged.sdf")
-    assert (failed(report), found(report[f"{HARD}.cip"])) == ([f"{HARD}.cip"], [("opposite-label", number)])
+    assert failed(report) == [f"{HARD}.cip"]
+    assert found(report[f"{HARD}.cip"]) == [("opposite-label", number)]
     assert f"{HARD}_row{number}_" in (tmp_path / "flagged.sdf").read_text()
 
     (row,) = checks.show(release.folder, key, card=release.card, configs=[HARD])
@@ -140,11 +141,9 @@ def test_card_can_be_asked_for_a_further_config_alone_without_a_readme(bench, sm
     release = bench.write(small)
     (release.folder / "README.md").unlink()
     code, text, _ = command("card", release.folder, "--config", HARD)
-    assert (code, f"[{HARD}.sha256]" in text, "[chirality]" in text) == (
-        0,
-        True,
-        False,
-    )
+    assert code == 0
+    assert f"[{HARD}.sha256]" in text
+    assert "[chirality]" not in text
 
 
 def test_the_gate_compares_it_with_the_baseline(bench, small, tmp_path):
@@ -203,13 +202,16 @@ def test_the_diff_lists_a_known_config_that_the_candidate_lost(bench, small):
     baseline = bench.write(small)
     del small.rows[HARD]
     (lost,) = gate(bench.write(small), baseline=baseline.folder).diff.other_configs
-    assert (lost.config, lost.change, lost.baseline_rows) == (HARD, "removed", 32)
+    assert lost.config == HARD
+    assert lost.change == "removed"
+    assert lost.baseline_rows == 32
 
 
 def test_energies_are_held_against_the_frames_that_the_card_names(bench, with_md22):
     configs = ["md22_frames", "md22_energies"]
     sound = bench.audit(with_md22, *configs, rmd17=None)
-    assert (sound.verdict, sound["md22_energies.alignment"].examined) == ("pass", 1)
+    assert sound.verdict == "pass"
+    assert sound["md22_energies.alignment"].examined == 1
     assert sound["md22_energies.rmd17"].status == "skipped"
     energies = with_md22.rows["md22_energies"][0]["energies"]
     energies.reverse()
@@ -233,9 +235,11 @@ def test_card_declares_what_it_can_and_names_the_rest(bench, with_md22, command,
     code, text, _ = command("card", release.folder)
     (tmp_path / "card.toml").write_text(text)
     card = load_card(tmp_path / "card.toml")
-    assert (code, set(card.shape.declared_configs)) == (0, set(with_md22.card.shape.declared_configs))
+    assert code == 0
+    assert set(card.shape.declared_configs) == set(with_md22.card.shape.declared_configs)
     assert card.shape.molecules == with_md22.card.shape.molecules
-    assert (card.figures["md22_frames"]["rows"], len(card.sha256["md22_energies"])) == (1000, 1)
+    assert card.figures["md22_frames"]["rows"] == 1000
+    assert len(card.sha256["md22_energies"]) == 1
     assert "# scores is not declared: its files do not have all columns of any kind" in text
     assert "# Odd Name is not declared: a config's name is" in text
     assert text.startswith(render_card(card))
@@ -255,7 +259,9 @@ def test_a_loader_names_its_own_check(bench, small):
     opened = schemas.open_release(release.folder, release.card)
     with pytest.raises(schemas.InvalidData) as raised:
         opened.flat_index(HARD)
-    assert (raised.value.check, raised.value.config, raised.value.row) == (f"{HARD}.offsets", HARD, 4)
+    assert raised.value.check == f"{HARD}.offsets"
+    assert raised.value.config == HARD
+    assert raised.value.row == 4
     assert len(opened.table(HARD, allow=[f"{HARD}.offsets"])) == len(opened.table("chirality")) == 32
 
 
@@ -279,11 +285,10 @@ def test_a_users_check_and_the_plugin_run_on_it(bench, small, plugin, tmp_path, 
     arguments = [f"--source={release.folder}", flags(release)[0], f"--config={HARD}", "--checks=own.py"]
     code, output = plugin(*arguments, "--json=r.json")
     report = checks.load_report(tmp_path / "r.json")
-    assert (code, f"{HARD}.cip[part0]" in output) == (1, True)
-    assert (found(report[f"{HARD}.cip"]), found(report[f"{HARD}.first"])) == (
-        [("opposite-label", number)],
-        [("breach", 0)],
-    )
+    assert code == 1
+    assert f"{HARD}.cip[part0]" in output
+    assert found(report[f"{HARD}.cip"]) == [("opposite-label", number)]
+    assert found(report[f"{HARD}.first"]) == [("breach", 0)]
     with pytest.raises(CannotRun, match=f"is for an unknown config '{HARD}'"):
         checks.audit(release.folder, checks=tmp_path / "own.py")
 

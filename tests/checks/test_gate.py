@@ -38,14 +38,18 @@ def settled(draft, config):
 def test_whatever_could_not_run_blocks_unless_it_is_named(sample, tmp_path):
     manifest = tmp_path / "manifest.json"
     blocked = gate(sample, rmd17=None, skip=[], manifest=manifest)
-    assert (blocked.verdict, blocked.exit_code, manifest.exists()) == ("incomplete", 2, False)
+    assert blocked.verdict == "incomplete"
+    assert blocked.exit_code == 2
+    assert not manifest.exists()
     lacking = [result.id for result in blocked.checks if result.status == "not_run"]
     assert lacking == ["files.mirror", "traj_frames.rmd17", "traj_energies.rmd17"]
 
     passed = gate(sample, rmd17=None, skip=[*lacking, "files.checksum"], manifest=manifest)
-    assert (passed.exit_code, set(passed.skip)) == (0, {*lacking, "files.checksum"})
+    assert passed.exit_code == 0
+    assert set(passed.skip) == {*lacking, "files.checksum"}
     written = json.loads(manifest.read_text())
-    assert (written["format"], written["checks"]["skipped"]["files.mirror"]) == (1, "left out by --skip")
+    assert written["format"] == 1
+    assert written["checks"]["skipped"]["files.mirror"] == "left out by --skip"
     assert "chirality.cip" in written["checks"]["run"]
     assert [file["sha256"] for file in written["files"]] == [
         hash_file(sample.folder / f["path"]) for f in written["files"]
@@ -63,16 +67,16 @@ def test_float32_to_float64_passes_and_its_reverse_does_not(bench, draft, sample
     legacy = bench.write(draft)
     forward = gate(sample, legacy)
     diff = changes(forward, "traj_energies")
-    assert (forward.verdict, diff.precision, diff.changed_columns) == (
-        "pass",
-        "float32 -> float64",
-        {"energies": 10},
-    )
-    assert (forward.diff.new_findings.count, forward.diff.fixed_findings.count >= 20) == (0, True)
+    assert forward.verdict == "pass"
+    assert diff.precision == "float32 -> float64"
+    assert diff.changed_columns == {"energies": 10}
+    assert forward.diff.new_findings.count == 0
+    assert forward.diff.fixed_findings.count >= 20
     assert changes(forward, "rotation").state == "identical"
 
     reverse = gate(legacy, sample)
-    assert (reverse.exit_code, changes(reverse, "traj_energies").precision) == (1, "float64 -> float32")
+    assert reverse.exit_code == 1
+    assert changes(reverse, "traj_energies").precision == "float64 -> float32"
     assert reverse.diff.new_findings.count == forward.diff.fixed_findings.count
     assert ("revision.compatible" in failed(reverse)) == (declared == "float32")
 
@@ -127,9 +131,11 @@ def test_a_change_that_misaligns_embeddings_needs_allow_breaking(bench, draft, s
     expected = edit(draft.rows["chirality"])
     candidate = bench.write(settled(draft, "chirality"))
     report = gate(candidate, sample, configs=["chirality"])
-    assert (failed(report), found(report["revision.compatible"])) == (["revision.compatible"], expected)
+    assert failed(report) == ["revision.compatible"]
+    assert found(report["revision.compatible"]) == expected
     allowed = gate(candidate, sample, configs=["chirality"], allow_breaking=True)
-    assert (allowed.verdict, allowed["revision.compatible"].warnings) == ("pass", 1)
+    assert allowed.verdict == "pass"
+    assert allowed["revision.compatible"].warnings == 1
 
 
 def test_figures_that_moved_are_listed_though_the_candidates_card_agrees(bench, draft, sample):
@@ -140,7 +146,9 @@ def test_figures_that_moved_are_listed_though_the_candidates_card_agrees(bench, 
     assert diff.moved.count == 0
     assert diff.changed.count == 0
     assert diff.shifted_offsets == 27
-    assert (diff.figures[0].figure, diff.figures[0].baseline, diff.figures[0].candidate) == ("rows", 32, 31)
+    assert diff.figures[0].figure == "rows"
+    assert diff.figures[0].baseline == 32
+    assert diff.figures[0].candidate == 31
 
 
 @pytest.mark.parametrize("config", ["traj_frames", "traj_energies"])
@@ -148,7 +156,8 @@ def test_reordered_molecules_are_stopped(bench, draft, sample, config):
     rows, moved = draft.rows[config], {"traj_frames": 200, "traj_energies": 1}[config]
     draft.rows[config] = rows[moved:] + rows[:moved]
     report = gate(bench.write(draft), sample, configs=[config])
-    assert (failed(report), changes(report, config).moved.count) == (["revision.compatible"], moved)
+    assert failed(report) == ["revision.compatible"]
+    assert changes(report, config).moved.count == moved
 
 
 def test_corrections_in_place_pass_and_the_baselines_faults_are_reported_fixed(bench, draft, sample):
@@ -158,7 +167,8 @@ def test_corrections_in_place_pass_and_the_baselines_faults_are_reported_fixed(b
     block = draft.rows["chirality"][0]["mol_blocks"][0]
     draft.rows["chirality"][0]["mol_blocks"][0] = with_coordinates(block, coordinates(block) + 1)
     report = gate(sample, bench.write(draft))
-    assert (report.verdict, report["revision.compatible"].status) == ("pass", "passed")
+    assert report.verdict == "pass"
+    assert report["revision.compatible"].status == "passed"
     assert changes(report, "chirality").changed_columns == {"key": 1, "mol_blocks": 1}
     assert any(example.startswith("chirality.cip") for example in report.diff.fixed_findings.examples)
 
@@ -166,11 +176,9 @@ def test_corrections_in_place_pass_and_the_baselines_faults_are_reported_fixed(b
 def test_an_unreadable_baseline_blocks_but_does_not_fail_the_candidate(bench, draft, sample):
     plant(draft, "empty-file")
     report = gate(sample, bench.write(draft))
-    assert (report.verdict, report.exit_code, changes(report, "rotation").state) == (
-        "incomplete",
-        2,
-        "not_compared",
-    )
+    assert report.verdict == "incomplete"
+    assert report.exit_code == 2
+    assert changes(report, "rotation").state == "not_compared"
 
 
 @pytest.mark.parametrize("rewrite", ["crlf", "polars", "file split", "save_to_disk"])
@@ -178,13 +186,17 @@ def test_another_encoding_is_no_change(bench, draft, sample, rewrite):
     REWRITES[rewrite](draft, "rotation", np.random.default_rng(0))
     report = gate(bench.write(draft), sample, configs=["rotation"])
     diff = changes(report, "rotation")
-    assert (report.verdict, diff.state, diff.changed.count, diff.schema) == ("pass", "compared", 0, ())
+    assert report.verdict == "pass"
+    assert diff.state == "compared"
+    assert diff.changed.count == 0
+    assert diff.schema == ()
 
 
 def test_a_change_in_one_file_is_found_at_its_row(bench, draft, sample):
     draft.rows["rotation"][47]["torsion_deg"][0] += 0.5
     diff = changes(gate(bench.write(draft), sample), "rotation")
-    assert (diff.identical_files, diff.changed.keys) == (2, (draft.rows["rotation"][47]["key"],))
+    assert diff.identical_files == 2
+    assert diff.changed.keys == (draft.rows["rotation"][47]["key"],)
 
 
 def test_a_row_copied_over_another_is_a_move_and_a_mirror_image_is_not(bench, draft, sample):
@@ -224,17 +236,17 @@ def test_a_new_warning_fails_and_an_old_one_does_not(bench, draft, sample):
     row = plant(draft, "torn-bond-rotation").row
     torn = bench.write(draft)
     report = gate(torn, sample, configs=["rotation"])
-    assert (failed(report), found(report["revision.regressions"])) == (
-        ["revision.regressions"],
-        [("new-warning", row)],
-    )
+    assert failed(report) == ["revision.regressions"]
+    assert found(report["revision.regressions"]) == [("new-warning", row)]
     # Even where its row and its conformers are in other places now.
     for name in ("mol_blocks", "torsion_deg"):
         draft.rows["rotation"][row][name].reverse()
     del draft.rows["rotation"][0 if row else 1]
     later = gate(bench.write(settled(draft, "rotation")), torn, configs=["rotation"], allow_breaking=True)
-    assert (later.verdict, later["rotation.geometry"].warnings) == ("pass", 1)
-    assert (later.diff.new_findings.count, later.diff.fixed_findings.count) == (0, 0)
+    assert later.verdict == "pass"
+    assert later["rotation.geometry"].warnings == 1
+    assert later.diff.new_findings.count == 0
+    assert later.diff.fixed_findings.count == 0
 
 
 def test_accept_baseline_covers_old_errors_in_unchanged_rows_only(bench, draft, tmp_path):
@@ -251,18 +263,17 @@ def test_accept_baseline_covers_old_errors_in_unchanged_rows_only(bench, draft, 
         failures=tmp_path / "f.parquet",
         **options,
     )
-    assert (report.verdict, report["chirality.cip"].waived, report["rotation.molblocks"].waived) == (
-        "pass",
-        1,
-        1,
-    )
+    assert report.verdict == "pass"
+    assert report["chirality.cip"].waived == 1
+    assert report["rotation.molblocks"].waived == 1
     assert sorted(pq.read_table(tmp_path / "f.parquet")["code"].to_pylist()) == [
         "malformed",
         "opposite-label",
         "row-removed",
     ]
     manifest = json.loads((tmp_path / "m.json").read_text())
-    assert (manifest["baseline"]["accept_baseline"], len(manifest["checks"]["waived"])) == (True, 2)
+    assert manifest["baseline"]["accept_baseline"]
+    assert len(manifest["checks"]["waived"]) == 2
 
     row["torsion_deg"][-1] += 0.5
     draft.rows["rotation"][5]["mol_blocks"][0] = "junk"
@@ -279,10 +290,8 @@ def test_the_counts_of_findings_add_up(bench, draft):
         plant(draft, name)
     report = gate(bench.write(draft), before)
     new, kept, others = map(int, re.findall(r"\d+", wording.finding_changes(report))[:3])
-    assert (min(new, kept, others) > 0, new + kept + others) == (
-        True,
-        sum(c.errors + c.warnings for c in report.checks),
-    )
+    assert min(new, kept, others) > 0
+    assert new + kept + others == sum(c.errors + c.warnings for c in report.checks)
     assert kept == report["chirality.cip"].errors
 
 
@@ -290,7 +299,8 @@ def test_a_baseline_that_lacks_a_config_which_its_readme_lists_is_no_baseline_fo
     partial = bench.write(draft)
     shutil.rmtree(partial.folder / "rotation")
     report = gate(sample, partial)
-    assert (report.verdict, changes(report, "rotation").state) == ("incomplete", "not_compared")
+    assert report.verdict == "incomplete"
+    assert changes(report, "rotation").state == "not_compared"
 
 
 def test_a_config_that_the_baseline_served_must_still_be_served(bench, draft, sample):
@@ -366,13 +376,16 @@ def test_mirrors_are_compared_by_content(bench, sample, edit, options, expected)
     report = gate(
         sample, configs=["rotation"], skip=[], mirrors={"rotation": mirror_of(bench, edit, **options)}
     )
-    assert (found(report["files.mirror"]), report.exit_code) == (expected, len(expected))
+    assert found(report["files.mirror"]) == expected
+    assert report.exit_code == len(expected)
 
 
 def test_the_gate_wants_a_mirror_for_every_config_but_an_audit_does_not(bench, sample):
     mirrors = [f"rotation={mirror_of(bench)}"]
     result = gate(sample, skip=[], mirrors=mirrors)["files.mirror"]
-    assert (result.examined, result.unexamined, result.is_complete) == (1, len(CONFIGS) - 1, False)
+    assert result.examined == 1
+    assert result.unexamined == len(CONFIGS) - 1
+    assert not result.is_complete
     assert checks.audit(sample.folder, mirrors=mirrors, only=["files.mirror"]).verdict == "pass"
 
 
@@ -381,7 +394,8 @@ def test_a_release_is_not_its_own_mirror(sample, tmp_path, spelling):
     (tmp_path / "link").symlink_to(sample.folder)
     itself = {"release": sample.folder, "config": sample.folder / "rotation", "link": tmp_path / "link"}
     report = gate(sample, configs=["rotation"], skip=[], mirrors={"rotation": itself[spelling]})
-    assert (report.exit_code, report["files.mirror"].status) == (2, "not_run")
+    assert report.exit_code == 2
+    assert report["files.mirror"].status == "not_run"
     assert "it is the source itself" in report["files.mirror"].reason
 
 

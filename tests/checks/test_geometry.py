@@ -33,7 +33,9 @@ def test_another_unit_is_one_finding_that_names_it(bench, draft, factor, unit):
     report = bench.audit(draft, "rotation")
     assert codes(report) == [("rotation.geometry", "scale")]
     (finding,) = report["rotation.geometry"].findings
-    assert (finding.row, finding.conformer, finding.value) == (4, 0, pytest.approx(0.94 * factor, rel=0.05))
+    assert finding.row == 4
+    assert finding.conformer == 0
+    assert finding.value == pytest.approx(0.94 * factor, rel=0.05)
     assert finding.message.endswith(f"right in {unit}" if unit else "1.4")
 
 
@@ -44,7 +46,8 @@ def test_a_torn_bond_names_its_atoms_its_length_and_the_limit(bench, draft):
 
     edit(draft.rows["chirality"][0], 0, pull)
     report = bench.audit(draft, "chirality")
-    assert (codes(report), report.verdict) == ([("chirality.geometry", "bond-length")], "pass")
+    assert codes(report) == [("chirality.geometry", "bond-length")]
+    assert report.verdict == "pass"
     (finding,) = report["chirality.geometry"].findings
     assert finding.message.startswith("the bond of atoms ")
     assert "(C) is 4.00 Å long, 2.63 times the sum of covalent radii, outside 0.35 to 1.60" in finding.message
@@ -57,7 +60,8 @@ def test_hydrogens_at_one_point_are_named_in_every_row(bench, draft):
     assert {
         finding.row for finding in result.findings if "hydrogens sit at one point" in finding.message
     } == set(range(32))
-    assert (result.errors, result.findings[0].message) == (1, "32 of 32 rows have the warning bond-length")
+    assert result.errors == 1
+    assert result.findings[0].message == "32 of 32 rows have the warning bond-length"
 
 
 def test_two_hydrogens_on_one_point_are_found_though_their_bonds_are_sound(bench, draft):
@@ -82,7 +86,9 @@ def test_a_conformer_without_bonds_is_unexamined_until_waived(bench, draft, tmp_
     row = draft.rows["rotation"][3]
     row["mol_blocks"][0] = without_bonds(row["mol_blocks"][0])
     result = bench.check(draft, "rotation.geometry")
-    assert (found(result), result.unexamined, result.is_complete) == ([("no-bonds", 3)], 1, False)
+    assert found(result) == [("no-bonds", 3)]
+    assert result.unexamined == 1
+    assert not result.is_complete
     waivers = waiver_file(tmp_path, ("rotation.geometry", "no-bonds", row["key"]))
     assert bench.check(draft, "rotation.geometry", waivers=waivers).is_complete
 
@@ -116,10 +122,8 @@ def test_a_repeated_row_is_found_in_any_order_and_in_another_file(bench, draft):
     rows = draft.rows["rotation"]
     rows[40] |= {name: rows[1][name][::-1] for name in ("mol_blocks", "torsion_deg")}
     (finding,) = bench.check(draft, "rotation.duplicates").findings
-    assert (finding.row, finding.message) == (
-        40,
-        f"it has the atoms and coordinates of row 1 ({rows[1]['key']})",
-    )
+    assert finding.row == 40
+    assert finding.message == f"it has the atoms and coordinates of row 1 ({rows[1]['key']})"
 
 
 @pytest.mark.parametrize(
@@ -136,10 +140,8 @@ def test_widespread_takes_over_half_of_the_rows_and_ten(bench, draft, rows, torn
         "widespread"
     ] * is_widespread
     (torn_bonds,) = (cause for cause in result.by_cause if cause.code == "bond-length")
-    assert (torn_bonds.rows, torn_bonds.findings) == (
-        torn,
-        sum(r["n_conformers"] for r in draft.rows["rotation"][:torn]),
-    )
+    assert torn_bonds.rows == torn
+    assert torn_bonds.findings == sum(r["n_conformers"] for r in draft.rows["rotation"][:torn])
 
 
 @pytest.mark.parametrize(
@@ -155,7 +157,9 @@ def test_widespread_is_judged_for_each_file_unless_the_config_has_it(bench, draf
 def test_strict_fails_on_a_warning_unless_it_is_waived(bench, draft, tmp_path):
     key = draft.rows["rotation"][plant(draft, "clash").row]["key"]
     lenient, strict = (bench.audit(draft, "rotation", strict=strict) for strict in (False, True))
-    assert (lenient.exit_code, strict.exit_code, failed(strict)) == (0, 1, ["rotation.geometry"])
+    assert lenient.exit_code == 0
+    assert strict.exit_code == 1
+    assert failed(strict) == ["rotation.geometry"]
     codes = ("clash", "bond-angle", "not-planar", "not-tetrahedral")
     waivers = waiver_file(tmp_path, *(("rotation.geometry", code, key) for code in codes))
     assert bench.audit(draft, "rotation", strict=True, waivers=waivers).verdict == "pass"
@@ -204,7 +208,8 @@ def test_real_legacy_keys_pass_only_under_that_labeller(bench, recipe, command):
     ):
         row["key"] = key
     result = bench.check(recipe, "chirality.cip")
-    assert (result.status, 'cip = "legacy"' in result.notes[0]) == ("failed", True)
+    assert result.status == "failed"
+    assert 'cip = "legacy"' in result.notes[0]
     assert 'cip = "legacy"' in command("card", bench.write(recipe).folder)[1]
     recipe.card = replace(recipe.card, cip="legacy")
     assert bench.check(recipe, "chirality.cip").errors == 0
@@ -219,4 +224,5 @@ def test_every_real_row_whose_labels_change_fails_when_mirrored(bench, recipe, t
             changed |= {index} if Structure(block).labels(coordinates(block), listed) != listed else set()
     bench.check(recipe, "chirality.cip", failures=tmp_path / "all.parquet")
     errors = pq.read_table(tmp_path / "all.parquet", filters=[("level", "=", "error")])
-    assert (set(errors["row"].to_pylist()), len(changed) > 140) == (changed, True)
+    assert set(errors["row"].to_pylist()) == changed
+    assert len(changed) > 140

@@ -48,7 +48,9 @@ def reverse_conformers(draft):
 def test_the_original_bytes_are_only_hashed(sample, pins, command, monkeypatch):
     monkeypatch.delattr("checks.engine.identity.config_digest")
     code, output, _ = command("identify", sample.folder, pins.card, pins.manifest)
-    assert (code, output.count("same bytes"), "float32" in output) == (0, 8, False)
+    assert code == 0
+    assert output.count("same bytes") == 8
+    assert "float32" not in output
     assert output.endswith(f"is the revision of {pins.card} and of {pins.manifest}.\n")
 
 
@@ -56,13 +58,15 @@ def test_the_original_bytes_are_only_hashed(sample, pins, command, monkeypatch):
 def test_a_faithful_copy_has_the_same_rows_and_a_scrambled_one_has_not(bench, draft, pins, command, pin):
     scrambled, pin = draft.copy(), getattr(pins, pin)
     code, output, _ = command("identify", rewritten(bench, draft, "save_to_disk", *CONFIGS), pin)
-    assert (code, outcomes(output)) == (0, dict.fromkeys(CONFIGS, "same rows"))
+    assert code == 0
+    assert outcomes(output) == dict.fromkeys(CONFIGS, "same rows")
     reverse_conformers(scrambled)
     code, output, _ = command("identify", rewritten(bench, scrambled, "save_to_disk", "chirality"), pin)
     expected = dict.fromkeys(CONFIGS, "same bytes") | {
         "chirality": "other rows: its values or their order differ"
     }
-    assert (code, outcomes(output)) == (1, expected)
+    assert code == 1
+    assert outcomes(output) == expected
 
 
 def test_an_old_copy_is_told_from_the_new_revision(bench, draft, pins, command, tmp_path):
@@ -71,7 +75,9 @@ def test_an_old_copy_is_told_from_the_new_revision(bench, draft, pins, command, 
     code, output, _ = command(
         "identify", rewritten(bench, draft, "polars", "traj_energies"), pins.card, "v1.toml"
     )
-    assert (code, output.count("energies are float32"), output.count("other rows")) == (0, 1, 1)
+    assert code == 0
+    assert output.count("energies are float32") == 1
+    assert output.count("other rows") == 1
     assert output.endswith("is the revision of v1.toml.\n")
 
 
@@ -92,7 +98,9 @@ def test_a_copy_with_lost_rows_cannot_be_identified(bench, draft, pins, command,
     plant(draft, fault)
     folder = bench.write(draft).folder
     code, output, _ = command("identify", folder, pins.card, "--jobs=1")
-    assert (code, cause in output, "UNKNOWN" in output) == (2, True, True)
+    assert code == 2
+    assert cause in output
+    assert "UNKNOWN" in output
     with pytest.raises(InvalidData, match=f"cannot be shown to be .*{cause}"):
         checks.require(folder, pins.card)
 
@@ -107,21 +115,25 @@ def test_a_file_without_content_digests_decides_only_what_it_can(
     assert command("identify", rewritten(bench, draft, "polars", "rotation"), "old")[0] == 2
     assert command("identify", sample.folder, sample.card)[0] == 2
     code, output, _ = command("identify", sample.folder, "published")
-    assert (code, outcomes(output)["chirality"]) == (1, "other rows: it has 32 rows, not 14,903")
+    assert code == 1
+    assert outcomes(output)["chirality"] == "other rows: it has 32 rows, not 14,903"
 
 
 def test_data_that_no_file_pins_is_never_a_match(bench, draft, pins, command):
     folder = bench.write(draft).folder
     shutil.copytree(folder / "chirality", folder / "chirality_hard")
     code, output, _ = command("identify", folder, pins.card)
-    assert (code, outcomes(output)["chirality_hard"]) == (2, "cannot tell: no such config is pinned")
+    assert code == 2
+    assert outcomes(output)["chirality_hard"] == "cannot tell: no such config is pinned"
     checks.require(folder, pins.card, "chirality")
 
 
 def test_the_order_that_load_dataset_serves_counts(bench, draft, pins, command):
     plant(draft, "readme-order")
     code, output, _ = command("identify", bench.write(draft).folder, pins.card)
-    assert (code, outcomes(output)["rotation"][:10], "in another order" in output) == (1, "other rows", True)
+    assert code == 1
+    assert outcomes(output)["rotation"][:10] == "other rows"
+    assert "in another order" in output
 
 
 def test_a_release_that_is_served_out_of_order_matches_its_own_card_only(
@@ -143,7 +155,9 @@ def test_a_release_that_is_served_out_of_order_matches_its_own_card_only(
 def test_a_readme_that_casts_the_rows_leaves_a_copy_unidentified(bench, draft, pins, command):
     plant(draft, "readme-float32")
     code, output, _ = command("identify", bench.write(draft).folder, pins.card)
-    assert (code, outcomes(output)["traj_energies"][:11], "float32" in output) == (2, "cannot tell", True)
+    assert code == 2
+    assert outcomes(output)["traj_energies"][:11] == "cannot tell"
+    assert "float32" in output
 
 
 def test_one_file_never_makes_another_match(bench, draft, sample, pins, command, tmp_path):
@@ -179,7 +193,8 @@ def test_a_lone_config_may_be_any_of_its_kind_unless_a_folder_names_it(bench, dr
 def test_a_file_that_is_no_pin_is_named(sample, command, tmp_path, text, cause):
     (tmp_path / "pin").write_text(text)
     code, _, errors = command("identify", sample.folder, "pin")
-    assert (code, cause in errors) == (2, True)
+    assert code == 2
+    assert cause in errors
 
 
 def test_the_audit_tells_a_faithful_copy_from_a_scrambled_one(bench, draft, pins):
@@ -187,14 +202,16 @@ def test_the_audit_tells_a_faithful_copy_from_a_scrambled_one(bench, draft, pins
         return checks.audit(folder, card=pins.card, configs=["chirality"], only=["files.*"], jobs=1)
 
     saved = audit(rewritten(bench, draft.copy(), "save_to_disk", "chirality"))
-    assert (saved.verdict, saved["files.content"].status) == ("pass", "passed")
+    assert saved.verdict == "pass"
+    assert saved["files.content"].status == "passed"
     by_pandas = audit(rewritten(bench, draft.copy(), "pandas", "chirality"))
     assert "the rows are the same" in by_pandas["files.checksum"].findings[0].message
     assert by_pandas["files.content"].status == "passed"
 
     reverse_conformers(draft)
     scrambled = audit(rewritten(bench, draft, "save_to_disk", "chirality"))
-    assert (scrambled.verdict, found(scrambled["files.content"])) == ("fail", [("rows-differ", None)])
+    assert scrambled.verdict == "fail"
+    assert found(scrambled["files.content"]) == [("rows-differ", None)]
     assert "files.content" in str(scrambled)
     assert str(scrambled).splitlines()[-1].startswith("FAIL")
 
@@ -203,7 +220,8 @@ def test_matching_bytes_spare_the_audit_a_second_reading(sample, pins, monkeypat
     monkeypatch.delattr("checks.engine.identity.config_digest")
     monkeypatch.delattr("schemas.digests.Digests.records")
     report = checks.audit(sample.folder, card=pins.card, only=["files.c*"], jobs=1)
-    assert (report["files.content"].status, report["files.content"].examined) == ("passed", 4)
+    assert report["files.content"].status == "passed"
+    assert report["files.content"].examined == 4
 
 
 @pytest.fixture(scope="module")
@@ -260,18 +278,17 @@ def test_require_refuses_other_rows_and_says_why(loaded, pins, change, cause):
 
 def test_the_format_that_require_suggests_is_accepted(loaded, pins):
     data = loaded["traj_energies"]["train"].with_format("numpy", dtype="float64")
-    assert (checks.require(data, pins.card), data[0]["energies"].dtype) == (None, np.float64)
+    assert checks.require(data, pins.card) is None
+    assert data[0]["energies"].dtype == np.float64
 
 
 def test_pinned_float32_energies_are_never_accepted_in_silence(bench, draft, command, tmp_path):
     plant(draft, "float32-energies")
     folder = bench.write(draft).folder / "traj_energies"
     code, text, errors = command("card", folder)
-    assert (code, "float32" in errors, "\n# The energies of traj_energies are float32" in text) == (
-        0,
-        True,
-        True,
-    )
+    assert code == 0
+    assert "float32" in errors
+    assert "\n# The energies of traj_energies are float32" in text
     (tmp_path / "v1.toml").write_text(text)
     for data in (folder, pq.read_table(folder)):
         with pytest.raises(InvalidData, match="is the pinned revision, but") as caught:
@@ -307,7 +324,8 @@ def test_require_does_not_import_datasets(sample, pins, tmp_path):
         "sys.exit('datasets' in sys.modules)"
     )
     done = run(sample.folder / "chirality", pins.card, module="script", cwd=tmp_path)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0
+    assert done.stderr == ""
 
 
 @pytest.mark.parametrize("spoil", ["second download", "saved as numpy", "shard not listed"])

@@ -127,7 +127,8 @@ def test_they_agree_with_each_other_and_with_datasets(pinned, command, tmp_path,
     for name in edits_of(seed):
         EDITS[name](folder, rng)
     code, is_required, is_audited = answers(command, folder, card)
-    assert (code == 0, code in (0, 1, 2)) == (is_required, True), edits_of(seed)
+    assert (code == 0) == is_required, edits_of(seed)
+    assert code in (0, 1, 2), edits_of(seed)
     assert is_required == is_audited, edits_of(seed)
     if is_required:
         assert served_rows(folder, tmp_path / "cache") == table.to_pylist(), edits_of(seed)
@@ -148,7 +149,8 @@ def test_the_cause_of_a_mismatch_is_named(pinned, command, tmp_path, edits, code
     for name in edits:
         EDITS[name](folder, np.random.default_rng(0))
     found, output, _ = command("identify", folder, pinned[1])
-    assert (found, cause in output) == (code, True)
+    assert found == code
+    assert cause in output
 
 
 def test_stale_shards_of_save_to_disk_are_not_taken_for_the_rows(pinned, command, tmp_path):

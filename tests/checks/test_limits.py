@@ -108,20 +108,23 @@ def test_repeats_behind_a_dictionary_are_refused_in_under_a_gigabyte(draft, tmp_
     paths = [str(tmp_path / name) for name in tables]
     codes, peak = python(AUDIT, *paths, limits=capped(120, 4 * GB))
     for found, (_, expected) in zip(codes, tables.values(), strict=True):
-        assert (expected in found, "damaged" in found) == (True, False), found
+        assert expected in found, found
+        assert "damaged" not in found, found
     assert peak < GB
 
 
 def test_a_valid_release_is_audited_under_a_limit_on_address_space(sample):
     many_threads = {"OPENBLAS_NUM_THREADS": "64", "OMP_NUM_THREADS": "64"}
     done = run("audit", sample.folder, *flags(sample), env=many_threads, preexec_fn=capped(120, 2 * GB))
-    assert (done.returncode, "PASS" in done.stdout) == (0, True), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "PASS" in done.stdout, done.stderr
 
 
 @pytest.mark.parametrize("module", ["checks", "gce_eval"])
 def test_too_little_address_space_is_named_at_once(module):
     done = run("--version", module=module, preexec_fn=capped(5, GB))
-    assert (done.returncode, "`ulimit -v` is 1,048,576 kB" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "`ulimit -v` is 1,048,576 kB" in done.stderr
 
 
 def test_a_reader_that_leaves_early_changes_neither_the_exit_code_nor_the_files(sample, tmp_path):

@@ -48,7 +48,8 @@ def releases(sample, tmp_path):
 def test_no_output_replaces_an_input(command, flag, path):
     before = Path(path).read_bytes()
     code, _, errors = command(*GATE, flag, path)
-    assert (code, f"{path} is an input of this run" in errors) == (2, True)
+    assert code == 2
+    assert f"{path} is an input of this run" in errors
     assert Path(path).read_bytes() == before
 
 
@@ -64,7 +65,8 @@ def test_an_earlier_runs_outputs_inside_a_release_are_replaced(command):
 @pytest.mark.usefixtures("releases")
 def test_a_dataset_card_that_the_run_does_not_read_is_kept_too(command):
     code, _, errors = command("audit", "old/traj_energies", "--card=none", "--markdown=old/README.md")
-    assert (code, "is a dataset's card" in errors) == (2, True)
+    assert code == 2
+    assert "is a dataset's card" in errors
 
 
 @pytest.mark.usefixtures("releases")

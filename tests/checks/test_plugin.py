@@ -97,18 +97,17 @@ def test_k_selects_checks_even_those_judged_at_the_end(plugin, bench, draft):
 
 def test_a_dead_worker_fails_the_run(audit, sample):
     done, report = audit("-n", "1", f"--source={sample.folder}", *flags(sample), DIE_IN="traj_frames")
-    assert (done.returncode, report.verdict, report["traj_frames.rmd17"].status) == (
-        2,
-        "incomplete",
-        "not_run",
-    )
+    assert done.returncode == 2
+    assert report.verdict == "incomplete"
+    assert report["traj_frames.rmd17"].status == "not_run"
     assert (audit.home / "reads.log").read_text().count("traj_frames") == 1
 
 
 def test_what_could_not_be_examined_is_a_skip_with_exit_2(plugin, sample):
     configs = "--config=rotation", "--config=traj_energies"
     code, output = plugin("-rs", f"--source={sample.folder / 'traj_energies'}", "--card=none", *configs)
-    assert (code, "not_run: the source has no rotation" in output) == (2, True)
+    assert code == 2
+    assert "not_run: the source has no rotation" in output
 
 
 def test_a_source_cannot_steer_its_own_audit_and_is_not_written_to(plugin, bench, draft):
@@ -123,13 +122,15 @@ def test_a_source_cannot_steer_its_own_audit_and_is_not_written_to(plugin, bench
 def test_a_named_test_file_is_refused_not_ignored(plugin, sample, tmp_path):
     (tmp_path / "test_own.py").write_text("def test_own(): pass")
     code, output = plugin(f"--source={sample.folder}", "test_own.py", "--json=report.json")
-    assert (code, "run test_own.py in a pytest call" in output) == (2, True)
+    assert code == 2
+    assert "run test_own.py in a pytest call" in output
     assert not (tmp_path / "report.json").exists()
 
 
 def test_a_source_without_data_exits_2(plugin, tmp_path):
     code, output = plugin("--source=nowhere", "--json=report.json")
-    assert (code, "no file or folder 'nowhere'" in output) == (2, True)
+    assert code == 2
+    assert "no file or folder 'nowhere'" in output
     assert not (tmp_path / "report.json").exists()
 
 
@@ -150,10 +151,10 @@ def test_audit_source_adds_the_audit_to_a_users_own_tests(bench, draft, tmp_path
         f"[pytest]\naddopts = {options}\naudit_source = {release.folder.name}"
     )
     done = run("-v", ".", module="pytest", cwd=tmp_path / "tests")
-    assert (done.returncode, "test_own PASSED" in done.stdout) == (1, True)
-    assert ("rotation::offsets[all] FAILED" in done.stdout, "chirality::cip[part0]" in done.stdout) == (
-        True,
-        False,
-    )
+    assert done.returncode == 1
+    assert "test_own PASSED" in done.stdout
+    assert "rotation::offsets[all] FAILED" in done.stdout
+    assert "chirality::cip[part0]" not in done.stdout
     alone = run("test_own.py", module="pytest", cwd=tmp_path / "tests")
-    assert (alone.returncode, "1 passed" in alone.stdout) == (0, True)
+    assert alone.returncode == 0
+    assert "1 passed" in alone.stdout

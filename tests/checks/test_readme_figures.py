@@ -82,14 +82,15 @@ def test_card_keeps_what_was_set_by_hand_and_refreshes_the_rest(bench, command, 
     text = command("card", folder, "--card", "old.toml")[1]
     card, fresh = tomllib.loads(text), tomllib.loads(command("card", folder)[1])
 
-    assert (card["rmsd"], card["cip"], card["limits"]) == ("raw", "legacy", tomllib.loads(OLD)["limits"])
+    assert card["rmsd"] == "raw"
+    assert card["cip"] == "legacy"
+    assert card["limits"] == tomllib.loads(OLD)["limits"]
     by_hand = {"mirror": "owner/chirality", "columns": {"weight": {"type": "float64", "min": 0}}}
-    assert (card["chirality"], "rotation" in card, "gone" in card) == (
-        fresh["chirality"] | by_hand,
-        False,
-        False,
-    )
+    assert card["chirality"] == fresh["chirality"] | by_hand
+    assert "rotation" not in card
+    assert "gone" not in card
     for comment in ("needs conformers_per_row = 21", "former of chirality is gone", "gone is no longer"):
         assert comment in text
     partial = tomllib.loads(command("card", folder, "--card", "old.toml", "--config", "chirality")[1])
-    assert (partial["rotation"], partial["gone"]) == ({"rows": 7}, {"like": "rotation", "rows": 3})
+    assert partial["rotation"] == {"rows": 7}
+    assert partial["gone"] == {"like": "rotation", "rows": 3}

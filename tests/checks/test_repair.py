@@ -43,7 +43,8 @@ def test_errors_are_dropped_and_only_the_files_that_change_are_rewritten(bench, 
     audit(source.folder, failures=tmp_path / "bad.parquet")
     done = checks.repair(source.folder, out, drop=tmp_path / "bad.parquet")
 
-    assert (digests(source.folder), failed(audit(out))) == (before, [])
+    assert digests(source.folder) == before
+    assert failed(audit(out)) == []
     differing = {name for name, digest in digests(out).items() if digest != before[name]}
     expected = {
         "README.md",
@@ -51,7 +52,9 @@ def test_errors_are_dropped_and_only_the_files_that_change_are_rewritten(bench, 
         draft.file_names("rotation")[2],
         *draft.file_names("traj_energies"),
     }
-    assert (differing, set(done.rewritten), digests(out).keys()) == (expected, expected, before.keys())
+    assert differing == expected
+    assert set(done.rewritten) == expected
+    assert digests(out).keys() == before.keys()
     for config in ("chirality", "rotation"):
         old = {row["key"]: row["mol_blocks"] for row in draft.rows[config]}
         for row in open_release(out).table(config, ["key", "mol_blocks"]).to_pylist():
@@ -101,10 +104,8 @@ def test_the_sources_types_and_layout_are_kept(bench, draft, tmp_path, rewrite):
     checks.repair(source.folder, tmp_path / "out", drop=tmp_path / "bad.parquet")
     old, new = (locate(folder).open(["rotation"]).files for folder in (source.folder, tmp_path / "out"))
     assert [(file.name, file.schema) for file in new] == [(file.name, file.schema) for file in old]
-    assert (failed(audit(tmp_path / "out")), len(open_release(tmp_path / "out").flat_index("rotation"))) == (
-        [],
-        331,
-    )
+    assert failed(audit(tmp_path / "out")) == []
+    assert len(open_release(tmp_path / "out").flat_index("rotation")) == 331
 
 
 def test_a_further_column_loses_the_same_conformers_undeclared(bench, draft, tmp_path):
@@ -126,7 +127,8 @@ def test_what_cannot_be_mended_is_said(bench, draft, command):
     source = bench.write(draft)
     audit(source.folder, failures="bad.parquet")
     code, output, _ = command("repair", source.folder, "out", "--drop=bad.parquet", "--rmd17", source.rmd17)
-    assert (code, "Nothing was changed" in output) == (0, True)
+    assert code == 0
+    assert "Nothing was changed" in output
     assert all(
         words in output
         for words in (
@@ -154,7 +156,8 @@ def test_a_refusal_names_its_cause_and_leaves_nothing(sample, tmp_path, keys, ou
     (tmp_path / "full/keys").write_text(keys or "", errors="surrogateescape")
     with pytest.raises(CannotRun, match=message):
         checks.repair(sample.folder, tmp_path / out, drop=keys and tmp_path / "full/keys")
-    assert (sorted(os.listdir(tmp_path)), os.listdir(tmp_path / "full")) == (["full", "source"], ["keys"])
+    assert sorted(os.listdir(tmp_path)) == ["full", "source"]
+    assert os.listdir(tmp_path / "full") == ["keys"]
 
 
 def test_failures_of_another_release_an_incomplete_source_and_a_full_disk_leave_nothing(
@@ -225,7 +228,8 @@ def test_the_remap_follows_every_conformer_through_random_edits(
     table = pq.read_table(tmp_path / "remap.parquet")
     assert table.schema.metadata[b"format"] == b"1"
     if not len(table):  # The edits came to nothing.
-        assert ([block for *_, block in new], table.schema.metadata[b"identical"]) == (old, b"rotation")
+        assert [block for *_, block in new] == old
+        assert table.schema.metadata[b"identical"] == b"rotation"
         return
     entries = table.to_pylist()
     assert [(one["key"], one["conformer"], one["new_index"]) for one in entries[: len(new)]] == [
@@ -299,7 +303,8 @@ def test_repeats_behind_a_dictionary_are_rewritten_in_their_own_type(draft, tmp_
     source = repeating_one_block(draft, tmp_path / "source", 50, 20)
     checks.repair(source, tmp_path / "out")
     before, after = (pq.read_table(folder / "rotation") for folder in (source, tmp_path / "out"))
-    assert (after.schema, after["offset"].to_pylist()) == (before.schema, list(range(0, 1000, 20)))
+    assert after.schema == before.schema
+    assert after["offset"].to_pylist() == list(range(0, 1000, 20))
     assert after["mol_blocks"].equals(before["mol_blocks"])
 
 
@@ -327,7 +332,8 @@ def test_an_arrow_file_keeps_its_batches_dictionaries_and_views(
 
     checks.repair(tmp_path / "source", tmp_path / "out", drop=tmp_path / "keys.txt")
     before, after = (pa.ipc.open_file(tmp_path / folder / name) for folder in ("source", "out"))
-    assert (after.schema, after.num_record_batches) == (before.schema, before.num_record_batches)
+    assert after.schema == before.schema
+    assert after.num_record_batches == before.num_record_batches
     assert after.read_all().drop_columns("offset").to_pylist() == table.drop_columns("offset").to_pylist()[1:]
     report = checks.audit(
         tmp_path / "out", only=["files.readable", "chirality.offsets"], configs=["chirality"], jobs=1

@@ -135,7 +135,8 @@ def test_rekey_restores_the_keys_and_drops_only_for_other_causes(bench, draft, t
     assert {f"chirality: keys corrected: {len(wrong)}", "chirality: conformers dropped: 1"} <= set(
         done.changed
     )
-    assert (done.not_mended, audit(tmp_path / "out").verdict) == ([], "pass")
+    assert done.not_mended == []
+    assert audit(tmp_path / "out").verdict == "pass"
     with pytest.raises(CannotRun, match="another release"):
         checks.repair(tmp_path / "out", tmp_path / "again", rekey=failures)
     with pytest.raises(CannotRun, match="no finding with an expected_key"):

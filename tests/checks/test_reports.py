@@ -66,7 +66,8 @@ def summary(report, **options):
 
 def test_json_has_the_contracts_fields_and_reads_back(report, tmp_path):
     document = json.loads(report.to_json())
-    assert (document["format"], document["verdict"]) == (1, "fail")
+    assert document["format"] == 1
+    assert document["verdict"] == "fail"
     assert [check["id"] for check in document["checks"]] == list(BUILT_IN)
     entry = next(check for check in document["checks"] if check["id"] == "chirality.key")
     assert {"status", "reason", "unit", "examined", "unexamined", "errors", "warnings", "waived"} <= set(
@@ -159,7 +160,8 @@ def test_markdown_has_release_notes_in_sentences_and_folds_what_passed(bench, dr
     assert "  - The number of rows went from 32 to 31.\n" in shown
     assert re.search(r"  - The number of parents with 1 stereoisomer went from \d to \d.\n", shown)
     assert "- **rotation**: Its files are unchanged." in shown
-    assert ("| passed |" in shown, "| passed |" in folded.partition("</details>")[0]) == (False, True)
+    assert "| passed |" not in shown
+    assert "| passed |" in folded.partition("</details>")[0]
 
 
 def test_each_code_has_a_count_and_an_example_even_beyond_the_first_hundred(bench, draft):
@@ -214,7 +216,8 @@ def test_the_html_shows_the_worst_finding_first_and_as_it_is_placed(bench, draft
     (torn,) = (cause for cause in report["rotation.geometry"].by_cause if cause.code == "bond-length")
     blocks = [len(row["mol_blocks"]) for row in draft.rows["rotation"]]
     files = draft.file_names("rotation")
-    assert (torn.worst[0].row, torn.worst[0].conformer) == (46, 1)
+    assert torn.worst[0].row == 46
+    assert torn.worst[0].conformer == 1
     assert len({one.row for one in torn.worst}) == 4
     assert list(torn.by_file.items()) == [(files[1], sum(blocks[24:])), (files[0], sum(blocks[12:24]))]
     section = render_html(report).partition("<h4>bond-length")[2]

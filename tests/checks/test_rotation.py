@@ -45,7 +45,8 @@ def test_a_stray_conformer_is_named_with_its_distance_from_the_rest(bench, draft
     row["torsion_deg"][conformer] = wrapped(row["torsion_deg"][conformer] + turn)
     (finding,) = bench.check(draft, "rotation.torsions").findings
     count = row["n_conformers"]
-    assert (finding.row, finding.conformer) == (index, conformer)
+    assert finding.row == index
+    assert finding.conformer == conformer
     assert finding.message.endswith(
         f"is {abs(turn)}.0° from where torsion_deg puts it; "
         f"{count - 1} of the {count} conformers are within 35°"
@@ -56,10 +57,8 @@ def test_shuffled_angles_blame_no_conformer(bench, draft):
     _, row = long_row(draft)
     np.random.default_rng(0).shuffle(row["torsion_deg"])
     (finding,) = bench.check(draft, "rotation.torsions").findings
-    assert (finding.conformer, finding.message.split(":")[0]) == (
-        None,
-        "no inter-ring dihedral follows torsion_deg",
-    )
+    assert finding.conformer is None
+    assert finding.message.split(":")[0] == "no inter-ring dihedral follows torsion_deg"
 
 
 def test_angles_in_radians_are_named(bench, draft):
@@ -166,7 +165,8 @@ def test_every_inter_ring_bond_is_tried(bench, draft):
         backwards.append(Chem.MolToMolBlock(editable))
     draft.rows["rotation"][0] |= row | {"mol_blocks": backwards}
     result = bench.check(draft, "rotation.torsions")
-    assert (result.status, result.measurements["share_on_grid"]) == ("passed", 1)
+    assert result.status == "passed"
+    assert result.measurements["share_on_grid"] == 1
 
 
 def test_a_molecule_that_is_no_biaryl_warns(bench, draft):
@@ -181,7 +181,8 @@ def test_a_loose_hydrogen_as_in_the_real_release_only_warns(bench, draft):
     last = molecule.GetNumAtoms() - 1
     row["mol_blocks"][0] = Chem.MolToMolBlock(Chem.RenumberAtoms(molecule, [last, *range(last)]))
     report = bench.audit(draft, "rotation", card="none")
-    assert (report.verdict, report["rotation.torsions"].status) == ("pass", "passed")
+    assert report.verdict == "pass"
+    assert report["rotation.torsions"].status == "passed"
     assert sorted(found(report["rotation.molblocks"])) == [
         ("bonds-differ", index),
         ("explicit-hydrogen", index),
@@ -213,4 +214,5 @@ def test_global_offsets_are_recognised_once_a_shard(bench, draft):
 def test_a_key_of_another_shape_only_warns(bench, draft):
     draft.rows["rotation"][7]["key"] = "biphenyl"
     result = bench.check(draft, "rotation.key")
-    assert (result.status, found(result)) == ("warned", [("unusual", 7)])
+    assert result.status == "warned"
+    assert found(result) == [("unusual", 7)]

@@ -85,7 +85,8 @@ def test_other_ways_to_say_the_same_pass(folder, new):
 
 def test_a_setting_that_is_not_modelled_is_no_pass_until_it_is_waived(folder, tmp_path):
     edit(folder, PATTERN, f"{PATTERN}\n  on_bad_files: skip")
-    assert (found(metadata(folder)), metadata(folder).is_complete) == ([("not-modelled", None)], False)
+    assert found(metadata(folder)) == [("not-modelled", None)]
+    assert not metadata(folder).is_complete
     waivers = waiver_file(tmp_path, ("files.metadata", "not-modelled", "rotation"))
     assert metadata(folder, waivers=waivers).is_complete
 
@@ -101,7 +102,8 @@ def test_the_loaders_refuse_another_order_than_that_of_load_dataset(folder):
     release = schemas.open_release(folder)
     with pytest.raises(schemas.InvalidData, match="another row order") as caught:
         release.flat_index("rotation")
-    assert (caught.value.check, caught.value.code) == ("files.metadata", "served-differently")
+    assert caught.value.check == "files.metadata"
+    assert caught.value.code == "served-differently"
     assert release.table("rotation", ["key"], allow=["files.metadata"]).num_rows == 48
     assert release.table("chirality", ["key"]).num_rows == 32
 
@@ -120,8 +122,10 @@ def test_a_config_that_no_check_knows_blocks_a_gate_until_it_is_waived(folder, s
     options = {"card": sample.card, "rmd17": sample.rmd17, "skip": ["files.mirror"], "jobs": 1}
     report = checks.gate(folder, **options)
     (finding,) = report["files.complete"].findings
-    assert (report.verdict, report.exit_code) == ("incomplete", 2)
-    assert (finding.code, finding.key) == ("unknown-file", "docking")
+    assert report.verdict == "incomplete"
+    assert report.exit_code == 2
+    assert finding.code == "unknown-file"
+    assert finding.key == "docking"
     waivers = waiver_file(
         tmp_path,
         ("files.complete", "unknown-file", "docking"),
@@ -139,7 +143,8 @@ def test_a_sibling_with_the_same_columns_is_kept_apart(folder, draft, name, is_d
     if not is_declared:
         (folder / "README.md").write_text(readme)
     source = locate(folder).open(CONFIGS)
-    assert (source.configs["chirality"].rows, source.configs["chirality"].faults) == (32, ())
+    assert source.configs["chirality"].rows == 32
+    assert source.configs["chirality"].faults == ()
     assert [file.name.rpartition("/")[0] for file in source.unknown] + [*source.passed_over] == [name]
     assert schemas.open_release(folder).table("chirality", ["key"]).num_rows == 32
 
@@ -156,7 +161,8 @@ def test_digests_that_pin_nothing_leave_the_checksum_incomplete(bench, draft, sa
             writer.write_table(table)
         path.unlink()
     report = checks.audit(written.folder, card=written.card, only=["files.checksum"], configs=configs, jobs=1)
-    assert (report.verdict, report["files.checksum"].unexamined) == ("incomplete", 3)
+    assert report.verdict == "incomplete"
+    assert report["files.checksum"].unexamined == 3
 
 
 def test_the_loaders_warn_where_the_order_of_load_dataset_is_not_known(folder):

@@ -156,7 +156,9 @@ def hydrogens_apart(distance):
 def test_each_limit_is_an_error_that_names_its_atoms_and_value(tmp_path, code, build, sound, faulty, words):
     report = audit_molecules(tmp_path, build(sound), build(faulty))
     (finding,) = (one for one in report["conformers.geometry"].findings if one.level == "error")
-    assert (finding.code, finding.row, report.exit_code) == (code, 1, 1)
+    assert finding.code == code
+    assert finding.row == 1
+    assert report.exit_code == 1
     assert words in finding.message
     assert [f"{atom} (" in finding.message for atom in finding.depiction.atoms].count(True) > 1
 
@@ -170,13 +172,15 @@ def test_a_conformer_gets_a_finding_for_each_code_but_scale_stands_alone(tmp_pat
 def test_a_carbon_with_five_bonds_is_an_error(tmp_path):
     block = Chem.MolToMolBlock(embedded("CC(C)(C)C", hydrogens=False)).replace("  1  0\n", "  2  0\n", 1)
     report = audit_molecules(tmp_path, block)
-    assert (codes(report), report.exit_code) == (["valence"], 1)
+    assert codes(report) == ["valence"]
+    assert report.exit_code == 1
 
 
 def test_in_a_release_a_shape_is_only_a_warning(bench, draft):
     draft.rows["rotation"][0]["mol_blocks"][0] = Chem.MolToMolBlock(crowned("C1CCCCC1", 1.5, 0))
     result = bench.check(draft, "rotation.geometry")
-    assert (result.status, [finding.code for finding in result.findings]) == ("warned", ["ring-flat"])
+    assert result.status == "warned"
+    assert [finding.code for finding in result.findings] == ["ring-flat"]
 
 
 STRAINED = {
@@ -231,7 +235,8 @@ def test_the_closest_pair_of_a_collapsed_chain_is_found():
     xyz = np.random.default_rng(0).uniform(1, 4, (2800, 3))
     xyz[2000] = xyz[17] + [0, 0.002, 0]
     ((values, broken),) = measured([placed("C" * 2800, *xyz)], every_value=False)
-    assert (values["clash"], "clash" in broken) == (pytest.approx(0.002 / 3.4, rel=0.01), True)
+    assert values["clash"] == pytest.approx(0.002 / 3.4, rel=0.01)
+    assert "clash" in broken
 
 
 def test_distorted_molecules_fail_and_few_real_ones_do(tmp_path):
@@ -248,8 +253,10 @@ def test_the_first_hundred_findings_are_shown_though_they_span_batches(tmp_path,
     result = audit_molecules(tmp_path, *(in_line("CO", 0, 3 + row / 100) for row in range(130)))[
         "conformers.geometry"
     ]
-    assert ([finding.row for finding in result.findings], result.errors) == (list(range(100)), 130)
-    assert (result.by_cause[0].rows, result.by_cause[0].findings) == (130, 130)
+    assert [finding.row for finding in result.findings] == list(range(100))
+    assert result.errors == 130
+    assert result.by_cause[0].rows == 130
+    assert result.by_cause[0].findings == 130
 
 
 def test_a_clash_is_found_between_any_two_atoms_of_blocks_of_any_size():

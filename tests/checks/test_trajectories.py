@@ -66,7 +66,8 @@ def test_a_molecule_that_resumes_is_reported_where_it_does(bench, draft):
 
 def test_without_a_reference_the_comparisons_are_skipped(sample):
     report = audit_with(sample, None)
-    assert ([report[name].status for name in REFERENCE_CHECKS], report.exit_code) == (["skipped"] * 2, 0)
+    assert [report[name].status for name in REFERENCE_CHECKS] == ["skipped"] * 2
+    assert report.exit_code == 0
 
 
 def test_the_official_archive_and_nested_folders_are_read(sample, tmp_path):
@@ -77,7 +78,8 @@ def test_the_official_archive_and_nested_folders_are_read(sample, tmp_path):
         assert audit_with(sample, reference).verdict == "pass"
     (tmp_path / "rmd17.tar.bz2").write_bytes((tmp_path / "rmd17.tar.bz2").read_bytes()[:-5000])
     report = audit_with(sample, tmp_path / "rmd17.tar.bz2")
-    assert (report.exit_code, failed(report)) == (2, [])
+    assert report.exit_code == 2
+    assert failed(report) == []
 
 
 def huge_header(path, arrays):
@@ -113,7 +115,9 @@ def test_a_bad_reference_is_blamed_by_name_and_the_rest_runs(sample, draft, tmp_
     shutil.copytree(sample.rmd17, tmp_path / "rmd17")
     spoil(tmp_path / "rmd17/rmd17_ethanol.npz", draft.reference["rmd17_ethanol"])
     report = audit_with(sample, tmp_path / "rmd17")
-    assert (report.verdict, report.exit_code, failed(report)) == ("incomplete", 2, [])
+    assert report.verdict == "incomplete"
+    assert report.exit_code == 2
+    assert failed(report) == []
     for result in map(report.__getitem__, REFERENCE_CHECKS):
         assert result.status == "not_run"
         assert "rmd17_ethanol.npz" in result.reason
@@ -125,7 +129,9 @@ def test_a_failed_check_outranks_a_bad_reference(bench, draft, tmp_path):
     plant(draft, "float32-energies")
     (tmp_path / "empty").mkdir()
     report = bench.audit(draft, *TRAJ, rmd17=tmp_path / "empty")
-    assert (report.exit_code, failed(report), len(report.problems)) == (1, ["traj_energies.float64"], 1)
+    assert report.exit_code == 1
+    assert failed(report) == ["traj_energies.float64"]
+    assert len(report.problems) == 1
 
 
 def test_the_real_frames_pass_and_their_float32_cast_fails(bench, draft):
@@ -146,7 +152,8 @@ def test_the_real_frames_pass_and_their_float32_cast_fails(bench, draft):
     with (real / "rounding_ties.csv").open() as stream:
         assert sum(row["source_file"].endswith("test_03.npz") for row in csv.DictReader(stream)) == 4
     report = bench.audit(draft, *TRAJ, rmd17=real)
-    assert (report.verdict, report["traj_frames.rmd17"].examined) == ("pass", 10_000)
+    assert report.verdict == "pass"
+    assert report["traj_frames.rmd17"].examined == 10_000
     assert min(report["traj_energies.alignment"].measurements.values()) > 0.85
 
     plant(draft, "float32-energies")

@@ -43,7 +43,8 @@ def test_the_sdf_has_each_flagged_conformer_and_failures_has_the_values(bench, d
     assert [image.GetProp(name) for name in ("key", "row", "conformer")] == [row["key"], str(index), "1"]
     assert (image.GetConformer().GetPositions() == coordinates(row["mol_blocks"][1])).all()
     assert len(by_code["not-running-sum"]) == draft.rows["rotation"][40]["n_conformers"]
-    assert (by_code["malformed"][0].GetNumAtoms(), by_code["too-close"][0].GetIntProp("row")) == (0, close)
+    assert by_code["malformed"][0].GetNumAtoms() == 0
+    assert by_code["too-close"][0].GetIntProp("row") == close
     (pair,) = pq.read_table(tmp_path / "bad.parquet", filters=[("code", "=", "too-close")]).to_pylist()
     assert 0 <= pair["value"] < 0.001
 
@@ -63,14 +64,17 @@ def test_show_gives_one_rows_values_and_findings(bench, draft, command, tmp_path
     row["mol_blocks"][2], row["offset"] = mirrored(row["mol_blocks"][2]), row["offset"] + 1
     release = bench.write(draft)
     (shown,) = checks.show(release.folder, row["key"])
-    assert (shown.row, shown.values, "chirality.counts" in shown.not_checked) == (index, row, True)
+    assert shown.row == index
+    assert shown.values == row
+    assert "chirality.counts" in shown.not_checked
     audited = checks.audit(release.folder, card=release.card, configs=["chirality"], jobs=1)
     assert {(check, f.message) for check, f in shown.findings} == {
         (r.id, f.message) for r in audited.checks for f in r.findings
     }
 
     code, output, _ = command("show", release.folder, row["key"], "--sdf=row.sdf")
-    assert (code, "conformer 2: atom" in output) == (1, True)
+    assert code == 1
+    assert "conformer 2: atom" in output
     assert len(records(tmp_path / "row.sdf")) == row["n_conformers"]
     assert [command("show", release.folder, key)[0] for key in ("rmd17_ethanol:3", "rmd17_ethanol")] == [0, 0]
     with pytest.raises(CannotRun, match="did you mean 'CHEMBL900000002::en0"):
@@ -108,7 +112,8 @@ def test_a_waiver_can_name_its_file(bench, draft, tmp_path):
     result = checks.audit(
         release.folder, card=release.card, only=["files.checksum"], waivers=tmp_path / "w.toml"
     )["files.checksum"]
-    assert (result.errors, [finding.file for finding in result.findings if finding.waiver]) == (2, names[1:2])
+    assert result.errors == 2
+    assert [finding.file for finding in result.findings if finding.waiver] == names[1:2]
 
 
 @pytest.mark.parametrize(
@@ -132,7 +137,9 @@ def test_a_waiver_can_name_its_file(bench, draft, tmp_path):
 def test_a_bad_failures_file_is_refused_with_its_cause(command, tmp_path, write, arguments, message):
     write(tmp_path / "f.parquet", pq.read_table(Path(__file__).parents[1] / "formats/1/failures.parquet"))
     code, output, errors = command("waive", "f.parquet", "--reason=x", *arguments)
-    assert (code, output, message in errors) == (2, "", True)
+    assert code == 2
+    assert output == ""
+    assert message in errors
 
 
 @pytest.mark.parametrize(
@@ -151,7 +158,8 @@ def test_a_failed_check_ends_with_a_command_that_runs(bench, draft, command, fau
     output = command("audit", release.folder, *flags(release), "--only", check, "--json=r.json")[1]
     suggested = output.splitlines()[-2].split("Next: ")[1]
     assert "download" not in suggested  # The run's own reference is kept.
-    assert (shlex.split(suggested)[1], command(*shlex.split(suggested)[1:])[0]) == (subcommand, code)
+    assert shlex.split(suggested)[1] == subcommand
+    assert command(*shlex.split(suggested)[1:])[0] == code
     report = checks.load_report("r.json")
     texts = re.sub("</?span>", "", render_html(report)), render_markdown(report)
     assert all(f"3dcs-check {subcommand} " in text for text in texts)
@@ -177,7 +185,8 @@ def test_the_suggested_gate_keeps_the_options_of_this_one(bench, draft, sample, 
     options = [*flags(new), "--config=rotation", "--skip=files.mirror", "--allow=row-removed"]
     code, output, _ = command("gate", new.folder, f"--baseline={sample.folder}", *options)
     suggested = shlex.split(output.partition("Next: 3dcs-check")[2].splitlines()[0])
-    assert (code, command(*suggested)[0]) == (1, 0)
+    assert code == 1
+    assert command(*suggested)[0] == 0
 
 
 def test_show_takes_a_molblock_that_is_not_utf8(bench, draft):
@@ -187,7 +196,8 @@ def test_show_takes_a_molblock_that_is_not_utf8(bench, draft):
 
     draft.table_edits.append(("traj_frames", spoil))
     (row,) = checks.show(bench.write(draft).folder, "rmd17_aspirin:0")
-    assert (row.values["mol_block"][:4], row.findings[0][1].code) == ("\\xff", "malformed")
+    assert row.values["mol_block"][:4] == "\\xff"
+    assert row.findings[0][1].code == "malformed"
 
 
 def test_a_check_that_passed_in_part_says_so(sample, command):

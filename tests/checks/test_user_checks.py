@@ -48,12 +48,15 @@ def thiophenes(draft):
 
 def test_they_are_reported_selected_and_waived_like_ours(sample, draft, own, tmp_path):
     report = checks.audit(sample.folder, card=sample.card, checks=own, jobs=1)
-    assert (failed(report), found(report[ID])) == ([ID], thiophenes(draft))
-    assert (report["traj_energies.short"].status, report["traj_energies.short"].warnings) == ("warned", 10)
+    assert failed(report) == [ID]
+    assert found(report[ID]) == thiophenes(draft)
+    assert report["traj_energies.short"].status == "warned"
+    assert report["traj_energies.short"].warnings == 10
 
     waivers = waiver_file(tmp_path, *((ID, "breach", finding.key) for finding in report[ID].findings))
     waived = checks.audit(sample.folder, checks=[own], only=[ID], waivers=waivers, jobs=1)
-    assert (waived.verdict, waived[ID].waived) == ("pass", report[ID].errors)
+    assert waived.verdict == "pass"
+    assert waived[ID].waived == report[ID].errors
     with pytest.raises(CannotRun, match="unknown check id"):
         checks.audit(sample.folder, waivers=waivers)
 
@@ -82,7 +85,8 @@ def test_the_commands_take_them(command, sample, own, tmp_path):
 def test_one_that_the_program_declares_itself_runs_unasked(sample):
     checks.row_check("chirality.never", claim="Never.")(lambda row: "it fails")
     report = checks.audit(sample.folder, card=sample.card, configs=["chirality"], jobs=1)
-    assert (failed(report), report["chirality.never"].errors) == (["chirality.never"], 32)
+    assert failed(report) == ["chirality.never"]
+    assert report["chirality.never"].errors == 32
 
 
 @pytest.mark.parametrize(
@@ -98,7 +102,10 @@ def test_one_that_raises_is_not_run_with_its_last_line(sample, test, cause):
     checks.row_check("rotation.own", claim="")(test)
     report = checks.audit(sample.folder, card=sample.card, configs=["rotation"], jobs=1)
     result = report["rotation.own"]
-    assert (report.exit_code, result.status, result.unexamined, len(report.problems)) == (2, "not_run", 48, 1)
+    assert report.exit_code == 2
+    assert result.status == "not_run"
+    assert result.unexamined == 48
+    assert len(report.problems) == 1
     assert cause in result.reason
     assert report["rotation.molblocks"].status == "passed"
 
@@ -106,7 +113,8 @@ def test_one_that_raises_is_not_run_with_its_last_line(sample, test, cause):
 def test_a_row_whose_molecules_cannot_be_read_is_unexamined(bench, draft, own):
     draft.rows["rotation"][1]["mol_blocks"][-1] = "junk"
     result = bench.check(draft, ID, checks=own)
-    assert (result.examined, result.unexamined) == (47, 1)
+    assert result.examined == 47
+    assert result.unexamined == 1
 
 
 @pytest.mark.parametrize(
@@ -128,7 +136,8 @@ def test_a_file_that_cannot_be_used_is_exit_2(command, sample, tmp_path, text, m
     if text:
         (tmp_path / "own.py").write_text(text)
     code, _, errors = command("audit", sample.folder, "--checks=own.py")
-    assert (code, message in errors) == (2, True)
+    assert code == 2
+    assert message in errors
     assert not user_checks._declared
 
 
@@ -141,7 +150,8 @@ def test_a_wrong_declaration_is_refused(check_id, level):
 def test_a_row_without_molecules_is_unexamined(bench, draft, own):
     draft.rows["rotation"][0]["mol_blocks"] = []
     result = bench.audit(draft, only=[ID], checks=own)[ID]
-    assert (result.examined, result.unexamined) == (len(draft.rows["rotation"]) - 1, 1)
+    assert result.examined == len(draft.rows["rotation"]) - 1
+    assert result.unexamined == 1
 
 
 def test_an_audit_that_names_a_module_does_not_change_the_next_one(sample, tmp_path, monkeypatch):

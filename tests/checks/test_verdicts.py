@@ -58,7 +58,8 @@ def test_an_absent_config_blocks_only_if_something_calls_for_it(sample, tmp_path
 def test_one_config_by_itself_passes_and_says_what_it_lacks(sample, tmp_path, layout):
     shutil.copytree(sample.folder / "traj_energies", tmp_path / layout)
     report = checks.audit(tmp_path / layout.partition("/")[0], card=sample.card, jobs=1)
-    assert (report.exit_code, report["traj_energies.frames"].status) == (0, "skipped")
+    assert report.exit_code == 0
+    assert report["traj_energies.frames"].status == "skipped"
     assert last_line(report).endswith(
         "Not compared with rMD17 (use --rmd17 download) or with mirrors. "
         "The source has no chirality, rotation or traj_frames."
@@ -118,7 +119,8 @@ def test_the_gate_never_passes_a_new_warning(bench, sample, name):
     draft = draft_of(FAULTS[name].config)
     plant(draft, name, seed=1)
     report = gate(bench.write(draft), sample.folder, allow_breaking=True)
-    assert (report.exit_code, report["revision.regressions"].status) == (1, "failed")
+    assert report.exit_code == 1
+    assert report["revision.regressions"].status == "failed"
 
 
 def with_a_torn_row_added(bench):
@@ -138,16 +140,15 @@ def test_the_gate_blocks_a_warning_in_an_added_row_or_a_new_config(bench, sample
     for baseline in (sample.folder, bench.write(draft_of("chirality")).folder):
         shutil.copytree(sample.folder / "chirality", release.folder / "chirality", dirs_exist_ok=True)
         report = gate(release, baseline, allow=["row-added"], skip=["files.metadata"])
-        assert (failed(report), set(found(report["revision.regressions"]))) == (
-            ["revision.regressions"],
-            {("new-warning", 48)},
-        )
+        assert failed(report) == ["revision.regressions"]
+        assert set(found(report["revision.regressions"])) == {("new-warning", 48)}
 
 
 def test_without_a_baseline_the_gate_wants_each_warning_reviewed(bench, tmp_path):
     release, _ = with_a_torn_row_added(bench)
     report = gate(release, failures=tmp_path / "f.parquet")
-    assert (report.exit_code, report["revision.regressions"].status) == (2, "not_run")
+    assert report.exit_code == 2
+    assert report["revision.regressions"].status == "not_run"
     assert all(way in report["revision.regressions"].reason for way in ("--baseline", "waive", "--skip"))
     (tmp_path / "w.toml").write_text(checks.waive(tmp_path / "f.parquet", reason="Reviewed."))
     assert gate(release, waivers=tmp_path / "w.toml").exit_code == 0
@@ -186,7 +187,8 @@ def test_a_stray_conformers_value_is_the_angle_in_its_message(bench, draft):
     row = next(row for row in draft.rows["rotation"] if row["n_conformers"] > 6)
     row["torsion_deg"][3] = (row["torsion_deg"][3] + 280) % 360 - 180
     (finding,) = bench.check(draft, "rotation.torsions").findings
-    assert (finding.conformer, round(finding.value, -1)) == (3, 100)
+    assert finding.conformer == 3
+    assert round(finding.value, -1) == 100
     assert f"{finding.value:.1f}°" in finding.message
 
 
@@ -201,7 +203,8 @@ def test_one_molecules_energies_under_other_names_are_refused_by_every_route(ben
     assert found(result) == [("same-energies", 1), ("same-energies", 2)]
     with pytest.raises(schemas.InvalidData, match="those of row 0") as caught:
         schemas.open_release(folder).energies()
-    assert (caught.value.code, caught.value.row) == ("same-energies", 1)
+    assert caught.value.code == "same-energies"
+    assert caught.value.row == 1
     with pytest.raises(Exception, match="differs_between_molecules"):
         schemas.TrajEnergies.validate(draft.table("traj_energies"))
 
@@ -252,7 +255,8 @@ def test_repair_cuts_a_row_whose_declared_column_is_null(bench, tmp_path):
     release = bench.write(draft)
     checks.audit(release.folder, card=release.card, failures=tmp_path / "f.parquet", jobs=1)
     done = checks.repair(release.folder, tmp_path / "out", drop=tmp_path / "f.parquet", card=release.card)
-    assert (done.not_mended, done.changed[0]) == ([], "rotation: conformers dropped: 1")
+    assert done.not_mended == []
+    assert done.changed[0] == "rotation: conformers dropped: 1"
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"], ids=["LF", "CRLF"])
@@ -284,7 +288,8 @@ def test_repair_reads_a_pipe_once_and_suggests_keeping_the_old_card(bench, comma
     shutil.copy(release.card, tmp_path / "card.toml")
     with piped("".join(f"{row['key']}\n" for row in draft.rows["rotation"][:5])) as keys:
         code, output, _ = command("repair", release.folder, "out", "--drop", keys, "--card", "card.toml")
-    assert (code, pq.read_table(tmp_path / "out/rotation").num_rows) == (0, 43)
+    assert code == 0
+    assert pq.read_table(tmp_path / "out/rotation").num_rows == 43
     assert output.endswith("Next: 3dcs-check card out --card card.toml > card-2.toml\n")
 
 
@@ -309,13 +314,15 @@ def test_an_answer_that_is_cut_short_by_a_full_disk_is_no_success(tmp_path):
             stdout=output,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
         )
-    assert (done.returncode, done.stderr) == (2, "3dcs-check: File too large\n")
+    assert done.returncode == 2
+    assert done.stderr == "3dcs-check: File too large\n"
 
 
 def test_the_recipes_release_passes_until_a_conformer_is_mirrored_or_unreadable(tmp_path):
     folder = shutil.copytree(shared("real/recipe"), tmp_path / "recipe", copy_function=shutil.copyfile)
     report = checks.audit(folder, card="none", jobs=1)
-    assert (report.exit_code, report["chirality.noise"].findings) == (0, ())
+    assert report.exit_code == 0
+    assert report["chirality.noise"].findings == ()
     assert "Not compared with a card file's figures or with mirrors" in last_line(report)
     (path,) = (folder / "chirality").iterdir()
     rows = pq.read_table(path).to_pylist()[:3]
@@ -330,7 +337,8 @@ def test_a_mirrored_row_that_rdkit_cannot_label_is_no_success(bench, tmp_path):
     charged = (block.replace("M  END", "M  CHG  1   2   3\nM  END") for block in row["mol_blocks"])
     row["mol_blocks"] = list(map(mirrored, charged))
     report = bench.audit(draft, "chirality")
-    assert (report.exit_code, found(report["chirality.cip"])) == (2, [("unlabelled", 3)])
+    assert report.exit_code == 2
+    assert found(report["chirality.cip"]) == [("unlabelled", 3)]
     waivers = waiver_file(tmp_path, ("chirality.cip", "unlabelled", row["key"]))
     assert bench.audit(draft, "chirality", waivers=waivers).exit_code == 0
 

@@ -133,14 +133,16 @@ def test_waivers_survive_another_split_and_a_shift_of_offsets(gate):
     blocks[0] = mirrored(blocks[0])
     options = gate.excusing(draft, "waivers")
     (entry,) = tomllib.loads(options["waivers"].read_text())["waiver"]
-    assert ("digest" in entry, "file" in entry) == (True, False)
+    assert "digest" in entry
+    assert "file" not in entry
 
     draft.files["chirality"] = 3
     del draft.rows["chirality"][:2]
     draft.recount("chirality")
     draft.settle_card()
     report = gate(draft, **options)
-    assert (report.verdict, [use.matched for use in report.waivers]) == ("pass", [1])
+    assert report.verdict == "pass"
+    assert [use.matched for use in report.waivers] == [1]
 
 
 def test_a_run_of_one_config_loses_no_waiver_of_another(bench, draft, command, tmp_path):
@@ -173,7 +175,8 @@ def test_corrected_keys_misalign_only_keyed_embeddings_and_keep_their_warnings(g
     report = gate(
         draft, baseline=bench.write(old).folder, allow_breaking=True, remap=tmp_path / "remap.parquet"
     )
-    assert (report.verdict, report.diff.new_findings.count) == ("pass", 0)
+    assert report.verdict == "pass"
+    assert report.diff.new_findings.count == 0
     assert advice(report, "chirality") == "flat ones line up, but realign the keyed ones"
     renamed = [
         one for one in pq.read_table(tmp_path / "remap.parquet").to_pylist() if one["key"] != one["old_key"]
@@ -213,7 +216,8 @@ def test_a_candidate_that_lost_its_readme_is_served_differently(gate, bench):
     baseline = bench.write(draft).folder
     draft.folder_edits.append(lambda folder: (folder / "README.md").unlink())
     report = gate(draft, baseline=baseline)
-    assert (report.verdict, report["files.metadata"].findings[0].code) == ("fail", "served-differently")
+    assert report.verdict == "fail"
+    assert report["files.metadata"].findings[0].code == "served-differently"
 
 
 def test_a_waived_move_does_not_cover_a_longer_one(gate, bench, tmp_path):
@@ -236,4 +240,5 @@ def test_a_baseline_whose_readme_filtered_its_rows_is_not_called_identical(gate,
         readme.read_text().replace("  data_files:", "  filters: [[shard, '<', 3]]\n  data_files:")
     )
     report = gate(draft, baseline=readme.parent)
-    assert (report.verdict, report.diff.configs[0].state) == ("incomplete", "not_compared")
+    assert report.verdict == "incomplete"
+    assert report.diff.configs[0].state == "not_compared"

@@ -77,7 +77,8 @@ def test_stored_embeddings_give_the_scores_that_were_stored_with_them(tmp_path):
     (stored / "rotation/lambda_per_key.parquet").rename(stored / "rotation/<lambda>_per_key.parquet")
     files = ["--dataset-dir", CASES / "rotation/rotation", "--embeddings", stored / "embeddings/rotation"]
     outcome = gce_eval("evaluate", "rotation", *files, "--max-keys", 4, *PAPER, "--output-dir", tmp_path)
-    assert (outcome.status, "other-dataset" in outcome.stderr) == (0, False)
+    assert outcome.status == 0
+    assert "other-dataset" not in outcome.stderr
     lines = csv.DictReader(gce_eval("compare", stored, tmp_path, "--format", "csv").stdout.splitlines())
     differences = [float(line["difference"]) for line in lines if line["difference"]]
     assert len(differences) >= 12
@@ -98,7 +99,8 @@ def test_a_finished_run_resumes_and_compares_with_what_it_was(name, task, flags,
     usual += ["--dataset-dir", CASES / task / task, *flags]
     assert gce_eval(*usual).status == 2
     outcome = gce_eval(*usual, "--resume")
-    assert (outcome.status, "; 0 remain to be made" in outcome.stderr) == (0, True), outcome
+    assert outcome.status == 0, outcome
+    assert "; 0 remain to be made" in outcome.stderr, outcome
     outcome = gce_eval("compare", STORED.parent / name / task, folder / task, "--format", "csv")
     lines = list(csv.DictReader(outcome.stdout.splitlines()))
     # Rounding decides the `paper` DBI and the clusters of so few points.

@@ -24,7 +24,8 @@ def stored(request):
 def test_its_waivers_still_cover_their_findings(stored):
     assert checks.gate(RELEASE, **OPTIONS).verdict == "fail"
     report = checks.gate(RELEASE, waivers=stored / "waivers.toml", **OPTIONS)
-    assert (report.verdict, [use.matched for use in report.waivers]) == ("pass", [1])
+    assert report.verdict == "pass"
+    assert [use.matched for use in report.waivers] == [1]
 
 
 def test_its_failures_file_gives_the_same_waivers(stored):

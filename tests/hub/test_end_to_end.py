@@ -65,7 +65,8 @@ def test_the_published_repository_at_main_implies_mirrors_which_are_not_download
     commit = hub.commit(REPO, sound)
     publish_mirrors(hub, sound)
     report = checks.audit(REPO, **options)
-    assert (report.verdict, report.commit) == ("pass", commit)
+    assert report.verdict == "pass"
+    assert report.commit == commit
     assert [result(report, f"files.{name}").status for name in ("checksum", "mirror")] == ["passed"] * 2
     assert result(report, "files.mirror").examined == 4
     assert sorted(hub.downloads) == [(REPO, name) for name in sorted(sound) if name != "README.md"]
@@ -84,7 +85,8 @@ def test_a_named_mirror_that_was_re_encoded_fails(hub, sound, command):
     assert command(*audit, "rotation=o/same")[0] == 0
     assert hub.downloads == []
     code, output = command(*audit, "rotation=o/recoded")
-    assert (code, "only the encoding differs" in output) == (1, True)
+    assert code == 1
+    assert "only the encoding differs" in output
 
 
 def test_a_commit_is_not_its_own_mirror(hub, sound):
@@ -98,11 +100,9 @@ def test_a_commit_is_not_its_own_mirror(hub, sound):
 def test_a_mirror_that_cannot_be_reached_blocks_the_gate(hub, sound, options):
     hub.commit(REPO, sound)
     report = checks.gate(REPO, **options)
-    assert (report.verdict, report.exit_code, result(report, "files.mirror").status) == (
-        "incomplete",
-        2,
-        "not_run",
-    )
+    assert report.verdict == "incomplete"
+    assert report.exit_code == 2
+    assert result(report, "files.mirror").status == "not_run"
 
 
 def test_the_gate_passes_a_pull_request_that_restores_float64(hub, sound, legacy, options, tmp_path):
@@ -110,7 +110,8 @@ def test_the_gate_passes_a_pull_request_that_restores_float64(hub, sound, legacy
     publish_mirrors(hub, sound)
     manifest = tmp_path / "manifest.json"
     report = checks.gate(PULL_REQUEST, baseline=REPO, mirrors=["published"], manifest=manifest, **options)
-    assert (report.verdict, report.diff.commit) == ("pass", baseline)
+    assert report.verdict == "pass"
+    assert report.diff.commit == baseline
     assert {diff.config: diff.precision or diff.state for diff in report.diff.configs} == dict.fromkeys(
         CONFIGS, "identical"
     ) | {"traj_energies": "float32 -> float64"}
@@ -126,11 +127,9 @@ def test_a_further_config_on_the_hub_is_declared_by_card_and_then_fetched_and_mi
     (tmp_path / "card.toml").write_text(card_text("o/release", [], Executor(jobs=1)))
     options = {"card": tmp_path / "card.toml", "configs": ["more"], "mirrors": {"more": "o/copy"}}
     report = checks.audit("o/release", only=["more.float64", "files.mirror", "files.checksum"], **options)
-    assert (report.verdict, report["more.float64"].examined, report["files.mirror"].examined) == (
-        "pass",
-        10,
-        1,
-    )
+    assert report.verdict == "pass"
+    assert report["more.float64"].examined == 10
+    assert report["files.mirror"].examined == 1
 
 
 def test_bytes_flipped_in_transit_stop_the_gate_and_are_not_blamed_on_the_data(hub, sound, options, slept):
@@ -159,7 +158,8 @@ def test_the_process_ends_though_the_hub_never_answers(hub, monkeypatch):
     hub.fail("revision", transfer="silence")
     words = [sys.executable, "-m", "checks", "audit", REPO]
     done = subprocess.run(words, capture_output=True, text=True, timeout=120, check=False)
-    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert done.returncode == 2
+    assert "Traceback" not in done.stderr
     assert done.stderr.splitlines()[-1].startswith(f"3dcs-check: cannot resolve {REPO}@main: 127.0.0.1")
     assert "did not answer: it stalled" in done.stderr
 
@@ -170,13 +170,15 @@ def test_offline_a_cached_config_is_audited_and_the_others_are_not_blamed(hub, s
     set_offline(monkeypatch)
     assert command("audit", "o/release", "--config", "traj_energies")[0] == 0
     code, output = command("audit", "o/release")
-    assert (code, "only partly cached" in output) == (2, True)
+    assert code == 2
+    assert "only partly cached" in output
 
 
 def test_the_reference_can_be_downloaded(hub, sample, options, monkeypatch):
     serve_rmd17(hub, sample.rmd17, monkeypatch)
     report = checks.audit(sample.folder, only=["traj_energies.rmd17"], **options | {"rmd17": "download"})
-    assert (result(report, "traj_energies.rmd17").status, len(hub.requests)) == ("passed", 10)
+    assert result(report, "traj_energies.rmd17").status == "passed"
+    assert len(hub.requests) == 10
 
 
 def test_the_hubs_own_conversion_has_no_readme_to_compare(hub, sound):
@@ -188,6 +190,7 @@ def test_the_hubs_own_conversion_has_no_readme_to_compare(hub, sound):
         hub.commit(REPO, converted, ref=ref)
     options = {"card": "none", "only": ["files.metadata", "files.complete"], "jobs": 1}
     report = checks.audit(f"{REPO}@refs/convert/parquet", **options)
-    assert (report["files.complete"].status, report["files.metadata"].status) == ("passed", "skipped")
+    assert report["files.complete"].status == "passed"
+    assert report["files.metadata"].status == "skipped"
     assert "the Hub's automatic conversion" in report["files.metadata"].reason
     assert checks.audit(REPO, **options)["files.metadata"].status == "failed"

@@ -45,7 +45,8 @@ def test_a_mirror_listed_once_can_be_listed_offline(hub, monkeypatch):
     hub.commit("o/3dcs-traj-frames", mirror(release(), "traj_frames"))
     online = locate_on_hub("o/3dcs-traj-frames").listing("traj_frames")
     set_offline(monkeypatch)
-    assert (len(online), locate_on_hub("o/3dcs-traj-frames").listing("traj_frames")) == (2, online)
+    assert len(online) == 2
+    assert locate_on_hub("o/3dcs-traj-frames").listing("traj_frames") == online
 
 
 @pytest.mark.parametrize("has_listing", [True, False])

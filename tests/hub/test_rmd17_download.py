@@ -44,9 +44,12 @@ def test_the_addresses_and_checksums_are_the_official_ones():
 
 def test_sound_files_are_reused_and_a_damaged_one_is_replaced(figshare, capsys):
     folder = download_rmd17()
-    assert (folder, contents(folder)) == (figshare.home / "3dcs-check" / "rmd17", CONTENTS)
+    assert folder == figshare.home / "3dcs-check" / "rmd17"
+    assert contents(folder) == CONTENTS
     assert capsys.readouterr().err.startswith("Fetching about 5.0 kB")
-    assert (download_rmd17(), len(figshare.requests), capsys.readouterr().err) == (folder, 2, "")
+    assert download_rmd17() == folder
+    assert len(figshare.requests) == 2
+    assert capsys.readouterr().err == ""
 
     (folder / "rmd17_benzene.npz").write_bytes(b"c" * 2000)
     assert contents(download_rmd17()) == CONTENTS
@@ -69,7 +72,8 @@ def test_a_failure_costs_the_rmd17_checks_alone(figshare, sample):
     report = checks.audit(sample.folder, card=sample.card, rmd17="download", only=["traj_*"], jobs=1)
     not_run = [result for result in report.checks if result.status == "not_run"]
     assert [result.id for result in not_run] == [COORDINATES.id, ENERGIES.id]
-    assert (report.exit_code, "503 Server Error" in not_run[0].reason) == (2, True)
+    assert report.exit_code == 2
+    assert "503 Server Error" in not_run[0].reason
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ def test_what_push_to_hub_writes_passes(hub, sample):
     for repo, configs in {"owner/all": 4, "owner/one": 1}.items():
         result = checks.audit(repo, card="none", only=["files.metadata"], jobs=1)["files.metadata"]
         assert [finding.message for finding in result.findings if finding.code != "licence"] == []
-        assert (result.examined, result.is_complete) == (configs, True)
+        assert result.examined == configs
+        assert result.is_complete
 
 
 def test_a_file_whose_name_makes_an_invalid_pattern_is_not_served_and_crashes_nothing():

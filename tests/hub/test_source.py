@@ -32,7 +32,9 @@ def test_every_kind_of_revision_is_pinned_to_its_commit(hub):
     }
     for spec, (revision, commit) in expected.items():
         source = locate_on_hub(spec).open(["traj_energies"])
-        assert (source.repo, source.revision, source.commit) == (REPO, revision, commit)
+        assert source.repo == REPO
+        assert source.revision == revision
+        assert source.commit == commit
 
 
 def test_a_push_during_the_run_changes_nothing(hub):
@@ -56,14 +58,16 @@ def test_only_the_configs_asked_for_are_fetched_and_only_once(hub, capsys, monke
     ]
     size = sum(len(files[name]) for name in FRAMES)
     output = capsys.readouterr()
-    assert (output.out, f"Fetching {size / 1000:.1f} kB in 2 files" in output.err) == ("", True)
+    assert output.out == ""
+    assert f"Fetching {size / 1000:.1f} kB in 2 files" in output.err
 
     hub.commit(REPO, release(np.float32))
     locate_on_hub(REPO).open(["traj_frames"])
     assert hub.downloads == [(REPO, name) for name in FRAMES]
     assert capsys.readouterr().err == ""
     scanned = huggingface_hub.scan_cache_dir(hub.cache)
-    assert (len(scanned.repos), scanned.warnings) == (1, [])
+    assert len(scanned.repos) == 1
+    assert scanned.warnings == []
 
 
 def test_a_file_outside_lfs_is_held_to_its_git_id(hub, monkeypatch):
@@ -203,12 +207,11 @@ def test_files_of_an_unknown_config_are_listed_with_their_digests_and_not_fetche
     card = readme({"traj_energies": "traj_energies", "hard": "energies_hard"}) + b"Prose."
     hub.commit(REPO, {"README.md": card, ENERGIES: release()[ENERGIES], name: content})
     location = locate_on_hub(REPO)
-    assert (location.readme().config_names, location.readme().prose) == (("traj_energies", "hard"), "Prose.")
+    assert location.readme().config_names == ("traj_energies", "hard")
+    assert location.readme().prose == "Prose."
     assert hub.downloads == []
     (file,) = location.open(["traj_energies"]).unknown
-    assert (file.name, file.config, file.digests[0].value) == (
-        name,
-        "hard",
-        hashlib.sha256(content).hexdigest(),
-    )
+    assert file.name == name
+    assert file.config == "hard"
+    assert file.digests[0].value == hashlib.sha256(content).hexdigest()
     assert hub.downloads == [(REPO, ENERGIES)]

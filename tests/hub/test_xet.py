@@ -22,7 +22,8 @@ def xet(hub, monkeypatch):
 
 def fetch_cleanly(hub):
     (path,) = pin(REPO).fetch([ENERGIES])
-    assert (path.read_bytes(), list(hub.cache.rglob("*.incomplete"))) == (CONTENT, [])
+    assert path.read_bytes() == CONTENT
+    assert list(hub.cache.rglob("*.incomplete")) == []
 
 
 def test_the_clients_own_setting_chooses_plain_http(xet, monkeypatch):
@@ -53,6 +54,7 @@ def test_the_remedy_for_a_damaged_blob_names_the_real_file(xet):
     real.chmod(0o644)
     real.write_bytes(CONTENT[:999] + b"!" + CONTENT[1000:])
     named = Path(re.search(r"delete (\S+)", checksum().findings[0].message)[1])
-    assert (named, named.is_symlink()) == (real, False)
+    assert named == real
+    assert not named.is_symlink()
     named.unlink()
     assert checksum().status == "passed"

@@ -72,7 +72,8 @@ def test_a_shape_survives_a_rigid_motion_but_not_a_mirror(texts):
     before, after, images = (
         describe_shapes(scan(pa.array(some)).molecules) for some in (texts, moved, list(map(mirrored, texts)))
     )
-    assert (are_alike(before, after).all(), are_alike(before, images).any()) == (True, False)
+    assert are_alike(before, after).all()
+    assert not are_alike(before, images).any()
     kinds, theirs = np.zeros(len(texts), np.uint32), np.concatenate([after[::2], images])
     expected = are_alike(before[:, None], theirs).any(axis=1)
     assert (occur_among(kinds, before, np.zeros(len(theirs), np.uint32), theirs) == expected).all()

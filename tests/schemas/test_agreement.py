@@ -111,7 +111,8 @@ def test_they_agree_on_random_edits_of_the_published_kinds(draft, tmp_path, conf
         names = ("schema", "key", "lengths", "offsets", "shards", "order", "float64")
         report = audit(tmp_path, config, only=[f"*.{name}" for name in names])
         outcomes.add(is_valid := is_valid_by(model, table))
-        assert (report.verdict != "fail", loads(tmp_path, config, sound.schema.names)) == (is_valid, is_valid)
+        assert (report.verdict != "fail") == is_valid
+        assert loads(tmp_path, config, sound.schema.names) == is_valid
     assert outcomes == {True, False}
 
 
@@ -141,11 +142,17 @@ def test_a_fifth_kind_needs_only_its_model_to_have_its_rules_reported(monkeypatc
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_a_kind_uses_only_what_the_audit_can_judge_a_batch_at_a_time(kind):
     schema, small = kind.model.to_schema(), set(kind.model.index_columns())
-    assert (schema.strict, schema.checks, schema.unique) == (True, [], None)
+    assert schema.strict
+    assert schema.checks == []
+    assert schema.unique is None
     assert not any((schema.ordered, schema.coerce, schema.add_missing_columns, schema.drop_invalid_rows))
     for name, column in schema.columns.items():
-        assert (column.required, column.default, column.unique, column.coerce) == (True, None, False, False)
-        assert (column.regex, column.parsers) == (False, [])
+        assert column.required
+        assert column.default is None
+        assert not column.unique
+        assert not column.coerce
+        assert not column.regex
+        assert column.parsers == []
         arrow_type, names = kind.model.arrow_schema().field(name).type, {one.name for one in column.checks}
         assert "isin" not in names or not names & {"greater_than_or_equal_to", "less_than_or_equal_to"}
         for check in column.checks:
@@ -154,7 +161,9 @@ def test_a_kind_uses_only_what_the_audit_can_judge_a_batch_at_a_time(kind):
                 assert not stated.across_rows or name in small or arrow_type == pa.list_(pa.float64())
             else:
                 assert check.name in ("greater_than_or_equal_to", "less_than_or_equal_to", "isin")
-                assert (name in small, check.raise_warning, check.ignore_na) == (True, False, True)
+                assert name in small
+                assert not check.raise_warning
+                assert check.ignore_na
                 assert arrow_type != pa.float32()
 
 

@@ -74,7 +74,9 @@ def test_a_breach_names_its_rule_and_row_unless_allowed(bench, draft, fault, con
     with pytest.raises(InvalidData) as raised:
         everything(folder, config)
     error = pickle.loads(pickle.dumps(raised.value))
-    assert (error.check, error.row, error.config) == (planted.check, planted.row, config)
+    assert error.check == planted.check
+    assert error.row == planted.row
+    assert error.config == config
     assert planted.check in str(error)
     assert planted.row is None or f"row {planted.row}" in str(error)
     assert len(everything(folder, config, allow=[planted.check]))

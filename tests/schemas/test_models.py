@@ -55,10 +55,8 @@ def test_changing_a_bound_in_a_model_changes_the_verdict(sample, draft, monkeypa
     use_model(monkeypatch, "rotation", Stricter)
     rows = [index for index, row in enumerate(draft.rows["rotation"]) if row["n_conformers"] > 11]
     report = checks.audit(sample.folder, **options)
-    assert (report.verdict, found(report["rotation.schema"])) == (
-        "fail",
-        [("out-of-range", row) for row in rows],
-    )
+    assert report.verdict == "fail"
+    assert found(report["rotation.schema"]) == [("out-of-range", row) for row in rows]
     with pytest.raises(schemas.InvalidData, match=f"row {rows[0]} .*n_conformers is 12"):
         schemas.open_release(sample.folder).table("rotation")
 
@@ -107,7 +105,8 @@ def test_the_first_wrong_offset_is_always_reported_and_a_right_one_never(steps, 
 
 def test_a_lost_row_is_one_fault_not_one_per_later_row():
     result = sums([0, 2, 9, 11, 13], [2] * 5)
-    assert (np.flatnonzero(result.broken).tolist(), result.carried[2]) == ([2], 2)
+    assert np.flatnonzero(result.broken).tolist() == [2]
+    assert result.carried[2] == 2
 
 
 def test_a_stray_value_after_a_shift_is_a_second_fault_and_no_more():
@@ -116,7 +115,8 @@ def test_a_stray_value_after_a_shift_is_a_second_fault_and_no_more():
 
 def test_after_a_gap_the_sum_resumes_and_that_row_is_unknown():
     result = sums([0, 2, 50, 52, 55], [2] * 5, follows=[True, True, False, True, True])
-    assert (np.flatnonzero(result.unknown).tolist(), np.flatnonzero(result.broken).tolist()) == ([2], [4])
+    assert np.flatnonzero(result.unknown).tolist() == [2]
+    assert np.flatnonzero(result.broken).tolist() == [4]
 
 
 @given(st.integers(1, 10**7), st.integers(0, 4), st.dictionaries(st.integers(0, 998), st.sampled_from("RS")))
@@ -150,7 +150,8 @@ def test_all_real_keys_pass():
     with shared("real/3dcs/chirality_keys.csv").open() as stream:
         rows = list(csv.DictReader(stream))
     keys = shared("real/3dcs/rotation_keys.txt").read_text().split()
-    assert (len(rows), len(keys)) == (333, 65)
+    assert len(rows) == 333
+    assert len(keys) == 65
     assert not broken_rows(
         "chirality.key", **{name: [row[name] for row in rows] for name in ("key", "mol_id", "en_id")}
     )

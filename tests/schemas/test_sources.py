@@ -53,7 +53,8 @@ def test_a_dataset_dict_with_a_second_split_is_incomplete_and_map_results_are_ig
     shutil.copy(tmp_path / "train/data-00000-of-00001.arrow", tmp_path / "train/cache-0123.arrow")
     assert names(tmp_path) == {"chirality": ["train/data-00000-of-00001.arrow"]}
     report = checks.audit(tmp_path, card="none")
-    assert (failed(report), found(report["files.complete"])) == (["files.complete"], [("other-split", None)])
+    assert failed(report) == ["files.complete"]
+    assert found(report["files.complete"]) == [("other-split", None)]
 
 
 def test_two_copies_side_by_side_are_refused_and_a_deeper_one_is_named(tmp_path, draft):
@@ -77,11 +78,9 @@ def test_a_cache_snapshot_gives_its_commit_and_digests(tmp_path, sample):
     (snapshot / name).symlink_to(blob)
     shutil.copy(sample.folder / "README.md", snapshot)
     report = checks.audit(snapshot, card=sample.card)
-    assert (report.commit, report.verdict, report["files.checksum"].status) == (
-        COMMIT,
-        "incomplete",
-        "passed",
-    )
+    assert report.commit == COMMIT
+    assert report.verdict == "incomplete"
+    assert report["files.checksum"].status == "passed"
 
     blob.write_bytes(content[:5000] + bytes([content[5000] ^ 1]) + content[5001:])
     assert found(checks.audit(snapshot, card=sample.card)["files.checksum"]) == [("mismatch", None)]
@@ -98,7 +97,9 @@ def test_one_file_of_several_is_checked_as_far_as_it_can_be(bench, draft):
     )
     assert failed(report) == ["rotation.offsets"]
     (finding,) = report["rotation.offsets"].findings
-    assert (finding.row, finding.file_row, report["rotation.offsets"].unexamined) == (None, 4, 1)
+    assert finding.row is None
+    assert finding.file_row == 4
+    assert report["rotation.offsets"].unexamined == 1
     assert [report[name].status for name in ("files.complete", "rotation.counts")] == ["not_run", "not_run"]
 
 

@@ -144,9 +144,12 @@ def test_a_readme_is_understood():
     assert Naming(Shape(), readme).claim("rotation/train-00000-of-00001.parquet") == ("rotation", "train")
     assert Naming(Shape(), readme).claim("old/rotation/train-00000-of-00001.parquet") is None
     assert readme.infos["rotation"].features == {"torsion_deg": pa.list_(pa.float32())}
-    assert (readme.config_names, parse_readme(f"{README}\n# Title\n").prose) == (("rotation",), "# Title")
+    assert readme.config_names == ("rotation",)
+    assert parse_readme(f"{README}\n# Title\n").prose == "# Title"
     plain = parse_readme("# No YAML here")
-    assert (plain.has_yaml, plain.prose, plain.config_names) == (False, "# No YAML here", ())
+    assert not plain.has_yaml
+    assert plain.prose == "# No YAML here"
+    assert plain.config_names == ()
 
 
 @pytest.mark.parametrize(
