@@ -15,6 +15,7 @@ from checks.engine.finding_log import FindingLog, findings_in
 from checks.engine.results import Finding
 from checks.engine.review import WaiverScope
 from checks.engine.signatures import signatures
+from checks.engine.spill import packed
 from molblocks.blocks import Signatures
 from schemas.validation.columns import Integers, Mask
 
@@ -33,45 +34,45 @@ BY_CODE = ("check", "code")
 BY_CONTENT = (*BY_CODE, "key", "conformer", "digest")
 
 
-class FindingSet(NamedTuple):
-    """A filtered view of a log of findings. It holds only their signatures in memory, never the findings."""
+class FindingSet:
+    """Some of a log's findings. They are read many times, so they are copied to a log of their own."""
 
-    log: FindingLog
-    where: pc.Expression
+    def __init__(self, log: FindingLog, where: pc.Expression) -> None:
+        self.log = FindingLog()
+        for table in log.tables(where):
+            self.log.append(packed(table, "zstd"))
 
     def narrowed(self, where: pc.Expression) -> "FindingSet":
-        return FindingSet(self.log, self.where & where)
+        return FindingSet(self.log, where)
 
     def size(self) -> int:
-        return sum(map(len, self.log.tables(self.where)))
+        return sum(map(len, self.log))
 
     def numbers(self, column: str) -> Integers:
         """Return the `row` or the `conformer` of each finding, or UNMATCHED where it has none."""
-        columns = (table[column].fill_null(UNMATCHED).to_numpy() for table in self.log.tables(self.where))
+        columns = (table[column].fill_null(UNMATCHED).to_numpy() for table in self.log)
         return np.concatenate([np.zeros(0, np.int64), *columns])
 
     def are_of_files(self) -> Mask:
         """Return a mask of the findings of the checks named `files.*`."""
-        columns = (
-            pc.starts_with(table["check"], "files.").to_numpy() for table in self.log.tables(self.where)
-        )
+        columns = (pc.starts_with(table["check"], "files.").to_numpy() for table in self.log)
         return np.concatenate([np.zeros(0, np.bool_), *columns])
 
     def are_waived(self) -> Mask:
-        columns = (table["waiver"].is_valid().to_numpy() for table in self.log.tables(self.where))
+        columns = (table["waiver"].is_valid().to_numpy() for table in self.log)
         return np.concatenate([np.zeros(0, np.bool_), *columns])
 
     def signatures(self, *columns: str) -> Signatures:
         """Return a signature of these columns for each finding."""
         found = [np.zeros(0, np.uint64)]
-        for table in self.log.tables(self.where):
+        for table in self.log:
             texts = (table[name].cast(pa.string()).combine_chunks() for name in columns)
             found.append(signatures(pc.binary_join_element_wise(*texts, "\0", null_handling="replace")))
         return np.concatenate(found)
 
     def marked(self, marks: Mask) -> Iterator[tuple[str, Finding]]:
         start = 0
-        for table in self.log.tables(self.where) if marks.any() else ():
+        for table in self.log if marks.any() else ():
             yield from findings_in(table.filter(marks[start : start + len(table)]))
             start += len(table)
 

@@ -138,7 +138,7 @@ def unpaired_without_rows(
             what = one.key or (one.message if one.value is None else None)
             yield (check, one.code, what, one.file if by_file else None), check, one
 
-    ours, theirs = (list(subjects(side.log.findings(side.where))) for side in (new, old))
+    ours, theirs = (list(subjects(side.log.findings())) for side in (new, old))
     is_new, is_gone = np.ones(len(ours), np.bool_), np.ones(len(theirs), np.bool_)
     unused = defaultdict(list)
     for position, (subject, _, _) in enumerate(theirs):

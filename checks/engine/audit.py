@@ -50,7 +50,7 @@ class Audit:
 
     def with_tallies(self, more: Mapping[str, Tally]) -> "Audit":
         """Return a copy to which these tallies, of steps that ran after the audit, have been added."""
-        tallies, log = deepcopy(self.tallies), FindingLog()
+        tallies, log = {**self.tallies, **{name: deepcopy(self.tallies[name]) for name in more}}, FindingLog()
         for number in range(len(self.log)):
             log.append(self.log.read(number))
         for check_id, tally in more.items():

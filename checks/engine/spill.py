@@ -15,14 +15,14 @@ from threedcs_common.output import writing_scratch
 def packed(table: pa.Table, compression: str | None = None) -> bytes:
     """Return the table in the form in which it travels between processes and waits on disk."""
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=compression)
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     return bytes(sink.getvalue())
 
 
 def unpacked(packed_table: bytes) -> pa.Table:
-    return pa.ipc.open_stream(packed_table).read_all()
+    return pa.ipc.open_stream(packed_table, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
 class SpilledBytes:
