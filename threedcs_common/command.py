@@ -4,26 +4,15 @@ import atexit
 import gc
 import io
 import os
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NoReturn
 
 from threedcs_common.errors import CannotRun, DataAtFault
+from threedcs_common.interrupts import handling_interrupts
 from threedcs_common.output import printable
 
 DATA_AT_FAULT, CANNOT_RUN, INTERRUPTED = 1, 2, 130
-
-
-@contextmanager
-def sigterm_as_ctrl_c() -> Iterator[None]:
-    """Treat a batch system's SIGTERM like Ctrl-C, so that scratch files and workers are cleaned up."""
-    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier_handler)
 
 
 def run_command(command: Callable[[], object], prefix: str) -> None:
@@ -35,7 +24,7 @@ def run_command(command: Callable[[], object], prefix: str) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has an Å.
     try:
         try:
-            with sigterm_as_ctrl_c():
+            with handling_interrupts():
                 command()
         finally:
             sys.stdout.flush()  # An answer that could not be written must not end with exit code 0.

@@ -39,8 +39,9 @@ from checks.plugin.items import (
 from checks.reports.report import Report, report_of
 from schemas.sources.files import DataFile
 from schemas.sources.supply import Supply
-from threedcs_common.command import CANNOT_RUN, sigterm_as_ctrl_c
+from threedcs_common.command import CANNOT_RUN
 from threedcs_common.errors import CannotRun
+from threedcs_common.interrupts import handling_interrupts
 from threedcs_common.options import refuse_repeats
 from threedcs_common.output import printable, write_text
 from threedcs_common.parallel import Executor
@@ -80,7 +81,7 @@ class Controller:
         settings = self.config.option.override_ini or ()
         given["strict"] = "strict=true" in settings or bool(self.config.getoption("strict", False))
         if threading.current_thread() is threading.main_thread():  # No other thread may handle a signal.
-            self.resources.enter_context(sigterm_as_ctrl_c())
+            self.resources.enter_context(handling_interrupts())
         try:
             refuse_repeats(self.config.invocation_params.args, ["--source", "--card", "--rmd17", "--json"])
             self.options = Options.among(given)
