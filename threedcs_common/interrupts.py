@@ -1,7 +1,7 @@
 """Make Ctrl-C and SIGTERM end a run by a KeyboardInterrupt, so that scratch files and workers are cleaned up.
 
 Python ignores an exception that is raised in a finalizer or in a callback from C, so an interrupt that lands
-there would be lost. In the callbacks of llvmlite, which numba uses to load kernels, it can even crash the
+there would be lost. Where numba calls back, to load a kernel or to return its arrays, it can even crash the
 process. Such an interrupt is delivered a moment later instead.
 """
 
@@ -14,8 +14,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
-UNINTERRUPTIBLE_MODULES = ("llvmlite", __name__)
+UNINTERRUPTIBLE_MODULES = ("llvmlite", "numba.core.serialize", __name__)
 RETRY_SECONDS = 0.01
+
+
+class _Interrupt(KeyboardInterrupt):
+    """Unlike its base class, this leaves the exit code of `python -m` alone when it passes through `exec`."""
 
 
 @contextmanager
@@ -43,7 +47,7 @@ def handling_interrupts() -> Iterator[None]:
 def _interrupt(_signal_number: int, frame: FrameType | None) -> None:
     modules = (caller.f_globals.get("__name__") for caller, _ in traceback.walk_stack(frame))
     if not any(str(module).startswith(UNINTERRUPTIBLE_MODULES) for module in modules):
-        raise KeyboardInterrupt
+        raise _Interrupt
     _interrupt_soon()
 
 

@@ -1,9 +1,13 @@
 """An interrupt ends a run even if it lands where Python ignores exceptions."""
 
+import ctypes
+import os
 import signal
 import sys
 import time
 
+import numba
+import numpy as np
 import pytest
 from llvmlite import binding as llvm
 
@@ -47,6 +51,19 @@ def test_an_interrupt_waits_for_the_end_of_a_callback_of_the_compiler(stop):
     with pytest.raises(KeyboardInterrupt):
         run_until_interrupted(lambda: compile_with_callback(callback))
     assert finished == [True]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the kernel sends the signal through the C library")
+def test_an_interrupt_during_a_kernel_waits_until_its_arrays_are_returned():
+    send = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(("raise", ctypes.CDLL(None)))
+
+    @numba.njit
+    def kernel(signal_number):
+        send(signal_number)
+        return np.empty(1), np.empty(2)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_until_interrupted(lambda: kernel(int(signal.SIGINT)))
 
 
 @SIGNALS
