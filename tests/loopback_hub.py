@@ -322,6 +322,11 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def published_files(folder):
+    """The files of a release that a repository would hold."""
+    return {name: data for name, data in files_of(folder).items() if name.endswith((".parquet", ".md"))}
+
+
 def serve_rmd17(hub, folder, monkeypatch):
     """Make `--rmd17 download` fetch this folder's files from the loopback server instead of figshare."""
     hub.static = files_of(folder)

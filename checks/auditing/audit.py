@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,16 +37,21 @@ def run_audit(
     source: PathLike | None, options: Options, executor: Executor, faults: Sequence[str] = ()
 ) -> Report:
     """Audit a release or, if `source` is None, the sample with these faults planted."""
-    with (
-        prepared_sample(options, faults)
-        if source is None
-        else prepared(located(source, options), options) as request
-    ):
+    with prepared_audit(source, options, faults) as request:
         return report_and_findings(run_checks(request, executor), options)
 
 
+def prepared_audit(
+    source: PathLike | None, options: Options, faults: Sequence[str] = ()
+) -> AbstractContextManager[Request]:
+    """Prepare the audit of a release or, if `source` is None, that of the sample."""
+    if source is None:
+        return _prepared_sample(options, faults)
+    return prepared(located(source, options), options)
+
+
 @contextmanager
-def prepared_sample(options: Options, faults: Sequence[str] = ()) -> Iterator[Request]:
+def _prepared_sample(options: Options, faults: Sequence[str]) -> Iterator[Request]:
     """Build the sample and prepare its audit, by default with its own card file and stand-ins for rMD17."""
     with tempfile.TemporaryDirectory(prefix="3dcs-check-") as scratch:
         built = build_sample(Path(scratch, "sample"), faults)

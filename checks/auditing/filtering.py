@@ -17,7 +17,7 @@ from checks.engine.batch import Batch
 from checks.engine.finding_log import findings_by_row
 from checks.engine.results import Finding
 from checks.rules.shared.geometry import SHAPED
-from checks.rules.shared.shape_rules import measure_shapes
+from checks.rules.shared.shape_rules import SHAPE_CODES, measure_shapes
 from schemas.loading.conformer_files import CONFIG, ConformerFiles
 from schemas.loading.parts import Lost, plan_parts, read_span
 from schemas.loading.rows import Span
@@ -25,15 +25,10 @@ from schemas.loading.sd_reader import stored_records
 from threedcs_common.errors import CannotRun
 from threedcs_common.output import atomic_write, spreadsheet_safe
 
-MEASURED_CODES = (
-    "bond-length", "bond-angle", "ring-not-flat", "ring-flat", "double-bond-twisted", "clash", "not-planar",
-    "not-tetrahedral",
-)  # fmt: skip
-"""The codes that have a column of values. Add new ones at the end, as some programs read CSV by position."""
 SCHEMA = pa.schema(
     {"file": pa.string(), "row": pa.int64(), "conformer": pa.int64()}
     | dict.fromkeys(("key", "verdict", "codes"), pa.string())
-    | dict.fromkeys(MEASURED_CODES, pa.float64())
+    | dict.fromkeys(SHAPE_CODES, pa.float64())
 )
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from checks.options import FLAGS, Options, PathLike
-from schemas.sources.files import probe
+from schemas.sources.files import DataFile, probe
 from schemas.sources.layout import is_data_file
 from schemas.sources.local.folder import files_under
 from schemas.sources.naming import kind_by_columns
@@ -42,7 +42,7 @@ def refuse_to_overwrite(options: Options, source: Source, mirrors: Iterable[Path
             raise CannotRun(f"{output} is an input of this run, and will not be overwritten")
         if output.name == "README.md" and output.read_bytes().startswith(b"---"):
             raise CannotRun(f"{output} is a dataset's card, and will not be overwritten")
-        if output.suffix == ".npz" or kind_by_columns(_columns(output)):
+        if output.suffix == ".npz" or kind_by_columns(_columns(probe(output, output.name))):
             raise CannotRun(f"{output} holds a dataset's rows or arrays, and will not be overwritten")
 
 
@@ -79,9 +79,9 @@ def _files_of_release(root: Path, names: Iterable[str]) -> Iterator[Path]:
 
 
 def _is_our_output(path: Path) -> bool:
-    return probe(path, path.name).is_remap or _columns(path) >= FAILURES_COLUMNS
+    file = probe(path, path.name)
+    return file.is_remap or _columns(file) >= FAILURES_COLUMNS
 
 
-def _columns(path: Path) -> set[str]:
-    schema = probe(path, path.name).schema
-    return set(schema.names if schema else ())
+def _columns(file: DataFile) -> set[str]:
+    return set(file.schema.names if file.schema else ())

@@ -6,7 +6,15 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from checks.comparing.conformers import Matched, diff_conformers
-from checks.comparing.findings import IS_ERROR, IS_OF_FILES, ROW, Unpaired, comparable, unpaired_errors
+from checks.comparing.findings import (
+    IS_ERROR,
+    IS_OF_FILES,
+    ROW,
+    FindingSet,
+    Unpaired,
+    comparable,
+    unpaired_errors,
+)
 from checks.comparing.rows import NotComparable, Side, diff_rows
 from checks.comparing.warnings import holds_nothing_new, unpaired_in_rows, unpaired_without_rows
 from checks.engine.audit import Audit
@@ -52,8 +60,10 @@ def new_and_fixed(comparison: Comparison, *, of_files_only: bool) -> Iterator[tu
     A config that is `of_files_only` was not audited in the baseline, because its files are the candidate's.
     """
     audits = comparison.candidate, comparison.baseline
-    sets = [comparable(audit.log, comparison.config) for audit in audits]
-    sets = [one.narrowed(IS_OF_FILES & ROW.is_null()) if of_files_only else one for one in sets]
+    wanted = comparable(comparison.config)
+    if of_files_only:
+        wanted &= IS_OF_FILES & ROW.is_null()
+    sets = [FindingSet(audit.log, wanted) for audit in audits]
     names = [
         [file.name for file in audit.plan.context.source.files if file.config == comparison.config]
         for audit in audits
@@ -64,7 +74,7 @@ def new_and_fixed(comparison: Comparison, *, of_files_only: bool) -> Iterator[tu
         (~IS_ERROR & ROW.is_valid(), partial(unpaired_in_rows, matched=comparison.matched)),
         (~IS_ERROR & ROW.is_null(), partial(unpaired_without_rows, checks=checks, by_file=by_file)),
     ):
-        new, old = (one.narrowed(where) for one in sets)
+        new, old = (FindingSet(one.log, where) for one in sets)
         is_new, is_fixed = unpaired(new, old)
         if (
             where is not IS_ERROR

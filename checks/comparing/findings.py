@@ -42,9 +42,6 @@ class FindingSet:
         for table in log.tables(where):
             self.log.append(packed(table, "zstd"))
 
-    def narrowed(self, where: pc.Expression) -> "FindingSet":
-        return FindingSet(self.log, where)
-
     def size(self) -> int:
         return sum(map(len, self.log))
 
@@ -77,9 +74,9 @@ class FindingSet:
             start += len(table)
 
 
-def comparable(log: FindingLog, config: str | None) -> FindingSet:
-    """Return the findings about a config or, for None, those about the rest of the release."""
-    return FindingSet(log, IS_COMPARABLE & (CONFIG.isin([config]) if config else CONFIG.is_null()))
+def comparable(config: str | None) -> pc.Expression:
+    """Select the comparable findings about a config or, for None, about the rest of the release."""
+    return IS_COMPARABLE & (CONFIG.isin([config]) if config else CONFIG.is_null())
 
 
 def shared_errors(ours: FindingLog, theirs: FindingLog, config: str) -> Iterator[WaiverScope]:

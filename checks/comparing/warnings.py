@@ -16,7 +16,7 @@ from checks.engine.results import Finding
 from checks.engine.signatures import Records
 from molblocks.blocks import Signatures
 from molblocks.shapes import occur_among
-from schemas.validation.columns import Integers, Mask
+from schemas.validation.columns import Integers, Mask, owners_and_positions
 
 SLACK = 0.05
 """A measured value may grow by this share, since dropping a few conformers moves a config's statistics."""
@@ -117,9 +117,7 @@ def _are_intact(matched: Matched, rows: Integers) -> Mask:
 
 def _of_rows(side: Side, rows: Integers) -> tuple[Integers, Records]:
     """Return the records of all conformers of these rows, each with its row's position among them."""
-    lengths = side.lengths[rows]
-    owners = np.repeat(np.arange(len(rows)), lengths)
-    within_rows = np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+    owners, within_rows = owners_and_positions(side.lengths[rows])
     return owners, side.signatures.conformers(side.starts[rows][owners] + within_rows)
 
 

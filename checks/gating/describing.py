@@ -32,7 +32,7 @@ def with_changes(diff: Diff, comparison: Comparison, baseline: Baseline) -> Diff
     new = fixed = FindingChanges()
     for own, theirs in comparison.findings if is_in_both else ():
         new, fixed = _added_up(new, _summary(own)), _added_up(fixed, _summary(theirs))
-    findings = comparable(comparison.candidate.log, config).size()
+    findings = sum(map(len, comparison.candidate.log.tables(comparable(config))))
     return replace(
         diff,
         configs=(*diff.configs, _config_diff(comparison, config)) if config else diff.configs,

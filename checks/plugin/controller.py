@@ -13,8 +13,7 @@ from typing import Any
 import cloudpickle
 import pytest
 
-from checks.auditing.audit import prepared_sample
-from checks.auditing.request import located, prepared
+from checks.auditing.audit import prepared_audit
 from checks.engine.check import Check
 from checks.engine.collector import Collector
 from checks.engine.identity import Identity
@@ -85,12 +84,7 @@ class Controller:
         try:
             refuse_repeats(self.config.invocation_params.args, ["--source", "--card", "--rmd17", "--json"])
             self.options = Options.among(given)
-            source = given["source"]
-            run = (
-                prepared_sample(self.options)
-                if source is None
-                else prepared(located(source, self.options), self.options)
-            )
+            run = prepared_audit(given["source"], self.options)
             self.runner.plan = make_plan(self.resources.enter_context(run))
             scratch = self.resources.enter_context(
                 TemporaryDirectory(prefix="3dcs-check-", ignore_cleanup_errors=True)

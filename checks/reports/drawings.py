@@ -11,7 +11,7 @@ from rdkit.Chem import rdDepictor
 from rdkit.Chem.Draw import rdMolDraw2D
 
 from checks.engine.results import Depiction
-from checks.rules.shared.shape_rules import SITE_RULES
+from checks.rules.shared.shape_rules import SHAPE_CODES
 from molblocks.blocks import HYDROGEN
 from molblocks.cip import pinned_stereo_settings
 from molblocks.slow_grammar import read_molecule
@@ -19,7 +19,6 @@ from molblocks.slow_grammar import read_molecule
 WIDTH, HEIGHT, MARGIN = 340, 230, 18
 MARK = (1.0, 0.72, 0.68)
 THIS_COLOUR, OTHER_COLOUR, BOND_COLOUR = "#c62f26", "#2463b8", "#596376"
-SHAPE_CODES = ("bond-length", "clash", *SITE_RULES)
 VIEWS = {(0, 1): "Its own coordinates, seen from above", (0, 2): "The same, seen from the side"}
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import compress
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -53,10 +54,12 @@ def flagged_conformers(audit: Audit) -> Iterator[Conformer]:
     configs = audit.plan.context.source.configs.values()
     with_blocks = (files for files in configs if model_for(files.config, files.shape).traits().mol_blocks)
     parts = [part for files in with_blocks for part in plan_parts(files)]
-    unread = [part for part, table in audit.log.by_part(parts) if _must_be_read(audit, part, table)]
-    with closing(arriving([part.file for part in unread])) as files:
-        for part, table in filter(lambda pair: len(pair[1]), audit.log.by_part(parts)):
-            if _must_be_read(audit, part, table):
+    is_unread = [_must_be_read(audit, part, table) for part, table in audit.log.by_part(parts)]
+    with closing(arriving([part.file for part in compress(parts, is_unread)])) as files:
+        for (part, table), must_be_read in zip(audit.log.by_part(parts), is_unread, strict=True):
+            if not len(table):
+                continue
+            if must_be_read:
                 excerpts = excerpts_of(next(files), sorted(table["file_row"].unique().to_pylist()))
             else:
                 excerpts = audit.identity.extracts.get("flagged", part)

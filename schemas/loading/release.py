@@ -26,7 +26,7 @@ from schemas.sources.files import hash_or_refuse
 from schemas.sources.served import order_risks
 from schemas.sources.source import ConfigFiles, Location, Source
 from schemas.validation.base import Model
-from schemas.validation.columns import Lists, to_mask
+from schemas.validation.columns import Lists, owners_and_positions, to_mask
 from schemas.validation.failures import rules_of
 from schemas.validation.types import type_name
 from threedcs_common.errors import CannotRun, unknown
@@ -88,9 +88,7 @@ class Release:
                 f"{traits.name} has no flat order: its embeddings are stored per molecule, by frame_idx"
             )
         rows = self._index(traits.name, _allowed(allow, self._shape))
-        counts = rows.integers(traits.count)
-        owners = np.repeat(np.arange(len(rows)), counts)
-        conformers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        owners, conformers = owners_and_positions(rows.integers(traits.count))
         return pa.table({"key": rows.keys.take(owners), "conformer": conformers})
 
     def energies(self, allow: Names = None, config: str = "traj_energies") -> dict[str, NDArray[np.float64]]:

@@ -21,6 +21,12 @@ def to_mask(flags: pa.Array | pa.ChunkedArray) -> Mask:
     return np.asarray(_filled(flags, False).to_numpy(zero_copy_only=False), np.bool_)
 
 
+def owners_and_positions(lengths: Integers) -> tuple[Integers, Integers]:
+    """Return, for each item of lists with these lengths, the number of its list and its position in it."""
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    return owners, np.arange(len(owners)) - (np.cumsum(lengths) - lengths)[owners]
+
+
 class Lists(NamedTuple):
     """A list column, flattened: row i owns `values[starts[i]:starts[i + 1]]`. A null list is empty."""
 

@@ -11,9 +11,8 @@ from rdkit.Chem import AllChem, rdMolTransforms
 from scipy.spatial.transform import Rotation
 
 import checks
-from checks.auditing.filtering import MEASURED_CODES
 from checks.rules.shared.geometry import SHAPED
-from checks.rules.shared.shape_rules import measure_shapes
+from checks.rules.shared.shape_rules import SHAPE_CODES, measure_shapes
 from molblocks.contacts import find_contacts
 from molblocks.ensembles import NONE
 from molblocks.scanner import scan
@@ -63,9 +62,7 @@ def test_the_kernels_agree_with_a_plain_oracle(shaken):
         assert values == pytest.approx(their_values, abs=1e-4, nan_ok=True)
         assert broken == their_broken
     assert [broken for _, broken in measured(shaken, every_value=False)] == [broken for _, broken in expected]
-    assert (
-        min(Counter(code for _, broken in expected for code in broken)[code] for code in MEASURED_CODES) > 1
-    )
+    assert min(Counter(code for _, broken in expected for code in broken)[code] for code in SHAPE_CODES) > 1
 
 
 def test_no_finding_changes_when_a_molecule_is_turned_shifted_or_renumbered(shaken):

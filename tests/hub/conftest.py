@@ -2,7 +2,7 @@ import tempfile
 
 import pytest
 
-from tests.loopback_hub import files_of, hub  # noqa: F401
+from tests.loopback_hub import files_of, hub, published_files  # noqa: F401
 
 
 @pytest.fixture
@@ -15,10 +15,7 @@ def slept(monkeypatch):
 
 @pytest.fixture(scope="module")
 def sound(sample):
-    """The files of the sample that a repository would hold."""
-    return {
-        name: data for name, data in files_of(sample.folder).items() if name.endswith((".parquet", ".md"))
-    }
+    return published_files(sample.folder)
 
 
 @pytest.fixture

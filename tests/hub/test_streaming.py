@@ -23,7 +23,7 @@ from tests.builders.trials import sound_draft
 from tests.faults import plant
 from tests.helpers import flags, run, small_parts
 from tests.hub.repos import ENERGIES
-from tests.loopback_hub import files_of, set_offline
+from tests.loopback_hub import published_files, set_offline
 from threedcs_common.parallel import Executor
 
 REPO = "owner/release"
@@ -46,7 +46,7 @@ FAULTS = [
 
 
 def publish(hub, folder, ref="main"):
-    files = {name: data for name, data in files_of(folder).items() if name.endswith((".parquet", ".md"))}
+    files = published_files(folder)
     hub.commit(REPO, files, ref=ref)
     return files
 

@@ -13,7 +13,7 @@ from checks.sample.recipes import scan_row
 from tests.faults import plant
 from tests.helpers import CHECKOUT
 from tests.hub.repos import REPO
-from tests.loopback_hub import files_of, serve_rmd17
+from tests.loopback_hub import published_files, serve_rmd17
 from tests.test_docs import blocks
 
 PRINT_ARGUMENTS = """3dcs-check() { printf '%s\\0' "$@"; }\n"""
@@ -36,20 +36,14 @@ def arguments_of(workflow, **inputs):
     return subprocess.check_output(["bash", "-ec", script], env=env, text=True).split("\0")[:-1]
 
 
-def published(release):
-    return {
-        name: data for name, data in files_of(release.folder).items() if name.endswith(("parquet", ".md"))
-    }
-
-
 def test_it_releases_a_revision_that_adds_a_row(workflow, hub, bench, draft, sample, command, monkeypatch):
     scan = scan_row("0-R0B0G0_0-R0B0G0_9_9", "c1ccccc1-c1ccccc1", 4, np.random.default_rng(0))
     draft.rows["rotation"].append(draft.rows["rotation"][-1] | scan)
     draft.recount("rotation")
     draft.settle_card()
     candidate = bench.write(draft)
-    hub.commit(REPO, published(sample))
-    hub.commit(REPO, published(candidate), ref="refs/pr/7")
+    hub.commit(REPO, published_files(sample.folder))
+    hub.commit(REPO, published_files(candidate.folder), ref="refs/pr/7")
     serve_rmd17(hub, sample.rmd17, monkeypatch)
     Path("release").mkdir()
     Path("release/card.toml").write_text(candidate.card.read_text())
@@ -80,8 +74,8 @@ def test_it_releases_a_revision_that_adds_a_row(workflow, hub, bench, draft, sam
 def test_a_pull_request_cannot_excuse_its_own_fault(workflow, hub, bench, draft, sample, command, name, text):
     key = draft.rows["chirality"][plant(draft, "close-conformers").row]["key"]
     excuse = {f".3dcs-check/{name}": text.format(key=key).encode()}
-    hub.commit(REPO, published(sample))
-    hub.commit(REPO, published(bench.write(draft)) | excuse, ref="refs/pr/7")
+    hub.commit(REPO, published_files(sample.folder))
+    hub.commit(REPO, published_files(bench.write(draft).folder) | excuse, ref="refs/pr/7")
     Path("release").mkdir()
     Path("release/card.toml").write_text(sample.card.read_text())
     Path("release/waivers.toml").write_text("format = 1\n")

@@ -81,6 +81,14 @@ SITE_RULES = {
         "The bond was turned like a single one, or the block has another tautomer than was built.",
     ),
 }
+SHAPE_CODES = (
+    "bond-length", "bond-angle", "ring-not-flat", "ring-flat", "double-bond-twisted", "clash", "not-planar",
+    "not-tetrahedral",
+)  # fmt: skip
+"""All rules on shape, in the order of the columns of `--table`.
+
+Add new ones at the end, because some programs read CSV by position.
+"""
 
 
 def _distance_from(usual: float, value: Any) -> Any:
