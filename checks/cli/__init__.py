@@ -42,6 +42,4 @@ def main() -> None:
     # The work is spread over processes; thread pools inside each would only compete.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if sys.platform == "linux":  # Arrow then shares NumPy's heap, which lowers the peak memory by a tenth.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     run_command(lambda: run_app(app, "3dcs-check", sys.argv[1:]), "3dcs-check")

@@ -31,6 +31,11 @@ codes = [[finding.code for result in report.checks for finding in result.finding
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(json.dumps([codes, int(peak.split()[1]) * 1024]))
 """
+COMMAND = """
+import json, subprocess, sys, resource
+done = subprocess.run([sys.executable, "-m", "checks", *sys.argv[1:]], capture_output=True)
+print(json.dumps([done.returncode, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024]))
+"""
 READ = """
 import json, sys
 from schemas.sources.readme import parse_readme
@@ -75,41 +80,53 @@ def repeated(value, count):
     return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), count), [value])
 
 
+def rows(draft, count, **columns):
+    table = draft.table("rotation").take([0] * count)
+    keys = pa.array([f"{number}-R0B0G0_1-R0B0G0_1_2" for number in range(count)])
+    for name, column in ({"key": keys} | columns).items():
+        table = table.set_column(table.schema.get_field_index(name), name, column)
+    return table
+
+
+def blocks(count, each, size):
+    return pa.ListArray.from_arrays(range(0, count * each + 1, each), repeated("x" * size, count * each))
+
+
+def write_as_plain_strings(table, path):
+    """Without Arrow's schema, a reader takes the dictionary columns for plain strings."""
+    pq.write_table(table, path, store_schema=False, write_statistics=False, dictionary_pagesize_limit=2**23)
+
+
 def test_repeats_behind_a_dictionary_are_refused_in_under_a_gigabyte(draft, tmp_path):
-    def rows(count, **columns):
-        table = draft.table("rotation").take([0] * count)
-        keys = pa.array([f"{number}-R0B0G0_1-R0B0G0_1_2" for number in range(count)])
-        for name, column in ({"key": keys} | columns).items():
-            table = table.set_column(table.schema.get_field_index(name), name, column)
-        return table
-
-    def blocks(count, each, size):
-        return pa.ListArray.from_arrays(range(0, count * each + 1, each), repeated("x" * size, count * each))
-
-    one_row = rows(1, mol_blocks=blocks(1, 1500, 900_000))
+    one_row = rows(draft, 1, mol_blocks=blocks(1, 1500, 900_000))
     tables = {
         "one-row.parquet": (one_row, "oversized"),
         "one-row.arrow": (one_row, "oversized"),
-        "many-rows.parquet": (rows(110, mol_blocks=blocks(110, 20, 1 << 20)), "too-large"),
-        "keys.parquet": (rows(1500, key=repeated("k" * 900_000, 1500)), "oversized"),
+        "many-rows.parquet": (rows(draft, 110, mol_blocks=blocks(110, 20, 1 << 20)), "too-large"),
+        "keys.parquet": (rows(draft, 1500, key=repeated("k" * 900_000, 1500)), "oversized"),
     }
     for name, (table, _) in tables.items():
         if name.endswith(".arrow"):
             with pa.ipc.new_stream(tmp_path / name, table.schema) as writer:
                 writer.write_table(table)
-        else:  # Without Arrow's schema, a reader takes the columns for plain strings.
-            pq.write_table(
-                table,
-                tmp_path / name,
-                store_schema=False,
-                write_statistics=False,
-                dictionary_pagesize_limit=2**23,
-            )
+        else:
+            write_as_plain_strings(table, tmp_path / name)
     paths = [str(tmp_path / name) for name in tables]
     codes, peak = python(AUDIT, *paths, limits=capped(120, 4 * GB))
     for found, (_, expected) in zip(codes, tables.values(), strict=True):
         assert expected in found, found
         assert "damaged" not in found, found
+    assert peak < GB
+
+
+def test_the_command_reuses_the_memory_of_large_batches(draft, tmp_path):
+    """The address space is not capped here, because the command would then choose another allocator."""
+    path = tmp_path / "many-rows.parquet"
+    write_as_plain_strings(rows(draft, 110, mol_blocks=blocks(110, 20, 1 << 20)), path)
+    code, peak = python(
+        COMMAND, "audit", path, "--card=none", "--jobs=1", limits=capped(240, resource.RLIM_INFINITY)
+    )
+    assert code == 1
     assert peak < GB
 
 
